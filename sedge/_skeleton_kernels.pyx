@@ -1,0 +1,84 @@
+"""Guo-Hall thinning of many binary images at once, one per bit of a pixel."""
+
+from libc.stdint cimport int32_t, uint8_t, uint64_t
+
+ctypedef fused planes_t:
+    uint8_t
+    uint64_t
+
+
+cdef inline uint64_t _two_or_more(
+    uint64_t a, uint64_t b, uint64_t c, uint64_t d
+) noexcept nogil:
+    return (a & b) | (c & d) | ((a | b) & (c | d))
+
+
+cdef inline uint64_t _removable(
+    const planes_t* pixel, Py_ssize_t right, Py_ssize_t down
+) noexcept nogil:
+    """Return the planes in which the first subiteration removes a pixel.
+
+    The second subiteration is the first turned by 180 degrees.
+    """
+    cdef:
+        uint64_t e = pixel[right], ne = pixel[right - down]
+        uint64_t n = pixel[-down], nw = pixel[-right - down]
+        uint64_t w = pixel[-right], sw = pixel[down - right]
+        uint64_t s = pixel[down], se = pixel[down + right]
+        uint64_t a1 = e | ne, a2 = n | nw, a3 = w | sw, a4 = s | se
+        uint64_t b1 = ne | n, b2 = nw | w, b3 = sw | s, b4 = se | e
+        uint64_t c1 = b1 & ~e, c2 = b2 & ~n, c3 = b3 & ~w, c4 = b4 & ~s
+        uint64_t is_simple = (c1 | c2 | c3 | c4) & ~_two_or_more(c1, c2, c3, c4)
+        uint64_t is_no_end = _two_or_more(a1, a2, a3, a4) & _two_or_more(b1, b2, b3, b4)
+        uint64_t is_enclosed = a1 & a2 & a3 & a4 & b1 & b2 & b3 & b4
+        uint64_t faces_away = (b1 | ~se) & e
+    return pixel[0] & is_simple & is_no_end & ~is_enclosed & ~faces_away
+
+
+def thin(
+    planes_t[::1] image,
+    Py_ssize_t width,
+    int32_t[::1] queue,
+    Py_ssize_t n_queued,
+    uint8_t[::1] tests_left,
+    int32_t[::1] changed,
+    planes_t[::1] removed,
+):
+    """Thin a flattened image, whose frame is empty, in place.
+
+    `queue` starts with the `n_queued` non-zero pixels that may be removed, and
+    `tests_left` must be non-zero at the others, which keeps them out of the queue.
+    `changed` and `removed` are scratch as long as the queue.
+    """
+    cdef:
+        Py_ssize_t i, row, column, pixel, n_kept, n_changed, turn = 1
+        planes_t planes
+
+    with nogil:
+        # A pixel rests once both subiterations have seen its neighbourhood.
+        for i in range(n_queued):
+            tests_left[queue[i]] = 2
+        while n_queued:
+            n_kept = n_changed = 0
+            for i in range(n_queued):
+                pixel = queue[i]
+                planes = <planes_t>_removable(&image[pixel], turn, turn * width)
+                changed[n_changed] = <int32_t>pixel
+                removed[n_changed] = planes
+                n_changed += planes != 0
+                tests_left[pixel] -= 1
+                queue[n_kept] = <int32_t>pixel
+                n_kept += tests_left[pixel] != 0
+            for i in range(n_changed):
+                image[changed[i]] &= ~removed[i]
+            for i in range(n_changed):
+                for row in range(-1, 2):
+                    for column in range(-1, 2):
+                        pixel = changed[i] + row * width + column
+                        if image[pixel] & removed[i]:
+                            if tests_left[pixel] == 0:
+                                queue[n_kept] = <int32_t>pixel
+                                n_kept += 1
+                            tests_left[pixel] = 2
+            n_queued = n_kept
+            turn = -turn

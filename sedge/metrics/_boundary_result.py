@@ -1,0 +1,212 @@
+"""From counts of matched pixels to ODS, OIS, AP and R50."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_POINT = np.dtype(
+    [(name, float) for name in ("threshold", "recall", "precision", "f_measure")]
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BoundaryScores:
+    """The result of the Berkeley boundary benchmark. It prints as a table.
+
+    Attributes
+    ----------
+    ods : float
+        The best F-measure with one threshold for all images.
+    ods_threshold, ods_recall, ods_precision : float
+        Where it is reached, interpolated between thresholds.
+    ois : float
+        The F-measure with each image at its own best threshold.
+    ois_recall, ois_precision : float
+        Its recall and precision.
+    ap : float
+        Berkeley's area under the curve. Recall that is not reached counts as
+        precision 0, so a binary map, which has a single point, scores 0.
+    r50 : float
+        Recall at a precision of 0.5: at the lowest precision if all are higher, and
+        0 if all are lower.
+    thresholds, recall, precision, f_measure : ndarray of shape (n_thresholds,)
+        The curve, by rising threshold.
+    per_image : structured ndarray of shape (n_images,)
+        Each image's best `threshold`, with its `recall`, `precision` and `f_measure`.
+    counts : int ndarray of shape (n_images, n_thresholds, 4)
+        Matched true pixels, true pixels, matched detected pixels, detected pixels.
+    max_distance : float
+        The tolerance used, as a share of the diagonal.
+    nms : bool
+        Whether non-maximum suppression was applied first.
+    """
+
+    ods: float
+    ods_threshold: float
+    ods_recall: float
+    ods_precision: float
+    ois: float
+    ois_recall: float
+    ois_precision: float
+    ap: float
+    r50: float
+    thresholds: NDArray[np.float64]
+    recall: NDArray[np.float64]
+    precision: NDArray[np.float64]
+    f_measure: NDArray[np.float64]
+    per_image: NDArray[np.void]
+    counts: NDArray[np.int64]
+    max_distance: float
+    nms: bool
+
+    @property
+    def n_thresholds(self) -> int:
+        """Number of thresholds."""
+        return len(self.thresholds)
+
+    @property
+    def n_images(self) -> int:
+        """Number of images."""
+        return len(self.per_image)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments of `boundary_scores` that decide the result."""
+        return {
+            "n_thresholds": self.n_thresholds,
+            "max_distance": self.max_distance,
+            "nms": self.nms,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return all but the counts as plain values, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The scores by name, and "settings", "curve" and "per_image".
+        """
+        scores = (
+            "ods", "ods_threshold", "ods_recall", "ods_precision",
+            "ois", "ois_recall", "ois_precision", "ap", "r50",
+        )  # fmt: skip
+        curve = ("thresholds", "recall", "precision", "f_measure")
+        columns = _POINT.names or ()
+        return {
+            **{name: getattr(self, name) for name in scores},
+            "settings": self.settings,
+            "curve": {name: getattr(self, name).tolist() for name in curve},
+            "per_image": [
+                dict(zip(columns, row, strict=True)) for row in self.per_image.tolist()
+            ],
+        }
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{key}={value}" for key, value in self.settings.items())
+        images = "1 image" if self.n_images == 1 else f"{self.n_images} images"
+        return (
+            f"Boundary scores of {images} ({settings})\n"
+            "      score  recall  precision  threshold\n"
+            f"ODS  {self.ods:.4f}  {self.ods_recall:.4f}  {self.ods_precision:9.4f}"
+            f"  {self.ods_threshold:9.4f}\n"
+            f"OIS  {self.ois:.4f}  {self.ois_recall:.4f}  {self.ois_precision:9.4f}\n"
+            f"AP   {self.ap:.4f}\n"
+            f"R50  {self.r50:.4f}"
+        )
+
+
+def summarise(
+    counts: NDArray[np.int64],
+    thresholds: NDArray[np.float64],
+    max_distance: float,
+    nms: bool,
+) -> BoundaryScores:
+    """Compute every score from counts of shape (n_images, n_thresholds, 4)."""
+    pooled = counts.sum(axis=0)
+    recall, precision, f_measure = _rates(pooled)
+    ods_threshold, ods_recall, ods_precision, ods = _best_point(
+        thresholds, recall, precision
+    )
+    recalls, precisions, f_measures = _rates(counts)
+    at_own_best = counts[np.arange(len(counts)), f_measures.argmax(axis=1)]
+    ois_recall, ois_precision, ois = map(float, _rates(at_own_best.sum(axis=0)))
+    per_image = [
+        _best_point(thresholds, *curve)
+        for curve in zip(recalls, precisions, strict=True)
+    ]
+    has_output = pooled[:, 3] > 0
+    return BoundaryScores(
+        ods=ods,
+        ods_threshold=ods_threshold,
+        ods_recall=ods_recall,
+        ods_precision=ods_precision,
+        ois=ois,
+        ois_recall=ois_recall,
+        ois_precision=ois_precision,
+        ap=_average_precision(recall, precision),
+        r50=_recall_at_half_precision(recall[has_output], precision[has_output]),
+        thresholds=thresholds,
+        recall=recall,
+        precision=precision,
+        f_measure=f_measure,
+        per_image=np.array(per_image, _POINT),
+        counts=counts,
+        max_distance=max_distance,
+        nms=nms,
+    )
+
+
+def harmonic_mean(recall: NDArray[Any], precision: NDArray[Any]) -> NDArray[np.float64]:
+    """Return the F-measure, which is 0 where both rates are."""
+    return _ratio(2 * recall * precision, recall + precision)
+
+
+def _ratio(part: NDArray[Any], whole: NDArray[Any]) -> NDArray[np.float64]:
+    return np.asarray(part / np.where(whole == 0, 1, whole))
+
+
+def _rates(counts: NDArray[np.int64]) -> tuple[NDArray[np.float64], ...]:
+    recall = _ratio(counts[..., 0], counts[..., 1])
+    precision = _ratio(counts[..., 2], counts[..., 3])
+    return recall, precision, harmonic_mean(recall, precision)
+
+
+def _best_point(
+    thresholds: NDArray[np.float64],
+    recall: NDArray[np.float64],
+    precision: NDArray[np.float64],
+) -> tuple[float, float, float, float]:
+    """Maximise F over 100 points on each straight piece of the curve."""
+    curve = np.stack([thresholds, recall, precision])[..., None]
+    steps = np.diff(curve, axis=1, append=curve[:, -1:])
+    points = (curve + steps * np.linspace(0, 1, 100)).reshape(3, -1)
+    f_measure = harmonic_mean(points[1], points[2])
+    best = f_measure.argmax()
+    threshold, best_recall, best_precision = points[:, best].tolist()
+    return threshold, best_recall, best_precision, float(f_measure[best])
+
+
+def _average_precision(
+    recall: NDArray[np.float64], precision: NDArray[np.float64]
+) -> float:
+    # Of thresholds with equal recall, the highest counts.
+    distinct, indices = np.unique(recall[::-1], return_index=True)
+    if len(distinct) < 2:
+        return 0.0
+    grid = np.arange(101) / 100
+    return float(np.interp(grid, distinct, precision[::-1][indices], 0, 0).sum() / 100)
+
+
+def _recall_at_half_precision(
+    recall: NDArray[np.float64], precision: NDArray[np.float64]
+) -> float:
+    distinct, indices = np.unique(precision, return_index=True)
+    return (
+        float(np.interp(0.5, distinct, recall[indices], right=0))
+        if len(distinct)
+        else 0.0
+    )

@@ -1,0 +1,233 @@
+"""Thin a map at many thresholds and match it with each annotator."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._annotations import Annotation
+from .._skeleton import framed_shape, thin_planes
+from . import _matching_kernels
+
+MAX_TOLERANCE = 200
+
+# Berkeley's costs: distances in hundredths of a pixel, and 100 tolerances for a miss.
+_STEPS_PER_PIXEL = 100
+_MISS_COST = 100
+
+_LEVELS_AT_ONCE = 128
+_CACHED_LINKS = 2**22
+_MATE = 1
+
+
+class _Pixels(NamedTuple):
+    """Pixels sorted by the cell of the grid in which they lie."""
+
+    flat: NDArray[np.intp]
+    points: NDArray[np.int32]
+    cell_starts: NDArray[np.int32]
+
+
+class _Grid:
+    """Square cells over a framed image, such that 3x3 cover a pixel's reach."""
+
+    def __init__(self, shape: tuple[int, ...], max_distance: float) -> None:
+        tolerance = max_distance * math.hypot(*shape)
+        if tolerance > MAX_TOLERANCE:
+            raise ValueError(
+                f"max_distance={max_distance:g} is {tolerance:.0f} px at shape {shape}, "
+                f"and the limit is {MAX_TOLERANCE} px. Lower max_distance, which is a "
+                "share of the image's diagonal."
+            )
+        # The margin lets max_distance = pixels / diagonal survive its rounding.
+        reach = int(tolerance**2 + 1e-9)
+        costs = np.rint(_STEPS_PER_PIXEL * np.sqrt(np.arange(reach + 1)))
+        miss = max(1, math.ceil(_MISS_COST * _STEPS_PER_PIXEL * tolerance))
+        self.gains = (miss - costs).astype(np.int32)
+        self.shape = framed_shape(shape)
+        self.cell_size = max(math.isqrt(reach), 2)
+        self.n_rows, self.n_columns = (n // self.cell_size + 3 for n in self.shape)
+
+    def sort(self, mask: NDArray[np.bool_]) -> _Pixels:
+        """Return the pixels of a mask, in the coordinates of the framed image."""
+        rows, columns = np.divmod(np.flatnonzero(mask).astype(np.int32), mask.shape[1])
+        rows += 1
+        columns += 1
+        cells = (rows // self.cell_size + 1) * self.n_columns
+        cells += columns // self.cell_size + 1
+        starts = np.zeros(self.n_rows * self.n_columns + 1, np.int32)
+        np.cumsum(np.bincount(cells, minlength=len(starts) - 1), out=starts[1:])
+        order = np.empty_like(cells)
+        _matching_kernels.sort_into_cells(cells, starts.copy(), order)
+        points = np.stack([rows, columns, cells], axis=1).take(order, axis=0)
+        flat = points[:, 0].astype(np.intp) * self.shape[1] + points[:, 1]
+        return _Pixels(flat, points, starts)
+
+    def cells_near(self, pixels: _Pixels) -> NDArray[np.bool_]:
+        """Mark the cells that hold or touch any of the pixels."""
+        near = np.zeros(self.n_rows * self.n_columns, bool)
+        around = np.add.outer([-self.n_columns, 0, self.n_columns], [-1, 0, 1])
+        near[np.add.outer(around, pixels.points[:, 2])] = True
+        return near
+
+
+class _Matcher:
+    """Matches changing subsets of a map's pixels with one annotator at a time."""
+
+    def __init__(self, mask: NDArray[np.bool_], max_distance: float) -> None:
+        self.grid = _Grid(mask.shape, max_distance)
+        self.pixels = self.grid.sort(mask)
+
+    def read(
+        self, image: NDArray[np.generic], pixels: _Pixels | None = None
+    ) -> NDArray:
+        """Return an image's values at the pixels."""
+        points = (self.pixels if pixels is None else pixels).points
+        return image[points[:, 0] - 1, points[:, 1] - 1]
+
+    def follow(self, planes: NDArray[np.uint64], n_levels: int) -> NDArray[np.int64]:
+        """Take the subsets to match as bit planes, and return their sizes."""
+        tallies = _tally(planes)
+        self.change_starts = np.concatenate([[0], np.cumsum(tallies)])
+        self.changes = np.empty(self.change_starts[-1], np.int32)
+        _matching_kernels.tally_changes(planes, self.change_starts.copy(), self.changes)
+        self.n_levels = n_levels
+        return _set_sizes(tallies)[:n_levels]
+
+    def match(
+        self,
+        truth: _Pixels,
+        ignore: NDArray[np.bool_] | None,
+        matched: NDArray[np.uint64],
+    ) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+        """Add the matched pixels to the planes `matched`.
+
+        Return their number at each level and, for the last level, the mate of each
+        true pixel or -1.
+        """
+        n_detected, n_true = len(self.pixels.flat), len(truth.flat)
+        n_matched = np.zeros(self.n_levels, np.int64)
+        if n_detected == 0 or n_true == 0:
+            return n_matched, np.full(n_true, -1, np.int32)
+        is_eligible = self.grid.cells_near(truth).take(self.pixels.points[:, 2])
+        if ignore is not None:
+            is_eligible &= ~self.read(ignore)
+        truth_nodes = np.empty((n_true, 6), np.int32)
+        _matching_kernels.match_levels(
+            self.pixels.points,
+            self.pixels.cell_starts,
+            truth.points,
+            truth.cell_starts,
+            self.grid.n_columns,
+            self.grid.gains,
+            is_eligible.view(np.uint8),
+            self.changes,
+            self.change_starts,
+            np.empty((n_detected, 6), np.int32),
+            truth_nodes,
+            np.empty((_CACHED_LINKS + n_detected + n_true, 2), np.int32),
+            np.empty((2, n_detected + n_true), np.int32),
+            matched,
+            n_matched,
+        )
+        return n_matched, truth_nodes[:, _MATE]
+
+
+def count_matches(
+    edges: NDArray[np.floating],
+    thresholds: NDArray[np.floating],
+    annotations: Sequence[Annotation],
+    max_distance: float,
+) -> NDArray[np.int64]:
+    """Return Berkeley's four counts and the area at each of the ascending thresholds.
+
+    The columns are matched true pixels, true pixels, matched detected pixels,
+    detected pixels, and the last before thinning.
+    """
+    thresholds = thresholds.astype(edges.dtype)
+    matcher = _Matcher(
+        drop_unlabelled(edges >= thresholds[0], annotations), max_distance
+    )
+    truths = [matcher.grid.sort(each.boundaries()) for each in annotations]
+
+    # Thresholds with no value between them give the same set, which is one level.
+    n_passed = np.searchsorted(thresholds, matcher.read(edges), side="right")
+    is_distinct = np.bincount(n_passed, minlength=len(thresholds) + 1)[1:] > 0
+    level_of_threshold = np.cumsum(is_distinct[::-1])[::-1] - 1
+    first_levels = level_of_threshold.take(n_passed - 1)
+    n_levels = int(is_distinct.sum())
+
+    # The extra last row serves level -1, above the strongest pixel.
+    counts = np.zeros((n_levels + 1, 5), np.int64)
+    counts[:-1, 4] = np.cumsum(np.bincount(first_levels))
+    counts[:, 1] = sum(len(truth.flat) for truth in truths)
+    for start in range(0, n_levels, _LEVELS_AT_ONCE):
+        block = counts[start : min(start + _LEVELS_AT_ONCE, n_levels)]
+        planes = _thin_levels(matcher, first_levels - start, len(block))
+        block[:, 3] = matcher.follow(planes, len(block))
+        matched = np.zeros_like(planes)
+        for truth, annotation in zip(truths, annotations, strict=True):
+            block[:, 0] += matcher.match(truth, annotation.ignore, matched)[0]
+        block[:, 2] = _set_sizes(_tally(matched))[: len(block)]
+    return counts[level_of_threshold]
+
+
+def pair_pixels(
+    detected: NDArray[np.bool_], annotations: Sequence[Annotation], max_distance: float
+) -> list[tuple[NDArray[np.int32], NDArray[np.int32]]]:
+    """Return, per annotator, the true points and the detected point each matches.
+
+    Both have shape (n, 2), and a missed point matches (-1, -1).
+    """
+    matcher = _Matcher(detected, max_distance)
+    planes = np.ones((1, len(matcher.pixels.flat)), np.uint64)
+    matcher.follow(planes, 1)
+    # The extra last point is what mate -1 selects.
+    points = np.pad(matcher.pixels.points[:, :2], [(0, 1), (0, 0)]) - 1
+    pairs = []
+    for annotation in annotations:
+        truth = matcher.grid.sort(annotation.boundaries())
+        _, mates = matcher.match(truth, annotation.ignore, np.zeros_like(planes))
+        pairs.append((truth.points[:, :2] - 1, points[mates]))
+    return pairs
+
+
+def drop_unlabelled(
+    mask: NDArray[np.bool_], annotations: Sequence[Annotation]
+) -> NDArray[np.bool_]:
+    """Return a mask without the pixels that every annotator ignores."""
+    ignored = [each.ignore for each in annotations if each.ignore is not None]
+    if len(ignored) < len(annotations):
+        return mask
+    labelled: NDArray[np.bool_] = ~np.logical_and.reduce(ignored)
+    return mask & labelled
+
+
+def _thin_levels(
+    matcher: _Matcher, first_levels: NDArray[np.intp], n_levels: int
+) -> NDArray[np.uint64]:
+    """Return the thinned set at each level, 64 levels to a word."""
+    from_bit = np.array([2**64 - 2**bit for bit in range(65)], np.uint64)
+    flat = matcher.pixels.flat
+    planes = np.empty((-(-n_levels // 64), len(flat)), np.uint64)
+    image = np.zeros(matcher.grid.shape, np.uint64)
+    for word, plane in enumerate(planes):
+        from_bit.take(first_levels - 64 * word, mode="clip", out=plane)
+        image.reshape(-1)[flat] = plane
+        thin_planes(image, flat[plane != 0])
+        image.take(flat, out=plane)
+    return planes
+
+
+def _tally(planes: NDArray[np.uint64]) -> NDArray[np.int64]:
+    tallies = np.zeros(2 * 64 * len(planes), np.int64)
+    _matching_kernels.tally_changes(planes, tallies)
+    return tallies
+
+
+def _set_sizes(tallies: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.cumsum(tallies[0::2] - tallies[1::2])
