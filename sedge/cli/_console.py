@@ -1,0 +1,33 @@
+"""Messages for the person at the terminal. Results go to stdout, these to stderr."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+
+def say(message: str) -> None:
+    """Print one line, on which no file name can move the cursor."""
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
+    # A progress bar may be on the current line.
+    start = "\r\033[K" if sys.stderr.isatty() else ""
+    sys.stderr.write(f"{start}{line}\n")
+
+
+def describe_error(error: BaseException) -> str:
+    """Return an error as one line."""
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"{error.filename2 or error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return f"Out of memory. {error}".strip()
+    return " ".join(str(error).splitlines()) or type(error).__name__
+
+
+def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    """Print a warning without its place in the source."""
+    say(f"sedge: warning: {message}")
+
+
+def count(number: int, noun: str) -> str:
+    """Return "1 image" or "2 images"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,144 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import sedge
+from sedge.io import MAX_PIXELS
+from sedge.io._labels import KINDS, Unlabelled
+
+
+def add_common_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add `n_jobs`, `max_pixels` and `quiet`."""
+    parser.add_argument(
+        "-j",
+        "--jobs",
+        dest="n_jobs",
+        type=_n_jobs,
+        default=-1,
+        metavar="N",
+        help="number of threads (default: one per core)",
+    )
+    parser.add_argument(
+        "--max-pixels",
+        type=whole_number(1),
+        default=MAX_PIXELS,
+        metavar="N",
+        help=f"refuse larger images before decoding them (default: {MAX_PIXELS:,})",
+    )
+    parser.add_argument(
+        "-q", "--quiet", action="store_true", help="show no progress, only problems"
+    )
+
+
+def add_label_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add `kind` and `unlabelled`, as `sedge.io.read_annotations` takes them."""
+    parser.add_argument(
+        "--kind",
+        choices=KINDS,
+        default="auto",
+        help="whether the labels fill regions or draw outlines (default: tell from "
+        "each file, and stop if it is unclear)",
+    )
+    parser.add_argument(
+        "--unlabelled",
+        type=_unlabelled,
+        metavar="VALUE",
+        help="what marks areas to leave out: a number, R,G,B or 'transparent'",
+    )
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `load_detector` reads."""
+    parser.add_argument(
+        "-m",
+        "--model",
+        default="se",
+        help="a file from `sedge train`, or the name of a shipped model: se (default), "
+        "refined, refined-fast, sketch-tokens, pb, gpb",
+    )
+    parser.add_argument(
+        "--multiscale",
+        action="store_true",
+        help="average over half, full and double size: slower, and a little better",
+    )
+    parser.add_argument(
+        "--sharpen",
+        type=whole_number(0),
+        metavar="N",
+        help="pixels by which a structured forest may move edges to fit the image",
+    )
+
+
+def load_detector(args: argparse.Namespace) -> Any:
+    """Return the fitted detector that the options of `add_model_arguments` ask for."""
+    from sedge._persistence import pretrained_names
+
+    if args.model in pretrained_names():
+        detector = sedge.load_pretrained(args.model)
+    elif Path(args.model).is_file():
+        detector = sedge.load(args.model)
+    else:
+        raise ValueError(
+            f"--model {args.model} is neither a file nor a shipped model "
+            f"({', '.join(pretrained_names())})."
+        )
+    if not hasattr(detector, "detect"):
+        raise ValueError(
+            f"{args.model} holds a {type(detector).__name__}, not an edge detector."
+        )
+    if args.sharpen is not None and not set_everywhere(
+        detector, "sharpen", args.sharpen
+    ):
+        raise ValueError(
+            f"--sharpen is for structured forests, and {args.model} has none. Leave it "
+            "out."
+        )
+    return sedge.Multiscale(detector) if args.multiscale else detector
+
+
+def set_everywhere(detector: Any, name: str, value: Any) -> bool:
+    """Set a parameter on a detector and those inside it; tell whether any has it."""
+    keys = [key for key in detector.get_params() if key.split("__")[-1] == name]
+    detector.set_params(**dict.fromkeys(keys, value))
+    return bool(keys)
+
+
+def whole_number(at_least: int) -> Callable[[str], int]:
+    """Return an argparse type for integers, which may be written as 1e6."""
+
+    def number(text: str) -> int:
+        value = float(text)
+        if not value.is_integer() or value < at_least:
+            raise argparse.ArgumentTypeError(
+                f"expected a whole number of at least {at_least}, got {text}"
+            )
+        return int(value)
+
+    return number
+
+
+def _n_jobs(text: str) -> int:
+    if not text.removeprefix("-").isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(
+            f"expected a number of threads, or -1 for all cores, got {text}"
+        )
+    return int(text)
+
+
+def _unlabelled(text: str) -> Unlabelled:
+    if text == "transparent":
+        return "transparent"
+    try:
+        if "," not in text:
+            return float(text)
+        red, green, blue = map(int, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected a number, R,G,B or 'transparent', got {text}"
+        ) from None
+    return red, green, blue

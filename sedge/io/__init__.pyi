@@ -1,0 +1,16 @@
+from ._folders import list_files as list_files
+from ._folders import pair_files as pair_files
+from ._formats import MAX_PIXELS as MAX_PIXELS
+from ._images import Header as Header
+from ._images import read_header as read_header
+from ._images import read_image as read_image
+from ._images import read_pages as read_pages
+from ._labels import read_annotations as read_annotations
+from ._maps import read_edge_map as read_edge_map
+from ._maps import read_segmentations as read_segmentations
+from ._maps import read_ucm as read_ucm
+from ._write import write_edge_map as write_edge_map
+from ._write import write_image as write_image
+from ._write import write_labels as write_labels
+from ._write import write_pages as write_pages
+from ._write import write_ucm as write_ucm
