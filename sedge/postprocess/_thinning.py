@@ -17,8 +17,8 @@ _MAX_RADIUS = 100
 _BAND_ROWS = 64
 _PIXELS_PER_THREAD = 2**18
 
-# The gradient's weight beside the Hessian's, for a blur of unit radius.
-_SLOPE_WEIGHT = 1.0
+# The curvature per unit of slope that makes a crest, times the blur's half-width.
+_MIN_BEND = 0.25
 
 # Strengths below this are rounding noise, whose direction means nothing.
 _NEGLIGIBLE = 1e-6
@@ -168,8 +168,8 @@ def _normals(
     """Return the row and column components of the unit normals in a band."""
     downs, rights = np.empty((2, *edges[rows].shape), np.float32)
     scratch = np.empty((4, edges.shape[1] + 2 * radius + 2), np.float32)
-    weight = _SLOPE_WEIGHT / (radius + 1) ** 2
-    _kernels.find_normals(edges, rows.start, radius, weight, scratch, downs, rights)
+    min_bend = _MIN_BEND / (radius + 1)
+    _kernels.find_normals(edges, rows.start, radius, min_bend, scratch, downs, rights)
     return downs, rights
 
 

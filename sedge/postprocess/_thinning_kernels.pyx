@@ -18,6 +18,8 @@ cdef float LEVEL = 1.01
 
 
 cdef inline Py_ssize_t _mirror(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
+    if 0 <= index < size:
+        return index
     if index < 0:
         index = -1 - index
     index %= 2 * size
@@ -58,7 +60,7 @@ cdef void _blur_row(
     float* column_sums,
     float* blurred,
 ) noexcept nogil:
-    """Blur by a triangle, unnormalised since only directions matter."""
+    """Blur by a triangle, whose weights sum to (radius + 1) ** 4."""
     cdef Py_ssize_t i
     _scale(column_sums, edges + _mirror(y, height) * width, radius + 1, width)
     for i in range(1, radius + 1):
@@ -76,44 +78,73 @@ cdef void _blur_row(
     _mirror_ends(blurred, width, 1)
 
 
+cdef inline void _copy_row(
+    const float[:, ::1] edges, Py_ssize_t y, float* row
+) noexcept nogil:
+    memcpy(row, &edges[_mirror(y, edges.shape[0]), 0], edges.shape[1] * sizeof(float))
+    _mirror_ends(row, edges.shape[1], 1)
+
+
+cdef void _slopes_row(
+    const float* above,
+    const float* row,
+    const float* below,
+    Py_ssize_t width,
+    float weight,
+    float* downs,
+    float* rights,
+) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(width):
+        downs[x] = weight * (below[x] - above[x])
+        rights[x] = weight * (row[x + 1] - row[x - 1])
+
+
 cdef void _normals_row(
     const float* above,
     const float* row,
     const float* below,
     Py_ssize_t width,
-    float slope_weight,
+    float min_bend,
     float* downs,
     float* rights,
 ) noexcept nogil:
-    """Find the main eigenvector of H H + w g g', for Hessian H and gradient g.
+    """Replace the sharp map's slopes by unit normals, given the blurred map.
 
-    The Hessian gives the normal on a crest. It vanishes across the flanks, where
-    the gradient takes over.
+    On a crest the normal is the direction that bends down most. On the flank of
+    a curved ridge that direction runs along the ridge, and would leave ghost lines.
+    So where the bend is slight beside the slope, the slope gives the normal.
     """
     cdef:
         Py_ssize_t x
-        float dx, dy, dxx, dyy, dxy, cosine, sine, ratio
-        float half = 0.5, quarter = 0.25, one = 1, tiny = 1e-36
+        float dx, dy, dxx, dyy, dxy, spread, radius, bend, down, right, scale
+        float half = 0.5, quarter = 0.25, one = 1, tiny = 1e-15
+        bint is_crest, is_steep
     for x in range(width):
-        dx = half * (row[x + 1] - row[x - 1])
-        dy = half * (below[x] - above[x])
+        dx = rights[x] + half * (row[x + 1] - row[x - 1])
+        dy = downs[x] + half * (below[x] - above[x])
         dxx = (row[x + 1] - row[x]) + (row[x - 1] - row[x])
         dyy = (below[x] - row[x]) + (above[x] - row[x])
         dxy = quarter * ((below[x + 1] - below[x - 1]) - (above[x + 1] - above[x - 1]))
-        # These two belong to twice the angle.
-        cosine = (dxx + dyy) * (dxx - dyy) + slope_weight * (dx * dx - dy * dy)
-        sine = (dxx + dyy) * dxy + slope_weight * dx * dy
-        sine += sine
-        ratio = cosine / sqrtf(cosine * cosine + sine * sine + tiny)
-        downs[x] = sqrtf(half * fabsf(one - ratio))
-        rights[x] = copysignf(sqrtf(half * fabsf(one + ratio)), sine)
+        spread = half * (dyy - dxx)
+        radius = sqrtf(spread * spread + dxy * dxy)
+        bend = radius - half * (dxx + dyy)
+        is_crest = bend * fabsf(bend) > min_bend * min_bend * (dx * dx + dy * dy)
+        # Of the eigenvector's two formulas, take the one that does not cancel.
+        is_steep = spread < 0
+        radius += fabsf(spread) + tiny
+        down = (radius if is_steep else -dxy) if is_crest else dy
+        right = (-dxy if is_steep else radius) if is_crest else dx + tiny
+        scale = copysignf(one, down) / sqrtf(down * down + right * right + tiny * tiny)
+        downs[x] = down * scale
+        rights[x] = right * scale
 
 
 def find_normals(
     const float[:, ::1] edges,
     Py_ssize_t top,
     Py_ssize_t radius,
-    float slope_weight,
+    float min_bend,
     float[:, ::1] scratch,
     float[:, ::1] downs,
     float[:, ::1] rights,
@@ -123,21 +154,32 @@ def find_normals(
     `scratch` has four rows, with a margin of `radius + 1` at each end.
     """
     cdef:
-        Py_ssize_t i, height = edges.shape[0], width = edges.shape[1]
-        float* column_sums = &scratch[0, radius + 1]
+        Py_ssize_t i, y, height = edges.shape[0], width = edges.shape[1]
+        float* spare = &scratch[0, radius + 1]
         float* above = &scratch[1, radius + 1]
         float* row = &scratch[2, radius + 1]
         float* below = &scratch[3, radius + 1]
+        float gain = (radius + 1) * (radius + 1) * (radius + 1) * (radius + 1)
     with nogil:
         for i in range(-2, downs.shape[0]):
+            y = top + i
             above, row, below = row, below, above
-            _blur_row(
-                &edges[0, 0], height, width, top + i + 1, radius, column_sums, below
+            _blur_row(&edges[0, 0], height, width, y + 1, radius, spare, below)
+            if i < 0:
+                continue
+            _copy_row(edges, y, spare)
+            _slopes_row(
+                &edges[_mirror(y - 1, height), 0],
+                spare,
+                &edges[_mirror(y + 1, height), 0],
+                width,
+                gain / 2,
+                &downs[i, 0],
+                &rights[i, 0],
             )
-            if i >= 0:
-                _normals_row(
-                    above, row, below, width, slope_weight, &downs[i, 0], &rights[i, 0]
-                )
+            _normals_row(
+                above, row, below, width, min_bend, &downs[i, 0], &rights[i, 0]
+            )
 
 
 cdef inline float _blend(float a, float b, float share) noexcept nogil:
@@ -179,7 +221,11 @@ cdef void _highest_neighbours(
 
 
 cdef void _classify_row(
-    const float* row, const float* highest, Py_ssize_t width, float floor, uint8_t* kinds
+    const float* row,
+    const float* highest,
+    Py_ssize_t width,
+    float floor,
+    uint8_t* kinds,
 ) noexcept nogil:
     cdef:
         Py_ssize_t x
@@ -245,8 +291,7 @@ def classify(
         for i in range(-2, downs.shape[0]):
             y = top + i
             above, row, below = row, below, above
-            memcpy(below, &edges[_mirror(y + 1, height), 0], width * sizeof(float))
-            _mirror_ends(below, width, 1)
+            _copy_row(edges, y + 1, below)
             if i < 0:
                 continue
             marks = &kinds[y + 1, 1]
