@@ -1,0 +1,201 @@
+"""The classic detectors of grey gradients, as soft maps that can be scored."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import Tags
+
+from sedge._validation import check_choice, check_images, check_number
+from sedge.detectors._base import BaseEdgeDetector, EdgeMap
+from sedge.detectors._logistic import check_rgb
+from sedge.features._filters import Floats, luminance
+
+OPERATORS = ("sobel", "roberts", "gaussian", "laplacian")
+
+
+class _FixedDetector(BaseEdgeDetector):
+    """A detector with nothing to learn."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the parameters. There is nothing to learn, so this is optional.
+
+        Parameters
+        ----------
+        X : sequence of images
+            Not read.
+        y : sequence of annotations, optional
+            Not read.
+
+        Returns
+        -------
+        self
+        """
+        check_images(X)
+        self._check_parameters()
+        return self
+
+    def _check_parameters(self) -> None:
+        raise NotImplementedError
+
+    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
+        return check_rgb(image, name)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.target_tags.required = False
+        return tags
+
+
+class GradientDetector(_FixedDetector):
+    """Edges from the derivatives of the grey image. It needs no `fit`.
+
+    A step from black to white has a strength of about 1.
+
+    Parameters
+    ----------
+    operator : {"sobel", "roberts", "gaussian", "laplacian"}, default="gaussian"
+        The first three give the gradient's magnitude. "laplacian" gives the zero
+        crossings of the Laplacian of Gaussian, which are thin already, with the
+        slope of the crossing as their strength.
+    sigma : float, default=2.0
+        Scale in pixels of "gaussian" and "laplacian", from 0.5 to 100.
+    n_jobs : int, optional
+        Number of images to work on at once.
+
+    Examples
+    --------
+    >>> image = np.zeros((9, 8))
+    >>> image[:, 4:] = 1
+    >>> GradientDetector("sobel").detect(image)[4]
+    array([0., 0., 0., 1., 1., 0., 0., 0.], dtype=float32)
+    """
+
+    def __init__(
+        self,
+        operator: str = "gaussian",
+        *,
+        sigma: float = 2.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.operator = operator
+        self.sigma = sigma
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        check_choice(self.operator, "operator", OPERATORS)
+        check_sigma(self.sigma)
+
+    def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+        from skimage.filters import roberts
+
+        self._check_parameters()
+        grey = luminance(image)
+        if self.operator == "sobel":
+            strength = _sobel_magnitude(grey) / 4
+        elif self.operator == "roberts":
+            strength = roberts(grey)
+        elif self.operator == "gaussian":
+            strength = np.hypot(*gaussian_gradient(grey, self.sigma))
+        else:
+            strength = _zero_crossings(grey, self.sigma)
+        return np.minimum(strength, 1)
+
+    def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+        if self.operator == "laplacian":
+            return self._detect(image, n_jobs)
+        return super()._detect_thin(image, n_jobs)
+
+
+class CannyDetector(_FixedDetector):
+    """Canny's detector with hysteresis, at all thresholds at once. It needs no `fit`.
+
+    A pixel's strength is the highest upper threshold at which hysteresis keeps
+    it, so ``detect(image) >= t`` is Canny's binary map for the thresholds ``t``
+    and ``low_ratio * t``. A step from black to white has a strength of about 1.
+    The map is thin with or without ``nms``.
+
+    Parameters
+    ----------
+    sigma : float, default=2.0
+        Scale of the Gaussian in pixels, from 0.5 to 100.
+    low_ratio : float, default=0.4
+        The lower threshold as a share of the upper. 1 turns hysteresis off.
+    n_jobs : int, optional
+        Number of images to work on at once.
+
+    References
+    ----------
+    .. [1] J. Canny, "A computational approach to edge detection", PAMI, 1986.
+    """
+
+    def __init__(
+        self, *, sigma: float = 2.0, low_ratio: float = 0.4, n_jobs: int | None = None
+    ) -> None:
+        self.sigma = sigma
+        self.low_ratio = low_ratio
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        check_sigma(self.sigma)
+        check_number(self.low_ratio, "low_ratio", at_least=0.01, at_most=1)
+
+    def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+        from scipy.ndimage import gaussian_filter
+        from skimage.feature import canny
+        from skimage.morphology import reconstruction
+
+        self._check_parameters()
+        smooth = gaussian_filter(luminance(image), self.sigma)
+        step = gaussian_filter(_unit_step(self.sigma), self.sigma)
+        ridges = canny(smooth, 0, 0, 0, mode="reflect")
+        strength = ridges * _sobel_magnitude(smooth) / _sobel_magnitude(step).max()
+        # A strong pixel lends its strength along the ridge, as far as that stays
+        # above the lower threshold.
+        lent = reconstruction(strength, strength / np.float32(self.low_ratio))
+        return np.minimum(lent, 1, dtype=np.float32)
+
+    def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+        return self._detect(image, n_jobs)
+
+
+def check_sigma(sigma: Any, name: str = "sigma") -> float:
+    """Return the scale of a Gaussian that is neither undersampled nor endless."""
+    return check_number(sigma, name, at_least=0.5, at_most=100)
+
+
+def gaussian_gradient(grey: Floats, sigma: float) -> tuple[Floats, Floats]:
+    """Return the derivatives down and right, scaled so that a unit step gives 1."""
+    from scipy.ndimage import gaussian_filter
+
+    gain = 1 / gaussian_filter(_unit_step(sigma), sigma, (0, 1)).max()
+    down, right = (gaussian_filter(grey, sigma, order) for order in [(1, 0), (0, 1)])
+    return down * gain, right * gain
+
+
+def _unit_step(sigma: float) -> Floats:
+    return np.float32([[0, 1]]).repeat(int(4 * sigma) + 2, axis=1)
+
+
+def _sobel_magnitude(grey: Floats) -> Floats:
+    from scipy.ndimage import sobel
+
+    return np.hypot(sobel(grey, 0), sobel(grey, 1))
+
+
+def _zero_crossings(grey: Floats, sigma: float) -> Floats:
+    """Mark the pixel nearer to each change of the Laplacian's sign with its slope."""
+    from scipy.ndimage import gaussian_filter, laplace
+
+    step, bend = (
+        laplace(gaussian_filter(plane, sigma)) for plane in (_unit_step(sigma), grey)
+    )
+    strength = np.zeros_like(bend)
+    for values, out in (bend, strength), (bend.T, strength.T):
+        before, after = values[:-1], values[1:]
+        slope = np.abs(after - before) * ((before > 0) != (after > 0))
+        nearer = np.abs(before) <= np.abs(after)
+        np.maximum(out[:-1], slope * nearer, out=out[:-1])
+        np.maximum(out[1:], slope * ~nearer, out=out[1:])
+    return strength / np.abs(np.diff(step)).max()

@@ -1,0 +1,139 @@
+"""gPb: multiscale Pb, joined by the contours of its own spectral partition."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sedge.detectors._logistic import TrainingSet, check_logistic, logistic_strength
+from sedge.detectors._pb import PbDetector
+from sedge.features._cues import CUES, CellCue, weigh_cues
+from sedge.features._filters import Floats
+from sedge.features._spectral import (
+    check_spectral_settings,
+    check_spectral_size,
+    spectral_boundaries,
+)
+from sedge.postprocess import non_max_suppression
+
+
+class GlobalPbDetector(PbDetector):
+    """The globalised probability of boundary (gPb).
+
+    The local cues are first combined into mPb. Its thinned contours give the
+    spectral cue, sPb, and a second regression weighs all the cues together.
+    Images may have up to 4096 x 4096 pixels.
+
+    Parameters
+    ----------
+    cues, smoothing, n_textons, universal_textons
+        As in `PbDetector`.
+    radii : sequence of float, default=(5, 10, 20)
+        Radii of the discs in pixels. Brightness takes half of each, rounded up.
+    n_eigenvectors, rho, n_anchors
+        As in `sedge.features.spectral_eigenvectors`.
+    classifier : scikit-learn classifier, optional
+        Replaces the second regression, as in `PbDetector`.
+    n_samples, n_jobs, random_state, verbose
+        As in `PbDetector`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_cues + 1,), float32
+        The weights of the local cues, then that of the spectral cue.
+    intercept_ : float
+        Their intercept.
+    local_coef_, local_intercept_
+        The same for mPb.
+    classifier_, textons_, cue_settings_
+        As in `PbDetector`.
+    spectral_settings_ : dict
+        The spectral step as it was fitted.
+
+    See Also
+    --------
+    sedge.features.spectral_boundaries : The spectral step, for any edge map.
+
+    References
+    ----------
+    .. [1] P. Arbeláez, M. Maire, C. Fowlkes and J. Malik, "Contour detection and
+       hierarchical image segmentation", PAMI, 2011.
+    """
+
+    def __init__(
+        self,
+        *,
+        cues: Sequence[str] = CUES,
+        radii: Sequence[float] = (5, 10, 20),
+        smoothing: str | None = "parabola",
+        n_textons: int = 32,
+        universal_textons: bool = True,
+        n_eigenvectors: int = 16,
+        rho: float = 0.1,
+        n_anchors: int = 4500,
+        classifier: Any = None,
+        n_samples: int = 1_000_000,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            cues=cues,
+            radii=radii,
+            smoothing=smoothing,
+            n_textons=n_textons,
+            universal_textons=universal_textons,
+            classifier=classifier,
+            n_samples=n_samples,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.n_eigenvectors = n_eigenvectors
+        self.rho = rho
+        self.n_anchors = n_anchors
+
+    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
+        pixels = super()._check_image(image, name)
+        check_spectral_size(pixels.shape, name)
+        return pixels
+
+    def _fit(self, X: Any, y: Any) -> None:
+        names = ("n_eigenvectors", "rho", "n_anchors")
+        self.spectral_settings_ = {name: getattr(self, name) for name in names}
+        check_spectral_settings(**self.spectral_settings_)
+        super()._fit(X, y)
+
+    def _fit_regression(
+        self, training: TrainingSet, rng: np.random.RandomState
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        super()._fit_regression(training, rng)
+        self.local_coef_, self.local_intercept_ = self.coef_, self.intercept_
+        return self._refit(
+            training, self._cues, np.append(self.coef_, np.float32(0)), rng
+        )
+
+    def _cues(self, image: NDArray[Any], n_jobs: int | None) -> Iterable[CellCue]:
+        cues = list(self._local_cues(image, n_jobs))
+        local = weigh_cues(cues, self.local_coef_, image.shape[:2], n_jobs).max(axis=0)
+        local = logistic_strength(local, self.local_intercept_)
+        contours = non_max_suppression(
+            local, border=0, check_input=False, n_jobs=n_jobs
+        )
+        spectral = spectral_boundaries(
+            contours, **self.spectral_settings_, n_jobs=n_jobs
+        )
+        return [*cues, CellCue(_spectral_cue(np.moveaxis(spectral, -1, 0), local), 1)]
+
+    def _count_cues(self) -> int:
+        return super()._count_cues() + 1
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        check_logistic(self.local_coef_, self.local_intercept_, len(self.coef_) - 1)
+        check_spectral_settings(**self.spectral_settings_)
+
+
+def _spectral_cue(spectral: Floats, local: Floats) -> Floats:
+    return np.sqrt(spectral)

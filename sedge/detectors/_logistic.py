@@ -1,0 +1,134 @@
+"""Training pixels and logistic regression, for the detectors that weigh cues."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+
+from sedge._annotations import Annotation, check_targets
+from sedge._parallel import map_jobs
+from sedge._storable import check_stored_array
+from sedge._validation import as_rgb, check_image, check_images, check_number
+from sedge.features._filters import Floats
+from sedge.postprocess import non_max_suppression
+
+#: Gives an image's candidate pixels as a mask, and the way to their features.
+Proposal = tuple[NDArray[np.bool_], Callable[[NDArray[np.intp]], Floats]]
+
+_TOLERANCE = 2.3
+_MAX_WEIGHT = 1e12
+
+
+class TrainingSet:
+    """Checked images and annotations, from which labelled pixels are drawn."""
+
+    def __init__(
+        self, X: Any, y: Any, check: Callable[[Any, str], NDArray[Any]]
+    ) -> None:
+        self.images = [
+            check(image, f"X[{index}]") for index, image in enumerate(check_images(X))
+        ]
+        self.targets = check_targets(y, [image.shape for image in self.images])
+
+    def sample(
+        self,
+        propose: Callable[[NDArray[Any]], Proposal],
+        n_samples: int,
+        random_state: Any,
+        n_jobs: int | None,
+        progress: str | None,
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """Draw candidates equally from all images, and return features and labels.
+
+        A pixel is positive if one of its annotators, chosen at random, drew a
+        boundary within 2 px.
+        """
+        check_number(n_samples, "n_samples", integer=True, at_least=10)
+        n_images = len(self.images)
+        seeds = check_random_state(random_state).randint(2**31 - 1, size=n_images)
+        jobs = list(zip(self.images, self.targets, seeds, strict=True))
+        draw = partial(_sample_image, propose, -(-n_samples // n_images))
+        tables = map_jobs(draw, jobs, n_jobs, progress=progress)
+        features, labels = map(np.concatenate, zip(*tables, strict=True))
+        if labels.all() or not labels.any():
+            raise ValueError(
+                f"Of the {len(labels)} edge pixels drawn from X, {labels.sum()} lie on "
+                "a boundary of y, but fitting needs some that do and some that do "
+                "not. Give images that have both annotated boundaries and other "
+                "detail, or raise n_samples."
+            )
+        return features, labels
+
+
+def check_rgb(image: Any, name: str) -> NDArray[Any]:
+    """Return a grey or colour image as (H, W, 3)."""
+    return as_rgb(check_image(image, name), name)
+
+
+def find_ridges(evidence: Floats) -> NDArray[np.bool_]:
+    """Mark the pixels of a non-negative map that thinning would keep."""
+    scaled = evidence / max(evidence.max(), 1)
+    return non_max_suppression(scaled, check_input=False) > 0
+
+
+def fit_logistic(features: Floats, labels: NDArray[np.bool_]) -> tuple[Floats, float]:
+    """Return the weights and the intercept of a logistic regression."""
+    from sklearn.linear_model import LogisticRegression
+
+    spread = features.std(axis=0, dtype=float)
+    spread[spread < 1e-6] = np.inf  # such as colour in grey images
+    model = LogisticRegression(solver="newton-cholesky").fit(features / spread, labels)
+    return (model.coef_[0] / spread).astype(np.float32), float(model.intercept_[0])
+
+
+def check_logistic(weights: Any, intercept: Any, n_features: int) -> None:
+    """Refuse a stored regression that would not give finite maps."""
+    check_stored_array(weights, "a weight vector", np.float32, (n_features,))
+    check_number(float(np.abs(weights).max()), "A weight", at_most=_MAX_WEIGHT)
+    check_number(intercept, "The intercept", above=-_MAX_WEIGHT, at_most=_MAX_WEIGHT)
+
+
+def logistic_strength(evidence: Floats, intercept: float) -> Floats:
+    """Turn weighted sums of cues into edge strengths, in place.
+
+    This is `above_chance` of the logistic function, rearranged so that no
+    evidence gives exactly 0.
+    """
+    np.clip(evidence, 0, 80, out=evidence)
+    np.expm1(evidence, out=evidence)
+    evidence /= evidence + np.float32(1 + np.exp(min(-intercept, 80)))
+    return evidence
+
+
+def above_chance(probability: NDArray[Any], chance: float) -> Floats:
+    """Rescale probabilities so that the one of a featureless pixel becomes 0."""
+    excess = (probability - chance) / max(1 - chance, 1e-6)
+    return np.clip(excess, 0, 1).astype(np.float32)
+
+
+def _sample_image(
+    propose: Callable[[NDArray[Any]], Proposal],
+    n_samples: int,
+    job: tuple[NDArray[Any], Sequence[Annotation], int],
+) -> tuple[Floats, NDArray[np.bool_]]:
+    image, annotations, seed = job
+    rng = np.random.RandomState(seed)
+    candidates, features_at = propose(image)
+    points = rng.permutation(np.argwhere(candidates))[:n_samples]
+    labels = np.zeros(len(points), bool)
+    known = np.ones(len(points), bool)
+    reach = int(_TOLERANCE)
+    disc = np.argwhere(
+        np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) <= _TOLERANCE
+    )
+    for index, annotation in enumerate(annotations):
+        share = slice(index, None, len(annotations))
+        rows, columns = points[share].T
+        drawn = np.pad(annotation.boundaries(), reach)
+        labels[share] = drawn[rows + disc[:, :1], columns + disc[:, 1:]].any(axis=0)
+        if annotation.ignore is not None:
+            known[share] = ~annotation.ignore[rows, columns]
+    return features_at(points[known]), labels[known]

@@ -1,0 +1,319 @@
+"""Pb: the probability of boundary, from brightness, colour and texture."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone, is_classifier
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from sedge._parallel import map_threads
+from sedge._storable import check_stored_array
+from sedge._validation import check_choice
+from sedge.detectors._base import BaseEdgeDetector, EdgeMap
+from sedge.detectors._logistic import (
+    Proposal,
+    TrainingSet,
+    above_chance,
+    check_logistic,
+    check_rgb,
+    find_ridges,
+    fit_logistic,
+    logistic_strength,
+)
+from sedge.features._cues import (
+    CUES,
+    CellCue,
+    cell_cues,
+    list_discs,
+    stack_cues,
+    weigh_cues,
+)
+from sedge.features._filters import N_ORIENTATIONS, Floats
+from sedge.features._half_disc import SMOOTHINGS
+from sedge.features._textons import N_FILTERS, check_n_textons, learn_textons
+
+_ROWS_AT_ONCE = 2**15
+
+
+class PbDetector(BaseEdgeDetector):
+    """The probability of boundary (Pb), learned from local cues.
+
+    Brightness, colour and texture are compared between the halves of a disc at
+    eight orientations, and a logistic regression combines the differences.
+    ``radii=(5, 10, 20)`` gives the multiscale detector, mPb.
+
+    Parameters
+    ----------
+    cues : sequence of {"brightness", "color", "texture"}, default=all
+        What to compare.
+    radii : sequence of float, default=(12,)
+        Radii of the discs in pixels. Brightness takes half of each, rounded up.
+    smoothing : {"parabola", "localize", None}, default="parabola"
+        As in `sedge.features.half_disc_gradient`.
+    n_textons : int, default=32
+        Number of textons.
+    universal_textons : bool, default=True
+        Learn one set of textons in `fit`, instead of a set for each image.
+    classifier : scikit-learn classifier, optional
+        Replaces the regression. It is asked about every pixel at every
+        orientation. Such a detector pickles, but `sedge.save` refuses it.
+    n_samples : int, default=1_000_000
+        Most pixels to train on.
+    n_jobs : int, optional
+        Number of threads. It does not change the result.
+    random_state : int, RandomState or None, default=None
+        Chooses the textons and the training pixels.
+    verbose : bool, default=False
+        Show the progress of `fit`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_cues,), float32
+        The regression's weights, in the order of `sedge.features.cue_names`.
+    intercept_ : float
+        Its intercept.
+    classifier_ : estimator or None
+        The fitted copy of `classifier`.
+    textons_ : ndarray of shape (n_textons, 13) or None
+        The universal textons.
+    cue_settings_ : dict
+        The cues as they were fitted. Changed parameters apply from the next `fit`.
+
+    See Also
+    --------
+    GlobalPbDetector : Adds a spectral cue.
+    sedge.features.boundary_cues : The cues, without a detector.
+
+    References
+    ----------
+    .. [1] D. Martin, C. Fowlkes and J. Malik, "Learning to detect natural image
+       boundaries using local brightness, color, and texture cues", PAMI, 2004.
+    """
+
+    def __init__(
+        self,
+        *,
+        cues: Sequence[str] = CUES,
+        radii: Sequence[float] = (12,),
+        smoothing: str | None = "parabola",
+        n_textons: int = 32,
+        universal_textons: bool = True,
+        classifier: Any = None,
+        n_samples: int = 1_000_000,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.cues = cues
+        self.radii = radii
+        self.smoothing = smoothing
+        self.n_textons = n_textons
+        self.universal_textons = universal_textons
+        self.classifier = classifier
+        self.n_samples = n_samples
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the textons and the combination of the cues.
+
+        Parameters
+        ----------
+        X : sequence of images
+            Grey or RGB, of any sizes.
+        y : sequence of annotations
+            Per image, one annotation or a list of them.
+
+        Returns
+        -------
+        self
+        """
+        # Fitting a copy leaves this detector whole if anything fails.
+        fitted = type(self)(**self.get_params(deep=False))
+        fitted._fit(X, y)
+        vars(self).update(vars(fitted))
+        return self
+
+    def detect_oriented(self, image: ArrayLike) -> Floats:
+        """Find the strength of a boundary at each pixel and orientation.
+
+        Parameters
+        ----------
+        image : array-like of shape (H, W) or (H, W, 3)
+            As `detect` takes it.
+
+        Returns
+        -------
+        ndarray of shape (H, W, 8), float32
+            In [0, 1]; the maximum over the last axis is `detect`. Entry k is for a
+            boundary that runs at ``k * pi / 8``, counter-clockwise from horizontal
+            as displayed.
+        """
+        check_is_fitted(self)
+        pixels = self._check_image(image, "image")
+        return np.moveaxis(self._strength(self._evidence(pixels, self.n_jobs)), 0, -1)
+
+    def compute_cues(self, image: ArrayLike) -> Floats:
+        """Measure the cues that this detector combines.
+
+        Parameters
+        ----------
+        image : array-like of shape (H, W) or (H, W, 3)
+            As `detect` takes it.
+
+        Returns
+        -------
+        ndarray of shape (H, W, 8, n_cues), float32
+            In the order of `coef_`.
+        """
+        check_is_fitted(self)
+        pixels = self._check_image(image, "image")
+        cues = self._cues(pixels, self.n_jobs)
+        stack = stack_cues(cues, len(self.coef_), pixels.shape[:2], self.n_jobs)
+        return stack.transpose(2, 3, 1, 0)
+
+    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
+        return check_rgb(image, name)
+
+    def _fit(self, X: Any, y: Any) -> None:
+        check_choice(self.universal_textons, "universal_textons", (True, False))
+        if self.classifier is not None and not _gives_scores(self.classifier):
+            raise ValueError(
+                "classifier must be None or a scikit-learn classifier such as "
+                f"DecisionTreeClassifier(), got {self.classifier!r}."
+            )
+        names = ("cues", "radii", "smoothing", "n_textons")
+        self.cue_settings_ = _check_cue_settings(**{n: getattr(self, n) for n in names})
+        training = TrainingSet(X, y, self._check_image)
+        rng = check_random_state(self.random_state)
+        self.textons_ = None
+        if self.universal_textons and "texture" in self.cues:
+            self.textons_ = learn_textons(
+                training.images, self.n_textons, random_state=rng, n_jobs=self.n_jobs
+            )
+        features, labels = self._fit_regression(training, rng)
+        self.classifier_ = None
+        if self.classifier is not None:
+            self.classifier_ = _seeded(self.classifier, rng).fit(features, labels)
+
+    def _fit_regression(
+        self, training: TrainingSet, rng: np.random.RandomState
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """Set the weights, and return the table on which they were fitted."""
+        settings = self.cue_settings_
+        n_cues = len(list_discs(settings["cues"], settings["radii"]))
+        return self._refit(training, self._local_cues, np.ones(n_cues, np.float32), rng)
+
+    def _refit(
+        self, training: TrainingSet, cues_of: Any, weights: Floats, rng: Any
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """Regress on the ridges of a first guess, since thinning keeps only ridges."""
+        propose = partial(_propose_ridges, cues_of, weights)
+        title = f"Sampling {len(weights)} cues" if self.verbose else None
+        table = training.sample(propose, self.n_samples, rng, self.n_jobs, title)
+        self.coef_, self.intercept_ = fit_logistic(*table)
+        return table
+
+    def _local_cues(self, image: NDArray[Any], n_jobs: int | None) -> Iterable[CellCue]:
+        settings = self.cue_settings_
+        discs = list_discs(settings["cues"], settings["radii"])
+        textons = settings["n_textons"] if self.textons_ is None else self.textons_
+        return cell_cues(image, discs, textons, settings["smoothing"], n_jobs)
+
+    def _cues(self, image: NDArray[Any], n_jobs: int | None) -> Iterable[CellCue]:
+        return self._local_cues(image, n_jobs)
+
+    def _evidence(self, image: NDArray[Any], n_jobs: int | None) -> Floats:
+        """Return (8, H, W) values that `_strength` maps, increasingly, to [0, 1]."""
+        cues, shape = self._cues(image, n_jobs), image.shape[:2]
+        if self.classifier_ is None:
+            return weigh_cues(cues, self.coef_, shape, n_jobs)
+        stack = stack_cues(cues, len(self.coef_), shape, n_jobs)
+        table = stack.reshape(len(stack), -1).T
+        parts = map_threads(
+            lambda start: self._classify(table[start : start + _ROWS_AT_ONCE]),
+            range(0, len(table), _ROWS_AT_ONCE),
+            n_jobs,
+        )
+        return np.concatenate(parts).reshape(N_ORIENTATIONS, *shape)
+
+    def _classify(self, rows: Floats) -> Floats:
+        """Return the classifier's strengths, judged against a row of no contrast."""
+        from scipy.special import expit
+
+        rows = np.vstack([rows, np.zeros_like(rows[:1])])
+        if hasattr(self.classifier_, "predict_proba"):
+            probability = self.classifier_.predict_proba(rows)[:, 1]
+        else:
+            probability = expit(self.classifier_.decision_function(rows))
+        return above_chance(probability[:-1], probability[-1])
+
+    def _strength(self, evidence: Floats) -> Floats:
+        if self.classifier_ is None:
+            return logistic_strength(evidence, self.intercept_)
+        return evidence
+
+    def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+        return self._strength(self._evidence(image, n_jobs).max(axis=0))
+
+    def _check_state(self) -> None:
+        check_logistic(self.coef_, self.intercept_, self._count_cues())
+        if self.textons_ is not None:
+            shape = (self.cue_settings_["n_textons"], N_FILTERS)
+            check_stored_array(self.textons_, "textons_", np.float32, shape)
+        if self.classifier_ is not None and not _gives_scores(self.classifier_):
+            raise ValueError("classifier_ is not a classifier")
+
+    def _count_cues(self) -> int:
+        settings = _check_cue_settings(**self.cue_settings_)
+        return len(list_discs(settings["cues"], settings["radii"]))
+
+
+def _check_cue_settings(
+    cues: Any, radii: Any, smoothing: Any, n_textons: Any
+) -> dict[str, Any]:
+    list_discs(cues, radii)
+    return {
+        "cues": tuple(map(str, cues)),
+        "radii": tuple(map(float, radii)),
+        "smoothing": check_choice(smoothing, "smoothing", SMOOTHINGS),
+        "n_textons": check_n_textons(n_textons, "n_textons"),
+    }
+
+
+def _gives_scores(classifier: Any) -> bool:
+    return (
+        not isinstance(classifier, type)
+        and hasattr(classifier, "__sklearn_tags__")
+        and is_classifier(classifier)
+    )
+
+
+def _seeded(classifier: Any, rng: np.random.RandomState) -> Any:
+    """Copy a classifier, seeding those of its parts that have no seed."""
+    copy = clone(classifier)
+    unseeded = [
+        name
+        for name, value in copy.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    return copy.set_params(**{name: rng.randint(2**31 - 1) for name in unseeded})
+
+
+def _propose_ridges(cues_of: Any, weights: Floats, image: NDArray[Any]) -> Proposal:
+    """Offer the ridges of a weighted sum, each pixel at its best orientation."""
+    cues = list(cues_of(image, 1))
+    evidence = weigh_cues(cues, weights, image.shape[:2], 1)
+    strongest = np.maximum(evidence.max(axis=0), 0)
+    ridges = find_ridges(strongest)
+
+    def features_at(points: NDArray[np.intp]) -> Floats:
+        best = evidence[:, points[:, 0], points[:, 1]].argmax(axis=0)
+        return np.column_stack([cue.read(best, points) for cue in cues])
+
+    return ridges, features_at

@@ -1,0 +1,112 @@
+"""The second-moment detector: a regression on the structure tensor."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sedge.detectors._base import BaseEdgeDetector, EdgeMap
+from sedge.detectors._baselines import check_sigma, gaussian_gradient
+from sedge.detectors._logistic import (
+    Proposal,
+    TrainingSet,
+    check_logistic,
+    check_rgb,
+    find_ridges,
+    fit_logistic,
+    logistic_strength,
+)
+from sedge.features._filters import Floats, luminance
+
+
+class SecondMomentDetector(BaseEdgeDetector):
+    """Edges from the eigenvalues of the grey gradient's second-moment matrix.
+
+    A logistic regression weighs the roots of the two eigenvalues. It learns to
+    discount the smaller one, which is large in texture and at corners.
+
+    Parameters
+    ----------
+    sigma : float, default=2.0
+        Scale in pixels of the derivatives and of the window that averages their
+        products, from 0.5 to 100.
+    n_samples : int, default=1_000_000
+        Most pixels to train on.
+    n_jobs : int, optional
+        Number of images to work on at once.
+    random_state : int, RandomState or None, default=None
+        Chooses the training pixels.
+    verbose : bool, default=False
+        Show the progress of `fit`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (2,), float32
+        The weights of the larger and of the smaller root.
+    intercept_ : float
+        The regression's intercept.
+    """
+
+    def __init__(
+        self,
+        *,
+        sigma: float = 2.0,
+        n_samples: int = 1_000_000,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.sigma = sigma
+        self.n_samples = n_samples
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the weights of the two eigenvalues.
+
+        Parameters
+        ----------
+        X : sequence of images
+            Grey or RGB, of any sizes.
+        y : sequence of annotations
+            Per image, one annotation or a list of them.
+
+        Returns
+        -------
+        self
+        """
+        check_sigma(self.sigma)
+        title = "Sampling gradients" if self.verbose else None
+        table = TrainingSet(X, y, check_rgb).sample(
+            self._propose_ridges, self.n_samples, self.random_state, self.n_jobs, title
+        )
+        self.coef_, self.intercept_ = fit_logistic(*table)
+        return self
+
+    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
+        return check_rgb(image, name)
+
+    def _roots(self, image: NDArray[Any]) -> Floats:
+        """Return the roots of the larger and the smaller eigenvalue, as (2, H, W)."""
+        from scipy.ndimage import gaussian_filter
+
+        down, right = gaussian_gradient(luminance(image), check_sigma(self.sigma))
+        products = np.array([down * down, down * right, right * right])
+        vertical, mixed, horizontal = gaussian_filter(products, self.sigma, axes=(1, 2))
+        mean = (vertical + horizontal) / 2
+        spread = np.hypot((vertical - horizontal) / 2, mixed)
+        return np.sqrt(np.maximum([mean + spread, mean - spread], 0))
+
+    def _propose_ridges(self, image: NDArray[Any]) -> Proposal:
+        roots = self._roots(image)
+        ridges = find_ridges(roots[0])
+        return ridges, lambda points: roots[:, points[:, 0], points[:, 1]].T
+
+    def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+        larger, smaller = self._roots(image)
+        evidence = self.coef_[0] * larger + self.coef_[1] * smaller
+        return logistic_strength(evidence, self.intercept_)
+
+    def _check_state(self) -> None:
+        check_logistic(self.coef_, self.intercept_, 2)

@@ -1,0 +1,266 @@
+"""Brightness, colour and texture gradients: the cues of Pb."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sedge._validation import as_float, as_rgb, check_choice, check_image
+from sedge.features import _lab_kernels  # type: ignore[attr-defined]
+from sedge.features._filters import N_ORIENTATIONS, Floats, add_weighted
+from sedge.features._half_disc import (
+    MAX_POINT_RADIUS,
+    SMOOTHINGS,
+    add_cells,
+    cell_gradient,
+    cell_size,
+    check_radii,
+    half_disc_gradient_at,
+)
+from sedge.features._textons import texton_map
+
+CUES = ("brightness", "color", "texture")
+
+_CHANNELS = {"brightness": ("L",), "color": ("a", "b"), "texture": ("textons",)}
+_N_BINS = {"L": 12, "a": 24, "b": 24, "textons": None}
+_CHROMA_RANGE = (-73, 95)
+_ROOT_STEPS = 2**14
+_XYZ_FROM_RGB = np.array(
+    [[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]]
+)
+
+
+class Disc(NamedTuple):
+    """One cue: a channel, and the radius at which it is compared."""
+
+    channel: str
+    radius: float
+
+
+class CellCue(NamedTuple):
+    """A cue's values as (8, rows, columns) of square cells, and the cells' side."""
+
+    values: Floats
+    cell: int
+
+    def read(self, orientations: NDArray[np.intp], points: NDArray[np.intp]) -> Floats:
+        """Interpolate at some pixels, each at the orientation of its own index."""
+        from scipy.ndimage import map_coordinates
+
+        position = [orientations, *((points.T + 0.5) / self.cell - 0.5)]
+        return map_coordinates(self.values, position, order=1, mode="nearest")
+
+
+def lab_levels(image: ArrayLike) -> NDArray[np.uint8]:
+    """Convert an image to CIELAB bytes.
+
+    Parameters
+    ----------
+    image : array-like of shape (H, W) or (H, W, 3)
+        Grey or sRGB; uint8, uint16, or float in [0, 1].
+
+    Returns
+    -------
+    ndarray of shape (H, W, 3), uint8
+        0 to 255 stands for L from 0 to 100, and for a and b from -73 to 95.
+    """
+    rgb = as_rgb(check_image(image))
+    if rgb.dtype != np.uint8:
+        rgb = np.rint(as_float(rgb) * 255).astype(np.uint8)
+    out = np.empty((3, *rgb.shape[:2]), np.uint8)
+    _lab_kernels.lab_levels(np.ascontiguousarray(rgb), *_lab_tables(), out)
+    return np.moveaxis(out, 0, -1)
+
+
+def cue_names(cues: Sequence[str] = CUES, radii: Sequence[float] = (12,)) -> list[str]:
+    """Name the cues of `boundary_cues`, in order.
+
+    Parameters
+    ----------
+    cues, radii : sequence
+        As in `boundary_cues`.
+
+    Returns
+    -------
+    list of str
+        The channel and the radius of each.
+
+    Examples
+    --------
+    >>> cue_names()
+    ['L 6', 'a 12', 'b 12', 'textons 12']
+    """
+    return [f"{channel} {radius:g}" for channel, radius in list_discs(cues, radii)]
+
+
+def boundary_cues(
+    image: ArrayLike,
+    *,
+    cues: Sequence[str] = CUES,
+    radii: Sequence[float] = (12,),
+    textons: int | ArrayLike = 32,
+    smoothing: str | None = "parabola",
+    n_jobs: int | None = None,
+) -> Floats:
+    """Measure brightness, colour and texture gradients at eight orientations.
+
+    Each is the `half_disc_gradient` of a CIELAB channel or of the textons.
+
+    Parameters
+    ----------
+    image : array-like of shape (H, W) or (H, W, 3)
+        Grey or RGB; uint8, uint16, or float in [0, 1].
+    cues : sequence of {"brightness", "color", "texture"}, default=all
+        What to compare. Colour gives two cues per radius, a and b.
+    radii : sequence of float, default=(12,)
+        Radii of the discs in pixels. Brightness takes half of each, rounded up.
+    textons : int or array-like, default=32
+        As in `texton_map`.
+    smoothing : {"parabola", "localize", None}, default="parabola"
+        As in `half_disc_gradient`.
+    n_jobs : int, optional
+        Number of threads.
+
+    Returns
+    -------
+    ndarray of shape (H, W, 8, n_cues), float32
+        The cues in the order of `cue_names`. Orientation k is a boundary that runs
+        at ``k * pi / 8``, counter-clockwise from horizontal as displayed.
+
+    References
+    ----------
+    .. [1] D. Martin, C. Fowlkes and J. Malik, "Learning to detect natural image
+       boundaries using local brightness, color, and texture cues", PAMI, 2004.
+    """
+    pixels = as_rgb(check_image(image))
+    discs = list_discs(cues, radii)
+    check_choice(smoothing, "smoothing", SMOOTHINGS)
+    gradients = cell_cues(pixels, discs, textons, smoothing, n_jobs)
+    stack = stack_cues(gradients, len(discs), pixels.shape[:2], n_jobs)
+    return stack.transpose(2, 3, 1, 0)
+
+
+def boundary_cues_at(
+    image: ArrayLike,
+    points: ArrayLike,
+    orientations: ArrayLike,
+    *,
+    cues: Sequence[str] = CUES,
+    radii: Sequence[float] = (12,),
+    textons: int | ArrayLike = 32,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Measure the cues of `boundary_cues` at some pixels, each at its own angle.
+
+    Parameters
+    ----------
+    image : array-like of shape (H, W) or (H, W, 3)
+        Grey or RGB; uint8, uint16, or float in [0, 1].
+    points, orientations : array-like
+        As in `half_disc_gradient_at`.
+    cues, radii, textons
+        As in `boundary_cues`, with radii of at most 63.
+    n_jobs : int, optional
+        Number of threads.
+
+    Returns
+    -------
+    ndarray of shape (n_points, n_cues), float32
+        The unsmoothed cues, in the order of `cue_names`.
+    """
+    discs = list_discs(cues, check_radii(radii, MAX_POINT_RADIUS))
+    columns = [
+        half_disc_gradient_at(
+            levels,
+            points,
+            orientations,
+            [disc.radius for disc in discs if disc.channel == channel],
+            n_bins=_N_BINS[channel],
+            n_jobs=n_jobs,
+        )
+        for channel, levels in _channels(image, discs, textons, n_jobs).items()
+    ]
+    return np.hstack(columns)
+
+
+def list_discs(cues: Any, radii: Any) -> list[Disc]:
+    """Check the choice of cues and radii, and list their combinations."""
+    if np.ndim(cues) != 1 or len(cues) == 0 or len(set(cues)) != len(cues):
+        raise ValueError(
+            f"cues must be a sequence of distinct names out of {CUES}, got {cues!r}."
+        )
+    return [
+        Disc(channel, math.ceil(radius / 2) if channel == "L" else radius)
+        for cue in cues
+        for channel in _CHANNELS[check_choice(cue, "Each of cues", CUES)]
+        for radius in check_radii(radii)
+    ]
+
+
+def cell_cues(
+    image: NDArray[Any],
+    discs: Sequence[Disc],
+    textons: int | ArrayLike,
+    smoothing: str | None,
+    n_jobs: int | None,
+) -> Iterator[CellCue]:
+    """Yield one cue at a time, so that a weighted sum need not hold them all."""
+    channels = _channels(image, discs, textons, n_jobs)
+    for channel, radius in discs:
+        levels, n_bins = channels[channel], _N_BINS[channel]
+        values = cell_gradient(levels, radius, n_bins, smoothing, n_jobs)
+        yield CellCue(values, cell_size(radius))
+
+
+def stack_cues(
+    cues: Iterable[CellCue], n_cues: int, shape: tuple[int, ...], n_jobs: int | None
+) -> Floats:
+    """Enlarge cues to (n_cues, 8, H, W)."""
+    out = np.zeros((n_cues, N_ORIENTATIONS, *shape), np.float32)
+    for planes, cue in zip(out, cues, strict=True):
+        add_cells(cue.values, cue.cell, planes, n_jobs)
+    return out
+
+
+def weigh_cues(
+    cues: Iterable[CellCue], weights: Floats, shape: tuple[int, ...], n_jobs: int | None
+) -> Floats:
+    """Sum weighted cues to (8, H, W), enlarging once for each size of cell."""
+    sums = {1: np.zeros((N_ORIENTATIONS, *shape), np.float32)}
+    for (values, cell), weight in zip(cues, weights, strict=True):
+        if cell not in sums:
+            sums[cell] = np.zeros_like(values)
+        add_weighted(values, weight, sums[cell], n_jobs)
+    out = sums.pop(1)
+    for cell, values in sums.items():
+        add_cells(values, cell, out, n_jobs)
+    return out
+
+
+def _channels(
+    image: ArrayLike, discs: Sequence[Disc], textons: Any, n_jobs: int | None
+) -> dict[str, NDArray[np.uint8]]:
+    """Compute the channels that the discs need, in their order."""
+    channels = dict(zip("Lab", np.moveaxis(lab_levels(image), -1, 0), strict=True))
+    if any(disc.channel == "textons" for disc in discs):
+        channels["textons"] = texton_map(image, textons, n_jobs=n_jobs)
+    return {disc.channel: channels[disc.channel] for disc in discs}
+
+
+@cache
+def _lab_tables() -> list[Floats]:
+    coded = np.arange(256) / 255
+    linear = np.where(coded > 0.04045, ((coded + 0.055) / 1.055) ** 2.4, coded / 12.92)
+    relative_to_white = _XYZ_FROM_RGB / _XYZ_FROM_RGB.sum(axis=1, keepdims=True)
+    contributions = _ROOT_STEPS * linear[:, None] * relative_to_white.T[:, None]
+    light = np.arange(_ROOT_STEPS + 1) / _ROOT_STEPS
+    root = np.where(light > 0.008856, np.cbrt(light), 7.787 * light + 16 / 116)
+    low, high = _CHROMA_RANGE
+    gain = 255 / (high - low)
+    to_levels = np.array(
+        [[116 * 2.55, -16 * 2.55], [500 * gain, -low * gain], [200 * gain, -low * gain]]
+    )
+    return [t.astype(np.float32, order="C") for t in (contributions, root, to_levels)]

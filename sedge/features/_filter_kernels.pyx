@@ -1,0 +1,193 @@
+# sedge: vectorised
+"""Loops over float planes: small filters, enlargement, and nearest centres.
+
+The loops over weights test for zero, which keeps GCC from fusing their passes
+and then failing to vectorise the loop over pixels.
+"""
+
+from libc.math cimport INFINITY, fabsf
+from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memcpy
+
+cdef enum:
+    BLOCK = 64  # pixels whose sums stay in registers
+
+
+cdef inline void filter_block(
+    const float* corner,
+    const Py_ssize_t* offsets,
+    const float* weights,
+    float* out,
+    int n,
+) noexcept nogil:
+    cdef float sums[BLOCK]
+    cdef const float* source
+    cdef float weight
+    cdef Py_ssize_t tap = 0
+    cdef int i
+    for i in range(n):
+        sums[i] = 0
+    while weights[tap] != 0:
+        source = corner + offsets[tap]
+        weight = weights[tap]
+        for i in range(n):
+            sums[i] += weight * source[i]
+        tap += 1
+    for i in range(n):
+        out[i] = sums[i]
+
+
+def correlate(
+    const float[:, ::1] padded,
+    const float[:, ::1] kernel,
+    Py_ssize_t[::1] offsets,
+    float[::1] weights,
+    float[:, ::1] out,
+):
+    """Correlate where the kernel fits. `offsets` and `weights` are scratch."""
+    cdef Py_ssize_t y, x, block, n_taps = 0, width = out.shape[1]
+    with nogil:
+        for y in range(kernel.shape[0]):
+            for x in range(kernel.shape[1]):
+                if kernel[y, x] != 0:
+                    offsets[n_taps] = y * padded.shape[1] + x
+                    weights[n_taps] = kernel[y, x]
+                    n_taps += 1
+        weights[n_taps] = 0
+        for y in range(out.shape[0]):
+            if width < BLOCK:
+                filter_block(&padded[y, 0], &offsets[0], &weights[0], &out[y, 0], width)
+                continue
+            for block in range((width + BLOCK - 1) // BLOCK):
+                x = min(block * BLOCK, width - BLOCK)
+                filter_block(&padded[y, x], &offsets[0], &weights[0], &out[y, x], BLOCK)
+
+
+def add_weighted(const float[::1] values, float weight, float[::1] out):
+    """Add a multiple of `values` to `out`."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(out.shape[0]):
+            out[i] += weight * values[i]
+
+
+def add_enlarged(
+    const float[:, ::1] plane,
+    const int32_t[::1] rows,
+    const float[::1] row_shares,
+    const int32_t[::1] columns,
+    const float[::1] column_shares,
+    float[:, ::1] wide,
+    float[:, ::1] out,
+):
+    """Add a bilinear enlargement of `plane` to `out`; `wide` is scratch.
+
+    Output row y lies `row_shares[y]` of the way from `rows[y]` to the next row.
+    """
+    cdef Py_ssize_t y, x, width = out.shape[1]
+    cdef Py_ssize_t last_row = plane.shape[0] - 1, last_column = plane.shape[1] - 1
+    cdef const float* upper
+    cdef const float* lower
+    cdef float* target
+    cdef float share, left, right
+    with nogil:
+        for y in range(plane.shape[0]):
+            upper = &plane[y, 0]
+            target = &wide[y, 0]
+            for x in range(width):
+                left = upper[columns[x]]
+                right = upper[min(columns[x] + 1, last_column)]
+                target[x] = left + column_shares[x] * (right - left)
+        for y in range(out.shape[0]):
+            upper = &wide[rows[y], 0]
+            lower = &wide[min(rows[y] + 1, last_row), 0]
+            target = &out[y, 0]
+            share = row_shares[y]
+            for x in range(width):
+                target[x] += upper[x] + share * (lower[x] - upper[x])
+
+
+def add_slopes(
+    const float[:, :, ::1] planes,
+    const float[::1] weights,
+    const float[:, ::1] normals,
+    float[:, ::1] slopes,
+    float[:, :, ::1] out,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """Add to `out[k]` the planes' weighted absolute slopes along `normals[k]`.
+
+    The planes are padded by one pixel. `slopes` is scratch for two rows.
+    """
+    cdef Py_ssize_t y, x, k, index, width = out.shape[2]
+    cdef const float* above
+    cdef const float* middle
+    cdef const float* below
+    cdef float* down = &slopes[0, 0]
+    cdef float* right = &slopes[1, 0]
+    cdef float* target
+    cdef float weight, row_part, column_part
+    with nogil:
+        for y in range(start, stop):
+            for index in range(planes.shape[0]):
+                above = &planes[index, y, 1]
+                middle = &planes[index, y + 1, 0]
+                below = &planes[index, y + 2, 1]
+                weight = weights[index] / 2
+                for x in range(width):
+                    down[x] = weight * (below[x] - above[x])
+                    right[x] = weight * (middle[x + 2] - middle[x])
+                for k in range(normals.shape[0]):
+                    target = &out[k, y, 0]
+                    row_part, column_part = normals[k, 0], normals[k, 1]
+                    for x in range(width):
+                        target[x] += fabsf(row_part * down[x] + column_part * right[x])
+
+
+def nearest_centres(
+    const float[:, ::1] samples,
+    const float[:, ::1] centres,
+    float[:, ::1] block,
+    uint8_t[::1] out,
+):
+    """Label each column of `samples` with the nearest row of `centres`.
+
+    `block` is zeroed scratch of shape (features, 64).
+    """
+    cdef float distance[BLOCK]
+    cdef float least[BLOCK]
+    cdef int32_t nearest[BLOCK]
+    cdef float half_norms[256]
+    cdef Py_ssize_t n_features = samples.shape[0], start = 0, n, feature
+    cdef const float* values
+    cdef float weight
+    cdef int32_t centre, i
+    with nogil:
+        for centre in range(centres.shape[0]):
+            half_norms[centre] = 0
+            for feature in range(n_features):
+                weight = centres[centre, feature]
+                half_norms[centre] += weight * weight / 2
+        while start < samples.shape[1]:
+            n = min(<Py_ssize_t>BLOCK, samples.shape[1] - start)
+            for feature in range(n_features):
+                memcpy(&block[feature, 0], &samples[feature, start], n * sizeof(float))
+            for i in range(BLOCK):
+                least[i] = INFINITY
+                nearest[i] = 0
+            for centre in range(centres.shape[0]):
+                for i in range(BLOCK):
+                    distance[i] = half_norms[centre]
+                for feature in range(n_features):
+                    values = &block[feature, 0]
+                    weight = centres[centre, feature]
+                    if weight != 0:
+                        for i in range(BLOCK):
+                            distance[i] -= weight * values[i]
+                for i in range(BLOCK):
+                    nearest[i] = centre if distance[i] < least[i] else nearest[i]
+                    least[i] = min(least[i], distance[i])
+            for i in range(n):
+                out[start + i] = <uint8_t>nearest[i]
+            start += n

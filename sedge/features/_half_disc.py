@@ -1,0 +1,360 @@
+"""The chi-squared distance between the histograms of two halves of a disc."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sedge._dispatch import VectorKernels
+from sedge._parallel import map_threads
+from sedge._validation import check_choice, check_number
+from sedge.features._filters import (
+    N_ORIENTATIONS,
+    ORIENTATIONS,
+    Floats,
+    add_enlarged,
+    correlate,
+    in_bands,
+    mirror,
+    rotated_grid,
+)
+
+_kernels = VectorKernels("sedge.features._half_disc_kernels")
+
+MAX_RADIUS = 256
+#: Up to this radius, a row of a disc sums within 16 bits.
+MAX_POINT_RADIUS = 63
+SMOOTHINGS = (None, "parabola", "localize")
+
+# Up to this radius in cells, a whole disc sums within 16 bits.
+_MAX_CELL_RADIUS = 6
+_WHOLE_SHARE = 255
+_N_POINT_ANGLES = 32
+_FLAT_SLOPE = 0.5
+
+
+def half_disc_gradient(
+    levels: ArrayLike,
+    radius: float,
+    *,
+    n_bins: int | None = None,
+    smoothing: str | None = "parabola",
+    n_jobs: int | None = None,
+) -> Floats:
+    """Compare the two halves of a disc around each pixel, at eight orientations.
+
+    The measure is ``sum((g - h)**2 / (g + h)) / 2`` between the halves'
+    histograms. Pixels on the diameter count half for each side, and the image is
+    mirrored at its border. Discs wider than 6 px are built from square cells of
+    ``ceil(radius / 6)`` pixels and the result is interpolated, so a larger
+    radius takes less time.
+
+    Parameters
+    ----------
+    levels : array-like of shape (H, W), uint8
+        A channel, or labels such as those of `texton_map`.
+    radius : float
+        Of the disc, from 1 to 256 pixels.
+    n_bins : int, optional
+        Number of soft bins over the levels 0 to 255, at least 3. By default the
+        levels are labels, and each is a bin.
+    smoothing : {"parabola", "localize", None}, default="parabola"
+        "parabola" is Savitzky-Golay smoothing across the boundary, which merges
+        double peaks. "localize" also divides by the distance to the parabola's
+        peak, which narrows the ridges.
+    n_jobs : int, optional
+        Number of threads.
+
+    Returns
+    -------
+    ndarray of shape (H, W, 8), float32
+        Entry k is for a boundary that runs at ``k * pi / 8``, counter-clockwise
+        from horizontal as displayed. In [0, 1] without smoothing.
+
+    See Also
+    --------
+    half_disc_gradient_at : The same measure at chosen points.
+
+    Examples
+    --------
+    >>> labels = np.zeros((20, 20), np.uint8)
+    >>> labels[:, 10:] = 1
+    >>> int(half_disc_gradient(labels, 5)[10, 10].argmax())
+    4
+    """
+    channel = _check_levels(levels, n_bins)
+    radius = check_number(radius, "radius", at_least=1, at_most=MAX_RADIUS)
+    check_choice(smoothing, "smoothing", SMOOTHINGS)
+    cells = cell_gradient(channel, radius, n_bins, smoothing, n_jobs)
+    out = np.zeros((N_ORIENTATIONS, *channel.shape), np.float32)
+    add_cells(cells, cell_size(radius), out, n_jobs)
+    return np.moveaxis(out, 0, -1)
+
+
+def half_disc_gradient_at(
+    levels: ArrayLike,
+    points: ArrayLike,
+    orientations: ArrayLike,
+    radii: Sequence[float],
+    *,
+    n_bins: int | None = None,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Compare the two halves of discs around some pixels, each at its own angle.
+
+    The discs are exact and nothing is smoothed. The time per point is linear in
+    the radius.
+
+    Parameters
+    ----------
+    levels : array-like of shape (H, W), uint8
+        A channel, or labels such as those of `texton_map`.
+    points : array-like of shape (n_points, 2), int
+        Rows and columns.
+    orientations : array-like of shape (n_points,)
+        Directions of the boundary in radians, counter-clockwise from horizontal
+        as displayed. They are rounded to multiples of ``pi / 32``.
+    radii : sequence of float
+        Of the discs, from 1 to 63 pixels.
+    n_bins : int, optional
+        As in `half_disc_gradient`.
+    n_jobs : int, optional
+        Number of threads.
+
+    Returns
+    -------
+    ndarray of shape (n_points, n_radii), float32
+        The chi-squared distances, in [0, 1].
+    """
+    channel = _check_levels(levels, n_bins)
+    pixels, angles = _check_points(points, orientations, channel.shape)
+    cuts, reaches, areas = _row_cuts(check_radii(radii, MAX_POINT_RADIUS))
+    margin, lanes = int(reaches.max()), _kernels.BIN_LANES
+    padded = mirror(channel, margin)
+    bins, shares = _bin_shares(n_bins)
+    n_groups = int(bins[channel.max()].max()) // lanes + 1
+    tables = np.zeros((n_groups, 256, lanes), np.uint16)
+    level, slot = np.nonzero(bins < n_groups * lanes)
+    group, lane = np.divmod(bins[level, slot], lanes)
+    tables[group, level, lane] = shares[level, slot]
+
+    order = np.argsort(pixels[:, 0], kind="stable")
+    pixels, angles = pixels.take(order, axis=0), angles[order]
+    sums = np.zeros((len(pixels), len(reaches)), np.float32)
+
+    def fill(start: int, stop: int) -> None:
+        band = slice(start, stop)
+        ring = np.zeros((2 * margin + 1, padded.shape[1] + 1, lanes), np.uint16)
+        for table in tables:
+            _kernels.compare_halves_at(
+                padded,
+                table,
+                pixels[band],
+                angles[band],
+                cuts,
+                reaches,
+                ring,
+                sums[band],
+            )
+
+    in_bands(fill, len(pixels), n_jobs)
+    out = np.empty_like(sums)
+    out[order] = sums / (areas * _WHOLE_SHARE)
+    return out
+
+
+def check_radii(radii: Any, largest: int = MAX_RADIUS) -> tuple[float, ...]:
+    """Return a short sequence of radii as a tuple."""
+    if np.ndim(radii) != 1 or not 1 <= len(radii) <= 16:
+        raise ValueError(
+            f"radii must be a sequence of 1 to 16 numbers, such as (5, 10, 20), got "
+            f"{radii!r}."
+        )
+    return tuple(
+        check_number(radius, "Each of radii", at_least=1, at_most=largest)
+        for radius in radii
+    )
+
+
+def cell_size(radius: float) -> int:
+    """Return the side in pixels of the cells that make up a disc."""
+    return math.ceil(radius / _MAX_CELL_RADIUS)
+
+
+def cell_gradient(
+    levels: NDArray[np.uint8],
+    radius: float,
+    n_bins: int | None,
+    smoothing: str | None,
+    n_jobs: int | None,
+) -> Floats:
+    """Compute `half_disc_gradient` of checked input, as (8, rows, columns) of cells."""
+    cell = cell_size(radius)
+    pairs = _opposite_pairs(radius / cell)
+    margin = int(radius / cell)
+    height, width = (-(-n_pixels // cell) for n_pixels in levels.shape)
+    planes, occupied = _pool_cells(levels, cell, margin, n_bins, n_jobs)
+    offsets = pairs[:, 0] * planes.shape[2] + pairs[:, 1]
+    scale = 1 / (_WHOLE_SHARE * (2 * np.count_nonzero(offsets) + 1))
+    out = np.empty((N_ORIENTATIONS, height, width), np.float32)
+    in_bands(
+        lambda start, stop: _kernels.compare_halves(
+            planes, occupied, offsets, margin, scale, out, start, stop
+        ),
+        height,
+        n_jobs,
+    )
+    if smoothing is not None:
+        fits = _parabola_fits(radius / cell)
+        map_threads(
+            lambda k: _smooth(out[k], fits[k], localize=smoothing == "localize"),
+            range(N_ORIENTATIONS),
+            n_jobs,
+        )
+    return out
+
+
+def add_cells(cells: Floats, cell: int, out: Floats, n_jobs: int | None) -> None:
+    """Add planes of cells to as many planes of pixels."""
+    map_threads(lambda k: add_enlarged(cells[k], cell, out[k]), range(len(out)), n_jobs)
+
+
+def _check_levels(levels: ArrayLike, n_bins: int | None) -> NDArray[np.uint8]:
+    if n_bins is not None:
+        check_number(n_bins, "n_bins", integer=True, at_least=3, at_most=256)
+    array = np.asarray(levels)
+    if array.ndim != 2 or array.size == 0 or array.dtype != np.uint8:
+        raise ValueError(
+            f"levels must be a non-empty uint8 array of shape (H, W), got "
+            f"{array.dtype} of shape {array.shape}. Convert a channel with "
+            "skimage.util.img_as_ubyte, and labels below 256 with astype(np.uint8)."
+        )
+    return np.ascontiguousarray(array)
+
+
+def _check_points(
+    points: ArrayLike, orientations: ArrayLike, shape: tuple[int, ...]
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return the points, and each one's orientation as an index."""
+    pixels, radians = np.asarray(points), np.asarray(orientations, dtype=float)
+    if pixels.shape[1:] != (2,) or pixels.dtype.kind not in "iu":
+        raise ValueError(
+            f"points must be integers of shape (n_points, 2), got {pixels.dtype} of "
+            f"shape {pixels.shape}. For the pixels of a mask, use np.argwhere."
+        )
+    if any(
+        ((axis < 0) | (axis >= n)).any()
+        for axis, n in zip(pixels.T, shape, strict=True)
+    ):
+        raise ValueError(f"points must be (row, column) inside the shape {shape}.")
+    if radians.shape != (len(pixels),) or not (np.abs(radians) < 1e6).all():
+        raise ValueError(
+            f"orientations must be {len(pixels)} finite angles in radians, one per "
+            f"point, got an array of shape {radians.shape}."
+        )
+    angles = np.rint(radians * (_N_POINT_ANGLES / np.pi)).astype(np.intp)
+    return pixels.astype(np.intp, copy=False), angles % _N_POINT_ANGLES
+
+
+@lru_cache
+def _bin_shares(n_bins: int | None) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    """Tabulate the bins to which each level belongs, and its share in each."""
+    levels = np.arange(256)[:, None]
+    if n_bins is None:
+        return levels.astype(np.uint8), np.full((256, 1), _WHOLE_SHARE, np.uint8)
+    # A quadratic B-spline is the kernel of the density estimate.
+    first, phase = np.divmod((levels + 0.5) * (n_bins - 2) / 256, 1)
+    below, above = np.rint(_WHOLE_SHARE / 2 * np.array([1 - phase, phase]) ** 2)
+    shares = np.hstack([below, _WHOLE_SHARE - below - above, above])
+    return (first + np.arange(3)).astype(np.uint8), shares.astype(np.uint8)
+
+
+def _pool_cells(
+    levels: NDArray[np.uint8],
+    cell: int,
+    margin: int,
+    n_bins: int | None,
+    n_jobs: int | None,
+) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    """Return each bin's plane of cells, and which of its blocks are not empty."""
+    block = _kernels.BLOCK_WIDTH
+    height, width = (-(-n_pixels // cell) + 2 * margin for n_pixels in levels.shape)
+    padding = [
+        (margin * cell, (n_cells - margin) * cell - n_pixels)
+        for n_cells, n_pixels in zip((height, width), levels.shape, strict=True)
+    ]
+    padded = np.pad(levels, padding, mode="symmetric")
+    bins, shares = _bin_shares(n_bins)
+    n_planes = int(bins[levels.max()].max()) + 1
+    n_blocks = -(-(width - 2 * margin) // block) + 1
+    planes = np.zeros((n_planes, height, n_blocks * block), np.uint8)
+    occupied = np.zeros((height, n_blocks, n_planes), np.uint8)
+
+    def fill(start: int, stop: int) -> None:
+        sums = np.zeros((n_planes, planes.shape[2]), np.uint32)
+        _kernels.pool_cells(
+            padded, bins, shares, cell, sums, planes, occupied, start, stop
+        )
+
+    in_bands(fill, height, n_jobs)
+    return planes, occupied
+
+
+@lru_cache
+def _opposite_pairs(radius: float) -> NDArray[np.intp]:
+    """List half a disc's offsets by sector, with (0, 0) after each sector.
+
+    Sector 2k is diameter k itself; the odd sectors lie between the diameters.
+    """
+    offsets = np.argwhere(np.hypot(*rotated_grid(int(radius), 0)) <= radius)
+    offsets -= int(radius)
+    steps = np.round(np.arctan2(-offsets[:, 0], offsets[:, 1]) / ORIENTATIONS[1], 9)
+    kept = (steps >= 0) & (steps < N_ORIENTATIONS) & offsets.any(axis=1)
+    sectors = (np.floor(steps) + np.ceil(steps)).astype(np.intp)[kept]
+    ends = np.bincount(sectors, minlength=2 * N_ORIENTATIONS).cumsum()
+    return np.insert(offsets[kept][np.argsort(sectors, kind="stable")], ends, 0, axis=0)
+
+
+@lru_cache
+def _row_cuts(
+    radii: tuple[float, ...],
+) -> tuple[NDArray[np.int32], NDArray[np.intp], Floats]:
+    """Tabulate where each row of each disc starts, is cut and ends."""
+    reaches = np.array(radii).astype(np.intp)
+    margin = int(reaches.max())
+    distances = np.hypot(*rotated_grid(margin, 0))
+    discs = distances <= np.array(radii)[:, None, None]
+    cuts = np.zeros((len(radii), _N_POINT_ANGLES, 2 * margin + 2, 4), np.int32)
+    for angle in range(_N_POINT_ANGLES):
+        _, across = rotated_grid(margin, angle * np.pi / _N_POINT_ANGLES)
+        for index, part in enumerate([False, across < 0, across <= 0, True]):
+            cuts[:, angle, :-1, index] = discs.argmax(axis=2) + (discs & part).sum(
+                axis=2
+            )
+    return cuts, reaches, discs.sum(axis=(1, 2), dtype=np.float32)
+
+
+@lru_cache
+def _parabola_fits(radius: float) -> Floats:
+    """Build the filters that fit a + b t + c t**2, with t across the boundary."""
+    length, breadth = max(radius, 1.5), max(radius / 4, 1.5)
+    fits = []
+    for orientation in ORIENTATIONS:
+        along, across = rotated_grid(int(length), orientation)
+        inside = (across / length) ** 2 + (along / breadth) ** 2 <= 1
+        filters = np.zeros((3, *inside.shape), np.float32)
+        design = np.vander(across[inside] / length, 3, increasing=True)
+        filters[:, inside] = np.linalg.pinv(design).round(7)
+        fits.append(filters)
+    return np.array(fits)
+
+
+def _smooth(plane: Floats, fits: Floats, *, localize: bool) -> None:
+    padded = mirror(plane, fits.shape[-1] // 2)
+    np.maximum(correlate(padded, fits[0], out=plane), 0, out=plane)
+    if localize:
+        slope, bend = correlate(padded, fits[1]), correlate(padded, fits[2])
+        plane *= np.maximum(-2 * bend, 0) / (np.abs(slope) + _FLAT_SLOPE)

@@ -1,0 +1,192 @@
+"""Textons: clusters of the responses to a bank of oriented filters."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sedge._parallel import map_threads
+from sedge._validation import as_rgb, check_image, check_images, check_number
+from sedge.features._filters import (
+    Floats,
+    correlate,
+    luminance,
+    mirror,
+    nearest_centres,
+    rotated_grid,
+)
+
+MAX_TEXTONS = 256
+N_FILTERS = 13
+
+_SIGMA = 1.0
+_ELONGATION = 2.0
+_REACH = 6
+_BAND_PIXELS = 2**14
+_SAMPLES_PER_IMAGE = 4096
+_N_ITERATIONS = 10
+
+
+def texton_filters() -> Floats:
+    """Return the filter bank behind the textons.
+
+    Returns
+    -------
+    ndarray of shape (13, 13, 13), float32
+        Elongated even and odd Gaussian derivatives at six orientations, then one
+        centre-surround filter. Each has zero mean and unit L1 norm.
+    """
+    return _filter_bank().copy()
+
+
+def learn_textons(
+    X: Sequence[ArrayLike],
+    n_textons: int = 32,
+    *,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Cluster the filter responses of some images by k-means.
+
+    Parameters
+    ----------
+    X : sequence of images
+        Grey or RGB, of any sizes.
+    n_textons : int, default=32
+        Number of clusters, at most 256.
+    random_state : int, RandomState or None, default=None
+        Chooses the pixels and the first centres.
+    n_jobs : int, optional
+        Number of threads.
+
+    Returns
+    -------
+    ndarray of shape (n_textons, 13), float32
+        The centres, for `texton_map`.
+    """
+    from sklearn.utils import check_random_state
+
+    images = check_images(X)
+    check_n_textons(n_textons, "n_textons")
+    seeds = check_random_state(random_state).randint(2**31 - 1, size=len(images) + 1)
+    n_samples = min(_SAMPLES_PER_IMAGE, -(-(2**18) // len(images)))
+
+    def sample(index: int) -> Floats:
+        name = f"X[{index}]"
+        grey = luminance(as_rgb(check_image(images[index], name), name))
+        return _sample_responses(mirror(grey, _REACH), n_samples, seeds[index])
+
+    samples = np.hstack(map_threads(sample, range(len(images)), n_jobs))
+    return _k_means(samples, n_textons, seeds[-1])
+
+
+def texton_map(
+    image: ArrayLike, textons: int | ArrayLike = 32, *, n_jobs: int | None = None
+) -> NDArray[np.uint8]:
+    """Label each pixel with the texton nearest to its filter responses.
+
+    Parameters
+    ----------
+    image : array-like of shape (H, W) or (H, W, 3)
+        Grey or RGB; uint8, uint16, or float in [0, 1].
+    textons : int or array-like of shape (n_textons, 13), default=32
+        Centres from `learn_textons`, or the number of them to learn from this
+        image alone, repeatably.
+    n_jobs : int, optional
+        Number of threads.
+
+    Returns
+    -------
+    ndarray of shape (H, W), uint8
+        The labels.
+    """
+    rgb = as_rgb(check_image(image))
+    grey = mirror(luminance(rgb), _REACH)
+    if np.ndim(textons) == 0:
+        n_textons = check_n_textons(textons, "textons")
+        centres = _k_means(_sample_responses(grey, _SAMPLES_PER_IMAGE, 0), n_textons, 0)
+    else:
+        centres = _check_centres(textons)
+    height, width = rgb.shape[:2]
+    labels = np.empty((height, width), np.uint8)
+    n_rows = max(1, _BAND_PIXELS // width)
+
+    def label_band(start: int) -> None:
+        responses = _responses(grey[start : start + n_rows + 2 * _REACH])
+        band = nearest_centres(responses, centres)
+        labels[start : start + n_rows] = band.reshape(-1, width)
+
+    map_threads(label_band, range(0, height, n_rows), n_jobs)
+    return labels
+
+
+def check_n_textons(n_textons: Any, name: str) -> int:
+    """Return a number of textons whose labels fit a byte."""
+    return check_number(n_textons, name, integer=True, at_least=2, at_most=MAX_TEXTONS)
+
+
+def _check_centres(textons: ArrayLike) -> Floats:
+    centres = np.ascontiguousarray(textons, dtype=np.float32)
+    if (
+        centres.shape[1:] != (N_FILTERS,)
+        or not 1 <= len(centres) <= MAX_TEXTONS
+        or not np.isfinite(centres).all()
+    ):
+        raise ValueError(
+            f"textons must be a number, or up to {MAX_TEXTONS} finite rows of "
+            f"{N_FILTERS} values from learn_textons, got shape {centres.shape}."
+        )
+    return centres
+
+
+@cache
+def _filter_bank() -> Floats:
+    filters = []
+    for orientation in np.arange(6) * np.pi / 6:
+        along, across = np.divide(rotated_grid(_REACH, orientation), _SIGMA)
+        spread = (along / _ELONGATION) ** 2 + across**2
+        filters += [(across**2 - 1, spread), (across, spread)]
+    spread = (along**2 + across**2) / _ELONGATION
+    filters.append((spread - 2, spread))
+    bank = np.zeros((N_FILTERS, *spread.shape), np.float32)
+    for kernel, (profile, spread) in zip(bank, filters, strict=True):
+        support = spread <= 9.001
+        values = (profile * np.exp(-spread / 2))[support]
+        values -= values.mean()
+        kernel[support] = np.round(values / np.abs(values).sum(), 7)
+    return bank
+
+
+def _responses(padded: Floats) -> Floats:
+    """Filter a padded band of rows, giving (filters, pixels)."""
+    height, width = np.subtract(padded.shape, 2 * _REACH)
+    responses = np.empty((N_FILTERS, height, width), np.float32)
+    for kernel, response in zip(_filter_bank(), responses, strict=True):
+        correlate(padded, kernel, out=response)
+    return responses.reshape(N_FILTERS, -1)
+
+
+def _sample_responses(padded: Floats, n_samples: int, seed: int) -> Floats:
+    """Filter at random pixels."""
+    size = 2 * _REACH + 1
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (size, size))
+    rng = np.random.RandomState(seed)
+    rows, columns = (rng.randint(n, size=n_samples) for n in windows.shape[:2])
+    # With one window per column, a filter is a column of weights.
+    patches = np.ascontiguousarray(windows[rows, columns].reshape(n_samples, -1).T)
+    return np.vstack([correlate(patches, k.reshape(-1, 1)) for k in _filter_bank()])
+
+
+def _k_means(samples: Floats, n_clusters: int, seed: int) -> Floats:
+    """Run Lloyd's iterations on columns, with the same result on every processor."""
+    chosen = np.random.RandomState(seed).randint(samples.shape[1], size=n_clusters)
+    centres = np.ascontiguousarray(samples[:, chosen].T)
+    for _ in range(_N_ITERATIONS):
+        labels = nearest_centres(samples, centres).astype(np.intp)
+        counts = np.bincount(labels, minlength=n_clusters)
+        sums = np.array([np.bincount(labels, row, n_clusters) for row in samples]).T
+        used = counts > 0
+        centres[used] = sums[used] / counts[used, None]
+    return centres
