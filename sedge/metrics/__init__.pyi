@@ -4,3 +4,6 @@ from ._boundaries import boundary_scorer as boundary_scorer
 from ._boundaries import boundary_scores as boundary_scores
 from ._boundaries import match_boundaries as match_boundaries
 from ._boundary_result import BoundaryScores as BoundaryScores
+from ._regions import region_scorer as region_scorer
+from ._regions import region_scores as region_scores
+from ._regions_result import RegionScores as RegionScores

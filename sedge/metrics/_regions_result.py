@@ -1,0 +1,182 @@
+"""From the images' region scores to those of the data set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._regions_image import ImageRegionScores
+
+_CURVES = ("covering", "pri", "vi", "gce", "lce")
+_COLUMNS = ("threshold", "covering", "reverse_covering", "pri", "vi")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegionScores:
+    """The result of the Berkeley region benchmark. It prints as a table.
+
+    ODS is a score at its best threshold for all images, and OIS with each image at
+    its own best. For lists of segmentations, positions from 1 are the thresholds.
+
+    Attributes
+    ----------
+    covering_ods, covering_ois : float
+        The mean over true regions, weighted by area, of their best intersection over
+        union with a segment. Higher is better.
+    covering_best : float
+        The same, with each true region choosing among all thresholds.
+    pri_ods, pri_ois : float
+        Probabilistic Rand index: the share of pixel pairs on which segmentation and
+        annotator agree. Higher is better.
+    vi_ods, vi_ois : float
+        Variation of information, in bits. Lower is better.
+    covering_threshold, pri_threshold, vi_threshold : float
+        Where each ODS is reached.
+    gce_ods, lce_ods : float
+        Global and local consistency error at `covering_threshold`. They cannot
+        choose a threshold themselves, as both are 0 for a single region.
+    thresholds, covering, pri, vi, gce, lce : ndarray of shape (n_thresholds,)
+        The curves, by rising threshold.
+    per_image : structured ndarray of shape (n_images,)
+        Each image's best `threshold` for `covering`, the `reverse_covering` there
+        (of the segments by all annotators' regions), and its best `pri` and `vi`.
+    """
+
+    covering_ods: float
+    covering_ois: float
+    covering_best: float
+    covering_threshold: float
+    pri_ods: float
+    pri_ois: float
+    pri_threshold: float
+    vi_ods: float
+    vi_ois: float
+    vi_threshold: float
+    gce_ods: float
+    lce_ods: float
+    thresholds: NDArray[np.float64]
+    covering: NDArray[np.float64]
+    pri: NDArray[np.float64]
+    vi: NDArray[np.float64]
+    gce: NDArray[np.float64]
+    lce: NDArray[np.float64]
+    per_image: NDArray[np.void]
+
+    @property
+    def n_thresholds(self) -> int:
+        """Number of thresholds."""
+        return len(self.thresholds)
+
+    @property
+    def n_images(self) -> int:
+        """Number of images."""
+        return len(self.per_image)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments of `region_scores` that decide the result."""
+        return {"n_thresholds": self.n_thresholds}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return everything as plain values, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The scores by name, and "settings", "curve" and "per_image".
+        """
+        names = [field.name for field in fields(self) if field.type is float]
+        return {
+            **{name: getattr(self, name) for name in names},
+            "settings": self.settings,
+            "curve": {n: getattr(self, n).tolist() for n in ("thresholds", *_CURVES)},
+            "per_image": [
+                dict(zip(_COLUMNS, row, strict=True)) for row in self.per_image.tolist()
+            ],
+        }
+
+    def berkeley_tables(self) -> dict[str, NDArray[np.float64]]:
+        """Return the tables that the Berkeley benchmark writes.
+
+        Returns
+        -------
+        dict
+            A 2-D array for each file name, such as "eval_cover.txt".
+        """
+        cover = [self.covering_ods, self.covering_ois, self.covering_best]
+        pri = [self.pri_threshold, self.pri_ods, self.pri_ois]
+        vi = [self.vi_threshold, self.vi_ods, self.vi_ois]
+        numbers = np.arange(1, self.n_images + 1)
+        rows = [numbers, *(self.per_image[name] for name in _COLUMNS[:3])]
+        return {
+            "eval_cover.txt": np.array([[self.covering_threshold, *cover]]),
+            "eval_cover_th.txt": np.column_stack([self.thresholds, self.covering]),
+            "eval_cover_img.txt": np.column_stack(rows),
+            "eval_RI_VOI.txt": np.array([pri + vi]),
+            "eval_RI_VOI_thr.txt": np.column_stack(
+                [self.thresholds, self.pri, self.vi]
+            ),
+        }
+
+    def __repr__(self) -> str:
+        images = "1 image" if self.n_images == 1 else f"{self.n_images} images"
+        return (
+            f"Region scores of {images} (n_thresholds={self.n_thresholds})\n"
+            "             ODS     OIS    best  threshold\n"
+            f"Covering {self.covering_ods:7.4f} {self.covering_ois:7.4f} "
+            f"{self.covering_best:7.4f} {self.covering_threshold:10.4f}\n"
+            f"PRI      {self.pri_ods:7.4f} {self.pri_ois:7.4f} "
+            f"{self.pri_threshold:18.4f}\n"
+            f"VI       {self.vi_ods:7.4f} {self.vi_ois:7.4f} {self.vi_threshold:18.4f}\n"
+            f"GCE      {self.gce_ods:7.4f} {self.covering_threshold:26.4f}\n"
+            f"LCE      {self.lce_ods:7.4f} {self.covering_threshold:26.4f}"
+        )
+
+
+def summarise(
+    images: Sequence[ImageRegionScores], thresholds: NDArray[np.float64]
+) -> RegionScores:
+    """Pool the images. Covering weighs them by their pixels, the rest equally."""
+    if len({(image.is_hierarchy, len(image.covering)) for image in images}) > 1:
+        raise ValueError(
+            "Either every image needs a contour map, or every image the same number "
+            "of segmentations, since their positions stand in for thresholds."
+        )
+    if not images[0].is_hierarchy:
+        thresholds = np.arange(1.0, len(images[0].covering) + 1)
+    weights = [image.weight for image in images]
+    covering, pri, vi, gce, lce = (
+        np.array([getattr(image, name) for image in images]) for name in _CURVES
+    )
+    curves = {
+        "covering": np.average(covering, axis=0, weights=weights),
+        "pri": pri.mean(axis=0),
+        "vi": vi.mean(axis=0),
+        "gce": gce.mean(axis=0),
+        "lce": lce.mean(axis=0),
+    }
+    level = curves["covering"].argmax()
+    rows = [
+        (thresholds[k], m.covering[k], m.reverse_covering[k], m.pri.max(), m.vi.min())
+        for m, k in zip(images, covering.argmax(axis=1), strict=True)
+    ]
+    best = [image.best_covering for image in images]
+    return RegionScores(
+        covering_ods=float(curves["covering"][level]),
+        covering_ois=float(np.average(covering.max(axis=1), weights=weights)),
+        covering_best=float(np.average(best, weights=weights)),
+        covering_threshold=float(thresholds[level]),
+        pri_ods=float(curves["pri"].max()),
+        pri_ois=float(pri.max(axis=1).mean()),
+        pri_threshold=float(thresholds[curves["pri"].argmax()]),
+        vi_ods=float(curves["vi"].min()),
+        vi_ois=float(vi.min(axis=1).mean()),
+        vi_threshold=float(thresholds[curves["vi"].argmin()]),
+        gce_ods=float(curves["gce"][level]),
+        lce_ods=float(curves["lce"][level]),
+        thresholds=thresholds,
+        per_image=np.array(rows, [(name, float) for name in _COLUMNS]),
+        **curves,
+    )

@@ -1,0 +1,229 @@
+"""Arcs: the paths along the cracks between regions, from junction to junction.
+
+Corner (y, x) is the upper left one of pixel (y, x). Arc i runs through the corners
+points[starts[i]:starts[i + 1]]. The crack between two corners is the cell of a
+contour map at their sum.
+"""
+
+from libc.math cimport M_PI, atan2f, fabs, fabsf, sqrtf
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+ctypedef fused height_t:
+    float
+    double
+
+ctypedef fused cell_t:
+    float
+    double
+    int32_t
+
+cdef enum:
+    # The cracks that leave a corner; opposite ones are two bits apart.
+    RIGHT = 1
+    DOWN = 2
+    LEFT = 4
+    UP = 8
+    ANY = 15
+    JUNCTION = 16
+
+cdef int32_t[9] ROW_STEP = [0, 0, 1, 0, 0, 0, 0, 0, -1]
+cdef int32_t[9] COLUMN_STEP = [0, 1, 0, 0, -1, 0, 0, 0, 0]
+
+# An arc is split where it strays from its chord by more than both of these.
+cdef double MAX_DEVIATION = 2.0
+cdef double MAX_RELATIVE_DEVIATION = 0.05
+
+
+def link_corners(const int32_t[:, ::1] labels, uint8_t[:, ::1] corners):
+    """Mark the cracks at each of the `corners`, and return their number."""
+    cdef Py_ssize_t y, x, height = labels.shape[0], width = labels.shape[1], n_ends = 0
+    cdef const int32_t* above
+    cdef const int32_t* below
+    cdef uint8_t* row
+    cdef uint8_t right, down, left, up, degree
+    with nogil:
+        for y in range(height + 1):
+            above, below = &labels[max(y - 1, 0), 0], &labels[min(y, height - 1), 0]
+            row = &corners[y, 0]
+            for x in range(1, width):
+                right, left = above[x] != below[x], above[x - 1] != below[x - 1]
+                down = (below[x - 1] != below[x]) & (y < height)
+                up = (above[x - 1] != above[x]) & (y > 0)
+                degree = right + down + left + up
+                n_ends += degree
+                row[x] = (
+                    right * RIGHT + down * DOWN + left * LEFT + up * UP
+                    + (degree != 2) * JUNCTION
+                )
+            right, left = above[0] != below[0], above[width - 1] != below[width - 1]
+            row[0], row[width] = JUNCTION + right * RIGHT, JUNCTION + left * LEFT
+            n_ends += right + left
+    return n_ends // 2
+
+
+def trace_arcs(
+    const int32_t[:, ::1] labels,
+    uint8_t[:, ::1] corners,
+    int32_t[:, ::1] points,
+    int32_t[::1] starts,
+    int32_t[:, ::1] regions,
+):
+    """Follow and erase the cracks in `corners`, and return the number of arcs."""
+    cdef Py_ssize_t y, x, n_arcs = 0, stride = corners.shape[1]
+    cdef int lap, way, least
+    cdef uint8_t* corner
+    with nogil:
+        starts[0] = 0
+        # Whatever remains after the arcs between junctions is closed loops.
+        for lap in range(2):
+            least = 0 if lap else JUNCTION
+            for y in range(corners.shape[0]):
+                for x in range(stride):
+                    corner = &corners[y, x]
+                    while (corner[0] > least) & (corner[0] != JUNCTION):
+                        corner[0] |= JUNCTION
+                        way = corner[0] & -corner[0]
+                        regions[n_arcs, 0] = labels[y - (way != DOWN), x - (way != RIGHT)]
+                        regions[n_arcs, 1] = labels[y - (way == UP), x - (way == LEFT)]
+                        starts[n_arcs + 1] = starts[n_arcs] + _follow(
+                            corner, stride, y, x, way, &points[starts[n_arcs], 0]
+                        )
+                        n_arcs += 1
+    return n_arcs
+
+
+cdef inline int32_t _follow(
+    uint8_t* corner, Py_ssize_t stride, Py_ssize_t y, Py_ssize_t x, int way, int32_t* out
+) noexcept nogil:
+    cdef int32_t n_points = 1
+    cdef int back
+    out[0], out[1] = <int32_t>y, <int32_t>x
+    corner[0] ^= way
+    while True:
+        y += ROW_STEP[way]
+        x += COLUMN_STEP[way]
+        corner += ROW_STEP[way] * stride + COLUMN_STEP[way]
+        out[2 * n_points], out[2 * n_points + 1] = <int32_t>y, <int32_t>x
+        n_points += 1
+        back = (way << 2 | way >> 2) & ANY
+        way = corner[0] ^ back
+        if way & JUNCTION:
+            corner[0] = way
+            return n_points
+        corner[0] = 0
+
+
+def orient_arcs(
+    const int32_t[:, ::1] points, const int32_t[::1] starts, float[::1] directions
+):
+    """Give each crack, at its first point, the direction of its straight piece.
+
+    Directions are in [0, pi], counter-clockwise from horizontal as displayed.
+    """
+    cdef Py_ssize_t arc
+    with nogil:
+        for arc in range(starts.shape[0] - 1):
+            _orient(&points[0, 0], starts[arc], starts[arc + 1] - 1, &directions[0])
+
+
+cdef void _orient(
+    const int32_t* points, Py_ssize_t first, Py_ssize_t last, float* directions
+) noexcept nogil:
+    cdef Py_ssize_t point, split = _split_point(points, first, last)
+    cdef float direction
+    while split:
+        # Recursion on the shorter piece alone keeps the stack shallow.
+        if split - first < last - split:
+            _orient(points, first, split, directions)
+            first = split
+        else:
+            _orient(points, split, last, directions)
+            last = split
+        split = _split_point(points, first, last)
+    direction = atan2f(
+        points[2 * first] - points[2 * last], points[2 * last + 1] - points[2 * first + 1]
+    )
+    if direction < 0:
+        direction += <float>M_PI
+    for point in range(first, last):
+        directions[point] = direction
+
+
+cdef Py_ssize_t _split_point(
+    const int32_t* points, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    """Return the point farthest from the chord, or 0 if the piece is straight."""
+    cdef Py_ssize_t point, split = 0, margin = (last - first) // 64
+    cdef double y, x, along, distance, farthest
+    cdef double dy = points[2 * last] - points[2 * first]
+    cdef double dx = points[2 * last + 1] - points[2 * first + 1]
+    cdef double chord = dy * dy + dx * dx, scale = 1 / max(chord, 1.0)
+    if last - first <= 2 * MAX_DEVIATION:
+        return 0
+    farthest = max(MAX_DEVIATION**2, MAX_RELATIVE_DEVIATION**2 * chord)
+    for point in range(first + 1, last):
+        y = points[2 * point] - points[2 * first]
+        x = points[2 * point + 1] - points[2 * first + 1]
+        along = min(max((y * dy + x * dx) * scale, 0.0), 1.0)
+        distance = (y - along * dy) ** 2 + (x - along * dx) ** 2
+        if distance > farthest:
+            farthest, split = distance, point
+    # Peeling a spiral one turn at a time would take quadratic time.
+    return min(max(split, first + margin), last - margin) if split else 0
+
+
+def sum_strengths(
+    const int32_t[:, ::1] points,
+    const int32_t[::1] starts,
+    const float[::1] directions,
+    const float[:, :, ::1] stack,
+    double[::1] totals,
+):
+    """Sum, over each arc, the stronger side of each crack in its direction's bin."""
+    cdef Py_ssize_t arc, point, y, x, k, n_bins = stack.shape[2]
+    cdef double total
+    with nogil:
+        for arc in range(totals.shape[0]):
+            total = 0
+            for point in range(starts[arc], starts[arc + 1] - 1):
+                y = points[point, 0] + points[point + 1, 0]
+                x = points[point, 1] + points[point + 1, 1]
+                k = <Py_ssize_t>(directions[point] * (n_bins / M_PI) + 0.5)
+                k = 0 if k >= n_bins else k
+                total += max(stack[(y - 1) >> 1, (x - 1) >> 1, k], stack[y >> 1, x >> 1, k])
+            totals[arc] = total
+
+
+def read_arcs(
+    const int32_t[:, ::1] points,
+    const int32_t[::1] starts,
+    const height_t[:, ::1] ucm,
+    height_t[::1] lowest,
+):
+    """Find the lowest crack of each arc."""
+    cdef Py_ssize_t arc, point, y, x
+    with nogil:
+        for arc in range(lowest.shape[0]):
+            for point in range(starts[arc], starts[arc + 1] - 1):
+                y = points[point, 0] + points[point + 1, 0]
+                x = points[point, 1] + points[point + 1, 1]
+                lowest[arc] = min(lowest[arc], ucm[y, x])
+
+
+def paint_arcs(
+    const int32_t[:, ::1] points,
+    const int32_t[::1] starts,
+    const cell_t[::1] values,
+    cell_t[:, ::1] ucm,
+):
+    """Write each arc's value on its cracks, and raise its corners to that value."""
+    cdef Py_ssize_t arc, point, y, x, previous_y, previous_x
+    with nogil:
+        for arc in range(values.shape[0]):
+            previous_y, previous_x = points[starts[arc], 0], points[starts[arc], 1]
+            for point in range(starts[arc], starts[arc + 1]):
+                y, x = points[point, 0], points[point, 1]
+                ucm[2 * y, 2 * x] = max(ucm[2 * y, 2 * x], values[arc])
+                if point > starts[arc]:
+                    ucm[y + previous_y, x + previous_x] = values[arc]
+                previous_y, previous_x = y, x

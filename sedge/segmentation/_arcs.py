@@ -1,0 +1,66 @@
+"""The boundaries of a label map, as paths along the cracks between pixels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _arc_kernels
+
+
+@dataclass(frozen=True)
+class Arcs:
+    """The boundaries between regions, cut at their junctions.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        Height and width of the label map.
+    points : int32 ndarray of shape (n_points, 2)
+        Pixel corners as (row, column), arc after arc.
+    starts : int32 ndarray of shape (n_arcs + 1,)
+        Where each arc begins in `points`.
+    regions : int32 ndarray of shape (n_arcs, 2)
+        The labels on the two sides of each arc.
+    """
+
+    shape: tuple[int, int]
+    points: NDArray[np.int32]
+    starts: NDArray[np.int32]
+    regions: NDArray[np.int32]
+
+    @classmethod
+    def trace(cls, labels: NDArray[np.int32]) -> "Arcs":
+        """Follow the boundaries of a C-contiguous label map."""
+        height, width = labels.shape
+        corners = np.empty((height + 1, width + 1), np.uint8)
+        n_cracks = _arc_kernels.link_corners(labels, corners)
+        points = np.empty((2 * n_cracks, 2), np.int32)
+        starts = np.empty(n_cracks + 1, np.int32)
+        regions = np.empty((n_cracks, 2), np.int32)
+        n = _arc_kernels.trace_arcs(labels, corners, points, starts, regions)
+        return cls((height, width), points[: starts[n]], starts[: n + 1], regions[:n])
+
+    @property
+    def lengths(self) -> NDArray[np.int32]:
+        """The number of cracks in each arc."""
+        return np.diff(self.starts) - 1
+
+    def directions(self) -> NDArray[np.float32]:
+        """Return, per point, the direction of the straight piece that leaves it."""
+        directions = np.zeros(len(self.points), np.float32)
+        _arc_kernels.orient_arcs(self.points, self.starts, directions)
+        return directions
+
+    def read(self, ucm: NDArray[np.floating]) -> NDArray[np.floating]:
+        """Return the height at which each arc opens in a checked contour map."""
+        lowest = np.full(len(self.regions), np.inf, ucm.dtype)
+        _arc_kernels.read_arcs(self.points, self.starts, ucm, lowest)
+        return lowest
+
+    def paint(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Draw a non-negative value per arc in the layout of a contour map."""
+        canvas = np.zeros((2 * self.shape[0] + 1, 2 * self.shape[1] + 1), values.dtype)
+        _arc_kernels.paint_arcs(self.points, self.starts, values, canvas)
+        return canvas
