@@ -1,0 +1,133 @@
+"""Run work on several threads or workers, with optional progress."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any, TypeVar
+
+from sedge._validation import check_number
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MAX_THREADS = 256
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Turn ``n_jobs`` into a number of threads, by joblib's rules."""
+    from joblib import effective_n_jobs
+
+    if n_jobs is not None and check_number(n_jobs, "n_jobs", integer=True) == 0:
+        raise ValueError("n_jobs must not be 0. Use 1 for one thread, -1 for all.")
+    if n_jobs is None:
+        return effective_n_jobs(None)
+    return int(n_jobs) if n_jobs > 0 else max(1, _cpu_count() + 1 + int(n_jobs))
+
+
+@cache
+def _cpu_count() -> int:
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    # Keyed by process, since a forked child inherits no threads.
+    return ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="sedge")
+
+
+def map_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
+) -> list[Result]:
+    """Apply a function to the parts of one small job, sharing memory.
+
+    A joblib call costs about 10 ms, more than a whole detection, so this uses
+    resting threads. The calling thread works too.
+
+    Parameters
+    ----------
+    function : callable
+        Takes one item. It should release the GIL.
+    items : sequence
+        The parts.
+    n_jobs : int or None
+        Number of threads, as in scikit-learn.
+
+    Returns
+    -------
+    list
+        The results, in order.
+    """
+    n_threads = min(count_threads(n_jobs), len(items), _MAX_THREADS)
+    if n_threads <= 1:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    pending = iter(range(len(items)))
+
+    def work() -> None:
+        try:
+            for index in pending:
+                results[index] = function(items[index])
+        finally:
+            for _ in pending:  # after an error or Ctrl-C, leave the others no work
+                pass
+
+    others = [_pool(os.getpid()).submit(work) for _ in range(n_threads - 1)]
+    try:
+        work()
+    finally:
+        started = [other for other in others if not other.cancel()]
+        wait(started)
+    for other in started:
+        other.result()
+    return results
+
+
+def with_progress(
+    items: Iterable[Item], title: str | None, total: int | None = None
+) -> Iterable[Item]:
+    """Show a progress bar over ``items``, unless ``title`` is None."""
+    if title is None:
+        return items
+    from tqdm.auto import tqdm
+
+    return tqdm(items, desc=title, total=total)
+
+
+def map_jobs(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    n_jobs: int | None,
+    *,
+    progress: str | None = None,
+) -> list[Result]:
+    """Apply a function to a batch, on joblib's threads or its active backend.
+
+    Parameters
+    ----------
+    function : callable
+        Takes one item. Under a backend such as Dask's it runs in another
+        process, so it must return its result and change nothing.
+    items : sequence
+        The batch.
+    n_jobs : int or None
+        Number of workers, as in scikit-learn.
+    progress : str, optional
+        Title of a progress bar. By default there is none.
+
+    Returns
+    -------
+    list
+        The results, in order.
+    """
+    from joblib import Parallel, delayed
+
+    count_threads(n_jobs)
+    # Not every backend can yield results as they come.
+    parallel = Parallel(
+        n_jobs, prefer="threads", return_as="list" if progress is None else "generator"
+    )
+    results = parallel(delayed(function)(item) for item in items)
+    return list(with_progress(results, progress, len(items)))

@@ -1,0 +1,72 @@
+"""The state of an estimator, as pickle and model files both store it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+#: Raised whenever stored state changes meaning. Earlier versions must still load.
+FORMAT_VERSION = 1
+
+
+def check_format_version(version: Any) -> None:
+    """Refuse state that this release cannot read."""
+    if type(version) is not int or version < 1:
+        raise ValueError(f"the format version is {version!r}")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"it has format version {version}, and this release of sedge reads up to "
+            f"{FORMAT_VERSION}; upgrade sedge"
+        )
+
+
+def check_stored_array(
+    array: Any, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]
+) -> NDArray[Any]:
+    """Refuse a stored array of another dtype or shape, or one that is not finite.
+
+    An entry of ``shape`` that is None stands for any length.
+    """
+    if (
+        not isinstance(array, np.ndarray)
+        or array.dtype != dtype
+        or array.ndim != len(shape)
+        or any(n not in (None, m) for n, m in zip(shape, array.shape, strict=True))
+    ):
+        raise ValueError(f"{name} is not a {np.dtype(dtype)} array of shape {shape}")
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise ValueError(f"{name} is not finite")
+    return array
+
+
+def _in_native_layout(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    return np.asarray(value, dtype=value.dtype.newbyteorder("="), order="C")
+
+
+class StorableMixin:
+    """Give an estimator a versioned state that is checked when it is restored.
+
+    The state is the parameters and the attributes that end in an underscore.
+    Attributes that start with one are caches, and are left out.
+    """
+
+    def _check_state(self) -> None:
+        """Raise ValueError unless the fitted attributes are safe for the kernels."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {k: v for k, v in vars(self).items() if not k.startswith("_")}
+        return {"format_version": FORMAT_VERSION, **state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = {name: _in_native_layout(value) for name, value in state.items()}
+        try:
+            check_format_version(state.pop("format_version", None))
+            vars(self).update(state)
+            if any(name.endswith("_") for name in state):
+                self._check_state()
+        except (ValueError, TypeError, AttributeError) as error:
+            raise ValueError(
+                f"This {type(self).__name__} cannot be restored: {error}"
+            ) from error

@@ -1,0 +1,160 @@
+"""Checks of images and parameters, with errors that name the remedy."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+#: More channels than this are taken for a stack or a channels-first array.
+MAX_CHANNELS = 64
+
+# Resampling and colour conversion leave floats a rounding error outside [0, 1].
+_RANGE_SLACK = 1e-4
+
+
+def check_number(
+    value: Any,
+    name: str,
+    *,
+    integer: bool = False,
+    at_least: float = -math.inf,
+    above: float = -math.inf,
+    at_most: float = math.inf,
+) -> Any:
+    """Return a parameter as an int or a float, if it is finite and in range."""
+    bounds = {"at least": at_least, "above": above, "at most": at_most}
+    wanted = "an integer" if integer else "a finite number"
+    wanted += " and".join(f" {k} {v:g}" for k, v in bounds.items() if math.isfinite(v))
+    message = f"{name} must be {wanted}, got {value!r}."
+    if isinstance(value, bool) or not isinstance(value, Integral if integer else Real):
+        raise ValueError(message)
+    number = int(value) if integer else float(value)  # type: ignore[call-overload]
+    if not (at_least <= number <= at_most and above < number < math.inf):
+        raise ValueError(message)
+    return number
+
+
+def check_choice(value: Any, name: str, choices: Collection[Any]) -> Any:
+    """Return a parameter if it is one of ``choices``."""
+    if isinstance(value, np.ndarray) or value not in tuple(choices):
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}, got {value!r}.")
+    return value
+
+
+def check_layout(image: ArrayLike, name: str = "image") -> NDArray[Any]:
+    """Return an image as (H, W, C) after checking its shape and dtype, not values."""
+    array = np.asarray(image)
+    if array.dtype.kind in "OSU":
+        raise ValueError(
+            f"{name} must be an array of pixels, got {type(image).__name__}. "
+            "Read files with sedge.io.read_image."
+        )
+    if array.ndim not in (2, 3) or array.size == 0:
+        raise ValueError(
+            f"{name} must have shape (H, W) or (H, W, C) with no empty axis, got "
+            f"{array.shape}. For several images, pass a list to predict."
+        )
+    array = np.atleast_3d(array)
+    if array.shape[2] > MAX_CHANNELS:
+        raise ValueError(
+            f"{name} has shape {array.shape}, which means {array.shape[2]} channels; "
+            f"the limit is {MAX_CHANNELS}. If it is a stack, pass list(stack) to "
+            "predict or fit. If channels come first, use np.moveaxis(image, 0, -1)."
+        )
+    if array.dtype.kind == "b":
+        return array * np.uint8(255)
+    if array.dtype.kind != "f" and array.dtype.str[1:] not in ("u1", "u2"):
+        raise ValueError(
+            f"{name} has dtype {array.dtype}, whose range is ambiguous. Convert it "
+            "to uint8, uint16, or float in [0, 1]."
+        )
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def check_values(image: NDArray[Any], name: str, *, unit_range: bool = True) -> None:
+    """Refuse floats that are not finite or, by default, not in [0, 1]."""
+    if image.dtype.kind != "f" or image.size == 0:
+        return
+    low, high = float(image.min()), float(image.max())
+    if not max(abs(low), abs(high)) < 1e30:
+        raise ValueError(
+            f"{name} contains NaN, infinity or values beyond 1e30. Replace them, "
+            "for example with np.nan_to_num(image, posinf=1, neginf=0)."
+        )
+    if unit_range and (low < -_RANGE_SLACK or high > 1 + _RANGE_SLACK):
+        raise ValueError(
+            f"{name} is float with values from {low:g} to {high:g}, but float images "
+            "must lie in [0, 1]. Divide by the full range (255 for 8-bit data), or "
+            "convert to uint8 or uint16."
+        )
+
+
+def check_image(image: ArrayLike, name: str = "image") -> NDArray[Any]:
+    """Return an image as (H, W, C) uint8, uint16 or float in [0, 1], uncopied."""
+    array = check_layout(image, name)
+    check_values(array, name)
+    return array
+
+
+def check_images(X: Any) -> Sequence[Any]:
+    """Return ``X`` as a sequence of images, reading none of them."""
+    if getattr(X, "ndim", None) in (2, 3):
+        raise ValueError(
+            f"X must be a sequence of images, got one array of shape {X.shape}. For "
+            "one image call detect(image) or pass [image]; for a stack of grey "
+            "images pass list(stack)."
+        )
+    if isinstance(X, str | bytes | dict) or not isinstance(X, Iterable):
+        raise ValueError(
+            f"X must be a sequence of images, got {type(X).__name__}. Read files "
+            "with sedge.io.read_image or sedge.datasets.load_folder."
+        )
+    images: Any = X if isinstance(X, Sequence | np.ndarray) else list(X)
+    if len(images) == 0:
+        raise ValueError("X is empty. Pass at least one image.")
+    return images
+
+
+def full_scale(dtype: np.dtype[Any]) -> float:
+    """Return the value of white in an image of this dtype."""
+    return 1.0 if dtype.kind == "f" else float(np.iinfo(dtype).max)
+
+
+def as_float(image: NDArray[Any]) -> NDArray[np.float32]:
+    """Return a checked image as float32 in [0, 1]."""
+    if image.dtype.kind == "f":
+        return np.clip(image, 0, 1).astype(np.float32, copy=False)
+    return np.divide(image, np.float32(full_scale(image.dtype)), dtype=np.float32)
+
+
+def has_opaque_alpha(image: NDArray[Any]) -> bool:
+    """Tell whether an (H, W, C) image is grey or RGB plus a fully opaque alpha."""
+    return image.shape[2] in (2, 4) and image[..., -1].min() == full_scale(image.dtype)
+
+
+def as_rgb(image: NDArray[Any], name: str = "image") -> NDArray[Any]:
+    """View a checked grey, RGB or opaque RGBA image as (H, W, 3)."""
+    if has_opaque_alpha(image):
+        image = image[..., :-1]
+    if image.shape[2] == 1:
+        return np.broadcast_to(image, (*image.shape[:2], 3))
+    if image.shape[2] != 3:
+        raise ValueError(
+            f"{name} has {image.shape[2]} channels, but this model takes 3 (RGB) or "
+            "1 (grey). If the last is transparency, blend it with "
+            "skimage.color.rgba2rgb; if it is data, select the channels or fit a "
+            "StructuredEdgeDetector on such images. For a stack, use predict."
+        )
+    return image
+
+
+def object_array(items: Sequence[Any]) -> NDArray[np.object_]:
+    """Pack arrays of any shapes into a 1-D object array."""
+    packed = np.empty(len(items), dtype=object)
+    for index, item in enumerate(items):
+        packed[index] = item
+    return packed

@@ -1,0 +1,5 @@
+"""Edge detectors, as scikit-learn estimators over lists of images."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,127 @@
+"""The methods that every edge detector shares."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+import sedge
+from sedge._parallel import map_jobs
+from sedge._storable import StorableMixin
+from sedge._validation import check_image, check_images, object_array
+
+EdgeMap = NDArray[np.float32]
+
+
+class BaseEdgeDetector(
+    StorableMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
+):
+    """Base class of the edge detectors.
+
+    A subclass has an ``n_jobs`` parameter, and writes ``fit`` and ``_detect``.
+    """
+
+    n_jobs: int | None
+
+    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
+        """Return the image as `_detect` takes it, or refuse it by name."""
+        return check_image(image, name)
+
+    def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+        """Compute the unthinned map of a checked (H, W, C) image."""
+        raise NotImplementedError
+
+    def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+        """Compute the thinned map of a checked image."""
+        return sedge.non_max_suppression(self._detect(image, n_jobs), n_jobs=n_jobs)
+
+    def _detect_named(
+        self, image: ArrayLike, name: str, nms: bool, n_jobs: int | None
+    ) -> EdgeMap:
+        detect = self._detect_thin if nms else self._detect
+        return detect(self._check_image(image, name), n_jobs)
+
+    def _detect_batch(self, X: Any, *, nms: bool) -> NDArray[np.object_]:
+        check_is_fitted(self)
+        images = check_images(X)
+        n_inner = self.n_jobs if len(images) == 1 else 1
+        detect = partial(self._detect_named, nms=nms, n_jobs=n_inner)
+        named = [(f"X[{index}]", image) for index, image in enumerate(images)]
+        return object_array(map_jobs(partial(_call_named, detect), named, self.n_jobs))
+
+    def detect(self, image: ArrayLike, *, nms: bool = False) -> EdgeMap:
+        """Find the edges of one image.
+
+        Parameters
+        ----------
+        image : array-like of shape (H, W) or (H, W, C)
+            Grey or RGB (not BGR), or the bands that the model was fitted on;
+            uint8, uint16, or float in [0, 1].
+        nms : bool, default=False
+            Thin the edges by non-maximum suppression.
+
+        Returns
+        -------
+        ndarray of shape (H, W), float32
+            Edge strength in [0, 1].
+        """
+        check_is_fitted(self)
+        return self._detect_named(image, "image", nms, self.n_jobs)
+
+    def predict(self, X: Any) -> NDArray[np.object_]:
+        """Find the edges of several images.
+
+        Parameters
+        ----------
+        X : sequence of images
+            Of any sizes, each as `detect` takes it.
+
+        Returns
+        -------
+        ndarray of shape (n_images,), object
+            One unthinned float32 map per image.
+        """
+        return self._detect_batch(X, nms=False)
+
+    def transform(self, X: Any) -> NDArray[np.object_]:
+        """Do the same as `predict`, as a step of a pipeline."""
+        return self.predict(X)
+
+    def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
+        """Return the ODS F-measure of the thinned maps.
+
+        Parameters
+        ----------
+        X : sequence of images
+            Of any sizes, each as `detect` takes it.
+        y : sequence of annotations
+            Per image, one annotation or a list of them.
+        sample_weight : None
+            Not supported. Pipelines pass it when metadata routing is on.
+
+        Returns
+        -------
+        float
+            The best F-measure at one threshold for all images.
+        """
+        if sample_weight is not None:
+            raise ValueError("ODS weighs no images. Leave sample_weight as None.")
+        maps = self._detect_batch(X, nms=True)
+        return sedge.metrics.boundary_scores(y, maps, n_jobs=self.n_jobs).ods
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+def _call_named(detect: Callable[..., EdgeMap], named: tuple[str, Any]) -> EdgeMap:
+    name, image = named
+    return detect(image, name)
