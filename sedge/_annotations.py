@@ -153,7 +153,8 @@ class Boundaries(_Annotation):
             raise ValueError(
                 f"Boundaries takes non-zero pixels as lines, but they make up "
                 f"{marks.size / n_labelled:.0%} of this array. For dark lines on "
-                "white, pass Boundaries(array == 0); for filled objects, Regions(array)."
+                "white, pass Boundaries(array == 0); for filled objects, "
+                "Regions(array)."
             )
         self.array = lines
 
@@ -261,7 +262,7 @@ def check_targets(
     ]
 
 
-def list_targets(y: Any, n_images: int, name: str = "y") -> list[Any]:
+def list_targets(y: Any, n_images: int | None, name: str = "y") -> list[Any]:
     """Return the items of `y`, themselves unchecked, if there is one per image."""
     is_one_array = isinstance(y, np.ndarray) and y.dtype != object and y.ndim < 3
     if is_one_array or isinstance(y, _Annotation):
@@ -275,7 +276,7 @@ def list_targets(y: Any, n_images: int, name: str = "y") -> list[Any]:
             f"{type(y).__name__}."
         )
     items = list(y)
-    if len(items) != n_images:
+    if n_images is not None and len(items) != n_images:
         raise ValueError(
             f"{name} has {len(items)} items for {n_images} images. Give one item per "
             "image, and put several annotators of an image in one list."
@@ -360,7 +361,7 @@ def _check_pixels(
 
 def _renumber(labels: NDArray[Any]) -> NDArray[np.unsignedinteger]:
     """Replace each label by its rank among the labels."""
-    if 0 <= labels.min() and int(labels.max()) < max(labels.size, 256):
+    if labels.min() >= 0 and int(labels.max()) < max(labels.size, 256):
         index = labels.astype(np.intp)
         is_used = np.zeros(int(labels.max()) + 1, bool)
         is_used[index] = True

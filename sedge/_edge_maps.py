@@ -49,7 +49,7 @@ def check_edge_map(edges: ArrayLike, name: str = "edges") -> NDArray[np.float32]
         raise ValueError(
             f"{name} looks inverted: most of it is bright, as with dark lines on "
             "white. Edges must be bright on dark. Pass 1 - edges for floats or ~edges "
-            "for integers, or use --invert on the command line."
+            "for integers, or switch --invert on the command line."
         )
     return strengths
 

@@ -32,16 +32,17 @@ def thin_planes(
     The image has an empty frame, and `pixels` are the flat indices of all its
     non-zero pixels but those in the mask `fixed`, which stay. That mask is used up.
     """
+    queue = np.empty(len(pixels) + 1, np.int32)
+    queue[:-1] = pixels
+    states = np.zeros(planes.shape, bool) if fixed is None else fixed
     _skeleton_kernels.thin(
         planes.reshape(-1),
         planes.shape[1],
-        pixels.astype(np.int32),
+        queue,
         len(pixels),
-        np.zeros(planes.size, np.uint8)
-        if fixed is None
-        else fixed.reshape(-1).view(np.uint8),
-        np.empty(len(pixels), np.int32),
-        np.empty(len(pixels), planes.dtype),
+        states.reshape(-1).view(np.uint8),
+        np.empty_like(queue),
+        np.empty_like(queue, planes.dtype),
     )
 
 

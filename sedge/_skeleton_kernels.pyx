@@ -6,6 +6,12 @@ ctypedef fused planes_t:
     uint8_t
     uint64_t
 
+# A pixel rests once both subiterations have seen its neighbourhood as it is.
+cdef enum:
+    FIXED = 0b001
+    ONE_TEST_LEFT = 0b010
+    TWO_TESTS_LEFT = 0b110
+
 
 cdef inline uint64_t _two_or_more(
     uint64_t a, uint64_t b, uint64_t c, uint64_t d
@@ -40,24 +46,24 @@ def thin(
     Py_ssize_t width,
     int32_t[::1] queue,
     Py_ssize_t n_queued,
-    uint8_t[::1] tests_left,
+    uint8_t[::1] states,
     int32_t[::1] changed,
     planes_t[::1] removed,
 ):
     """Thin a flattened image, whose frame is empty, in place.
 
-    `queue` starts with the `n_queued` non-zero pixels that may be removed, and
-    `tests_left` must be non-zero at the others, which keeps them out of the queue.
-    `changed` and `removed` are scratch as long as the queue.
+    `queue` starts with the `n_queued` non-zero pixels that may be removed. `states`
+    is 1 at the other non-zero pixels, and 0 elsewhere. `queue` and the scratch
+    arrays `changed` and `removed` are longer than `n_queued`.
     """
     cdef:
         Py_ssize_t i, row, column, pixel, n_kept, n_changed, turn = 1
         planes_t planes
+        uint8_t is_touched
 
     with nogil:
-        # A pixel rests once both subiterations have seen its neighbourhood.
         for i in range(n_queued):
-            tests_left[queue[i]] = 2
+            states[queue[i]] = TWO_TESTS_LEFT
         while n_queued:
             n_kept = n_changed = 0
             for i in range(n_queued):
@@ -66,19 +72,24 @@ def thin(
                 changed[n_changed] = <int32_t>pixel
                 removed[n_changed] = planes
                 n_changed += planes != 0
-                tests_left[pixel] -= 1
+                states[pixel] = (states[pixel] >> 1) & ONE_TEST_LEFT
                 queue[n_kept] = <int32_t>pixel
-                n_kept += tests_left[pixel] != 0
+                n_kept += states[pixel] != 0
             for i in range(n_changed):
                 image[changed[i]] &= ~removed[i]
             for i in range(n_changed):
                 for row in range(-1, 2):
                     for column in range(-1, 2):
                         pixel = changed[i] + row * width + column
-                        if image[pixel] & removed[i]:
-                            if tests_left[pixel] == 0:
-                                queue[n_kept] = <int32_t>pixel
-                                n_kept += 1
-                            tests_left[pixel] = 2
+                        is_touched = (image[pixel] & removed[i]) != 0
+                        queue[n_kept] = <int32_t>pixel
+                        n_kept += is_touched & (states[pixel] == 0)
+                        states[pixel] |= is_touched * TWO_TESTS_LEFT
+            # A long queue is put back in raster order, for the sake of the cache.
+            if n_kept > image.shape[0] // 16:
+                n_kept = 0
+                for pixel in range(image.shape[0]):
+                    queue[n_kept] = <int32_t>pixel
+                    n_kept += (states[pixel] & (ONE_TEST_LEFT | FIXED)) == ONE_TEST_LEFT
             n_queued = n_kept
             turn = -turn

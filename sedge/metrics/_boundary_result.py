@@ -105,6 +105,24 @@ class BoundaryScores:
             ],
         }
 
+    def berkeley_tables(self) -> dict[str, NDArray[np.float64]]:
+        """Return the tables that the Berkeley benchmark writes.
+
+        Returns
+        -------
+        dict
+            A 2-D array for each file name, such as "eval_bdry.txt".
+        """
+        ods = [self.ods_threshold, self.ods_recall, self.ods_precision, self.ods]
+        ois = [self.ois_recall, self.ois_precision, self.ois]
+        curve = [self.thresholds, self.recall, self.precision, self.f_measure]
+        numbers = np.arange(1, self.n_images + 1)
+        return {
+            "eval_bdry.txt": np.array([[*ods, *ois, self.ap]]),
+            "eval_bdry_thr.txt": np.column_stack(curve),
+            "eval_bdry_img.txt": np.column_stack([numbers, self.per_image.tolist()]),
+        }
+
     def __repr__(self) -> str:
         settings = ", ".join(f"{key}={value}" for key, value in self.settings.items())
         images = "1 image" if self.n_images == 1 else f"{self.n_images} images"
@@ -128,14 +146,14 @@ def summarise(
     """Compute every score from counts of shape (n_images, n_thresholds, 4)."""
     pooled = counts.sum(axis=0)
     recall, precision, f_measure = _rates(pooled)
-    ods_threshold, ods_recall, ods_precision, ods = _best_point(
+    ods_threshold, ods_recall, ods_precision, ods = best_point(
         thresholds, recall, precision
     )
     recalls, precisions, f_measures = _rates(counts)
     at_own_best = counts[np.arange(len(counts)), f_measures.argmax(axis=1)]
     ois_recall, ois_precision, ois = map(float, _rates(at_own_best.sum(axis=0)))
     per_image = [
-        _best_point(thresholds, *curve)
+        best_point(thresholds, *curve)
         for curve in zip(recalls, precisions, strict=True)
     ]
     has_output = pooled[:, 3] > 0
@@ -175,7 +193,7 @@ def _rates(counts: NDArray[np.int64]) -> tuple[NDArray[np.float64], ...]:
     return recall, precision, harmonic_mean(recall, precision)
 
 
-def _best_point(
+def best_point(
     thresholds: NDArray[np.float64],
     recall: NDArray[np.float64],
     precision: NDArray[np.float64],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ _MATE = 1
 class _Pixels(NamedTuple):
     """Pixels sorted by the cell of the grid in which they lie."""
 
-    flat: NDArray[np.intp]
+    flat: NDArray[np.int32]
     points: NDArray[np.int32]
     cell_starts: NDArray[np.int32]
 
@@ -39,9 +39,9 @@ class _Grid:
         tolerance = max_distance * math.hypot(*shape)
         if tolerance > MAX_TOLERANCE:
             raise ValueError(
-                f"max_distance={max_distance:g} is {tolerance:.0f} px at shape {shape}, "
-                f"and the limit is {MAX_TOLERANCE} px. Lower max_distance, which is a "
-                "share of the image's diagonal."
+                f"max_distance={max_distance:g} is {tolerance:.0f} px at shape "
+                f"{shape}, and the limit is {MAX_TOLERANCE} px. Lower max_distance, "
+                "which is a share of the image's diagonal."
             )
         # The margin lets max_distance = pixels / diagonal survive its rounding.
         reach = int(tolerance**2 + 1e-9)
@@ -64,7 +64,7 @@ class _Grid:
         order = np.empty_like(cells)
         _matching_kernels.sort_into_cells(cells, starts.copy(), order)
         points = np.stack([rows, columns, cells], axis=1).take(order, axis=0)
-        flat = points[:, 0].astype(np.intp) * self.shape[1] + points[:, 1]
+        flat = points[:, 0] * self.shape[1] + points[:, 1]
         return _Pixels(flat, points, starts)
 
     def cells_near(self, pixels: _Pixels) -> NDArray[np.bool_]:
@@ -83,10 +83,11 @@ class _Matcher:
         self.pixels = self.grid.sort(mask)
 
     def read(
-        self, image: NDArray[np.generic], pixels: _Pixels | None = None
-    ) -> NDArray:
+        self,
+        image: NDArray[np.generic],
+    ) -> NDArray[Any]:
         """Return an image's values at the pixels."""
-        points = (self.pixels if pixels is None else pixels).points
+        points = self.pixels.points
         return image[points[:, 0] - 1, points[:, 1] - 1]
 
     def follow(self, planes: NDArray[np.uint64], n_levels: int) -> NDArray[np.int64]:
@@ -138,8 +139,8 @@ class _Matcher:
 
 
 def count_matches(
-    edges: NDArray[np.floating],
-    thresholds: NDArray[np.floating],
+    edges: NDArray[np.float32],
+    thresholds: NDArray[np.float32],
     annotations: Sequence[Annotation],
     max_distance: float,
 ) -> NDArray[np.int64]:
@@ -148,7 +149,6 @@ def count_matches(
     The columns are matched true pixels, true pixels, matched detected pixels,
     detected pixels, and the last before thinning.
     """
-    thresholds = thresholds.astype(edges.dtype)
     matcher = _Matcher(
         drop_unlabelled(edges >= thresholds[0], annotations), max_distance
     )
@@ -158,7 +158,8 @@ def count_matches(
     n_passed = np.searchsorted(thresholds, matcher.read(edges), side="right")
     is_distinct = np.bincount(n_passed, minlength=len(thresholds) + 1)[1:] > 0
     level_of_threshold = np.cumsum(is_distinct[::-1])[::-1] - 1
-    first_levels = level_of_threshold.take(n_passed - 1)
+    first_levels = level_of_threshold.astype(np.int16).take(n_passed - 1)
+    del n_passed
     n_levels = int(is_distinct.sum())
 
     # The extra last row serves level -1, above the strongest pixel.
@@ -208,7 +209,7 @@ def drop_unlabelled(
 
 
 def _thin_levels(
-    matcher: _Matcher, first_levels: NDArray[np.intp], n_levels: int
+    matcher: _Matcher, first_levels: NDArray[np.int16], n_levels: int
 ) -> NDArray[np.uint64]:
     """Return the thinned set at each level, 64 levels to a word."""
     from_bit = np.array([2**64 - 2**bit for bit in range(65)], np.uint64)

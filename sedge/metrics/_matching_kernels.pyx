@@ -244,7 +244,8 @@ def match_levels(
         )
         Workspace work
         Py_ssize_t level, i, count
-        int32_t node, mate
+        Node* vanished
+        int32_t mate
 
     work.cells_per_row = cells_per_row
     work.gains, work.reach = &gains[0], gains.shape[0] - 1
@@ -258,16 +259,20 @@ def match_levels(
         _reset(detected.nodes, detected_points.shape[0], ABSENT)
         _reset(truth.nodes, truth_points.shape[0], 0)
         for level in range(n_matched.shape[0]):
+            # True pixels that lose their mate keep their price for now: mostly a
+            # line has only shifted, and its new pixels take them in one step.
+            for i in range(change_starts[2 * level + 1], change_starts[2 * level + 2]):
+                vanished = &detected.nodes[changes[i]]
+                vanished.price = ABSENT
+                if vanished.mate != NONE:
+                    truth.nodes[vanished.mate].mate = NONE
+                    vanished.mate = NONE
             for i in range(change_starts[2 * level], change_starts[2 * level + 1]):
                 if is_eligible[changes[i]]:
                     _seek_mate(&work, &detected, &truth, changes[i])
-            for i in range(change_starts[2 * level + 1], change_starts[2 * level + 2]):
-                node = changes[i]
-                mate = detected.nodes[node].mate
-                detected.nodes[node].price = ABSENT
-                if mate != NONE:
-                    detected.nodes[node].mate = truth.nodes[mate].mate = NONE
-                    _seek_mate(&work, &truth, &detected, mate)
+            for i in range(truth_points.shape[0]):
+                if truth.nodes[i].price > 0 and truth.nodes[i].mate == NONE:
+                    _seek_mate(&work, &truth, &detected, <int32_t>i)
             count = 0
             for i in range(truth_points.shape[0]):
                 mate = truth.nodes[i].mate

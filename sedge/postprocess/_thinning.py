@@ -207,7 +207,7 @@ def _check_angles(
         )
     if not -2.01 * np.pi <= angles.min() <= angles.max() <= 2.01 * np.pi:
         raise ValueError(
-            f"orientation must be finite and in radians, got values from {angles.min():g} "
-            f"to {angles.max():g}. Convert degrees with np.radians."
+            f"orientation must be finite and in radians, got values from "
+            f"{angles.min():g} to {angles.max():g}. Convert degrees with np.radians."
         )
     return angles

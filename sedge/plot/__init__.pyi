@@ -1,0 +1,3 @@
+from ._curves import PrecisionRecallDisplay as PrecisionRecallDisplay
+from ._overlays import EdgeDisplay as EdgeDisplay
+from ._overlays import MatchDisplay as MatchDisplay

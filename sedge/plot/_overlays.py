@@ -1,0 +1,309 @@
+"""Edges, and their errors, drawn over the image."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._edge_maps import check_edge_map
+from .._validation import as_float, check_image, check_number
+from ..metrics._boundaries import boundary_scores
+from ..metrics._matches import BoundaryMatches, match_boundaries
+from ._axes import axes_or_new
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.typing import ColorType
+
+# From Okabe and Ito's palette, which suits colour-blind readers.
+_MATCHED, _FALSE_ALARM, _MISSED = "#009e73", "#d55e00", "#0072b2"
+
+# Lines are widened by a pixel for each this many of the image's longer side.
+_PIXELS_PER_WIDTH = 500
+
+
+class EdgeDisplay:
+    """An edge map over its image, as opaque as the edges are strong.
+
+    Parameters
+    ----------
+    image : array-like of shape (H, W) or (H, W, C)
+        The image. Of four or more channels, the first three are shown.
+    edges : array-like of shape (H, W)
+        Its edge map.
+
+    Attributes
+    ----------
+    image_ : matplotlib.image.AxesImage
+        The picture.
+    ax_ : matplotlib.axes.Axes
+        Its axes.
+    figure_ : matplotlib.figure.Figure
+        Their figure.
+    """
+
+    def __init__(self, image: ArrayLike, edges: ArrayLike) -> None:
+        self.edges = check_edge_map(edges)
+        self.image = _check_backdrop(image, self.edges.shape)
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        color: ColorType = "yellow",
+        threshold: float | None = None,
+        line_width: int | None = None,
+    ) -> EdgeDisplay:
+        """Draw the picture.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default in a new figure.
+        color : Matplotlib colour, default="yellow"
+            The colour of the edges.
+        threshold : float, optional
+            Draw the edges that are at least this strong in full, and no others.
+        line_width : int, optional
+            Width of a thin line in pixels; by default enough to see it on a screen.
+
+        Returns
+        -------
+        self
+        """
+        if threshold is None:
+            opacity = self.edges / max(self.edges.max(), np.float32(1e-6))
+        else:
+            threshold = check_number(threshold, "threshold", at_least=0, at_most=1)
+            opacity = (self.edges >= np.float32(threshold)) & (self.edges > 0)
+        picture = _paint(0.6 * _colours(self.image), [(opacity, color)], line_width)
+        self.ax_ = axes_or_new(ax)
+        self.image_, self.figure_ = self.ax_.imshow(picture), self.ax_.figure
+        self.ax_.set_axis_off()
+        return self
+
+    @classmethod
+    def from_predictions(
+        cls, image: ArrayLike, edges: ArrayLike, **kwargs: Any
+    ) -> EdgeDisplay:
+        """Draw an edge map over its image.
+
+        Parameters
+        ----------
+        image : array-like of shape (H, W) or (H, W, C)
+            The image.
+        edges : array-like of shape (H, W)
+            Its edge map.
+        **kwargs : dict
+            Passed to `plot`.
+
+        Returns
+        -------
+        EdgeDisplay
+        """
+        return cls(image, edges).plot(**kwargs)
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, image: ArrayLike, *, nms: bool = True, **kwargs: Any
+    ) -> EdgeDisplay:
+        """Run a fitted detector, and draw its edges over the image.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A detector.
+        image : array-like of shape (H, W) or (H, W, C)
+            The image.
+        nms : bool, default=True
+            Whether to thin the edges.
+        **kwargs : dict
+            Passed to `plot`.
+
+        Returns
+        -------
+        EdgeDisplay
+        """
+        return cls(image, estimator.detect(image, nms=nms)).plot(**kwargs)
+
+
+class MatchDisplay:
+    """The matches, false alarms and misses of one edge map, in colour.
+
+    A miss is darker the more annotators drew that very pixel.
+
+    Parameters
+    ----------
+    matches : BoundaryMatches
+        The result of `sedge.metrics.match_boundaries`.
+    image : array-like of shape (H, W) or (H, W, C), optional
+        An image to show faintly behind them.
+
+    Attributes
+    ----------
+    image_ : matplotlib.image.AxesImage
+        The picture.
+    ax_ : matplotlib.axes.Axes
+        Its axes.
+    figure_ : matplotlib.figure.Figure
+        Their figure.
+    """
+
+    def __init__(
+        self, matches: BoundaryMatches, image: ArrayLike | None = None
+    ) -> None:
+        self.matches = matches
+        shape = matches.detected.shape
+        self.image = None if image is None else _check_backdrop(image, shape)
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        legend: bool = True,
+        line_width: int | None = None,
+    ) -> MatchDisplay:
+        """Draw the picture.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default in a new figure.
+        legend : bool, default=True
+            Whether to explain the colours below the picture.
+        line_width : int, optional
+            Width of a line in pixels; by default enough to see it on a screen.
+
+        Returns
+        -------
+        self
+        """
+        from matplotlib.lines import Line2D
+
+        detected, matched, missed = self.matches
+        backdrop = np.ones((*detected.shape, 3), np.float32)
+        if self.image is not None:
+            backdrop *= 0.65 + 0.35 * _colours(self.image).mean(axis=2, keepdims=True)
+        layers: dict[str, tuple[NDArray[Any], ColorType]] = {
+            "missed": (np.sqrt(missed), _MISSED),
+            "false alarm": (detected & (matched == 0), _FALSE_ALARM),
+            "matched": (matched > 0, _MATCHED),
+        }
+        picture = _paint(backdrop, list(layers.values()), line_width)
+        self.ax_ = axes_or_new(ax)
+        self.image_, self.figure_ = self.ax_.imshow(picture), self.ax_.figure
+        self.ax_.set(xticks=[], yticks=[])
+        if legend:
+            self.ax_.legend(
+                handles=[
+                    Line2D([], [], color=colour, label=name)
+                    for name, (_, colour) in reversed(layers.items())
+                ],
+                loc="upper center",
+                bbox_to_anchor=(0.5, 0),
+                ncols=3,
+                frameon=False,
+                fontsize="small",
+            )
+        return self
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: Any,
+        edges: ArrayLike,
+        *,
+        image: ArrayLike | None = None,
+        threshold: float | None = None,
+        max_distance: float = 0.0075,
+        **kwargs: Any,
+    ) -> MatchDisplay:
+        """Match a thinned edge map with its ground truth, and draw the outcome.
+
+        Parameters
+        ----------
+        y_true : annotation or list of annotations
+            The image's ground truth.
+        edges : array-like of shape (H, W) or (2H + 1, 2W + 1)
+            An edge map after non-maximum suppression, or an ultrametric contour map.
+        image : array-like of shape (H, W) or (H, W, C), optional
+            The image.
+        threshold : float, optional
+            The weakest edge to count; by default the best choice for this map.
+        max_distance : float, default=0.0075
+            How far apart matched pixels may lie, as a share of the diagonal.
+        **kwargs : dict
+            Passed to `plot`.
+
+        Returns
+        -------
+        MatchDisplay
+        """
+        if threshold is None:
+            scores = boundary_scores([y_true], [edges], max_distance=max_distance)
+            threshold = scores.thresholds[scores.f_measure.argmax()]
+        matches = match_boundaries(
+            y_true, edges, threshold=threshold, max_distance=max_distance
+        )
+        return cls(matches, image).plot(**kwargs)
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, image: ArrayLike, y_true: Any, **kwargs: Any
+    ) -> MatchDisplay:
+        """Run a fitted detector, and draw how its thinned edges match.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A detector.
+        image : array-like of shape (H, W) or (H, W, C)
+            The image.
+        y_true : annotation or list of annotations
+            Its ground truth.
+        **kwargs : dict
+            Passed to `from_predictions`.
+
+        Returns
+        -------
+        MatchDisplay
+        """
+        edges = estimator.detect(image, nms=True)
+        return cls.from_predictions(y_true, edges, image=image, **kwargs)
+
+
+def _check_backdrop(image: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
+    checked = check_image(image)
+    if checked.shape[:2] != shape:
+        raise ValueError(
+            f"image has shape {checked.shape[:2]}, but its edges have shape {shape}."
+        )
+    return checked
+
+
+def _colours(image: NDArray[Any]) -> NDArray[np.float32]:
+    """Return RGB that fills [0, 1], so that dim microscope images show."""
+    colours = as_float(image[..., [0, 1, 2] if image.shape[2] >= 3 else [0, 0, 0]])
+    stretched: NDArray[np.float32] = colours / max(colours.max(), np.float32(1e-6))
+    return stretched
+
+
+def _paint(
+    picture: NDArray[Any],
+    layers: list[tuple[NDArray[Any], ColorType]],
+    line_width: int | None,
+) -> NDArray[np.uint8]:
+    """Blend each (opacity, colour) into an RGB picture, which is used up."""
+    from matplotlib.colors import to_rgb
+    from scipy import ndimage
+
+    if line_width is None:
+        line_width = max(1, round(max(picture.shape) / _PIXELS_PER_WIDTH))
+    check_number(line_width, "line_width", integer=True, at_least=1, at_most=10_000)
+    for opacity, colour in layers:
+        opacity = ndimage.maximum_filter(opacity, line_width)
+        drawn = np.nonzero(opacity)
+        picture[drawn] += opacity[drawn][:, None] * (to_rgb(colour) - picture[drawn])
+    return np.asarray(255 * picture + 0.5).astype(np.uint8)
