@@ -34,26 +34,33 @@ def fit_contrast(image: NDArray[Any], args: argparse.Namespace) -> NDArray[Any]:
     if args.range is not None:
         return _stretch(image, *args.range)
     # A model of the user's own has learned the range of their data.
-    if _is_like_a_photograph(image) or args.model not in pretrained_names():
+    if args.model not in pretrained_names() or _spans_its_range(image):
         return image
-    step = max(1, int(np.sqrt(image.size / _MAX_SAMPLES)))
-    sample = image[::step, ::step]
-    sample = sample[np.isfinite(sample)]
-    if not sample.size:
-        return image
-    black, white = np.quantile(sample, (_CLIPPED_SHARE, 1 - _CLIPPED_SHARE))
-    if black == white:
-        black, white = float(sample.min()), max(float(sample.max()), black + 1)
     warnings.warn(
-        f"{image.dtype} images that do not span their type's range are stretched, each "
+        f"{image.dtype} images that do not fit their type's range are stretched, each "
         "by its own darkest and brightest values. For one scale, pass --range BLACK "
         "WHITE.",
         stacklevel=1,
     )
-    return _stretch(image, black, white)
+    return like_a_photograph(image)
 
 
-def _is_like_a_photograph(image: NDArray[Any]) -> bool:
+def like_a_photograph(image: NDArray[Any]) -> NDArray[Any]:
+    """Stretch an image from its darkest to its brightest values, if it needs that."""
+    if _spans_its_range(image):
+        return image
+    step = max(1, int(np.sqrt(image.size / _MAX_SAMPLES)))
+    sample = image[::step, ::step]
+    sample = sample[np.isfinite(sample)].astype(np.float64)
+    if not sample.size:
+        return image
+    black, white = np.quantile(sample, (_CLIPPED_SHARE, 1 - _CLIPPED_SHARE))
+    if black == white:
+        black, white = sample.min(), sample.max()
+    return _stretch(image, black, white if white > black else black + 1 + abs(black))
+
+
+def _spans_its_range(image: NDArray[Any]) -> bool:
     if image.dtype == np.uint16:
         return bool(image.max() >= _DIM_UINT16)
     if image.dtype.kind == "f":

@@ -52,6 +52,35 @@ def add_label_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_band_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add `as_stored` and the options that `band_folders` reads."""
+    parser.add_argument(
+        "--bands",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FOLDER",
+        help="further bands, in files named like the images; may be repeated",
+    )
+    parser.add_argument(
+        "--depth",
+        type=Path,
+        metavar="FOLDER",
+        help="a last band of depth, in which 0 and NaN are holes",
+    )
+    parser.add_argument(
+        "--as-stored",
+        action=argparse.BooleanOptionalAction,
+        help="whether other files match a photograph's stored pixels, before its EXIF "
+        "rotation (default: tell from their sizes)",
+    )
+
+
+def band_folders(args: argparse.Namespace) -> list[Path]:
+    """Return the folders of further bands, in the order in which they are joined."""
+    return [*args.bands, *([args.depth] if args.depth else [])]
+
+
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options that `load_detector` reads."""
     parser.add_argument(

@@ -23,7 +23,7 @@ class NumpyDecoder(Decoder):
 
     def __init__(self, path: Path) -> None:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
-        self._pages = array.reshape(_paged_shape(array.shape))
+        self._pages = _as_pages(array)
         self.shapes = [self._pages.shape[1:]] * len(self._pages)
 
     def decode(self, page: int) -> Picture:
@@ -54,14 +54,14 @@ class MatlabDecoder(Decoder):
             if self.content == "pixels":
                 self.content = "annotations"
         else:
-            n_pages, *page_shape = _paged_shape(shape)
-            self.shapes = [(page_shape[0], page_shape[1], page_shape[2])] * n_pages
+            layout = _as_pages(np.broadcast_to(0, shape))
+            self.shapes = [layout.shape[1:]] * len(layout)
 
     def decode(self, page: int) -> Picture:
         if self._pages is None:
             array = self._read()
             array = array if isinstance(array, np.ndarray) else array.toarray()
-            self._pages = array.reshape(_paged_shape(array.shape))
+            self._pages = _as_pages(array)
         return _as_picture(self._pages[page])
 
     def kind(self, page: int) -> str | None:
@@ -105,13 +105,15 @@ def _choose_variable(variables: dict[str, tuple[tuple[int, ...], str]]) -> str:
     return candidates[0]
 
 
-def _paged_shape(shape: tuple[int, ...]) -> tuple[int, int, int, int]:
-    """Return the shape as pages, height, width and bands."""
-    if not 2 <= len(shape) <= 4 or 0 in shape:
-        raise ValueError(f"it holds an array of shape {shape}, which is not an image")
-    shape = shape if has_bands_last(shape) else (*shape, 1)
-    n_pages = shape[0] if len(shape) == 4 else 1
-    return n_pages, shape[-3], shape[-2], shape[-1]
+def _as_pages(array: NDArray[Any]) -> NDArray[Any]:
+    """View an array as pages, rows, columns and bands."""
+    if not 2 <= array.ndim <= 4 or not array.size:
+        raise ValueError(f"it holds an array of shape {array.shape}, which is no image")
+    if array.ndim < 4:
+        array = array if has_bands_last(array.shape) else array[..., None]
+        return array[None] if array.ndim == 3 else array
+    # Neural networks put the bands before the rows.
+    return array if has_bands_last(array.shape[1:]) else np.moveaxis(array, 1, -1)
 
 
 def _as_picture(array: NDArray[Any]) -> Picture:

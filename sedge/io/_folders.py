@@ -17,6 +17,12 @@ SUFFIXES = frozenset(
     | {".pbm", ".pgm", ".ppm", ".pnm", ".npy", ".mat"}
 )
 _JUNK_FOLDERS = ("__MACOSX", "@eaDir")
+# Words that say what a file is for, and not what it shows.
+_ROLES = frozenset(
+    {"im", "img", "image", "photo", "rgb", "color", "colour", "raw", "volume", "input"}
+    | {"gt", "truth", "label", "mask", "seg", "annotation", "manual", "outline"}
+    | {"edge", "pred", "prediction", "output", "depth"}
+)
 _NAMES_SHOWN = 5
 
 
@@ -63,7 +69,8 @@ def pair_files(
 
     Extensions and letter case do not count. If two folders have no name in common, the
     words that start or end every name of a folder do not count either, which pairs
-    ``img_07.jpg`` with ``07_mask.png``. Single files pair whatever their names.
+    ``img_07.jpg`` with ``07_mask.png``, though not ``train_07`` with ``test_07``.
+    Single files pair whatever their names.
 
     Parameters
     ----------
@@ -83,14 +90,18 @@ def pair_files(
         Names the files without a partner, or two files of a folder that share a name.
     """
     files = list_files(first)
-    columns = [files]
-    for other in others:
-        partners = find_partners(
-            files, other, allow_extra=allow_extra or Path(first).is_file()
-        )
-        require_partners([file for file in files if file not in partners], other)
-        columns.append([partners[file] for file in files])
-    return list(zip(*columns, strict=True))
+    allow_extra = allow_extra or Path(first).is_file()
+    columns = [partners_of_all(files, each, allow_extra=allow_extra) for each in others]
+    return [(file, *(partners[file] for partners in columns)) for file in files]
+
+
+def partners_of_all(
+    files: Sequence[Path], folder: PathLike, *, allow_extra: bool = True
+) -> dict[Path, Path]:
+    """Map each of `files` to its namesake in `folder`, which must exist."""
+    partners = find_partners(files, folder, allow_extra=allow_extra)
+    require_partners([file for file in files if file not in partners], folder)
+    return partners
 
 
 def find_partners(
@@ -106,7 +117,11 @@ def find_partners(
         )
     ours, theirs = _by_name(files), _by_name(candidates)
     if not ours.keys() & theirs.keys():
-        ours, theirs = _without_shared_words(ours), _without_shared_words(theirs)
+        (our_cores, our_words), (their_cores, their_words) = map(
+            _split_shared, (ours, theirs)
+        )
+        if _name_one_subject(our_words, their_words):
+            ours, theirs = our_cores, their_cores
     partners = {file: theirs[name] for name, file in ours.items() if name in theirs}
     if not allow_extra and len(partners) == len(files):
         extra = [file for name, file in theirs.items() if name not in ours]
@@ -170,15 +185,26 @@ def _by_name(files: Sequence[Path]) -> dict[str, Path]:
     return named
 
 
-def _without_shared_words(named: dict[str, Path]) -> dict[str, Path]:
+def _split_shared(named: dict[str, Path]) -> tuple[dict[str, Path], set[str]]:
+    """Take off the words that start or end every name; return the rest, and them."""
     # A number is one word, so "img_10" and "img_11" share "img" but no digit.
     words = [re.findall(r"\d+|[^\W\d_]+", name) for name in named]
     start = _n_shared(words)
     end = _n_shared([each[start:][::-1] for each in words])
     cores = [" ".join(each[start : len(each) - end]) for each in words]
     if not all(cores) or len(set(cores)) < len(cores):
-        return named
-    return dict(zip(cores, named.values(), strict=True))
+        return named, set()
+    shared = {*words[0][:start], *words[0][len(words[0]) - end :]}
+    return dict(zip(cores, named.values(), strict=True)), shared
+
+
+def _name_one_subject(ours: set[str], theirs: set[str]) -> bool:
+    """Accept "img" against "mask", but not "train" against "test", nor 1 against 2."""
+    only_ours, only_theirs = (
+        {word.isdecimal() for word in words if word.removesuffix("s") not in _ROLES}
+        for words in (ours - theirs, theirs - ours)
+    )
+    return not only_ours & only_theirs
 
 
 def _n_shared(lists: Sequence[Sequence[str]]) -> int:

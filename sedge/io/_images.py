@@ -155,10 +155,10 @@ def _read_page(
     if alpha is not None and alpha.min() != full_scale(alpha.dtype):
         if (
             background is None
-            and (image == image[0, 0]).all()
-            and alpha.min() != alpha.max()
+            and image.min() == image.max()
+            and alpha.min() < alpha.max()
         ):
-            background = float(image[0, 0].mean() < full_scale(image.dtype) / 2)
+            background = float(image[0, 0, 0] < full_scale(image.dtype) / 2)
         if background is not None:
             image = _composite(image, alpha, background)
         elif (

@@ -20,6 +20,7 @@ Unlabelled = float | Sequence[int] | Literal["transparent"] | None
 KINDS = ("auto", "regions", "boundaries")
 # A soft brush or a resize leaves at least this many shades between the real labels.
 _MIN_BLENDED_SHADES = 16
+_MAX_PEN_WIDTH = 12
 
 
 def read_annotations(
@@ -100,7 +101,9 @@ def _interpret(
     if kind == "boundaries":
         if picture.palette is not None and picture.alpha is None:
             values = turn_upright(picture.colours(), orientation)
-        return Boundaries(_find_lines(values, ignore, picture.is_lossy), ignore)
+        drawing = Boundaries(_find_lines(values, ignore, picture.is_lossy), ignore)
+        _refuse_filled_areas(drawing)
+        return drawing
     if picture.is_lossy:
         values = _two_levels(values)
     regions = Regions(values, ignore)
@@ -187,6 +190,21 @@ def _find_lines(
         peak = ndimage.maximum_filter(contrast, 7)
         lines = (contrast > 0.4 * peak) & (peak > 0.25 * contrast.max())
     return lines
+
+
+def _refuse_filled_areas(drawing: Boundaries) -> None:
+    """Raise if the strokes are wider than they are long."""
+    centres = drawing.boundaries()
+    length = np.count_nonzero(centres)
+    width = np.count_nonzero(drawing.array) / max(length, 1)
+    if width > _MAX_PEN_WIDTH:
+        from scipy import ndimage
+
+        if width > length / ndimage.label(centres, np.ones((3, 3)))[1]:
+            raise ValueError(
+                "it shows filled areas, not outlines. Pass kind='regions' (--kind "
+                "regions)."
+            )
 
 
 def _two_levels(values: NDArray[Any]) -> NDArray[np.bool_]:

@@ -78,6 +78,4 @@ def cmyk_to_rgb(inks: NDArray[Any]) -> NDArray[Any]:
 
 def has_bands_last(shape: tuple[int, ...]) -> bool:
     """Tell whether an array with unnamed axes ends in bands, rather than in columns."""
-    return len(shape) > 3 or (
-        len(shape) == 3 and (shape[2] <= 4 or shape[2] < min(shape[:2]))
-    )
+    return len(shape) == 3 and (shape[2] <= 4 or shape[2] < min(shape[:2]))

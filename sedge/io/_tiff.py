@@ -33,54 +33,20 @@ class TiffDecoder(Decoder):
     may_mistag_alpha = True
 
     def __init__(self, file: BinaryIO) -> None:
-        self._tiff = tifffile.TiffFile(file)
-        self._pages: list[tuple[Any, NDArray[np.intp]]] = []
-        self.shapes = []
-        for index, series in enumerate(self._tiff.series):
-            first = series.keyframe
-            is_preview = (
-                first.is_reduced or first.is_mask or series.name.lower() in _PREVIEWS
-            )
-            if index == 0 or not is_preview:
-                self._add(series)
-        if not self.shapes:
-            raise ValueError("it holds no image")
-        self.orientation = valid_orientation(
-            self._tiff.pages.first.tags.valueof("Orientation", 1)
-        )
-
-    def _add(self, series: Any) -> None:
-        """Note, for each page of a series, the planes that hold its bands."""
-        first = series.keyframe
-        n_planes = series.size // first.size
-        if n_planes > self._tiff.filehandle.size:
-            raise ValueError("it declares more pages than it can hold")
-        planes = np.arange(n_planes)
-        if _is_saved_row_by_row(series):
-            self.shapes.append(series.shape)
-            self._pages.append((series, planes))
-            return
-        outer = series.axes[
-            : min(series.axes.index(axis) for axis in "YXS" if axis in series.axes)
+        self._tiff = tiff = tifffile.TiffFile(file)
+        self._pages = [
+            (series, planes)
+            for series in _main_series(tiff)
+            for planes in _planes_by_page(series, tiff.filehandle.size)
         ]
-        if "C" in outer and prod(series.shape[: len(outer)]) == n_planes:
-            planes = np.moveaxis(
-                planes.reshape(series.shape[: len(outer)]), outer.index("C"), -1
-            )
-            planes = planes.reshape(-1, planes.shape[-1])
-        else:
-            planes = planes[:, None]
-        shape = (
-            first.imagelength,
-            first.imagewidth,
-            first.samplesperpixel * planes.shape[1],
+        if not self._pages or _is_cut_off(tiff):
+            raise ValueError("it is cut off, and pages are missing")
+        if tiff.series[0].kind == "generic":  # tifffile has grouped the pages by size
+            self._pages.sort(key=lambda page: page[0][int(page[1][0])].treeindex)
+        self.shapes = [_page_shape(*page) for page in self._pages]
+        self.orientation = valid_orientation(
+            tiff.pages.first.tags.valueof("Orientation", 1)
         )
-        if first.imagedepth > 1:
-            raise ValueError(
-                "it is tiled in three dimensions; save it with one slice a page"
-            )
-        self.shapes += [shape] * len(planes)
-        self._pages += [(series, each) for each in planes]
 
     def decode(self, page: int) -> Picture:
         series, planes = self._pages[page]
@@ -135,6 +101,59 @@ class TiffDecoder(Decoder):
         n_separate, _, height, width, _ = first.shaped
         samples = samples.reshape(n_separate, height, width, -1)
         return np.moveaxis(samples, 0, -1).reshape(height, width, -1)
+
+
+def _main_series(tiff: Any) -> list[Any]:
+    """List the series, without previews, masks and the lower levels of pyramids."""
+    # Without metadata, tifffile takes any page of half the size for a pyramid's level.
+    found = [
+        level
+        for series in tiff.series
+        for level in (series.levels if series.kind == "generic" else [series])
+    ]
+    return [
+        series
+        for series in found
+        if not (series.keyframe.is_reduced or series.keyframe.is_mask)
+        and series.name.lower() not in _PREVIEWS
+    ] or found[:1]
+
+
+def _planes_by_page(series: Any, file_size: int) -> NDArray[np.intp]:
+    """Return, for each page of a series, the planes that hold its bands."""
+    if series.keyframe.imagedepth > 1:
+        raise ValueError("it is tiled in three dimensions; save one slice a page")
+    n_planes = series.size // series.keyframe.size
+    if n_planes > file_size:
+        raise ValueError("it declares more pages than it can hold")
+    planes = np.arange(n_planes)
+    if _is_saved_row_by_row(series):
+        return planes[None]
+    outer_shape = series.shape[: len(series.axes.rstrip("YXS"))]
+    channel_axis = series.axes.find("C", 0, len(outer_shape))
+    if channel_axis < 0 or prod(outer_shape) != n_planes:
+        return planes[:, None]
+    planes = np.moveaxis(planes.reshape(outer_shape), channel_axis, -1)
+    return planes.reshape(-1, outer_shape[channel_axis])
+
+
+def _page_shape(series: Any, planes: NDArray[np.intp]) -> tuple[int, int, int]:
+    if _is_saved_row_by_row(series):
+        return series.shape
+    first = series.keyframe
+    return first.imagelength, first.imagewidth, first.samplesperpixel * len(planes)
+
+
+def _is_cut_off(tiff: Any) -> bool:
+    """Tell whether pages are lost, which tifffile only logs."""
+    if tiff.is_imagej and tiff.series[0].kind == "generic":
+        return bool(tiff.imagej_metadata.get("images", 1) > len(tiff.pages))
+    if tiff.series[0].kind not in ("generic", "uniform", "shaped"):
+        return False  # the metadata lists the planes, and a missing one fails to decode
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    return bool(
+        tiff.filehandle.read(4 + 4 * tiff.is_bigtiff) not in (bytes(4), bytes(8))
+    )
 
 
 def _is_saved_row_by_row(series: Any) -> bool:

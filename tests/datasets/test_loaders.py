@@ -1,0 +1,166 @@
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+from scipy.io import loadmat, savemat
+from sklearn.model_selection import GridSearchCV, train_test_split
+
+import sedge
+from sedge import io
+from sedge.datasets import FileSequence, load_bsds500, load_folder
+
+
+def mask(index=0, shape=(40, 56)):
+    labels = np.zeros(shape, np.uint8)
+    labels[4 : 22 + index, 6:26] = 200
+    return labels
+
+
+@pytest.fixture
+def root(tmp_path):
+    for name in ["images", "labels", "depth"]:
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "Thumbs.db").touch()
+    for index in range(6):
+        labels = mask(index, (40, 56 + index))
+        io.write_image(tmp_path / f"images/{index}.png", np.dstack([labels] * 3))
+        io.write_labels(tmp_path / f"labels/{index}.tif", labels)
+        io.write_image(tmp_path / f"depth/{index}.png", labels * np.uint16(10))
+    return tmp_path
+
+
+def test_images_bands_and_labels_belong_together(root):
+    X, y = load_folder(
+        root / "images", str(root / "labels"), bands=root / "depth", unlabelled=0
+    )
+    assert len(X) == len(y) == 6
+    for image, [annotation] in zip(X, y, strict=True):
+        assert_array_equal(
+            image[10, 10], np.array([51400] * 3 + [2000], np.uint16), strict=True
+        )
+        assert_array_equal(image[..., 3] == 0, annotation.ignore)
+
+
+def test_selections_read_nothing(root):
+    X, y = load_folder(root / "images", root / "labels")
+    (root / "images/0.png").unlink()
+    parts = train_test_split(X, y, test_size=2, shuffle=False)
+    assert all(isinstance(part, FileSequence) for part in parts)
+    assert (parts[0] + parts[1]).names == X.names
+    assert X[[5, 1]].names == X[::-4].names == X[np.arange(6) % 4 == 1].names[::-1]
+    assert pickle.loads(pickle.dumps(X))[np.int64(-1)].shape == (40, 61, 3)
+    with pytest.raises(IndexError):
+        X[6]
+
+
+def test_grid_search_over_files(root):
+    X, y = load_folder(root / "images", root / "labels")
+    search = GridSearchCV(
+        sedge.GradientDetector(), {"sigma": [1, 2]}, cv=2, error_score="raise"
+    )
+    expected = search.fit(list(X), list(y)).best_score_
+    assert search.fit(X, y).best_score_ == expected > 0
+
+
+def test_faults_are_named_before_any_pixel_is_read(root):
+    io.write_labels(root / "labels/4.tif", mask())
+    with pytest.raises(
+        ValueError, match=r"4\.tif is 56 x 40 pixels, but .*4\.png is 60 x 40"
+    ):
+        load_folder(root / "images", root / "labels")
+    with pytest.raises(ValueError, match="past the limit"):
+        load_folder(root / "images", root / "labels", max_pixels=100)
+    (root / "labels/4.tif").unlink()
+    with pytest.raises(ValueError, match=r"no partner.*4\.png"):
+        load_folder(root / "images", root / "labels")
+
+
+def test_each_label_folder_is_an_annotator(root):
+    (root / "depth/0.png").unlink()
+    _, y = load_folder(root / "images", [root / "labels", root / "depth"])
+    assert [len(item) for item in y] == [1, 2, 2, 2, 2, 2]
+
+
+def test_stacks_pair_page_by_page(tmp_path):
+    pages = [mask(index) for index in range(5)]
+    io.write_pages(tmp_path / "volume.tif", pages)
+    io.write_pages(tmp_path / "truth.tif", pages)
+    X, y = load_folder(tmp_path / "volume.tif", tmp_path / "truth.tif")
+    assert_array_equal([item[0].array * 200 for item in y], list(X))
+    assert X.names[4].endswith("volume.tif, page 4")
+    io.write_pages(tmp_path / "truth.tif", pages[:4])
+    with pytest.raises(ValueError, match="has 4 page"):
+        load_folder(tmp_path / "volume.tif", tmp_path / "truth.tif")
+
+
+def save_rotated(root, name, orientation, drawn_on):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    image, label = root / f"x/{name}.png", root / f"y/{name}.png"
+    for path in [image, label]:
+        path.parent.mkdir(exist_ok=True)
+    Image.fromarray(mask()).save(image, exif=exif)
+    if drawn_on == "tagged":
+        Image.fromarray(mask()).save(label, exif=exif)
+    else:
+        io.write_image(label, mask() if drawn_on == "stored" else io.read_image(image))
+
+
+@pytest.mark.parametrize("drawn_on", ["upright", "stored", "tagged"])
+def test_labels_and_bands_stay_aligned_under_exif_rotation(tmp_path, drawn_on):
+    for orientation in range(1, 9):
+        save_rotated(tmp_path, orientation, orientation, drawn_on)
+    with warnings.catch_warnings(action="error"):
+        X, y = load_folder(tmp_path / "x", tmp_path / "y", bands=tmp_path / "y")
+    for image, [annotation] in zip(X, y, strict=True):
+        assert_array_equal(image[..., 0], annotation.array * 200)
+        assert_array_equal(image[..., 0], image[..., 1])
+
+
+def test_a_half_turn_alone_is_ambiguous(tmp_path):
+    save_rotated(tmp_path, "a", 3, "stored")
+    with pytest.warns(UserWarning, match="as_stored"):
+        load_folder(tmp_path / "x", tmp_path / "y")
+    X, y = load_folder(tmp_path / "x", tmp_path / "y", as_stored=True)
+    assert_array_equal(X[0], y[0][0].array * 200)
+
+
+@pytest.mark.parametrize("start", ["", "BSR", "BSR/BSDS500", "BSR/BSDS500/data"])
+def test_bsds500_from_any_of_its_folders(tmp_path, start):
+    data = tmp_path / "BSR/BSDS500/data"
+    for split, names in [("train", ["2", "10"]), ("val", ["1"])]:
+        for folder in ["images", "groundTruth"]:
+            (data / folder / split).mkdir(parents=True)
+        for name in names:
+            labels = mask(shape=(40, 50 + int(name)))
+            io.write_image(data / f"images/{split}/{name}.jpg", np.dstack([labels] * 3))
+            savemat(
+                data / f"groundTruth/{split}/{name}.mat",
+                {"groundTruth": [{"Segmentation": labels}] * 2},
+            )
+    X, y = load_bsds500(tmp_path / start, "trainval")
+    assert (
+        [image.shape[1] for image in X]
+        == [item[1].shape[1] for item in y]
+        == [60, 52, 51]
+    )
+
+
+def test_bsds500_errors(tmp_path):
+    with pytest.raises(FileNotFoundError, match="data/groundTruth"):
+        load_bsds500(tmp_path)
+    with pytest.raises(ValueError, match="split must be"):
+        load_bsds500(tmp_path, "validation")
+
+
+def test_real_bsds500_regions_give_the_stored_boundaries(data_dir):
+    X, y = load_bsds500(data_dir / "BSDS500", "val", n_images=1)
+    stored = loadmat(
+        data_dir / "BSDS500/data/groundTruth/val/101085.mat", simplify_cells=True
+    )
+    assert X[0].shape == (481, 321, 3)
+    for ours, theirs in zip(y[0], stored["groundTruth"], strict=True):
+        assert_array_equal(ours.boundaries(), theirs["Boundaries"])

@@ -1,0 +1,93 @@
+import pytest
+
+from sedge import io
+
+
+@pytest.fixture
+def folder(tmp_path):
+    def make(name, *files):
+        for file in files:
+            (tmp_path / name / file).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name / file).touch()
+        return tmp_path / name
+
+    return make
+
+
+def names(pairs):
+    return [tuple(path.name for path in pair) for pair in pairs]
+
+
+def test_junk_is_skipped(folder):
+    junk = [
+        "Thumbs.db",
+        ".DS_Store",
+        "._a.jpg",
+        "notes.txt",
+        "__MACOSX/a.jpg",
+        ".git/a.png",
+    ]
+    root = folder("x", "b c.TIFF", "a.JPG", "細胞.png", "d.png/e.png", *junk)
+    assert [path.name for path in io.list_files(root)] == [
+        "a.JPG",
+        "b c.TIFF",
+        "細胞.png",
+    ]
+    assert len(io.list_files(root, recursive=True)) == 4
+
+
+def test_a_folder_without_images(folder, tmp_path):
+    with pytest.raises(ValueError, match=r"subfolder \(test, train\)"):
+        io.list_files(folder("x", "train/a.png", "test/b.png"))
+    with pytest.raises(FileNotFoundError, match="nowhere"):
+        io.list_files(tmp_path / "nowhere")
+
+
+def test_pairs_ignore_extension_case_and_unicode_form(folder):
+    images = folder("x", "caf\u00e9.jpg", "Scan.1.TIF", "Scan.2.TIF")
+    labels = folder("y", "cafe\u0301.png", "scan.2.mat", "scan.1.png")
+    assert names(io.pair_files(images, labels)) == [
+        ("Scan.1.TIF", "scan.1.png"),
+        ("Scan.2.TIF", "scan.2.mat"),
+        ("caf\u00e9.jpg", "cafe\u0301.png"),
+    ]
+
+
+@pytest.mark.parametrize("image", ["{}.jpg", "img_{}.jpg", "{}_training.tif"])
+@pytest.mark.parametrize("label", ["{}_mask.png", "gt-{}.png", "{}_manual1.gif"])
+def test_words_that_every_name_shares_do_not_count(folder, image, label):
+    keys = ["1", "10", "11"]
+    pairs = io.pair_files(
+        folder("x", *map(image.format, keys)), folder("y", *map(label.format, keys))
+    )
+    assert set(names(pairs)) == {(image.format(key), label.format(key)) for key in keys}
+
+
+def test_other_subjects_with_the_same_numbering_do_not_pair(folder):
+    with pytest.raises(ValueError, match="no partner"):
+        io.pair_files(
+            folder("x", "p1_0.png", "p1_1.png"), folder("y", "p2_0.png", "p2_1.png")
+        )
+
+
+def test_files_without_a_partner_are_named(folder):
+    images, labels = folder("x", "a.jpg", "b.jpg"), folder("y", "a.png")
+    with pytest.raises(ValueError, match=r"1 file has no partner.*b\.jpg"):
+        io.pair_files(images, labels)
+    with pytest.raises(ValueError, match=r"1 file has no partner.*b\.jpg"):
+        io.pair_files(labels, images)
+    assert names(io.pair_files(labels, images, allow_extra=True)) == [
+        ("a.png", "a.jpg")
+    ]
+    assert names(io.pair_files(labels / "a.png", images)) == [("a.png", "a.jpg")]
+    assert names(io.pair_files(images / "b.jpg", labels / "a.png")) == [
+        ("b.jpg", "a.png")
+    ]
+
+
+def test_ambiguous_pairs_are_refused(folder):
+    images = folder("x", "a.jpg")
+    with pytest.raises(ValueError, match="share a name"):
+        io.pair_files(images, folder("y", "a.png", "a.mat"))
+    with pytest.raises(ValueError, match="both sides"):
+        io.pair_files(images, images)

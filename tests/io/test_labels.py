@@ -1,0 +1,206 @@
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_array_equal
+from PIL import Image, ImageDraw
+from scipy import ndimage
+from scipy.io import savemat
+
+from sedge import Boundaries, Regions, io
+from sedge.metrics import boundary_scores
+
+LABELS = np.zeros((96, 128), np.uint8)
+LABELS[20:70, 20:60], LABELS[20:70, 60:100] = 1, 2
+COLOURS = np.array([[0, 0, 0], [255, 0, 0], [0, 130, 0], [224, 224, 192]], np.uint8)
+OUTLINES = Regions(LABELS).boundaries()
+THICK = ndimage.binary_dilation(OUTLINES, np.ones((5, 5)))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def save_and_read(array, name="a.png", **options):
+        picture = array if isinstance(array, Image.Image) else Image.fromarray(array)
+        picture.save(tmp_path / name)
+        [annotation] = io.read_annotations(tmp_path / name, **options)
+        return annotation
+
+    return save_and_read
+
+
+def with_palette(indices, palette):
+    picture = Image.fromarray(indices)
+    picture.putpalette(palette.tobytes())
+    return picture
+
+
+def f_measure(annotation, lines=OUTLINES):
+    return boundary_scores([annotation], [lines], max_distance=0.012).ods
+
+
+@pytest.mark.parametrize(
+    ("array", "name"),
+    [
+        (LABELS, "a.png"),
+        (np.array([256, 512, 65535], np.uint16)[LABELS], "a.png"),
+        (np.array([-5, 2**31 - 1, 2**31 - 2], np.int32)[LABELS], "a.tif"),
+        (LABELS.astype(np.float32), "a.tif"),
+        (COLOURS[LABELS], "a.png"),
+        (np.dstack([LABELS] * 3), "a.bmp"),
+        (with_palette(LABELS, COLOURS), "a.png"),
+        (with_palette(LABELS, COLOURS * 0), "a.png"),
+        (np.dstack([COLOURS[LABELS], np.full_like(LABELS, 255)]), "a.png"),
+    ],
+)
+def test_label_maps_in_any_form_give_the_same_outlines(read, array, name):
+    annotation = read(array, name)
+    assert isinstance(annotation, Regions)
+    assert_array_equal(annotation.boundaries(), OUTLINES)
+
+
+def test_colours_hidden_by_transparency_are_no_labels(read):
+    layer = np.random.default_rng(0).integers(0, 256, (96, 128, 4), dtype=np.uint8)
+    layer[..., 3] = 0
+    layer[LABELS == 1], layer[LABELS == 2] = (0, 0, 0, 255), (255, 0, 0, 100)
+    assert_array_equal(read(layer).boundaries(), OUTLINES)
+    assert_array_equal(read(layer, unlabelled="transparent").ignore, LABELS == 0)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_binary_masks_survive_jpeg_and_soft_rims(read, name):
+    mask = LABELS > 0
+    assert_array_equal(read(mask * np.uint8(255), name).array, mask)
+    large = Image.new("L", (512, 384))
+    ImageDraw.Draw(large).ellipse((80, 60, 400, 300), 255)
+    soft = large.resize((128, 96), Image.Resampling.LANCZOS)
+    annotation = read(soft, name)
+    assert annotation.array.max() == 1
+    assert f_measure(annotation, Regions(np.asarray(soft) > 127).boundaries()) > 0.93
+
+
+def test_many_small_objects_are_not_taken_for_a_soft_rim(read):
+    labels = LABELS.copy()
+    labels[80:94:4, 4:124:6] = np.arange(3, 83).reshape(4, 20)
+    assert read(labels, kind="regions").array.max() == 82
+
+
+def test_several_labels_in_a_jpeg_are_refused(read):
+    with pytest.raises(ValueError, match=r"a\.jpg: JPEG.*as PNG"):
+        read(LABELS * np.uint8(120), "a.jpg")
+
+
+def test_thin_outlines_are_recognised_and_thick_ones_need_a_word(read):
+    for drawing in [OUTLINES, ~OUTLINES, OUTLINES * np.uint8(255)]:
+        annotation = read(drawing)
+        assert isinstance(annotation, Boundaries)
+        assert_array_equal(annotation.array, OUTLINES)
+    with pytest.raises(ValueError, match=r"a\.png.*kind='boundaries'.*kind='regions'"):
+        read(THICK)
+    assert isinstance(read(THICK, kind="regions"), Regions)
+
+
+@pytest.mark.parametrize(
+    ("array", "name"),
+    [
+        (THICK, "a.png"),
+        (~THICK * np.uint8(255), "a.png"),
+        (~THICK * np.uint8(255), "a.jpg"),
+        (np.array([[255, 255, 255], [255, 0, 0]], np.uint8)[THICK * 1], "a.png"),
+        (with_palette(THICK * np.uint8(2), COLOURS), "a.png"),
+        (np.dstack([LABELS * 0] * 3 + [THICK * np.uint8(255)]), "a.png"),
+        (ndimage.gaussian_filter(THICK * np.uint8(255), 1), "a.png"),
+        (THICK * np.array([1, 2, 3], np.uint8)[LABELS], "a.png"),
+    ],
+)
+def test_thick_outlines_in_any_form_become_their_centre_line(read, array, name):
+    assert f_measure(read(array, name, kind="boundaries")) > 0.97
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_an_open_antialiased_stroke_stays_one_line(read, width):
+    large = Image.new("L", (512, 384), 255)
+    ImageDraw.Draw(large).arc((60, 60, 450, 330), 20, 250, 0, 4 * width)
+    soft = large.resize((128, 96), Image.Resampling.LANCZOS)
+    lines = read(soft, kind="boundaries").boundaries()
+    assert ndimage.label(lines, np.ones((3, 3)))[1] == 1
+    assert lines.sum() == pytest.approx(150, abs=8)
+
+
+def test_filled_regions_are_not_taken_as_outlines(read):
+    with pytest.raises(ValueError, match="filled areas"):
+        read(LABELS, kind="boundaries")
+
+
+def test_unlabelled_areas(read):
+    labels = LABELS.copy()
+    labels[:, 110:] = 3
+    for annotation in [
+        read(labels, unlabelled=3),
+        read(with_palette(labels, COLOURS), unlabelled=3),
+        read(with_palette(labels, COLOURS), unlabelled=(224, 224, 192)),
+        read(COLOURS[labels], unlabelled=(224, 224, 192)),
+        read(np.where(labels == 3, np.nan, labels).astype(np.float32), "a.tif"),
+        read(
+            np.where(labels == 3, 128, OUTLINES * 255).astype(np.uint8), unlabelled=128
+        ),
+    ]:
+        assert_array_equal(annotation.ignore, labels == 3)
+        assert_array_equal(annotation.boundaries(), OUTLINES)
+    with pytest.raises(ValueError, match="unlabelled must be"):
+        read(labels, unlabelled="void")
+
+
+def cell(*entries):
+    array = np.empty((1, len(entries)), object)
+    for index, entry in enumerate(entries):
+        array[0, index] = entry
+    return array
+
+
+@pytest.mark.parametrize("n_annotators", [1, 3, 6])
+def test_berkeley_ground_truth(tmp_path, n_annotators):
+    path = tmp_path / "a.mat"
+    both = {"Segmentation": LABELS + 1, "Boundaries": OUTLINES}
+    for entry, kind in [(both, Regions), ({"Boundaries": THICK}, Boundaries)]:
+        savemat(path, {"groundTruth": cell(*[entry] * n_annotators)})
+        annotations = io.read_annotations(path)
+        assert [type(each) for each in annotations] == [kind] * n_annotators
+        assert f_measure(annotations) > 0.98
+        assert io.read_header(path).shapes == (LABELS.shape,)
+    with pytest.raises(ValueError, match="swapped"):
+        io.read_edge_map(path)
+
+
+def test_other_matlab_layouts(tmp_path):
+    path = tmp_path / "a.mat"
+    for value in [
+        LABELS * 1.0,
+        {"Segmentation": LABELS, "Categories": [1, 2]},
+        cell(LABELS),
+    ]:
+        savemat(path, {"mine": value})
+        assert_array_equal(io.read_annotations(path)[0].array, LABELS)
+    path.write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\x02IM")
+    with pytest.raises(ValueError, match="'-v7'"):
+        io.read_annotations(path)
+
+
+def test_truth_scores_alike_as_png_bool_array_and_five_copies(tmp_path):
+    io.write_image(tmp_path / "a.png", OUTLINES)
+    tifffile.imwrite(tmp_path / "a.tif", OUTLINES)
+    np.save(tmp_path / "a.npy", OUTLINES)
+    savemat(tmp_path / "a.mat", {"groundTruth": cell(*[{"Boundaries": OUTLINES}] * 5)})
+    found = OUTLINES & (np.arange(128) < 70)
+    results = [
+        boundary_scores([io.read_annotations(p)], [found])
+        for p in io.list_files(tmp_path)
+    ]
+    assert {r.ods_precision for r in results} == {1}
+    assert [r.ods_recall for r in results] == pytest.approx(
+        [found.sum() / OUTLINES.sum()] * 4
+    )
+
+
+def test_real_labels_are_all_read_as_regions(data_dir):
+    for folder in ["nuclei/train/labels", "nuclei/test/labels"]:
+        for path in io.list_files(data_dir / folder):
+            assert isinstance(io.read_annotations(path)[0], Regions)
