@@ -162,7 +162,7 @@ def _run_groups(
     """Run groups of (tasks, files at a time, threads for each); list the failures."""
     from tqdm import tqdm
 
-    failed = []
+    failed: list[Path] = []
     total = sum(len(tasks) for tasks, _, _ in groups)
     is_hidden = args.quiet or total < 2
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -17,17 +20,19 @@ from sedge.io import (
     MAX_PIXELS,
     Header,
     list_files,
-    read_annotations,
     read_header,
-    read_image,
     stack_bands,
 )
 from sedge.io._alignment import Companion, find_turns
 from sedge.io._folders import find_partners, partners_of_all, require_partners
-from sedge.io._labels import KINDS, Kind, Unlabelled
+from sedge.io._formats import ImageFile, open_image
+from sedge.io._images import read_page
+from sedge.io._labels import KINDS, Kind, Unlabelled, read_annotators
 from sedge.io._picture import turn_upright
 
 from ._sequence import FileSequence
+
+_LONG_STACK = 64
 
 
 def load_folder(
@@ -93,7 +98,7 @@ def load_folder(
     band_layers = [_align(found, headers, as_stored) for found in band_files]
     X, y = [], []
     for file, header in headers.items():
-        own = _Layer(file.absolute(), 1)
+        own = _Layer(file, header.n_pages)
         image = (own, *(layers[file] for layers in band_layers))
         annotators = tuple(layers[file] for layers in label_layers if file in layers)
         for page in range(header.n_pages) if header.n_pages > 1 else [None]:
@@ -102,9 +107,32 @@ def load_folder(
     return FileSequence(X), FileSequence(y)
 
 
-class _Layer(NamedTuple):
-    path: Path
-    turn: int
+class _Layer:
+    """A file, and the EXIF orientation that lays it over its image."""
+
+    def __init__(self, path: Path, n_pages: int, turn: int = 1) -> None:
+        self.path, self.n_pages, self.turn = path.absolute(), n_pages, turn
+        self._lock = threading.Lock()
+        self._open_by_process: dict[int, ImageFile] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Layer, (self.path, self.n_pages, self.turn)
+
+    @contextmanager
+    def open(self) -> Iterator[ImageFile]:
+        """Open the file; a long stack stays open, since opening walks all its pages."""
+        if self.n_pages < _LONG_STACK:
+            with open_image(self.path, None) as file:
+                yield file
+            return
+        with self._lock:
+            # A forked process must not share its parent's position in the file.
+            if os.getpid() not in self._open_by_process:
+                closer = ExitStack()
+                file = closer.enter_context(open_image(self.path, None))
+                weakref.finalize(self, closer.close)
+                self._open_by_process[os.getpid()] = file
+            yield self._open_by_process[os.getpid()]
 
 
 @dataclass(frozen=True)
@@ -121,10 +149,10 @@ class _Item:
 @dataclass(frozen=True)
 class _Image(_Item):
     def read(self) -> NDArray[Any]:
-        parts = [
-            turn_upright(read_image(path, page=self.page, max_pixels=None), turn)
-            for path, turn in self.layers
-        ]
+        parts = []
+        for layer in self.layers:
+            with layer.open() as file:
+                parts.append(turn_upright(read_page(file, self.page, None), layer.turn))
         return parts[0] if len(parts) == 1 else stack_bands(parts)
 
 
@@ -134,17 +162,12 @@ class _Labels(_Item):
     unlabelled: Unlabelled
 
     def read(self) -> list[Annotation]:
-        return [
-            _turn(annotation, turn)
-            for path, turn in self.layers
-            for annotation in read_annotations(
-                path,
-                kind=self.kind,
-                unlabelled=self.unlabelled,
-                page=self.page,
-                max_pixels=None,
-            )
-        ]
+        annotators = []
+        for layer in self.layers:
+            with layer.open() as file:
+                found = read_annotators(file, self.page, self.kind, self.unlabelled)
+            annotators += [_turn(annotation, layer.turn) for annotation in found]
+        return annotators
 
 
 def _turn(annotation: Annotation, orientation: int) -> Annotation:
@@ -166,7 +189,7 @@ def _align(
     ]
     turns = find_turns(companions, as_stored)
     return {
-        each.image: _Layer(each.path.absolute(), turn)
+        each.image: _Layer(each.path, each.header.n_pages, turn)
         for each, turn in zip(companions, turns, strict=True)
     }
 

@@ -73,7 +73,7 @@ class MatlabDecoder(Decoder):
         return loadmat(self._file, variable_names=[self._name])[self._name]
 
     def _read_nested(self) -> list[NDArray[Any]]:
-        pages = []
+        pages: list[NDArray[Any]] = []
         for entry in self._read().ravel(order="F"):
             fields = entry.dtype.names or ()
             field = next((f for f in _BERKELEY_FIELDS if f in fields), None)

@@ -109,7 +109,7 @@ def read_image(
     read_pages : Read every page of a stack.
     """
     with open_image(path, max_pixels) as file:
-        return _read_page(file, page, background)
+        return read_page(file, page, background)
 
 
 def read_pages(
@@ -135,12 +135,13 @@ def read_pages(
     """
     with open_image(path, max_pixels) as file:
         for page in range(file.n_pages):
-            yield _read_page(file, page, background)
+            yield read_page(file, page, background)
 
 
-def _read_page(
+def read_page(
     file: ImageFile, page: int | None, background: float | None
 ) -> NDArray[Any]:
+    """Read one page of an open file as an image."""
     if background is not None and not 0 <= background <= 1:
         raise ValueError(
             f"background must be from 0 (black) to 1 (white), got {background!r}."

@@ -195,7 +195,7 @@ def _find_lines(
 def _refuse_filled_areas(drawing: Boundaries) -> None:
     """Raise if the strokes are wider than they are long."""
     centres = drawing.boundaries()
-    length = np.count_nonzero(centres)
+    length = int(np.count_nonzero(centres))
     width = np.count_nonzero(drawing.array) / max(length, 1)
     if width > _MAX_PEN_WIDTH:
         from scipy import ndimage
@@ -235,7 +235,7 @@ def _without_blends(regions: Regions) -> Regions:
     is_flat = ndimage.minimum_filter(labels, 3) == ndimage.maximum_filter(labels, 3)
     is_solid = np.zeros(n_labels, bool)
     is_solid[labels[is_flat]] = True
-    n_solid = np.count_nonzero(is_solid)
+    n_solid = int(np.count_nonzero(is_solid))
     if n_solid < 2 or n_labels - n_solid < max(_MIN_BLENDED_SHADES, 3 * n_solid):
         return regions
     is_blend = ~is_solid[labels]

@@ -6,7 +6,7 @@ import threading
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from ._picture import Decoder, Picture, cmyk_to_rgb, valid_orientation
 
@@ -72,7 +72,7 @@ def _split_alpha(pixels: np.ndarray, is_lossy: bool = False) -> Picture:
     return Picture(pixels, is_lossy=is_lossy)
 
 
-def _open_any_size(file: BinaryIO) -> Image.Image:
+def _open_any_size(file: BinaryIO) -> ImageFile.ImageFile:
     """Open a file past Pillow's global size limit, as `max_pixels` takes its place."""
     with _size_limit_lock:
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None

@@ -1,5 +1,6 @@
 import pickle
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -94,6 +95,16 @@ def test_stacks_pair_page_by_page(tmp_path):
     io.write_pages(tmp_path / "truth.tif", pages[:4])
     with pytest.raises(ValueError, match="has 4 page"):
         load_folder(tmp_path / "volume.tif", tmp_path / "truth.tif")
+
+
+def test_a_long_stack_can_be_shared_by_threads_and_pickled(tmp_path):
+    pages = np.random.default_rng(0).integers(0, 256, (70, 9, 9), dtype=np.uint8)
+    for name in ["x.tif", "y.tif"]:
+        io.write_pages(tmp_path / name, pages)
+    X, _ = load_folder(tmp_path / "x.tif", tmp_path / "y.tif")
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(X.__getitem__, range(70))), pages)
+    assert_array_equal(list(pickle.loads(pickle.dumps(X))), pages)
 
 
 def save_rotated(root, name, orientation, drawn_on):

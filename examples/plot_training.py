@@ -1,0 +1,65 @@
+"""
+Training on your own images
+===========================
+
+These synthetic micrographs hold a 12-bit signal in 16-bit files. The cells are the
+objects of interest, and the bright scratches across them are not. The shipped model,
+trained on photographs, draws both. A model trained on eight labelled images draws only
+the cells.
+"""
+
+import tempfile
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+from scipy import ndimage
+from skimage import draw
+
+import sedge
+
+
+def make_micrograph(rng, size=160):
+    labels = np.zeros((size, size), np.uint8)
+    for label in range(1, 9):
+        centre, radii = rng.uniform(10, size - 10, 2), rng.uniform(11, 22, 2)
+        labels[draw.ellipse(*centre, *radii, labels.shape, rng.uniform(0, 3))] = label
+    light = np.r_[300, rng.uniform(450, 900, 8)][labels]
+    for _ in range(6):
+        light[draw.line(*rng.integers(0, size, 4))] += 1500
+    image = rng.normal(ndimage.gaussian_filter(light, 1), 40)
+    return image.clip(0, 4095).astype(np.uint16), labels
+
+
+# %%
+# Save the images and their labels under the same names in two folders, load them, and
+# fit. ``sedge train images labels -o model.npz`` does the same from a terminal.
+
+rng = np.random.default_rng(0)
+with tempfile.TemporaryDirectory() as root:
+    images, labels = Path(root, "images"), Path(root, "labels")
+    images.mkdir()
+    labels.mkdir()
+    for index in range(8):
+        image, truth = make_micrograph(rng)
+        sedge.io.write_image(images / f"well {index}.tif", image)
+        sedge.io.write_labels(labels / f"well {index}.png", truth)
+
+    X, y = sedge.datasets.load_folder(images, labels)
+    model = sedge.StructuredEdgeDetector(n_patches=20_000, random_state=0).fit(X, y)
+
+# %%
+# Try both models on a new image. The shipped one expects the full range of a
+# photograph, while the trained one has learned the range of the sensor.
+
+image, truth = make_micrograph(rng)
+panels = {
+    "New image": image,
+    "Shipped model": 1 - sedge.load_pretrained().detect(image / image.max()),
+    "Trained model": 1 - model.detect(image),
+}
+figure, axes = plt.subplots(1, 3, figsize=(9, 3.3), layout="constrained")
+for axis, (title, picture) in zip(axes, panels.items(), strict=True):
+    axis.imshow(picture, cmap="gray")
+    axis.set(title=title, xticks=[], yticks=[])
+plt.show()

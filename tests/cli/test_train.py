@@ -1,0 +1,109 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import sedge
+from sedge import io
+from sedge.cli import main
+
+SMALL = "--n-estimators 2 --n-patches 4e3"
+
+
+def scene(seed):
+    """Two discs that stand out in depth, and hardly in colour."""
+    rng = np.random.default_rng(seed)
+    rows, columns = np.indices((72, 88))
+    labels = np.zeros(rows.shape, np.uint8)
+    for label, (row, column) in enumerate(rng.integers(20, 52, (2, 2)), 1):
+        labels[np.hypot(rows - row, columns - column) < 15] = label
+    colour = rng.integers(100, 140, (72, 88, 3), dtype=np.uint8)
+    depth = rng.normal(3000 - 500.0 * labels, 10).astype(np.uint16)
+    return colour, depth, labels
+
+
+@pytest.fixture(autouse=True)
+def folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seed in range(6):
+        for name, array in zip(["colour", "depth", "labels"], scene(seed), strict=True):
+            Path(name).mkdir(exist_ok=True)
+            io.write_image(f"{name}/{seed}.png", array)
+
+
+def train(words):
+    return main(f"train {words} {SMALL} --max-distance 0.02".split())
+
+
+def ods(printed):
+    return [float(score) for score in re.findall(r"ODS (\S+)", printed)]
+
+
+def test_a_narrow_16_bit_signal_trains_and_is_scored(capsys):
+    assert train("depth labels -o models/m.npz") == 0
+    printed = capsys.readouterr()
+    assert "6 images with 1 band of uint16, labelled as regions" in printed.err
+    assert "2 held-out images" in printed.out and "shipped" in printed.out
+    assert ods(printed.out)[0] > 0.9
+    assert not sedge.load("models/m.npz").verbose
+
+
+def test_depth_folders_train_and_detect(capsys):
+    assert train("colour labels --depth depth -o m.npz -q") == 0
+    printed = capsys.readouterr()
+    assert ods(printed.out)[0] > 0.9 and not printed.err
+    detect = "detect colour/0.png -m m.npz -o e.npy"
+    assert main(f"{detect} --depth depth".split()) == 0
+    model = sedge.load("m.npz")
+    assert model.depth_channel == 3
+    assert_array_equal(np.load("e.npy"), model.detect(io.stack_bands(scene(0)[:2])))
+    assert main(detect.split()) == 1
+    assert re.search("3 .*4", capsys.readouterr().err)
+
+
+def test_the_command_trains_what_python_trains(capsys):
+    assert train("depth labels -o m.npz --hold-out 0 -j 2") == 0
+    assert not capsys.readouterr().out
+    X, y = sedge.datasets.load_folder("depth", "labels")
+    model = sedge.StructuredEdgeDetector(n_estimators=2, n_patches=4000, random_state=0)
+    assert_array_equal(sedge.load("m.npz").detect(X[0]), model.fit(X, y).detect(X[0]))
+
+
+def test_a_signed_stack_with_drawn_outlines(capsys):
+    scenes = [scene(seed) for seed in range(5)]
+    io.write_pages("x.tif", [-depth.astype(np.int16) for _, depth, _ in scenes])
+    io.write_pages("y.tif", [~sedge.Regions(s[2]).boundaries() for s in scenes])
+    assert train("x.tif y.tif -o m.npz") == 0
+    assert ods(capsys.readouterr().out)[0] > 0.9
+    assert main(["detect", "x.tif", "-m", "m.npz", "-o", "e.tif"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda: Path("labels/5.png").unlink(), r"no partner.*5\.png"),
+        (lambda: io.write_labels("labels/5.png", [[0]]), r"5\.png is 1 x 1"),
+        (
+            lambda: Path("depth/5.png").write_bytes(
+                Path("depth/5.png").read_bytes()[:99]
+            ),
+            r"Cannot read.*5\.png",
+        ),
+        (lambda: Path("m.npz").mkdir(), r"Cannot write m\.npz"),
+    ],
+)
+def test_faults_are_named_before_training(capsys, monkeypatch, spoil, message):
+    monkeypatch.delattr(sedge.StructuredEdgeDetector, "fit")
+    spoil()
+    assert train("depth labels -o m.npz -q") == 1
+    assert re.search(message, capsys.readouterr().err)
+
+
+def test_errors_of_fit_name_the_file(capsys):
+    Path("depth/3.png").unlink()
+    io.write_image("depth/3.tif", np.full((72, 88), np.inf, np.float32))
+    assert train("depth labels -o m.npz -q --hold-out 0") == 1
+    assert "3.tif" in capsys.readouterr().err
+    assert not Path("m.npz").exists()
