@@ -110,7 +110,7 @@ def _unit_range(array: NDArray[Any], name: str) -> NDArray[np.float32]:
             remedy = (
                 "Apply a sigmoid to logits, or clip the overshoot of a resized map."
                 if low < -_RANGE_SLACK
-                else "Divide by the full range (255 for 8-bit data), or clip it."
+                else "Divide by the full range, 255 for 8-bit data (--max-value 255)."
             )
             raise ValueError(
                 f"{name} is float with values from {low:g} to {high:g}, but float edge "
@@ -121,8 +121,8 @@ def _unit_range(array: NDArray[Any], name: str) -> NDArray[np.float32]:
     if not (kind == "u1" or (kind == "u2" and high > 255)):
         raise ValueError(
             f"{name} is {array.dtype.name} with values from {low:g} to {high:g}, whose "
-            "full range is ambiguous. Divide by that range to get floats in [0, 1]. If "
-            "it is a label map, use its outlines: sedge.Regions(labels).boundaries()."
+            "full range is ambiguous. Divide by that range (--max-value) to get floats "
+            "in [0, 1]. To score a label map, pass sedge.Regions(labels) (--labels)."
         )
     scale = np.float32(full_scale(array.dtype))
     strengths: NDArray[np.float32] = np.divide(

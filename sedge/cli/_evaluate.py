@@ -19,8 +19,8 @@ from sedge._validation import check_number
 from sedge.metrics import BoundaryScoreAccumulator, _regions_result
 from sedge.metrics._boundaries import leave_one_out
 from sedge.metrics._boundary_input import describe_mismatch, ucm_shape
-from sedge.metrics._regions import even_thresholds
 from sedge.metrics._regions_image import ImageRegionScores, score_regions
+from sedge.metrics._thresholds import even_thresholds
 
 from ._console import count, say
 from ._evaluate_report import Report, prepare_folder, read_curves

@@ -14,10 +14,10 @@ from ..postprocess._thinning import non_max_suppression
 from ._boundary_input import as_strengths, check_max_distance, is_list_of_maps
 from ._boundary_result import BoundaryScores, summarise
 from ._matching import count_matches
-from ._regions import even_thresholds
+from ._thresholds import even_thresholds
 
-# At the best threshold, soft ridges this wide have not been thinned, and
-# anything this wide is an area and no line.
+# Mean widths in pixels above which soft ridges have not been thinned, and above
+# which even a binary map shows areas and not lines.
 _RIDGE_WIDTH = 2
 _AREA_WIDTH = 10
 
@@ -171,8 +171,7 @@ class BoundaryScoreAccumulator:
         if self.nms is not None:
             return None
         areas = np.sum([image.areas for image in self._images], axis=0)
-        best = scores.f_measure.argmax()
-        width = areas[best] / max(scores.counts[:, best, 3].sum(), 1)
+        width = areas.sum() / max(scores.counts[..., 3].sum(), 1)
         is_soft = len(np.unique(areas[areas > 0])) > 1
         if width <= (_RIDGE_WIDTH if is_soft else _AREA_WIDTH):
             return None

@@ -232,7 +232,7 @@ cdef void _classify_row(
         float level = LEVEL
         int is_kept, is_tied
     for x in range(width):
-        is_kept = (level * row[x] >= highest[x]) & (row[x] > floor)
+        is_kept = (level * row[x] >= highest[x]) & (row[x] > level * floor)
         is_tied = level * highest[x] >= row[x]
         kinds[x] = <uint8_t>(is_kept + (is_kept & is_tied))
 

@@ -1,0 +1,155 @@
+"""Time the boundary benchmark and thinning, beside pyEdgeEval and OpenCV."""
+
+import time
+
+import numpy as np
+from common import (
+    make_parser,
+    opencv_detector,
+    peak_megabytes,
+    print_table,
+    seconds,
+    seconds_per_image,
+)
+from PIL import Image
+from scipy import ndimage
+
+import sedge
+from sedge import io
+from sedge.metrics import boundary_scores
+
+TWELVE_MEGAPIXELS = (4242, 2831)
+
+
+def load_hed(data):
+    pairs = io.pair_files(data / "hed-maps", data / "BSDS500/data/groundTruth/test")
+    y = [io.read_annotations(truth) for _, truth in pairs]
+    return y, [io.read_edge_map(edges) / np.float32(255) for edges, _ in pairs]
+
+
+def timed(function, *args, **kwargs):
+    start = time.perf_counter()
+    result = function(*args, **kwargs)
+    return result, time.perf_counter() - start
+
+
+def thicken(edges):
+    return np.minimum(1, 3 * ndimage.gaussian_filter(edges, 1.5))
+
+
+def enlarge(array, resampling, size=TWELVE_MEGAPIXELS):
+    return np.asarray(Image.fromarray(array).resize(size, resampling))
+
+
+def bench_hed(args, y, maps):
+    rows = []
+    for n_jobs in 1, 2:
+        scores, elapsed = timed(boundary_scores, y, maps, n_jobs=n_jobs)
+        figures = [f"{each:.4f}" for each in (scores.ods, scores.ois, scores.ap)]
+        rows.append([n_jobs, f"{elapsed:.2f}", *figures])
+    print_table(["Threads", f"{len(maps)} HED maps, s", "ODS", "OIS", "AP"], rows)
+    print(f"Peak memory: {peak_megabytes(boundary_scores, y[:10], maps[:10]):.0f} MB")
+
+
+def bench_pyedgeeval(args, y, maps):
+    from pyEdgeEval.common.binary_label import (
+        evaluate_boundaries_threshold_multiple_gts as their_counts,
+    )
+
+    rows = []
+    for truth, edges in zip(y[:2], maps[:2], strict=True):
+        ours = boundary_scores([truth], [edges])
+        lines = [annotation.boundaries() for annotation in truth]
+        # Both run on one thread, so processor time holds on a busy machine too.
+        start = time.process_time()
+        boundary_scores([truth], [edges])
+        middle = time.process_time()
+        counts = their_counts(ours.thresholds, edges, lines)
+        our_time, their_time = middle - start, time.process_time() - middle
+        rates = np.array(counts[::2]) / np.maximum(counts[1::2], 1)
+        gap = np.abs(rates - [ours.recall, ours.precision]).mean()
+        times = f"{our_time:.4f}", f"{their_time:.1f}", f"{their_time / our_time:.0f}"
+        rows.append([*times, f"{gap:.4f}"])
+    print_table(["sedge, s", "pyEdgeEval, s", "Ratio", "Mean gap in P and R"], rows)
+
+
+def bench_hard_maps(args, y, maps):
+    rng = np.random.default_rng(0)
+    thick = thicken(maps[0])
+    large = enlarge(thick, Image.BICUBIC).clip(0, 1)
+    large_truth = [sedge.Regions(enlarge(each.array, Image.NEAREST)) for each in y[0]]
+    cases = [
+        ("481x321, thinned", y[0], maps[0]),
+        ("481x321, unthinned", y[0], thick),
+        ("481x321, dense noise", y[0], rng.random(thick.shape, np.float32)),
+        ("12 MP, thinned", large_truth, sedge.non_max_suppression(large)),
+        ("12 MP, unthinned", large_truth, large),
+        ("12 MP, dense noise", large_truth, rng.random(large.shape, np.float32)),
+    ]
+    rows = []
+    for name, truth, edges in cases:
+        results = []
+
+        def score(truth=truth, edges=edges, results=results):
+            start = time.process_time()
+            scores = boundary_scores([truth], [edges], nms=False)
+            results += [f"{time.process_time() - start:.3g}", f"{scores.ods:.3f}"]
+
+        memory = peak_megabytes(score)
+        rows.append([name, *results, f"{memory:.0f}"])
+    print_table([f"Map, {len(y[0])} annotators", "CPU s", "ODS", "Peak MB"], rows)
+
+
+def bench_thinning(args, y, maps):
+    large = enlarge(thicken(maps[0]), Image.BICUBIC, (6146, 4083)).clip(0, 1)
+    rows = [
+        [
+            n_jobs,
+            f"{seconds(thin_with(n_jobs), large):.3f}",
+            f"{peak_megabytes(thin_with(n_jobs), large):.0f}",
+        ]
+        for n_jobs in (1, 2)
+    ]
+    print_table(["Threads", "Thinning 25 MP, s", "Peak MB"], rows)
+    if not args.opencv_model:
+        return
+    opencv = opencv_detector(args.opencv_model)
+
+    def opencv_thin(edges):
+        return opencv.edgesNms(edges, opencv.computeOrientation(edges), r=1, s=5)
+
+    X, y = sedge.datasets.load_bsds500(args.data / "BSDS500", "val", n_images=50)
+    soft = [opencv.detectEdges(image / np.float32(255)).clip(0, 1) for image in X]
+    rows = []
+    for name, thin in ("sedge", sedge.non_max_suppression), ("OpenCV", opencv_thin):
+        scores = boundary_scores(y, [thin(edges) for edges in soft], nms=False)
+        figures = [f"{each:.4f}" for each in (scores.ods, scores.ois, scores.ap)]
+        rows.append([name, f"{1000 * seconds_per_image(thin, soft):.2f}", *figures])
+    print_table(["Thinning 481x321", "ms", "ODS", "OIS", "AP"], rows)
+
+
+def thin_with(n_jobs):
+    return lambda edges: sedge.non_max_suppression(edges, n_jobs=n_jobs)
+
+
+PARTS = {
+    "hed": bench_hed,
+    "thinning": bench_thinning,
+    "hard": bench_hard_maps,
+    "pyedgeeval": bench_pyedgeeval,
+}
+
+if __name__ == "__main__":
+    parser = make_parser(__doc__)
+    parser.add_argument(
+        "--parts",
+        nargs="+",
+        choices=PARTS,
+        default=["hed", "thinning"],
+        help="hard and pyedgeeval take minutes (default: hed thinning)",
+    )
+    args = parser.parse_args()
+    y, maps = load_hed(args.data)
+    for part in args.parts:
+        PARTS[part](args, y, maps)
+        print()
