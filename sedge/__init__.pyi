@@ -15,6 +15,9 @@ from .detectors import GradientDetector as GradientDetector
 from .detectors import GlobalPbDetector as GlobalPbDetector
 from .detectors import PbDetector as PbDetector
 from .detectors import SecondMomentDetector as SecondMomentDetector
+from .detectors import Multiscale as Multiscale
+from .detectors import Prefit as Prefit
+from .detectors import StructuredEdgeDetector as StructuredEdgeDetector
 from .postprocess import NonMaxSuppression as NonMaxSuppression
 from .postprocess import edge_orientation as edge_orientation
 from .postprocess import non_max_suppression as non_max_suppression

@@ -102,6 +102,7 @@ def map_jobs(
     n_jobs: int | None,
     *,
     progress: str | None = None,
+    shared_memory: bool = False,
 ) -> list[Result]:
     """Apply a function to a batch, on joblib's threads or its active backend.
 
@@ -116,6 +117,8 @@ def map_jobs(
         Number of workers, as in scikit-learn.
     progress : str, optional
         Title of a progress bar. By default there is none.
+    shared_memory : bool, default=False
+        Keep to threads whatever the backend, for a function that fills an array.
 
     Returns
     -------
@@ -127,7 +130,10 @@ def map_jobs(
     count_threads(n_jobs)
     # Not every backend can yield results as they come.
     parallel = Parallel(
-        n_jobs, prefer="threads", return_as="list" if progress is None else "generator"
+        n_jobs,
+        prefer="threads",
+        require="sharedmem" if shared_memory else None,
+        return_as="list" if progress is None else "generator",
     )
     results = parallel(delayed(function)(item) for item in items)
     return list(with_progress(results, progress, len(items)))

@@ -4,3 +4,6 @@ from ._baselines import GradientDetector as GradientDetector
 from ._global_pb import GlobalPbDetector as GlobalPbDetector
 from ._pb import PbDetector as PbDetector
 from ._second_moment import SecondMomentDetector as SecondMomentDetector
+from ._multiscale import Multiscale as Multiscale
+from ._structured import StructuredEdgeDetector as StructuredEdgeDetector
+from ._wrappers import Prefit as Prefit

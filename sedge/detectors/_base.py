@@ -11,11 +11,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 import sedge
-from sedge._parallel import map_jobs
+from sedge._parallel import count_threads, map_jobs, map_threads
 from sedge._storable import StorableMixin
 from sedge._validation import check_image, check_images, object_array
+from sedge._windows import Footprint, Window, split, whole
 
 EdgeMap = NDArray[np.float32]
+
+_TILE_SIDE = 512
 
 
 class BaseEdgeDetector(
@@ -23,7 +26,9 @@ class BaseEdgeDetector(
 ):
     """Base class of the edge detectors.
 
-    A subclass has an ``n_jobs`` parameter, and writes ``fit`` and ``_detect``.
+    A subclass has an ``n_jobs`` parameter and writes ``fit``. If its map depends on
+    the whole image it writes ``_detect``. If it is local it writes ``_detect_window``
+    and ``_footprint`` instead, and gets tiles and threads from here.
     """
 
     n_jobs: int | None
@@ -34,11 +39,26 @@ class BaseEdgeDetector(
 
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         """Compute the unthinned map of a checked (H, W, C) image."""
+        edges = np.empty(image.shape[:2], np.float32)
+        tiles = split(whole(image.shape), _TILE_SIDE, count_threads(n_jobs))
+        map_threads(lambda at: self._detect_window(image, at, edges[at]), tiles, n_jobs)
+        return edges
+
+    def _detect_window(self, image: NDArray[Any], window: Window, out: EdgeMap) -> None:
+        """Compute one window of the unthinned map, on this thread."""
         raise NotImplementedError
+
+    def _footprint(self) -> Footprint | None:
+        """Return what a crop needs, or None if the map depends on the whole image."""
+        return None
+
+    def _effective_jobs(self) -> int | None:
+        return self.n_jobs
 
     def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         """Compute the thinned map of a checked image."""
-        return sedge.non_max_suppression(self._detect(image, n_jobs), n_jobs=n_jobs)
+        edges = self._detect(image, n_jobs)
+        return sedge.non_max_suppression(edges, n_jobs=n_jobs, check_input=False)
 
     def _detect_named(
         self, image: ArrayLike, name: str, nms: bool, n_jobs: int | None
@@ -49,10 +69,11 @@ class BaseEdgeDetector(
     def _detect_batch(self, X: Any, *, nms: bool) -> NDArray[np.object_]:
         check_is_fitted(self)
         images = check_images(X)
-        n_inner = self.n_jobs if len(images) == 1 else 1
+        n_jobs = self._effective_jobs()
+        n_inner, n_outer = (n_jobs, 1) if len(images) == 1 else (1, n_jobs)
         detect = partial(self._detect_named, nms=nms, n_jobs=n_inner)
         named = [(f"X[{index}]", image) for index, image in enumerate(images)]
-        return object_array(map_jobs(partial(_call_named, detect), named, self.n_jobs))
+        return object_array(map_jobs(partial(_call_named, detect), named, n_outer))
 
     def detect(self, image: ArrayLike, *, nms: bool = False) -> EdgeMap:
         """Find the edges of one image.
@@ -71,7 +92,7 @@ class BaseEdgeDetector(
             Edge strength in [0, 1].
         """
         check_is_fitted(self)
-        return self._detect_named(image, "image", nms, self.n_jobs)
+        return self._detect_named(image, "image", nms, self._effective_jobs())
 
     def predict(self, X: Any) -> NDArray[np.object_]:
         """Find the edges of several images.
@@ -112,7 +133,8 @@ class BaseEdgeDetector(
         if sample_weight is not None:
             raise ValueError("ODS weighs no images. Leave sample_weight as None.")
         maps = self._detect_batch(X, nms=True)
-        return sedge.metrics.boundary_scores(y, maps, n_jobs=self.n_jobs).ods
+        n_jobs = self._effective_jobs()
+        return sedge.metrics.boundary_scores(y, maps, nms=False, n_jobs=n_jobs).ods
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,0 +1,95 @@
+"""Windows of an image, and memory for working on one at a time."""
+
+import math
+import threading
+from itertools import pairwise, product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Window = tuple[slice, slice]
+
+# A smaller part is mostly margin, and does not repay a thread.
+_MIN_PIXELS_PER_THREAD = 128 * 128
+_MAX_KEPT_BYTES = 2**25
+_CACHE_LINE = 64
+
+_kept = threading.local()
+
+
+class Footprint(NamedTuple):
+    """What a crop needs for a local detector to give the whole image's result."""
+
+    #: Pixels of context on each side.
+    reach: int
+    #: The crop starts at a multiple of this.
+    period: int
+
+    def context(self, span: slice, size: int) -> slice:
+        """Widen a span of an axis that has ``size`` pixels."""
+        start = max(span.start - self.reach, 0) // self.period * self.period
+        return slice(start, min(span.stop + self.reach, size))
+
+
+def whole(shape: tuple[int, ...]) -> Window:
+    """Return the window that covers an image."""
+    return slice(0, shape[0]), slice(0, shape[1])
+
+
+def shape_of(window: Window) -> tuple[int, int]:
+    """Return a window's height and width."""
+    rows, columns = window
+    return rows.stop - rows.start, columns.stop - columns.start
+
+
+def relative(inner: Window, outer: Window) -> Window:
+    """Express a window in the coordinates of one that holds it."""
+    rows, columns = (
+        slice(a.start - b.start, a.stop - b.start)
+        for a, b in zip(inner, outer, strict=True)
+    )
+    return rows, columns
+
+
+def split(window: Window, max_side: int, n_threads: int = 1) -> list[Window]:
+    """Cut a window into even tiles, enough to keep the threads equally busy."""
+    height, width = shape_of(window)
+    counts = [-(-height // max_side), -(-width // max_side)]
+    n_threads = max(1, min(n_threads, height * width // _MIN_PIXELS_PER_THREAD))
+    while math.prod(counts) % n_threads and math.prod(counts) < 4 * n_threads:
+        counts[height * counts[1] < width * counts[0]] += 1
+    rows, columns = (
+        [
+            slice(span.start + size * a // count, span.start + size * b // count)
+            for a, b in pairwise(range(count + 1))
+        ]
+        for span, size, count in zip(window, (height, width), counts, strict=True)
+    )
+    return list(product(rows, columns))
+
+
+def mirrored(start: int, stop: int, size: int) -> NDArray[np.int32]:
+    """Index a range of an axis that continues as its own mirror image."""
+    index = np.arange(start, stop, dtype=np.int32) % (2 * size)
+    return np.minimum(index, 2 * size - 1 - index)
+
+
+def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Lend an uninitialised array until this thread next asks for the same name.
+
+    Touching fresh pages would cost a third of a detection's time.
+    """
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = getattr(_kept, name, None)
+    if memory is None or len(memory) < n_bytes:
+        memory = np.empty(n_bytes + _CACHE_LINE, np.uint8)
+        memory = memory[-memory.ctypes.data % _CACHE_LINE :]
+        if n_bytes <= _MAX_KEPT_BYTES:
+            setattr(_kept, name, memory)
+    return np.ndarray(shape, dtype, memory)
+
+
+def for_kernel(crop: NDArray[Any]) -> NDArray[Any]:
+    """Return a checked crop as contiguous uint8, uint16 or float32."""
+    return np.ascontiguousarray(crop, np.float32 if crop.dtype.kind == "f" else None)

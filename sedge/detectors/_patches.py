@@ -1,0 +1,187 @@
+"""Draw the patches that Structured Edges trains on, in bounded memory.
+
+The channels of all training images lie in one array, in blocks of one width, and a
+patch is an address in it. Every tree's patches are drawn in one pass over the data.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sedge._annotations import Annotation, Boundaries, check_annotations
+from sedge._dispatch import VectorKernels
+from sedge._parallel import map_jobs
+from sedge._windows import Window, shape_of, split
+from sedge.features._bands import Bands
+from sedge.features._channels import PATCH_CELLS, compute_channels, count_channels
+from sedge.postprocess._votes import MASK_SIDE
+
+_kernels = VectorKernels("sedge.detectors._patch_kernels")
+
+#: Beyond this, each image contributes a random part of its blocks.
+MAX_CHANNEL_BYTES = 600 * 2**20
+
+_BLOCK_SIDE = 128
+_RADIUS = MASK_SIDE // 2
+
+
+class Patches(NamedTuple):
+    """Patches drawn for one tree."""
+
+    #: Addresses of the patches whose mask is one segment.
+    blank: NDArray[np.int64]
+    #: Addresses of the others, and their masks as two bit planes.
+    edged: NDArray[np.int64]
+    masks: NDArray[np.uint16]
+
+
+class PatchSampler:
+    """Hold the channels of a training set, and draw patches from it.
+
+    Blocks are windows of the grid of patch centres, whose point (i, j) is the top
+    left corner of pixel (2i, 2j).
+    """
+
+    def __init__(
+        self,
+        shapes: Sequence[tuple[int, int]],
+        bands: Bands,
+        n_trees: int,
+        n_patches: int,
+        seed: int,
+    ) -> None:
+        self.bands, self.n_trees, self.seed = bands, n_trees, seed
+        self.blocks = [
+            split((slice(0, h // 2 + 1), slice(0, w // 2 + 1)), _BLOCK_SIDE)
+            for h, w in shapes
+        ]
+        sizes = np.array([np.max([*map(shape_of, b)], axis=0) for b in self.blocks])
+        self.block_rows, widths = (sizes + PATCH_CELLS - 1).T
+        # With channels last, the features of one patch share few cache lines.
+        row_shape = (2, int(widths.max()), count_channels(bands) + 1)
+        self.n_kept = self._ration(MAX_CHANNEL_BYTES // int(np.prod(row_shape)))
+        self.first_rows = np.cumsum([0, *(self.n_kept * self.block_rows)])
+        self.data = np.zeros((self.first_rows[-1], *row_shape), np.uint8)
+        self.channels = self.data.swapaxes(2, 3)
+        self.per_image = n_patches / np.count_nonzero(self.n_kept)
+
+    def _ration(self, max_rows: int) -> NDArray[np.intp]:
+        """Deal out blocks to the images in turn, until memory is used up."""
+        counts = np.array([len(blocks) for blocks in self.blocks])
+        owners = np.arange(len(counts)).repeat(counts)
+        turns = np.concatenate([np.arange(count) for count in counts])
+        lots = np.random.default_rng(self.seed).random(len(owners))
+        owners = owners[np.lexsort((lots, turns))]
+        n_dealt = max(1, self.block_rows[owners].cumsum().searchsorted(max_rows))
+        return np.bincount(owners[:n_dealt], minlength=len(counts))
+
+    def draw(
+        self, images: Sequence[Any], y: Sequence[Any], n_jobs: int | None, verbose: bool
+    ) -> list[list[Patches]]:
+        """Compute the channels, and return each tree's patches in pieces."""
+
+        def draw_from(index: int) -> list[Patches]:
+            image = self.bands.check_image(images[index], f"X[{index}]")
+            annotations = check_annotations(y[index], image.shape, f"y[{index}]")
+            return self._draw_from_image(index, image, annotations)
+
+        title = "Drawing patches" if verbose else None
+        drawn = map_jobs(
+            draw_from, range(len(images)), n_jobs, progress=title, shared_memory=True
+        )
+        return [[*pieces] for pieces in zip(*filter(None, drawn), strict=True)]
+
+    def _draw_from_image(
+        self, index: int, image: NDArray[Any], annotations: list[Annotation]
+    ) -> list[Patches]:
+        if not self.n_kept[index]:
+            return []
+        random = np.random.default_rng([self.seed, index])
+        near = [_centres_near(a.boundaries(), _RADIUS) for a in annotations]
+        usable = [
+            ~_centres_near(a.ignore, _RADIUS + 4) if a.ignore is not None else True
+            for a in annotations
+        ]
+        blocks = self.blocks[index]
+        if self.n_kept[index] < len(blocks):
+            wanted = np.any([n & u for n, u in zip(near, usable, strict=True)], axis=0)
+            odds = np.array([wanted[block].sum() + 1.0 for block in blocks])
+            kept = random.choice(
+                len(odds), self.n_kept[index], False, odds / odds.sum()
+            )
+            blocks = [blocks[i] for i in sorted(kept)]
+        addresses = np.full(near[0].shape, -1)
+        for slot, block in enumerate(blocks):
+            first_row = self.first_rows[index] + slot * self.block_rows[index]
+            addresses[block] = self._store_block(image, block, first_row)
+
+        quota = self.per_image / (2 * len(annotations))
+        drawn = []
+        for annotation, is_near, is_usable in zip(
+            annotations, near, usable, strict=True
+        ):
+            is_usable = is_usable & (addresses >= 0)
+            pools = [np.flatnonzero(is_usable & kind) for kind in (is_near, ~is_near)]
+            centres = np.hstack([self._deal(pool, quota, random) for pool in pools])
+            drawn.append((addresses.take(centres), *_cut_masks(annotation, centres)))
+        at, masks, n_segments = (np.hstack(part) for part in zip(*drawn, strict=True))
+        return [
+            Patches(at[t, n == 1], at[t, n > 1], masks[t].compress(n > 1, axis=0))
+            for t, n in enumerate(n_segments)
+        ]
+
+    def _store_block(
+        self, image: NDArray[Any], block: Window, first_row: int
+    ) -> NDArray[np.int64]:
+        """Compute a block's channels, and return the address of each patch."""
+        rows, columns = (
+            slice(2 * span.start - PATCH_CELLS, 2 * (span.stop - 1) + PATCH_CELLS)
+            for span in block
+        )
+        channels, _ = compute_channels(image, self.bands, (rows, columns))
+        height, width = shape_of(block)
+        n_cells = width + PATCH_CELLS - 1
+        stored = self.channels[first_row : first_row + len(channels)]
+        for channel in range(stored.shape[2] - 1):
+            stored[:, :, channel, :n_cells] = channels[:, :, channel, :n_cells]
+        down, _, _, across = stored.strides
+        return (first_row + np.arange(height))[:, None] * down + np.arange(
+            width
+        ) * across
+
+    def _deal(
+        self, pool: NDArray[np.intp], quota: float, random: np.random.Generator
+    ) -> NDArray[np.intp]:
+        """Give each tree its own part of the pool, or as nearly as it allows."""
+        # Rounding at random keeps the total right when quotas are below one.
+        size = min(int(quota + random.random()), -(-len(pool) // 2))
+        chosen = random.choice(pool, min(len(pool), size * self.n_trees), replace=False)
+        return np.sort(np.resize(chosen, (self.n_trees, size)), axis=1)
+
+
+def _centres_near(marked: NDArray[np.bool_], radius: int) -> NDArray[np.bool_]:
+    near = np.zeros((marked.shape[0] // 2 + 1, marked.shape[1] // 2 + 1), bool)
+    _kernels.mark_near(marked.view(np.uint8), radius, near.view(np.uint8))
+    return near
+
+
+def _cut_masks(
+    annotation: Annotation, centres: NDArray[np.intp]
+) -> tuple[NDArray[np.uint16], NDArray[np.uint8]]:
+    """Return the masks at flat indices of the grid, and their numbers of segments."""
+    outlines = isinstance(annotation, Boundaries)
+    ids = annotation.boundaries().view(np.uint8) if outlines else annotation.array
+    rows, columns = np.divmod(centres.astype(np.int32), ids.shape[1] // 2 + 1)
+    masks = np.empty((*centres.shape, 2, MASK_SIDE), np.uint16)
+    n_segments = np.empty(centres.shape, np.uint8)
+    _kernels.cut_masks(
+        np.pad(ids, _RADIUS, mode="symmetric"),
+        outlines,
+        2 * rows.ravel(),
+        2 * columns.ravel(),
+        masks.reshape(-1, 2, MASK_SIDE),
+        n_segments.ravel(),
+    )
+    return masks, n_segments
