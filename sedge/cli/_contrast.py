@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge.io._alignment import as_detector_dtype
+
 _CLIPPED_SHARE = 0.001
 _MAX_SAMPLES = 2**20
 # 14-bit and narrower sensors stay below this in a 16-bit file.
@@ -35,7 +37,7 @@ def fit_contrast(image: NDArray[Any], args: argparse.Namespace) -> NDArray[Any]:
         return _stretch(image, *args.range)
     # A model of the user's own has learned the range of their data.
     if args.model not in pretrained_names() or _spans_its_range(image):
-        return image
+        return as_detector_dtype(image)
     warnings.warn(
         f"{image.dtype} images that do not fit their type's range are stretched, each "
         "by its own darkest and brightest values. For one scale, pass --range BLACK "

@@ -16,7 +16,7 @@ import numpy as np
 
 import sedge
 from sedge._parallel import with_progress
-from sedge.io import list_files
+from sedge.io import list_files, read_image
 from sedge.io._write import check_suffix
 
 from ._batch import refuse_overwriting
@@ -63,6 +63,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="which of the images' own bands is depth, counted from 0",
     )
     parser.add_argument(
+        "--colour",
+        action=argparse.BooleanOptionalAction,
+        help="whether the first three bands are RGB (default: if images have 3 or 4)",
+    )
+    parser.add_argument(
         "--hold-out",
         type=_share,
         metavar="SHARE",
@@ -107,13 +112,13 @@ def run(args: argparse.Namespace) -> int:
     )
     _check_output(args)
     check_max_distance(args.max_distance)
+    detector = _make_detector(args)
     train, held_out = _split(len(X), args)
     summary = _survey(X, y, args)
     if not args.quiet:
         say(f"{summary}. Training on {len(train)}, scoring on {len(held_out)}.")
 
     start = time.perf_counter()
-    detector = _make_detector(args, n_bands=np.atleast_3d(X[0]).shape[2])
     with _naming_files(X[train], y[train]):
         detector.fit(X[train], y[train])
     sedge.save(detector.set_params(n_jobs=None, verbose=False), args.output)
@@ -171,17 +176,32 @@ def _survey(X: Any, y: Any, args: argparse.Namespace) -> str:
     )
 
 
-def _make_detector(args: argparse.Namespace, n_bands: int) -> Any:
+def _make_detector(args: argparse.Namespace) -> Any:
+    """Tell the detector what the bands mean, which their number alone does not."""
     if args.depth and args.depth_channel is not None:
         raise ValueError("Give --depth or --depth-channel, not both.")
+    if args.depth and _count_bands(args.depth) > 1:
+        raise ValueError(
+            f"The files in {args.depth} have colours, but depth has one band. Export "
+            "the distances as 16-bit PNG or as TIFF."
+        )
+    colour = "auto" if args.colour is None else args.colour
+    if colour == "auto" and band_folders(args):
+        colour = _count_bands(args.images) in (3, 4)
     sizes = {"n_estimators": args.n_estimators, "n_patches": args.n_patches}
     return sedge.StructuredEdgeDetector(
-        depth_channel=n_bands - 1 if args.depth else args.depth_channel,
+        colour=colour,
+        depth_channel=-1 if args.depth else args.depth_channel,
         n_jobs=args.n_jobs,
         random_state=args.random_state,
         verbose=not args.quiet,
         **{name: value for name, value in sizes.items() if value is not None},
     )
+
+
+def _count_bands(folder: Path) -> int:
+    first = read_image(list_files(folder)[0], page=0, max_pixels=None)
+    return np.atleast_3d(first).shape[2]
 
 
 def _report(detector: Any, X: Any, y: Any, args: argparse.Namespace) -> None:

@@ -23,7 +23,7 @@ from sedge.io import (
     read_header,
     stack_bands,
 )
-from sedge.io._alignment import Companion, find_turns
+from sedge.io._alignment import Companion, as_detector_dtype, find_turns
 from sedge.io._folders import find_partners, partners_of_all, require_partners
 from sedge.io._formats import ImageFile, open_image
 from sedge.io._images import read_page
@@ -76,7 +76,7 @@ def load_folder(
     Returns
     -------
     X : FileSequence of ndarray of shape (H, W) or (H, W, C)
-        The upright images.
+        The upright images. Signed and 32-bit integers become float32.
     y : FileSequence of list of Regions or Boundaries
         For each image, one annotation per annotator.
     """
@@ -153,7 +153,7 @@ class _Image(_Item):
         for layer in self.layers:
             with layer.open() as file:
                 parts.append(turn_upright(read_page(file, self.page, None), layer.turn))
-        return parts[0] if len(parts) == 1 else stack_bands(parts)
+        return as_detector_dtype(parts[0]) if len(parts) == 1 else stack_bands(parts)
 
 
 @dataclass(frozen=True)

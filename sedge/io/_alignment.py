@@ -98,6 +98,12 @@ def stack_bands(images: Sequence[ArrayLike]) -> NDArray[Any]:
     return np.dstack(bands)
 
 
+def as_detector_dtype(image: NDArray[Any]) -> NDArray[Any]:
+    """Turn integers that have no agreed white into floats of the same values."""
+    is_taken = image.dtype.kind == "f" or image.dtype in (np.uint8, np.uint16)
+    return image if is_taken else image.astype(np.float32)
+
+
 def _describe_misfits(misfits: Sequence[Companion]) -> str:
     first, *others = misfits
     ours, theirs = first.header.shapes, first.image_header.shapes

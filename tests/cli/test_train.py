@@ -57,10 +57,25 @@ def test_depth_folders_train_and_detect(capsys):
     detect = "detect colour/0.png -m m.npz -o e.npy"
     assert main(f"{detect} --depth depth".split()) == 0
     model = sedge.load("m.npz")
-    assert model.depth_channel == 3
+    assert model.depth_channel_ == 3
     assert_array_equal(np.load("e.npy"), model.detect(io.stack_bands(scene(0)[:2])))
     assert main(detect.split()) == 1
     assert re.search("3 .*4", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize(
+    ("words", "colour"),
+    [
+        ("colour labels --bands depth", True),
+        ("colour labels --bands depth --bands depth", True),
+        ("depth labels --bands colour", False),
+        ("colour labels --no-colour", False),
+    ],
+)
+def test_further_bands_are_neither_colour_nor_depth(words, colour):
+    assert train(f"{words} -o m.npz --hold-out 0") == 0
+    model = sedge.load("m.npz")
+    assert (model.colour_, model.depth_channel_) == (colour, None)
 
 
 def test_the_command_trains_what_python_trains(capsys):

@@ -1,0 +1,120 @@
+"""Time reading, writing, the command's cold start and a folder of 1,000 JPEGs."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from common import make_parser, print_table, seconds, seconds_per_image
+from PIL import Image
+
+import sedge
+
+N_FILES = 1000
+N_PEER_FILES = 40
+OPENCV_LOOP = """
+import sys, cv2
+cv2.setNumThreads(1)
+detector = cv2.ximgproc.createStructuredEdgeDetection(sys.argv[1])
+for path in sys.argv[3:]:
+    image = cv2.imread(path)[..., ::-1].astype("float32") / 255
+    cv2.imwrite(sys.argv[2], (detector.detectEdges(image) * 255).astype("uint8"))
+"""
+
+
+def python(*words):
+    """Run a fresh interpreter; return its seconds and its peak megabytes."""
+    # A child's peak starts at its parent's, so a small process stands between them.
+    wrapper = (
+        "import resource, subprocess, sys, time\n"
+        "start = time.perf_counter()\n"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)\n"
+        "print(time.perf_counter() - start,"
+        " resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", wrapper, sys.executable, *map(str, words)]
+    elapsed, peak = map(float, subprocess.check_output(command).split())
+    return elapsed, peak / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def row(name, *words, repeats=3):
+    elapsed, peak = np.median([python(*words) for _ in range(repeats)], axis=0)
+    return [name, f"{elapsed:.2f}", f"{peak:.0f}"]
+
+
+def codecs(photos, scratch):
+    small = sedge.io.read_image(photos[0])
+    large = np.tile(np.asarray(Image.fromarray(small).resize((500, 375))), (8, 8, 1))
+    detector, rows = sedge.load_pretrained(), []
+    for name, image in [("481 x 321", small), ("12 MP", large)]:
+        jpeg, ours, theirs = (scratch / n for n in ("a.jpg", "a.png", "b.png"))
+        sedge.io.write_image(jpeg, image)
+        edges = detector.detect(image)
+        picture = Image.fromarray(np.rint(edges * 255).astype(np.uint8))
+        repeats = 15 if image is small else 1
+        times = [
+            seconds(sedge.io.read_image, jpeg, repeats=repeats),
+            seconds(lambda p: np.array(Image.open(p)), jpeg, repeats=repeats),
+            seconds(sedge.io.write_edge_map, ours, edges, repeats=repeats),
+            seconds(picture.save, theirs, repeats=repeats),
+        ]
+        ratio = ours.stat().st_size / theirs.stat().st_size
+        rows.append([name, *(f"{1000 * t:.1f}" for t in times), f"{ratio:.2f}"])
+    header = [
+        "Size",
+        "Read JPEG (ms)",
+        "Pillow",
+        "Write PNG (ms)",
+        "Pillow",
+        "Size ratio",
+    ]
+    print_table(header, rows)
+
+
+def commands(photos, scratch, opencv_model):
+    detect = ["-m", "sedge", "detect", "--quiet"]
+    edges = scratch / "edges.png"
+    rows = [
+        row("import sedge", "-c", "import sedge"),
+        row("import sklearn", "-c", "import sklearn"),
+        row("sedge --help", "-m", "sedge", "--help"),
+        row("sedge detect, one photograph", *detect, photos[0], "-o", edges),
+    ]
+    (scratch / "in").mkdir()
+    for index in range(N_FILES):
+        shutil.copyfile(photos[index % len(photos)], scratch / f"in/{index}.jpg")
+    for n_jobs in (1, 2):
+        name = f"sedge detect, {N_FILES:,} JPEGs, -j {n_jobs}"
+        output = scratch / f"out{n_jobs}"
+        rows.append(
+            row(name, *detect, scratch / "in", "-o", output, "-j", n_jobs, repeats=1)
+        )
+        assert len(list(output.iterdir())) == N_FILES
+    images = [sedge.io.read_image(path) for path in photos[::5]]
+    alone = N_FILES * seconds_per_image(
+        sedge.load_pretrained().detect, images, repeats=1
+    )
+    rows.append([f"detect alone, one thread (from {len(images)})", f"{alone:.2f}", ""])
+    if opencv_model:
+        loop = ["-c", OPENCV_LOOP, opencv_model, edges]
+        one = row("OpenCV, one photograph", *loop, photos[0], repeats=1)
+        some = row("", *loop, *photos[: N_PEER_FILES + 1], repeats=1)
+        each = (float(some[1]) - float(one[1])) / N_PEER_FILES
+        name = f"OpenCV, {N_FILES:,} JPEGs, one thread (from {N_PEER_FILES})"
+        rows += [one, [name, f"{float(one[1]) + each * N_FILES:.2f}", some[2]]]
+    print_table(["Command", "Time (s)", "Peak (MB)"], rows)
+
+
+def main():
+    args = make_parser(__doc__).parse_args()
+    photos = sedge.io.list_files(args.data / "BSDS500/data/images/train")
+    with tempfile.TemporaryDirectory() as scratch:
+        codecs(photos, Path(scratch))
+        print()
+        commands(photos, Path(scratch), args.opencv_model)
+
+
+if __name__ == "__main__":
+    main()
