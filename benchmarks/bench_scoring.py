@@ -41,6 +41,23 @@ def enlarge(array, resampling, size=TWELVE_MEGAPIXELS):
     return np.asarray(Image.fromarray(array).resize(size, resampling))
 
 
+def mosaic(rng, size=TWELVE_MEGAPIXELS, tile=40):
+    """Return small tiles, as in a micrograph, and a map of slightly different ones."""
+    seeds = rng.random((2, size[0] * size[1] // tile**2)) * np.array(size)[:, None]
+    tilings = []
+    for points in seeds, seeds + rng.normal(0, 1.5, seeds.shape):
+        is_far = np.ones(size, bool)
+        is_far.flat[np.ravel_multi_index(points.astype(int), size, mode="clip")] = False
+        nearest = ndimage.distance_transform_edt(
+            is_far, return_distances=False, return_indices=True
+        )
+        tilings.append(sedge.Regions(np.ravel_multi_index(nearest, size)))
+    strengths = ndimage.zoom(
+        rng.random((size[0] // 10 + 1, size[1] // 10 + 1)), 10, order=1
+    )
+    return [tilings[0]], tilings[1].boundaries() * strengths[: size[0], : size[1]]
+
+
 def bench_hed(args, y, maps):
     rows = []
     for n_jobs in 1, 2:
@@ -85,6 +102,7 @@ def bench_hard_maps(args, y, maps):
         ("12 MP, thinned", large_truth, sedge.non_max_suppression(large)),
         ("12 MP, unthinned", large_truth, large),
         ("12 MP, dense noise", large_truth, rng.random(large.shape, np.float32)),
+        ("12 MP, mosaic", *mosaic(rng)),
     ]
     rows = []
     for name, truth, edges in cases:
@@ -96,8 +114,8 @@ def bench_hard_maps(args, y, maps):
             results += [f"{time.process_time() - start:.3g}", f"{scores.ods:.3f}"]
 
         memory = peak_megabytes(score)
-        rows.append([name, *results, f"{memory:.0f}"])
-    print_table([f"Map, {len(y[0])} annotators", "CPU s", "ODS", "Peak MB"], rows)
+        rows.append([name, len(truth), *results, f"{memory:.0f}"])
+    print_table(["Map", "Annotators", "CPU s", "ODS", "Peak MB"], rows)
 
 
 def bench_thinning(args, y, maps):

@@ -11,16 +11,20 @@ from numpy.typing import NDArray
 
 from .._annotations import Annotation
 from .._skeleton import framed_shape, thin_planes
-from . import _matching_kernels
+from . import _cardinality_kernels, _matching_kernels
 
 MAX_TOLERANCE = 200
 
-# Berkeley's costs: distances in hundredths of a pixel, and 100 tolerances for a miss.
+# Distances count in hundredths of a pixel, as Berkeley's do. One more pair
+# outweighs them all.
 _STEPS_PER_PIXEL = 100
-_MISS_COST = 100
+_PAIR_GAIN = 2**29
+
+# From this many true pixels on, counting pairs beats choosing the shortest.
+_MANY_TRUE_PIXELS = 20_000
 
 _LEVELS_AT_ONCE = 128
-_CACHED_LINKS = 2**22
+_MAX_CACHED_LINKS = 2**25
 _MATE = 1
 
 
@@ -46,8 +50,7 @@ class _Grid:
         # The margin lets max_distance = pixels / diagonal survive its rounding.
         reach = int(tolerance**2 + 1e-9)
         costs = np.rint(_STEPS_PER_PIXEL * np.sqrt(np.arange(reach + 1)))
-        miss = max(1, math.ceil(_MISS_COST * _STEPS_PER_PIXEL * tolerance))
-        self.gains = (miss - costs).astype(np.int32)
+        self.gains = (_PAIR_GAIN - costs).astype(np.int32)
         self.shape = framed_shape(shape)
         self.cell_size = max(math.isqrt(reach), 2)
         self.n_rows, self.n_columns = (n // self.cell_size + 3 for n in self.shape)
@@ -114,9 +117,7 @@ class _Matcher:
         n_matched = np.zeros(self.n_levels, np.int64)
         if n_detected == 0 or n_true == 0:
             return n_matched, np.full(n_true, -1, np.int32)
-        is_eligible = self.grid.cells_near(truth).take(self.pixels.points[:, 2])
-        if ignore is not None:
-            is_eligible &= ~self.read(ignore)
+        n_links = min(1024 * n_true, _MAX_CACHED_LINKS) + n_detected + n_true
         truth_nodes = np.empty((n_true, 6), np.int32)
         _matching_kernels.match_levels(
             self.pixels.points,
@@ -125,17 +126,49 @@ class _Matcher:
             truth.cell_starts,
             self.grid.n_columns,
             self.grid.gains,
-            is_eligible.view(np.uint8),
+            self._eligible(truth, ignore),
             self.changes,
             self.change_starts,
             np.empty((n_detected, 6), np.int32),
             truth_nodes,
-            np.empty((_CACHED_LINKS + n_detected + n_true, 2), np.int32),
+            np.empty((n_links, 2), np.int32),
             np.empty((2, n_detected + n_true), np.int32),
             matched,
             n_matched,
         )
         return n_matched, truth_nodes[:, _MATE]
+
+    def count(
+        self, truth: _Pixels, ignore: NDArray[np.bool_] | None
+    ) -> NDArray[np.int64]:
+        """Return the numbers that `match` does, if neither side is empty."""
+        n_detected = len(self.pixels.flat)
+        n_matched = np.zeros(self.n_levels, np.int64)
+        _cardinality_kernels.count_levels(
+            self.pixels.points,
+            truth.points,
+            truth.cell_starts,
+            self.grid.n_columns,
+            len(self.grid.gains) - 1,
+            self._eligible(truth, ignore),
+            self.changes,
+            self.change_starts,
+            np.zeros(n_detected, np.uint8),
+            np.empty(n_detected, np.int32),
+            np.empty((4, len(truth.flat)), np.int32),
+            np.empty((2, len(truth.cell_starts)), np.int32),
+            n_matched,
+        )
+        return n_matched
+
+    def _eligible(
+        self, truth: _Pixels, ignore: NDArray[np.bool_] | None
+    ) -> NDArray[np.uint8]:
+        """Mark the pixels that this annotator might match."""
+        is_eligible = self.grid.cells_near(truth).take(self.pixels.points[:, 2])
+        if ignore is not None:
+            is_eligible &= ~self.read(ignore)
+        return is_eligible.view(np.uint8)
 
 
 def count_matches(
@@ -170,6 +203,10 @@ def count_matches(
         block = counts[start : min(start + _LEVELS_AT_ONCE, n_levels)]
         planes = _thin_levels(matcher, first_levels - start, len(block))
         block[:, 3] = matcher.follow(planes, len(block))
+        # With one annotator it does not matter which pixels are the matched ones.
+        if len(truths) == 1 and len(truths[0].flat) >= _MANY_TRUE_PIXELS:
+            block[:, 0] = block[:, 2] = matcher.count(truths[0], annotations[0].ignore)
+            continue
         matched = np.zeros_like(planes)
         for truth, annotation in zip(truths, annotations, strict=True):
             block[:, 0] += matcher.match(truth, annotation.ignore, matched)[0]

@@ -10,10 +10,12 @@ Sets of pixels at many thresholds are bit planes: bit k of word w of a pixel
 says that it belongs to the set at level 64 w + k.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 cdef enum:
     NONE = -1
+    LONG_JOB = 20_000  # true pixels, from which Ctrl-C is worth taking the GIL for
     UNREACHED = 0x3FFFFFFF
     ABSENT = 0x3FFFFFFF  # a price that keeps every search away
 
@@ -153,7 +155,7 @@ cdef void _seek_mate(
         int32_t* reached = work.reached
         Py_ssize_t i, nearest, n_reached = 0, n_settled = 0
         int32_t node = root, offset = 0, best = 0, last = NONE
-        int32_t distance, lowest, neighbour
+        int32_t distance, neighbour, lowest = 0
 
     while True:
         if ours[node].first_link == NONE:
@@ -171,11 +173,18 @@ cdef void _seek_mate(
                 if target.mate == NONE:
                     best, last = distance, neighbour
         # The frontier is a few pixels of a contour, too short to pay for a heap.
-        lowest, nearest = best, NONE
-        for i in range(n_settled, n_reached):
-            distance = theirs[reached[i]].distance
-            nearest = i if distance < lowest else nearest
-            lowest = min(distance, lowest)
+        # No node is nearer than the last one settled, so a tie needs no scan.
+        if (
+            n_settled < n_reached
+            and theirs[reached[n_settled]].distance == lowest < best
+        ):
+            nearest = n_settled
+        else:
+            lowest, nearest = best, NONE
+            for i in range(n_settled, n_reached):
+                distance = theirs[reached[i]].distance
+                nearest = i if distance < lowest else nearest
+                lowest = min(distance, lowest)
         if nearest == NONE:
             break
         neighbour = reached[nearest]
@@ -270,6 +279,9 @@ def match_levels(
             for i in range(change_starts[2 * level], change_starts[2 * level + 1]):
                 if is_eligible[changes[i]]:
                     _seek_mate(&work, &detected, &truth, changes[i])
+                if truth_points.shape[0] > LONG_JOB and i % 4096 == 0:
+                    with gil:
+                        PyErr_CheckSignals()
             for i in range(truth_points.shape[0]):
                 if truth.nodes[i].price > 0 and truth.nodes[i].mate == NONE:
                     _seek_mate(&work, &truth, &detected, <int32_t>i)

@@ -186,7 +186,7 @@ class PrecisionRecallDisplay:
         -------
         PrecisionRecallDisplay
         """
-        defaults = {"name": type(estimator).__name__, "nms": True}
+        defaults: dict[str, Any] = {"name": type(estimator).__name__, "nms": True}
         return cls.from_predictions(y, estimator.predict(X), **(defaults | kwargs))
 
     @classmethod

@@ -12,8 +12,7 @@ from sedge.metrics import _matching, boundary_scores, match_boundaries
 
 def gains(first, second, tolerance):
     distances = cdist(first, second)
-    miss = max(1, np.ceil(10_000 * tolerance))
-    return np.where(distances <= tolerance, miss - np.rint(100 * distances), 0)
+    return np.where(distances <= tolerance, 1e8 - np.rint(100 * distances), 0)
 
 
 def best_assignment(detected, truth, tolerance):
@@ -25,7 +24,7 @@ def best_assignment(detected, truth, tolerance):
 
 @pytest.fixture(params=[2**22, 20], ids=["cached", "overflowing"])
 def link_cache(request, monkeypatch):
-    monkeypatch.setattr(_matching, "_CACHED_LINKS", request.param)
+    monkeypatch.setattr(_matching, "_MAX_CACHED_LINKS", request.param)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -60,6 +59,7 @@ def test_matching_stays_optimal_as_pixels_come_and_go(seed, link_cache):
     counts, mates = matcher.match(pixels, None, np.zeros_like(planes))
     expected = [best_assignment(mask, truth, tolerance) for mask in masks]
     assert_array_equal(counts, [len(each) for each in expected])
+    assert_array_equal(matcher.count(pixels, None), counts)
     pairs = pixels.points[mates >= 0, :2], matcher.pixels.points[mates[mates >= 0], :2]
     assert gains(*pairs, tolerance).trace() == expected[-1].sum()
 
@@ -111,3 +111,13 @@ def test_the_nearer_of_two_lines_is_matched():
     )
     assert_array_equal(matches.detected, edges)
     assert_array_equal(matches.matched, rows == 21)
+
+
+def test_dense_truth_gives_the_same_counts_by_its_shortcut(monkeypatch):
+    rng = np.random.default_rng(0)
+    truth = Boundaries(rng.random((60, 70)) < 0.1, ignore=rng.random((60, 70)) < 0.1)
+    edges = rng.random((60, 70)) ** 3
+    settings = {"max_distance": 0.04, "n_thresholds": 150, "nms": False}
+    expected = boundary_scores([truth], [edges], **settings).counts
+    monkeypatch.setattr(_matching, "_MANY_TRUE_PIXELS", 1)
+    assert_array_equal(boundary_scores([truth], [edges], **settings).counts, expected)
