@@ -4,8 +4,8 @@ Training on your own images
 
 These synthetic micrographs hold a 12-bit signal in 16-bit files. The cells are the
 objects of interest, and the bright scratches across them are not. The shipped model,
-trained on photographs, draws both. A model trained on eight labelled images draws only
-the cells.
+trained on photographs, draws both alike. A model trained on eight labelled images keeps
+the cells strong and lets the scratches fade.
 """
 
 import tempfile

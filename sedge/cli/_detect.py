@@ -19,6 +19,7 @@ from sedge.io import (
     write_pages,
 )
 from sedge.io._alignment import Companion, find_turns
+from sedge.io._bands import fill_nodata
 from sedge.io._folders import partners_of_all
 from sedge.io._picture import turn_upright
 from sedge.io._write import IMAGE_SUFFIXES, choose_bits, quantise
@@ -103,4 +104,5 @@ def _read(
     companions = [Companion(source, header, path, read_header(path)) for path in bands]
     turns = find_turns(companions, args.as_stored)
     for page, *others in zip(pages, *map(read, bands), strict=True):
-        yield stack_bands([page, *map(turn_upright, others, turns)])
+        parts = [page, *map(turn_upright, others, turns)]
+        yield stack_bands([fill_nodata(part, args.nodata) for part in parts])

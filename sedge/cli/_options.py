@@ -11,6 +11,8 @@ import sedge
 from sedge.io import MAX_PIXELS
 from sedge.io._labels import KINDS, Unlabelled
 
+from ._startup import import_sklearn
+
 
 def add_common_arguments(parser: argparse.ArgumentParser) -> None:
     """Add `n_jobs`, `max_pixels` and `quiet`."""
@@ -76,6 +78,16 @@ def add_band_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_nodata_argument(parser: argparse.ArgumentParser) -> None:
+    """Add `nodata`, as `sedge.datasets.load_folder` takes it."""
+    parser.add_argument(
+        "--nodata",
+        type=float,
+        metavar="VALUE",
+        help="fill pixels of this value, or nan, so that their rim is no edge",
+    )
+
+
 def band_folders(args: argparse.Namespace) -> list[Path]:
     """Return the folders of further bands, in the order in which they are joined."""
     return [*args.bands, *([args.depth] if args.depth else [])]
@@ -105,6 +117,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 def load_detector(args: argparse.Namespace) -> Any:
     """Return the fitted detector that the options of `add_model_arguments` ask for."""
+    import_sklearn()
     from sedge._persistence import pretrained_names
 
     if args.model in pretrained_names():

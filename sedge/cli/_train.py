@@ -26,6 +26,7 @@ from ._options import (
     add_band_arguments,
     add_common_arguments,
     add_label_arguments,
+    add_nodata_argument,
     band_folders,
     whole_number,
 )
@@ -56,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_label_arguments(parser)
     add_band_arguments(parser)
+    add_nodata_argument(parser)
     parser.add_argument(
         "--depth-channel",
         type=whole_number(0),
@@ -107,6 +109,7 @@ def run(args: argparse.Namespace) -> int:
         bands=band_folders(args),
         kind=args.kind,
         unlabelled=args.unlabelled,
+        nodata=args.nodata,
         as_stored=args.as_stored,
         max_pixels=args.max_pixels,
     )

@@ -23,7 +23,8 @@ from sedge.io import (
     read_header,
     stack_bands,
 )
-from sedge.io._alignment import Companion, as_detector_dtype, find_turns
+from sedge.io._alignment import Companion, find_turns
+from sedge.io._bands import as_detector_dtype, fill_nodata
 from sedge.io._folders import find_partners, partners_of_all, require_partners
 from sedge.io._formats import ImageFile, open_image
 from sedge.io._images import read_page
@@ -42,6 +43,7 @@ def load_folder(
     bands: PathLike | Sequence[PathLike] = (),
     kind: Kind = "auto",
     unlabelled: Unlabelled = None,
+    nodata: float | None = None,
     as_stored: bool | None = None,
     max_pixels: float | None = MAX_PIXELS,
 ) -> tuple[FileSequence, FileSequence]:
@@ -66,6 +68,10 @@ def load_folder(
         Whether the labels fill regions or draw outlines.
     unlabelled : number, (R, G, B) or "transparent", optional
         What marks the areas to leave out of training and scoring.
+    nodata : float, optional
+        What marks pixels without a measurement, in all bands of an image or band
+        file. They and NaN are filled smoothly, so that their rim is no edge. Pass
+        ``np.nan`` to fill NaN alone. A detector's depth band needs no filling.
     as_stored : bool, optional
         For photographs that EXIF rotates: whether labels and bands without a rotation
         of their own match the stored pixels (True) or the upright view (False). By
@@ -102,7 +108,7 @@ def load_folder(
         image = (own, *(layers[file] for layers in band_layers))
         annotators = tuple(layers[file] for layers in label_layers if file in layers)
         for page in range(header.n_pages) if header.n_pages > 1 else [None]:
-            X.append(_Image(image, page))
+            X.append(_Image(image, page, nodata))
             y.append(_Labels(annotators, page, kind, unlabelled))
     return FileSequence(X), FileSequence(y)
 
@@ -143,16 +149,19 @@ class _Item:
     @property
     def name(self) -> str:
         page = "" if self.page is None else f", page {self.page}"
-        return f"{self.layers[0].path}{page}"
+        return " + ".join(str(layer.path) for layer in self.layers) + page
 
 
 @dataclass(frozen=True)
 class _Image(_Item):
+    nodata: float | None
+
     def read(self) -> NDArray[Any]:
         parts = []
         for layer in self.layers:
             with layer.open() as file:
-                parts.append(turn_upright(read_page(file, self.page, None), layer.turn))
+                part = turn_upright(read_page(file, self.page, None), layer.turn)
+            parts.append(fill_nodata(part, self.nodata))
         return as_detector_dtype(parts[0]) if len(parts) == 1 else stack_bands(parts)
 
 

@@ -1,4 +1,4 @@
-from ._alignment import stack_bands as stack_bands
+from ._bands import stack_bands as stack_bands
 from ._folders import list_files as list_files
 from ._folders import pair_files as pair_files
 from ._formats import MAX_PIXELS as MAX_PIXELS

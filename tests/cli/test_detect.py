@@ -79,6 +79,26 @@ def test_measurements_do_not_come_out_blank(detector, capsys, dtype, black, whit
     assert np.abs(np.load("e.npy") - expected).mean() < 0.003
 
 
+def test_channels_of_a_multispectral_file(detector, capsys):
+    io.write_image("a.tif", np.dstack([PHOTO[..., ::-1], PHOTO[..., :2]]))
+    assert detect("a.tif -o e.npy") == 1
+    assert "5 bands" in capsys.readouterr().err
+    assert detect("a.tif -o e.npy --channels 2,1,0") == 0
+    assert_array_equal(np.load("e.npy"), detector.detect(PHOTO))
+
+
+@pytest.mark.parametrize("nodata", [0, np.nan])
+def test_areas_without_data_give_no_edges(capsys, nodata):
+    image = np.full((60, 80), 0.7, np.float32)
+    image[20:40, 20:50] = nodata
+    io.write_image("a.tif", image)
+    if np.isnan(nodata):
+        assert detect("a.tif -o e.npy") == 1
+        assert "--nodata nan" in capsys.readouterr().err
+    assert detect(f"a.tif -o e.npy --nodata {nodata}") == 0
+    assert np.load("e.npy").max() < 0.01
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -89,6 +109,7 @@ def test_measurements_do_not_come_out_blank(detector, capsys, dtype, black, whit
         ("photo.png -o e.png -m typo", "neither a file nor a shipped model"),
         ("photo.png -o e.png -m photo.png", "Cannot load photo.png"),
         ("photo.png -o e.png --max-pixels 1e3", "--max-pixels"),
+        ("photo.png -o e.png --channels 3", "the last band is 2"),
         ("photo.png -o e.png --range 9 1", "BLACK below WHITE"),
         ("photo.png -o e.png --sharpen 99", "sharpen must be"),
     ],
@@ -126,3 +147,14 @@ def test_help_imports_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, check=True
     )
     assert b"--multiscale" in result.stdout
+
+
+def test_the_quick_start_leaves_scipy_whole():
+    code = (
+        "from sedge.cli import main\n"
+        "assert main(['detect', 'photo.png', '-o', 'e.png']) == 0\n"
+        "import scipy\n"
+        "assert scipy.stats.rankdata([5, 3]).tolist() == [2, 1]\n"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert io.read_image("e.png").shape == PHOTO.shape[:2]

@@ -45,6 +45,11 @@ def test_images_bands_and_labels_belong_together(root):
         assert_array_equal(image[..., 3] == 0, annotation.ignore)
 
 
+def test_nodata_is_filled_in_each_file(root):
+    X, _ = load_folder(root / "images", root / "labels", bands=root / "depth", nodata=0)
+    assert (X[0] == [51400, 51400, 51400, 2000]).all()
+
+
 def test_selections_read_nothing(root):
     X, y = load_folder(root / "images", root / "labels")
     (root / "images/0.png").unlink()
