@@ -31,7 +31,7 @@ for _ in range(5):
 # Published scores are of thinned maps, so pass ``nms=True`` for raw ones.
 
 figure, (left, middle, right) = plt.subplots(
-    1, 3, figsize=(12, 4.2), layout="constrained"
+    1, 3, figsize=(12, 4.4), layout="constrained"
 )
 for sigma in 1, 2.5:
     slopes = [ndimage.gaussian_gradient_magnitude(image, sigma) for image in images]

@@ -18,7 +18,9 @@ _INVERTED_SHARE = 0.6
 _INVERTED_LEVEL = 0.7
 
 
-def check_edge_map(edges: ArrayLike, name: str = "edges") -> NDArray[np.float32]:
+def check_edge_map(
+    edges: ArrayLike, name: str = "edges", *, allow_inverted: bool = False
+) -> NDArray[np.float32]:
     """Return an edge map as a C-contiguous float32 (H, W) array in [0, 1].
 
     Parameters
@@ -29,6 +31,8 @@ def check_edge_map(edges: ArrayLike, name: str = "edges") -> NDArray[np.float32]
         and alpha opaque. Masked pixels of a masked array count as 0.
     name : str, default="edges"
         What to call the map in errors.
+    allow_inverted : bool, default=False
+        Whether to accept a map that is mostly bright.
 
     Returns
     -------
@@ -45,7 +49,7 @@ def check_edge_map(edges: ArrayLike, name: str = "edges") -> NDArray[np.float32]
             "sedge.io.read_image."
         )
     strengths = _unit_range(_single_channel(array, name), name)
-    if _looks_inverted(strengths):
+    if not allow_inverted and _looks_inverted(strengths):
         raise ValueError(
             f"{name} looks inverted: most of it is bright, as with dark lines on "
             "white. Edges must be bright on dark. Pass 1 - edges for floats or ~edges "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _skeleton_kernels
+from ._skeleton_kernels import thin
 
 # The kernels index the framed image with 32 bits.
 MAX_PIXELS = 2**31 - 1
@@ -35,7 +35,7 @@ def thin_planes(
     queue = np.empty(len(pixels) + 1, np.int32)
     queue[:-1] = pixels
     states = np.zeros(planes.shape, bool) if fixed is None else fixed
-    _skeleton_kernels.thin(
+    thin(
         planes.reshape(-1),
         planes.shape[1],
         queue,

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from .._annotations import Annotation
 from .._skeleton import framed_shape, thin_planes
-from . import _cardinality_kernels, _matching_kernels
+from ._cardinality_kernels import count_levels
+from ._matching_kernels import match_levels, sort_into_cells, tally_changes
 
 MAX_TOLERANCE = 200
 
@@ -65,7 +66,7 @@ class _Grid:
         starts = np.zeros(self.n_rows * self.n_columns + 1, np.int32)
         np.cumsum(np.bincount(cells, minlength=len(starts) - 1), out=starts[1:])
         order = np.empty_like(cells)
-        _matching_kernels.sort_into_cells(cells, starts.copy(), order)
+        sort_into_cells(cells, starts.copy(), order)
         points = np.stack([rows, columns, cells], axis=1).take(order, axis=0)
         flat = points[:, 0] * self.shape[1] + points[:, 1]
         return _Pixels(flat, points, starts)
@@ -98,7 +99,7 @@ class _Matcher:
         tallies = _tally(planes)
         self.change_starts = np.concatenate([[0], np.cumsum(tallies)])
         self.changes = np.empty(self.change_starts[-1], np.int32)
-        _matching_kernels.tally_changes(planes, self.change_starts.copy(), self.changes)
+        tally_changes(planes, self.change_starts.copy(), self.changes)
         self.n_levels = n_levels
         return _set_sizes(tallies)[:n_levels]
 
@@ -119,7 +120,7 @@ class _Matcher:
             return n_matched, np.full(n_true, -1, np.int32)
         n_links = min(1024 * n_true, _MAX_CACHED_LINKS) + n_detected + n_true
         truth_nodes = np.empty((n_true, 6), np.int32)
-        _matching_kernels.match_levels(
+        match_levels(
             self.pixels.points,
             self.pixels.cell_starts,
             truth.points,
@@ -144,7 +145,7 @@ class _Matcher:
         """Return the numbers that `match` does, if neither side is empty."""
         n_detected = len(self.pixels.flat)
         n_matched = np.zeros(self.n_levels, np.int64)
-        _cardinality_kernels.count_levels(
+        count_levels(
             self.pixels.points,
             truth.points,
             truth.cell_starts,
@@ -263,7 +264,7 @@ def _thin_levels(
 
 def _tally(planes: NDArray[np.uint64]) -> NDArray[np.int64]:
     tallies = np.zeros(2 * 64 * len(planes), np.int64)
-    _matching_kernels.tally_changes(planes, tallies)
+    tally_changes(planes, tallies)
     return tallies
 
 
