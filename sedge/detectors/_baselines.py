@@ -3,18 +3,19 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from sedge._validation import check_choice, check_images, check_number
-from sedge.detectors._base import BaseEdgeDetector, EdgeMap
-from sedge.detectors._logistic import check_rgb
+from sedge._windows import Footprint
+from sedge.detectors._base import EdgeMap
+from sedge.detectors._cropping import CropDetector
 from sedge.features._filters import Floats, luminance
 
 OPERATORS = ("sobel", "roberts", "gaussian", "laplacian")
 
 
-class _FixedDetector(BaseEdgeDetector):
+class _FixedDetector(CropDetector):
     """A detector with nothing to learn."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -38,9 +39,6 @@ class _FixedDetector(BaseEdgeDetector):
     def _check_parameters(self) -> None:
         raise NotImplementedError
 
-    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
-        return check_rgb(image, name)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
@@ -62,7 +60,7 @@ class GradientDetector(_FixedDetector):
     sigma : float, default=2.0
         Scale in pixels of "gaussian" and "laplacian", from 0.5 to 100.
     n_jobs : int, optional
-        Number of images to work on at once.
+        Number of threads. It does not change the result.
 
     Examples
     --------
@@ -87,10 +85,13 @@ class GradientDetector(_FixedDetector):
         check_choice(self.operator, "operator", OPERATORS)
         check_sigma(self.sigma)
 
-    def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+    def _footprint(self) -> Footprint:
+        self._check_parameters()
+        return Footprint(gaussian_reach(self.sigma), 1)
+
+    def _detect_crop(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         from skimage.filters import roberts
 
-        self._check_parameters()
         grey = luminance(image)
         if self.operator == "sobel":
             strength = _sobel_magnitude(grey) / 4
@@ -141,7 +142,7 @@ class CannyDetector(_FixedDetector):
         check_sigma(self.sigma)
         check_number(self.low_ratio, "low_ratio", at_least=0.01, at_most=1)
 
-    def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+    def _detect_crop(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         from scipy.ndimage import gaussian_filter
         from skimage.feature import canny
         from skimage.morphology import reconstruction
@@ -160,9 +161,14 @@ class CannyDetector(_FixedDetector):
         return self._detect(image, n_jobs)
 
 
-def check_sigma(sigma: Any, name: str = "sigma") -> float:
+def check_sigma(sigma: Any) -> float:
     """Return the scale of a Gaussian that is neither undersampled nor endless."""
-    return check_number(sigma, name, at_least=0.5, at_most=100)
+    return check_number(sigma, "sigma", at_least=0.5, at_most=100)
+
+
+def gaussian_reach(sigma: float) -> int:
+    """Return the radius of SciPy's Gaussian, with room for two differences."""
+    return int(4 * sigma + 0.5) + 2
 
 
 def gaussian_gradient(grey: Floats, sigma: float) -> tuple[Floats, Floats]:
@@ -175,7 +181,7 @@ def gaussian_gradient(grey: Floats, sigma: float) -> tuple[Floats, Floats]:
 
 
 def _unit_step(sigma: float) -> Floats:
-    return np.float32([[0, 1]]).repeat(int(4 * sigma) + 2, axis=1)
+    return np.float32([[0, 1]]).repeat(gaussian_reach(sigma), axis=1)
 
 
 def _sobel_magnitude(grey: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """gPb: multiscale Pb, joined by the contours of its own spectral partition."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,9 @@ from sedge.features._spectral import (
 )
 from sedge.postprocess import non_max_suppression
 
+_TYPICAL_SPECTRAL = 3
+_FAINTEST_LOCAL = 0.02
+
 
 class GlobalPbDetector(PbDetector):
     """The globalised probability of boundary (gPb).
@@ -27,10 +30,12 @@ class GlobalPbDetector(PbDetector):
 
     Parameters
     ----------
-    cues, smoothing, n_textons, universal_textons
+    cues, smoothing, n_textons
         As in `PbDetector`.
-    radii : sequence of float, default=(5, 10, 20)
+    radii : sequence of float, default=(4, 10, 24)
         Radii of the discs in pixels. Brightness takes half of each, rounded up.
+    universal_textons : bool, default=False
+        Learn one set of textons in `fit`, instead of a set for each image.
     n_eigenvectors, rho, n_anchors
         As in `sedge.features.spectral_eigenvectors`.
     classifier : scikit-learn classifier, optional
@@ -65,12 +70,12 @@ class GlobalPbDetector(PbDetector):
         self,
         *,
         cues: Sequence[str] = CUES,
-        radii: Sequence[float] = (5, 10, 20),
+        radii: Sequence[float] = (4, 10, 24),
         smoothing: str | None = "parabola",
         n_textons: int = 32,
-        universal_textons: bool = True,
+        universal_textons: bool = False,
         n_eigenvectors: int = 16,
-        rho: float = 0.1,
+        rho: float = 0.04,
         n_anchors: int = 4500,
         classifier: Any = None,
         n_samples: int = 1_000_000,
@@ -111,10 +116,10 @@ class GlobalPbDetector(PbDetector):
         super()._fit_regression(training, rng)
         self.local_coef_, self.local_intercept_ = self.coef_, self.intercept_
         return self._refit(
-            training, self._cues, np.append(self.coef_, np.float32(0)), rng
+            training, self._all_cues, np.append(self.coef_, np.float32(0)), rng
         )
 
-    def _cues(self, image: NDArray[Any], n_jobs: int | None) -> Iterable[CellCue]:
+    def _all_cues(self, image: NDArray[Any], n_jobs: int | None) -> list[CellCue]:
         cues = list(self._local_cues(image, n_jobs))
         local = weigh_cues(cues, self.local_coef_, image.shape[:2], n_jobs).max(axis=0)
         local = logistic_strength(local, self.local_intercept_)
@@ -124,7 +129,14 @@ class GlobalPbDetector(PbDetector):
         spectral = spectral_boundaries(
             contours, **self.spectral_settings_, n_jobs=n_jobs
         )
-        return [*cues, CellCue(_spectral_cue(np.moveaxis(spectral, -1, 0), local), 1)]
+        # sPb has a heavy tail, and the eigenvectors slope even where the image is flat.
+        cue = np.moveaxis(spectral, -1, 0)
+        np.log1p(np.divide(cue, _TYPICAL_SPECTRAL, out=cue), out=cue)
+        cue *= np.minimum(local / _FAINTEST_LOCAL, 1)
+        return [*cues, CellCue(cue, 1)]
+
+    def _footprint(self) -> None:
+        return None
 
     def _count_cues(self) -> int:
         return super()._count_cues() + 1
@@ -133,7 +145,3 @@ class GlobalPbDetector(PbDetector):
         super()._check_state()
         check_logistic(self.local_coef_, self.local_intercept_, len(self.coef_) - 1)
         check_spectral_settings(**self.spectral_settings_)
-
-
-def _spectral_cue(spectral: Floats, local: Floats) -> Floats:
-    return np.sqrt(spectral)

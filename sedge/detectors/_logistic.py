@@ -11,14 +11,16 @@ from sklearn.utils import check_random_state
 from sedge._annotations import Annotation, check_targets
 from sedge._parallel import map_jobs
 from sedge._storable import check_stored_array
-from sedge._validation import as_rgb, check_image, check_images, check_number
+from sedge._validation import check_images, check_number
 from sedge.features._filters import Floats
 from sedge.postprocess import non_max_suppression
 
 #: Gives an image's candidate pixels as a mask, and the way to their features.
 Proposal = tuple[NDArray[np.bool_], Callable[[NDArray[np.intp]], Floats]]
 
-_TOLERANCE = 2.3
+_REACH = 2
+_NEARBY = np.argwhere(np.hypot(*(np.indices((5, 5)) - _REACH)) < 2.5)
+_PENALTY = 0.004
 _MAX_WEIGHT = 1e12
 
 
@@ -28,10 +30,10 @@ class TrainingSet:
     def __init__(
         self, X: Any, y: Any, check: Callable[[Any, str], NDArray[Any]]
     ) -> None:
-        self.images = [
-            check(image, f"X[{index}]") for index, image in enumerate(check_images(X))
-        ]
-        self.targets = check_targets(y, [image.shape for image in self.images])
+        # Only shapes are kept, so that a lazy sequence of files stays lazy.
+        self.images, self._check = check_images(X), check
+        shapes = [check(image, f"X[{i}]").shape for i, image in enumerate(self.images)]
+        self.targets = check_targets(y, shapes)
 
     def sample(
         self,
@@ -49,8 +51,10 @@ class TrainingSet:
         check_number(n_samples, "n_samples", integer=True, at_least=10)
         n_images = len(self.images)
         seeds = check_random_state(random_state).randint(2**31 - 1, size=n_images)
-        jobs = list(zip(self.images, self.targets, seeds, strict=True))
-        draw = partial(_sample_image, propose, -(-n_samples // n_images))
+        jobs = [
+            (self.images[i : i + 1], self.targets[i], seeds[i]) for i in range(n_images)
+        ]
+        draw = partial(_sample_image, self._check, propose, -(-n_samples // n_images))
         tables = map_jobs(draw, jobs, n_jobs, progress=progress)
         features, labels = map(np.concatenate, zip(*tables, strict=True))
         if labels.all() or not labels.any():
@@ -61,11 +65,6 @@ class TrainingSet:
                 "detail, or raise n_samples."
             )
         return features, labels
-
-
-def check_rgb(image: Any, name: str) -> NDArray[Any]:
-    """Return a grey or colour image as (H, W, 3)."""
-    return as_rgb(check_image(image, name), name)
 
 
 def find_ridges(evidence: Floats) -> NDArray[np.bool_]:
@@ -80,7 +79,9 @@ def fit_logistic(features: Floats, labels: NDArray[np.bool_]) -> tuple[Floats, f
 
     spread = features.std(axis=0, dtype=float)
     spread[spread < 1e-6] = np.inf  # such as colour in grey images
-    model = LogisticRegression(solver="newton-cholesky").fit(features / spread, labels)
+    # Unpenalised, the weights of similar cues cancel, and the ridges split.
+    model = LogisticRegression(C=1 / (_PENALTY * len(labels)), solver="newton-cholesky")
+    model.fit(features / spread, labels)
     return (model.coef_[0] / spread).astype(np.float32), float(model.intercept_[0])
 
 
@@ -110,25 +111,24 @@ def above_chance(probability: NDArray[Any], chance: float) -> Floats:
 
 
 def _sample_image(
+    check: Callable[[Any, str], NDArray[Any]],
     propose: Callable[[NDArray[Any]], Proposal],
     n_samples: int,
-    job: tuple[NDArray[Any], Sequence[Annotation], int],
+    job: tuple[Sequence[Any], Sequence[Annotation], int],
 ) -> tuple[Floats, NDArray[np.bool_]]:
-    image, annotations, seed = job
+    (image,), annotations, seed = job
     rng = np.random.RandomState(seed)
-    candidates, features_at = propose(image)
+    candidates, features_at = propose(check(image, "X"))
     points = rng.permutation(np.argwhere(candidates))[:n_samples]
     labels = np.zeros(len(points), bool)
     known = np.ones(len(points), bool)
-    reach = int(_TOLERANCE)
-    disc = np.argwhere(
-        np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) <= _TOLERANCE
-    )
     for index, annotation in enumerate(annotations):
         share = slice(index, None, len(annotations))
         rows, columns = points[share].T
-        drawn = np.pad(annotation.boundaries(), reach)
-        labels[share] = drawn[rows + disc[:, :1], columns + disc[:, 1:]].any(axis=0)
+        drawn = np.pad(annotation.boundaries(), _REACH)
+        labels[share] = drawn[rows + _NEARBY[:, :1], columns + _NEARBY[:, 1:]].any(
+            axis=0
+        )
         if annotation.ignore is not None:
             known[share] = ~annotation.ignore[rows, columns]
     return features_at(points[known]), labels[known]

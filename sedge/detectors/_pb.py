@@ -1,6 +1,6 @@
 """Pb: the probability of boundary, from brightness, colour and texture."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -13,13 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from sedge._parallel import map_threads
 from sedge._storable import check_stored_array
 from sedge._validation import check_choice
-from sedge.detectors._base import BaseEdgeDetector, EdgeMap
+from sedge._windows import Footprint
+from sedge.detectors._base import EdgeMap
+from sedge.detectors._cropping import CropDetector
 from sedge.detectors._logistic import (
     Proposal,
     TrainingSet,
     above_chance,
     check_logistic,
-    check_rgb,
     find_ridges,
     fit_logistic,
     logistic_strength,
@@ -27,7 +28,9 @@ from sedge.detectors._logistic import (
 from sedge.features._cues import (
     CUES,
     CellCue,
+    Disc,
     cell_cues,
+    cue_footprint,
     list_discs,
     stack_cues,
     weigh_cues,
@@ -36,21 +39,23 @@ from sedge.features._filters import N_ORIENTATIONS, Floats
 from sedge.features._half_disc import SMOOTHINGS
 from sedge.features._textons import N_FILTERS, check_n_textons, learn_textons
 
+_CueSource = Callable[[NDArray[Any], int | None], Iterable[CellCue]]
+
 _ROWS_AT_ONCE = 2**15
 
 
-class PbDetector(BaseEdgeDetector):
+class PbDetector(CropDetector):
     """The probability of boundary (Pb), learned from local cues.
 
     Brightness, colour and texture are compared between the halves of a disc at
     eight orientations, and a logistic regression combines the differences.
-    ``radii=(5, 10, 20)`` gives the multiscale detector, mPb.
+    ``radii=(4, 10, 24)`` gives the multiscale detector, mPb.
 
     Parameters
     ----------
     cues : sequence of {"brightness", "color", "texture"}, default=all
         What to compare.
-    radii : sequence of float, default=(12,)
+    radii : sequence of float, default=(10,)
         Radii of the discs in pixels. Brightness takes half of each, rounded up.
     smoothing : {"parabola", "localize", None}, default="parabola"
         As in `sedge.features.half_disc_gradient`.
@@ -98,7 +103,7 @@ class PbDetector(BaseEdgeDetector):
         self,
         *,
         cues: Sequence[str] = CUES,
-        radii: Sequence[float] = (12,),
+        radii: Sequence[float] = (10,),
         smoothing: str | None = "parabola",
         n_textons: int = 32,
         universal_textons: bool = True,
@@ -155,8 +160,13 @@ class PbDetector(BaseEdgeDetector):
             as displayed.
         """
         check_is_fitted(self)
-        pixels = self._check_image(image, "image")
-        return np.moveaxis(self._strength(self._evidence(pixels, self.n_jobs)), 0, -1)
+        stack = self._in_tiles(
+            lambda crop, n_jobs: self._strength(self._evidence(crop, n_jobs)),
+            self._check_image(image, "image"),
+            (N_ORIENTATIONS,),
+            self._effective_jobs(),
+        )
+        return np.moveaxis(stack, 0, -1)
 
     def compute_cues(self, image: ArrayLike) -> Floats:
         """Measure the cues that this detector combines.
@@ -173,16 +183,11 @@ class PbDetector(BaseEdgeDetector):
         """
         check_is_fitted(self)
         pixels = self._check_image(image, "image")
-        cues = self._cues(pixels, self.n_jobs)
-        stack = stack_cues(cues, len(self.coef_), pixels.shape[:2], self.n_jobs)
-        return stack.transpose(2, 3, 1, 0)
-
-    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
-        return check_rgb(image, name)
+        return self._cue_stack(pixels, self._effective_jobs()).transpose(2, 3, 1, 0)
 
     def _fit(self, X: Any, y: Any) -> None:
         check_choice(self.universal_textons, "universal_textons", (True, False))
-        if self.classifier is not None and not _gives_scores(self.classifier):
+        if self.classifier is not None and not _is_classifier(self.classifier):
             raise ValueError(
                 "classifier must be None or a scikit-learn classifier such as "
                 f"DecisionTreeClassifier(), got {self.classifier!r}."
@@ -199,18 +204,18 @@ class PbDetector(BaseEdgeDetector):
         features, labels = self._fit_regression(training, rng)
         self.classifier_ = None
         if self.classifier is not None:
-            self.classifier_ = _seeded(self.classifier, rng).fit(features, labels)
+            self.classifier_ = _seeded(self.classifier, rng)
+            self.classifier_.fit(features.astype(float), labels)
 
     def _fit_regression(
         self, training: TrainingSet, rng: np.random.RandomState
     ) -> tuple[Floats, NDArray[np.bool_]]:
         """Set the weights, and return the table on which they were fitted."""
-        settings = self.cue_settings_
-        n_cues = len(list_discs(settings["cues"], settings["radii"]))
-        return self._refit(training, self._local_cues, np.ones(n_cues, np.float32), rng)
+        equal = np.ones(len(self._discs()), np.float32)
+        return self._refit(training, self._local_cues, equal, rng)
 
     def _refit(
-        self, training: TrainingSet, cues_of: Any, weights: Floats, rng: Any
+        self, training: TrainingSet, cues_of: _CueSource, weights: Floats, rng: Any
     ) -> tuple[Floats, NDArray[np.bool_]]:
         """Regress on the ridges of a first guess, since thinning keeps only ridges."""
         propose = partial(_propose_ridges, cues_of, weights)
@@ -219,34 +224,39 @@ class PbDetector(BaseEdgeDetector):
         self.coef_, self.intercept_ = fit_logistic(*table)
         return table
 
+    def _discs(self) -> list[Disc]:
+        return list_discs(self.cue_settings_["cues"], self.cue_settings_["radii"])
+
     def _local_cues(self, image: NDArray[Any], n_jobs: int | None) -> Iterable[CellCue]:
         settings = self.cue_settings_
-        discs = list_discs(settings["cues"], settings["radii"])
         textons = settings["n_textons"] if self.textons_ is None else self.textons_
-        return cell_cues(image, discs, textons, settings["smoothing"], n_jobs)
+        return cell_cues(image, self._discs(), textons, settings["smoothing"], n_jobs)
 
-    def _cues(self, image: NDArray[Any], n_jobs: int | None) -> Iterable[CellCue]:
+    def _all_cues(self, image: NDArray[Any], n_jobs: int | None) -> Iterable[CellCue]:
         return self._local_cues(image, n_jobs)
+
+    def _cue_stack(self, image: NDArray[Any], n_jobs: int | None) -> Floats:
+        cues = self._all_cues(image, n_jobs)
+        return stack_cues(cues, len(self.coef_), image.shape[:2], n_jobs)
 
     def _evidence(self, image: NDArray[Any], n_jobs: int | None) -> Floats:
         """Return (8, H, W) values that `_strength` maps, increasingly, to [0, 1]."""
-        cues, shape = self._cues(image, n_jobs), image.shape[:2]
         if self.classifier_ is None:
-            return weigh_cues(cues, self.coef_, shape, n_jobs)
-        stack = stack_cues(cues, len(self.coef_), shape, n_jobs)
-        table = stack.reshape(len(stack), -1).T
+            cues = self._all_cues(image, n_jobs)
+            return weigh_cues(cues, self.coef_, image.shape[:2], n_jobs)
+        table = self._cue_stack(image, n_jobs).reshape(len(self.coef_), -1).T
         parts = map_threads(
             lambda start: self._classify(table[start : start + _ROWS_AT_ONCE]),
             range(0, len(table), _ROWS_AT_ONCE),
             n_jobs,
         )
-        return np.concatenate(parts).reshape(N_ORIENTATIONS, *shape)
+        return np.concatenate(parts).reshape(N_ORIENTATIONS, *image.shape[:2])
 
     def _classify(self, rows: Floats) -> Floats:
         """Return the classifier's strengths, judged against a row of no contrast."""
         from scipy.special import expit
 
-        rows = np.vstack([rows, np.zeros_like(rows[:1])])
+        rows = np.vstack([rows, np.zeros(rows.shape[1])])
         if hasattr(self.classifier_, "predict_proba"):
             probability = self.classifier_.predict_proba(rows)[:, 1]
         else:
@@ -258,20 +268,25 @@ class PbDetector(BaseEdgeDetector):
             return logistic_strength(evidence, self.intercept_)
         return evidence
 
-    def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+    def _detect_crop(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         return self._strength(self._evidence(image, n_jobs).max(axis=0))
 
+    def _footprint(self) -> Footprint | None:
+        if self.textons_ is None and "texture" in self.cue_settings_["cues"]:
+            return None
+        return cue_footprint(self._discs())
+
     def _check_state(self) -> None:
+        _check_cue_settings(**self.cue_settings_)
         check_logistic(self.coef_, self.intercept_, self._count_cues())
         if self.textons_ is not None:
             shape = (self.cue_settings_["n_textons"], N_FILTERS)
             check_stored_array(self.textons_, "textons_", np.float32, shape)
-        if self.classifier_ is not None and not _gives_scores(self.classifier_):
+        if self.classifier_ is not None and not _is_classifier(self.classifier_):
             raise ValueError("classifier_ is not a classifier")
 
     def _count_cues(self) -> int:
-        settings = _check_cue_settings(**self.cue_settings_)
-        return len(list_discs(settings["cues"], settings["radii"]))
+        return len(self._discs())
 
 
 def _check_cue_settings(
@@ -286,7 +301,7 @@ def _check_cue_settings(
     }
 
 
-def _gives_scores(classifier: Any) -> bool:
+def _is_classifier(classifier: Any) -> bool:
     return (
         not isinstance(classifier, type)
         and hasattr(classifier, "__sklearn_tags__")
@@ -305,7 +320,9 @@ def _seeded(classifier: Any, rng: np.random.RandomState) -> Any:
     return copy.set_params(**{name: rng.randint(2**31 - 1) for name in unseeded})
 
 
-def _propose_ridges(cues_of: Any, weights: Floats, image: NDArray[Any]) -> Proposal:
+def _propose_ridges(
+    cues_of: _CueSource, weights: Floats, image: NDArray[Any]
+) -> Proposal:
     """Offer the ridges of a weighted sum, each pixel at its best orientation."""
     cues = list(cues_of(image, 1))
     evidence = weigh_cues(cues, weights, image.shape[:2], 1)

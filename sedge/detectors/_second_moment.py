@@ -3,15 +3,16 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from sedge.detectors._base import BaseEdgeDetector, EdgeMap
-from sedge.detectors._baselines import check_sigma, gaussian_gradient
+from sedge._windows import Footprint
+from sedge.detectors._base import EdgeMap
+from sedge.detectors._baselines import check_sigma, gaussian_gradient, gaussian_reach
+from sedge.detectors._cropping import CropDetector
 from sedge.detectors._logistic import (
     Proposal,
     TrainingSet,
     check_logistic,
-    check_rgb,
     find_ridges,
     fit_logistic,
     logistic_strength,
@@ -19,7 +20,7 @@ from sedge.detectors._logistic import (
 from sedge.features._filters import Floats, luminance
 
 
-class SecondMomentDetector(BaseEdgeDetector):
+class SecondMomentDetector(CropDetector):
     """Edges from the eigenvalues of the grey gradient's second-moment matrix.
 
     A logistic regression weighs the roots of the two eigenvalues. It learns to
@@ -33,7 +34,7 @@ class SecondMomentDetector(BaseEdgeDetector):
     n_samples : int, default=1_000_000
         Most pixels to train on.
     n_jobs : int, optional
-        Number of images to work on at once.
+        Number of threads. It does not change the result.
     random_state : int, RandomState or None, default=None
         Chooses the training pixels.
     verbose : bool, default=False
@@ -78,14 +79,14 @@ class SecondMomentDetector(BaseEdgeDetector):
         """
         check_sigma(self.sigma)
         title = "Sampling gradients" if self.verbose else None
-        table = TrainingSet(X, y, check_rgb).sample(
+        table = TrainingSet(X, y, self._check_image).sample(
             self._propose_ridges, self.n_samples, self.random_state, self.n_jobs, title
         )
         self.coef_, self.intercept_ = fit_logistic(*table)
         return self
 
-    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
-        return check_rgb(image, name)
+    def _footprint(self) -> Footprint:
+        return Footprint(2 * gaussian_reach(check_sigma(self.sigma)), 1)
 
     def _roots(self, image: NDArray[Any]) -> Floats:
         """Return the roots of the larger and the smaller eigenvalue, as (2, H, W)."""
@@ -103,7 +104,7 @@ class SecondMomentDetector(BaseEdgeDetector):
         ridges = find_ridges(roots[0])
         return ridges, lambda points: roots[:, points[:, 0], points[:, 1]].T
 
-    def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+    def _detect_crop(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         larger, smaller = self._roots(image)
         evidence = self.coef_[0] * larger + self.coef_[1] * smaller
         return logistic_strength(evidence, self.intercept_)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sedge._validation import as_float, as_rgb, check_choice, check_image
+from sedge._windows import Footprint
 from sedge.features import _lab_kernels  # type: ignore[attr-defined]
 from sedge.features._filters import N_ORIENTATIONS, Floats, add_weighted
 from sedge.features._half_disc import (
@@ -20,7 +21,7 @@ from sedge.features._half_disc import (
     check_radii,
     half_disc_gradient_at,
 )
-from sedge.features._textons import texton_map
+from sedge.features._textons import FILTER_REACH, texton_map
 
 CUES = ("brightness", "color", "texture")
 
@@ -75,7 +76,7 @@ def lab_levels(image: ArrayLike) -> NDArray[np.uint8]:
     return np.moveaxis(out, 0, -1)
 
 
-def cue_names(cues: Sequence[str] = CUES, radii: Sequence[float] = (12,)) -> list[str]:
+def cue_names(cues: Sequence[str] = CUES, radii: Sequence[float] = (10,)) -> list[str]:
     """Name the cues of `boundary_cues`, in order.
 
     Parameters
@@ -91,7 +92,7 @@ def cue_names(cues: Sequence[str] = CUES, radii: Sequence[float] = (12,)) -> lis
     Examples
     --------
     >>> cue_names()
-    ['L 6', 'a 12', 'b 12', 'textons 12']
+    ['L 5', 'a 10', 'b 10', 'textons 10']
     """
     return [f"{channel} {radius:g}" for channel, radius in list_discs(cues, radii)]
 
@@ -100,7 +101,7 @@ def boundary_cues(
     image: ArrayLike,
     *,
     cues: Sequence[str] = CUES,
-    radii: Sequence[float] = (12,),
+    radii: Sequence[float] = (10,),
     textons: int | ArrayLike = 32,
     smoothing: str | None = "parabola",
     n_jobs: int | None = None,
@@ -115,7 +116,7 @@ def boundary_cues(
         Grey or RGB; uint8, uint16, or float in [0, 1].
     cues : sequence of {"brightness", "color", "texture"}, default=all
         What to compare. Colour gives two cues per radius, a and b.
-    radii : sequence of float, default=(12,)
+    radii : sequence of float, default=(10,)
         Radii of the discs in pixels. Brightness takes half of each, rounded up.
     textons : int or array-like, default=32
         As in `texton_map`.
@@ -149,7 +150,7 @@ def boundary_cues_at(
     orientations: ArrayLike,
     *,
     cues: Sequence[str] = CUES,
-    radii: Sequence[float] = (12,),
+    radii: Sequence[float] = (10,),
     textons: int | ArrayLike = 32,
     n_jobs: int | None = None,
 ) -> Floats:
@@ -213,6 +214,14 @@ def cell_cues(
         levels, n_bins = channels[channel], _N_BINS[channel]
         values = cell_gradient(levels, radius, n_bins, smoothing, n_jobs)
         yield CellCue(values, cell_size(radius))
+
+
+def cue_footprint(discs: Sequence[Disc]) -> Footprint:
+    """Return what a crop needs to give the whole image's cues, textons being fixed."""
+    cells = [cell_size(disc.radius) for disc in discs]
+    # The disc and the smoothing each reach one radius, and enlarging two cells.
+    reach = 2 * (math.ceil(max(disc.radius for disc in discs)) + max(cells))
+    return Footprint(reach + FILTER_REACH, math.lcm(*cells))
 
 
 def stack_cues(

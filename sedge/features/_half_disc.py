@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sedge._dispatch import VectorKernels
 from sedge._parallel import map_threads
 from sedge._validation import check_choice, check_number
+from sedge._windows import scratch
 from sedge.features._filters import (
     N_ORIENTATIONS,
     ORIENTATIONS,
@@ -33,7 +34,7 @@ SMOOTHINGS = (None, "parabola", "localize")
 _MAX_CELL_RADIUS = 6
 _WHOLE_SHARE = 255
 _N_POINT_ANGLES = 32
-_FLAT_SLOPE = 0.5
+_FLAT_SLOPE = 0.1
 
 
 def half_disc_gradient(
@@ -62,9 +63,9 @@ def half_disc_gradient(
         Number of soft bins over the levels 0 to 255, at least 3. By default the
         levels are labels, and each is a bin.
     smoothing : {"parabola", "localize", None}, default="parabola"
-        "parabola" is Savitzky-Golay smoothing across the boundary, which merges
-        double peaks. "localize" also divides by the distance to the parabola's
-        peak, which narrows the ridges.
+        "parabola" is Savitzky-Golay smoothing: it averages along the boundary and
+        fits a parabola across it. "localize" also divides by the distance to the
+        parabola's peak, which narrows the ridges.
     n_jobs : int, optional
         Number of threads.
 
@@ -147,7 +148,8 @@ def half_disc_gradient_at(
 
     def fill(start: int, stop: int) -> None:
         band = slice(start, stop)
-        ring = np.zeros((2 * margin + 1, padded.shape[1] + 1, lanes), np.uint16)
+        ring = scratch("ring", (2 * margin + 1, padded.shape[1] + 1, lanes), np.uint16)
+        ring[:, 0] = 0
         for table in tables:
             _kernels.compare_halves_at(
                 padded,
@@ -340,13 +342,14 @@ def _row_cuts(
 @lru_cache
 def _parabola_fits(radius: float) -> Floats:
     """Build the filters that fit a + b t + c t**2, with t across the boundary."""
-    length, breadth = max(radius, 1.5), max(radius / 4, 1.5)
+    # Long along the boundary, the window joins contours without shifting them.
+    length, breadth = max(radius, 1.5), max(0.4 * radius, 1.5)
     fits = []
     for orientation in ORIENTATIONS:
         along, across = rotated_grid(int(length), orientation)
-        inside = (across / length) ** 2 + (along / breadth) ** 2 <= 1
+        inside = (along / length) ** 2 + (across / breadth) ** 2 <= 1
         filters = np.zeros((3, *inside.shape), np.float32)
-        design = np.vander(across[inside] / length, 3, increasing=True)
+        design = np.vander(across[inside] / breadth, 3, increasing=True)
         filters[:, inside] = np.linalg.pinv(design).round(7)
         fits.append(filters)
     return np.array(fits)

@@ -142,7 +142,9 @@ def compare_halves(
                 for index in range(n_bins):
                     if needed[index]:
                         add_bin(
-                            &planes[index, y + margin, x + margin], &offsets[0], distance
+                            &planes[index, y + margin, x + margin],
+                            &offsets[0],
+                            distance,
                         )
                 for i in range(N_ORIENTATIONS * BLOCK):
                     distance[i] *= scale
@@ -217,8 +219,8 @@ def compare_halves_at(
 
     `cuts[disc, angle, row]` holds the columns at which a row of the disc begins,
     meets the diameter, leaves it, and ends; the row below the disc holds zeros.
-    `ring` is zeroed scratch for the running histograms of at most 127 rows, and
-    `levels` is padded by half of them.
+    `ring` is scratch for the running histograms of at most 127 rows, which start
+    at zero, and `levels` is padded by half as many.
     """
     cdef const uint16_t* rows[127]
     cdef Py_ssize_t depth = ring.shape[0], margin = depth // 2

@@ -38,7 +38,7 @@ def spectral_eigenvectors(
     edges: ArrayLike,
     n_eigenvectors: int = 16,
     *,
-    rho: float = 0.1,
+    rho: float = 0.04,
     n_anchors: int = 4500,
     n_jobs: int | None = None,
 ) -> tuple[NDArray[np.float64], Floats]:
@@ -52,7 +52,7 @@ def spectral_eigenvectors(
     n_eigenvectors : int, default=16
         How many to find after the constant one, at most 64. An image of a few
         pixels has fewer.
-    rho : float, default=0.1
+    rho : float, default=0.04
         Two points with an edge of strength m between them have the affinity
         ``exp(-m / rho)``.
     n_anchors : int, default=4500
@@ -96,7 +96,7 @@ def spectral_boundaries(
     edges: ArrayLike,
     n_eigenvectors: int = 16,
     *,
-    rho: float = 0.1,
+    rho: float = 0.04,
     n_anchors: int = 4500,
     n_jobs: int | None = None,
 ) -> Floats:
@@ -129,7 +129,7 @@ def spectral_boundaries(
     check_spectral_settings(n_eigenvectors, rho, n_anchors)
     height, width = strengths.shape
     if not strengths.any():
-        return np.zeros((height, width, N_ORIENTATIONS), np.float32)
+        return np.moveaxis(np.zeros((N_ORIENTATIONS, height, width), np.float32), 0, -1)
     values, vectors = spectral_eigenvectors(
         strengths, n_eigenvectors, rho=rho, n_anchors=n_anchors, n_jobs=n_jobs
     )

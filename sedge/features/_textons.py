@@ -20,10 +20,10 @@ from sedge.features._filters import (
 
 MAX_TEXTONS = 256
 N_FILTERS = 13
+FILTER_REACH = 4
 
-_SIGMA = 1.0
+_SIGMA = 0.7
 _ELONGATION = 2.0
-_REACH = 6
 _BAND_PIXELS = 2**14
 _SAMPLES_PER_IMAGE = 4096
 _N_ITERATIONS = 10
@@ -34,7 +34,7 @@ def texton_filters() -> Floats:
 
     Returns
     -------
-    ndarray of shape (13, 13, 13), float32
+    ndarray of shape (13, 9, 9), float32
         Elongated even and odd Gaussian derivatives at six orientations, then one
         centre-surround filter. Each has zero mean and unit L1 norm.
     """
@@ -76,7 +76,7 @@ def learn_textons(
     def sample(index: int) -> Floats:
         name = f"X[{index}]"
         grey = luminance(as_rgb(check_image(images[index], name), name))
-        return _sample_responses(mirror(grey, _REACH), n_samples, seeds[index])
+        return _sample_responses(mirror(grey, FILTER_REACH), n_samples, seeds[index])
 
     samples = np.hstack(map_threads(sample, range(len(images)), n_jobs))
     return _k_means(samples, n_textons, seeds[-1])
@@ -103,7 +103,7 @@ def texton_map(
         The labels.
     """
     rgb = as_rgb(check_image(image))
-    grey = mirror(luminance(rgb), _REACH)
+    grey = mirror(luminance(rgb), FILTER_REACH)
     if np.ndim(textons) == 0:
         n_textons = check_n_textons(textons, "textons")
         centres = _k_means(_sample_responses(grey, _SAMPLES_PER_IMAGE, 0), n_textons, 0)
@@ -114,7 +114,7 @@ def texton_map(
     n_rows = max(1, _BAND_PIXELS // width)
 
     def label_band(start: int) -> None:
-        responses = _responses(grey[start : start + n_rows + 2 * _REACH])
+        responses = _responses(grey[start : start + n_rows + 2 * FILTER_REACH])
         band = nearest_centres(responses, centres)
         labels[start : start + n_rows] = band.reshape(-1, width)
 
@@ -145,7 +145,7 @@ def _check_centres(textons: ArrayLike) -> Floats:
 def _filter_bank() -> Floats:
     filters = []
     for orientation in np.arange(6) * np.pi / 6:
-        along, across = np.divide(rotated_grid(_REACH, orientation), _SIGMA)
+        along, across = np.divide(rotated_grid(FILTER_REACH, orientation), _SIGMA)
         spread = (along / _ELONGATION) ** 2 + across**2
         filters += [(across**2 - 1, spread), (across, spread)]
     spread = (along**2 + across**2) / _ELONGATION
@@ -161,7 +161,7 @@ def _filter_bank() -> Floats:
 
 def _responses(padded: Floats) -> Floats:
     """Filter a padded band of rows, giving (filters, pixels)."""
-    height, width = np.subtract(padded.shape, 2 * _REACH)
+    height, width = np.subtract(padded.shape, 2 * FILTER_REACH)
     responses = np.empty((N_FILTERS, height, width), np.float32)
     for kernel, response in zip(_filter_bank(), responses, strict=True):
         correlate(padded, kernel, out=response)
@@ -170,7 +170,7 @@ def _responses(padded: Floats) -> Floats:
 
 def _sample_responses(padded: Floats, n_samples: int, seed: int) -> Floats:
     """Filter at random pixels."""
-    size = 2 * _REACH + 1
+    size = 2 * FILTER_REACH + 1
     windows = np.lib.stride_tricks.sliding_window_view(padded, (size, size))
     rng = np.random.RandomState(seed)
     rows, columns = (rng.randint(n, size=n_samples) for n in windows.shape[:2])

@@ -1,0 +1,122 @@
+"""Accuracy, time and memory of Pb, gPb, their parts and the baselines."""
+
+from functools import partial
+
+import numpy as np
+from common import (
+    make_parser,
+    opencv_seconds,
+    peak_megabytes,
+    print_table,
+    seconds,
+    seconds_per_image,
+)
+from skimage import color, feature, filters, morphology, transform
+
+import sedge
+from sedge import features
+from sedge.detectors._baselines import OPERATORS
+
+
+def load(args, split, n_images=None):
+    return sedge.datasets.load_bsds500(args.data, split, n_images=n_images)
+
+
+def make_detectors(X, y):
+    return {
+        "gpb": sedge.load_pretrained("gpb"),
+        "mPb": sedge.PbDetector(radii=(4, 10, 24), random_state=0).fit(X, y),
+        "pb": sedge.load_pretrained("pb"),
+        "Canny": sedge.CannyDetector(),
+        "second moment": sedge.SecondMomentDetector(random_state=0).fit(X, y),
+        **{operator: sedge.GradientDetector(operator) for operator in OPERATORS},
+    }
+
+
+def milliseconds(function, images):
+    return f"{1e3 * seconds_per_image(function, images):.1f}"
+
+
+def accuracy(args):
+    X, y = load(args, "test")
+    rows = []
+    for name, detector in make_detectors(*load(args, "train")).items():
+        maps = [detector.detect(image, nms=True) for image in X]
+        scores = sedge.metrics.boundary_scores(y, maps, nms=False)
+        rows.append([name, *(f"{s:.3f}" for s in (scores.ods, scores.ois, scores.ap))])
+    print_table(["Detector", "ODS", "OIS", "AP"], rows)
+
+
+def speed(args):
+    X, y = load(args, "val", 4)
+    rows = []
+    for name, detector in make_detectors(X, y).items():
+        two, one = (
+            milliseconds(detector.set_params(n_jobs=n).detect, X) for n in (2, 1)
+        )
+        rows.append([name, one, two, f"{peak_megabytes(detector.detect, X[0]):.0f}"])
+    canny = milliseconds(lambda image: feature.canny(color.rgb2gray(image), 2), X)
+    rows.append(["scikit-image's Canny, one threshold", canny, "", ""])
+    if args.opencv_model:
+        forest = 1e3 * opencv_seconds(args.opencv_model, X)
+        rows.append(["OpenCV's structured forest", f"{forest:.1f}", "", ""])
+    print_table(["Detector", "ms", "ms, 2 threads", "MB"], rows)
+
+
+def parts(args):
+    (image,), _ = load(args, "val", 1)
+    labels = features.texton_map(image)
+    rng = np.random.default_rng(0)
+    points = rng.integers(labels.shape, size=(20_000, 2))
+    angles = rng.uniform(0, np.pi, len(points))
+    rows = []
+    for radius in 5, 10, 20, 40:
+        dense = partial(features.half_disc_gradient, radius=radius)
+        sparse = partial(
+            features.half_disc_gradient_at,
+            points=points,
+            orientations=angles,
+            radii=[radius],
+        )
+        peer = partial(
+            filters.rank.windowed_histogram, footprint=morphology.disk(radius)
+        )
+        rows.append(
+            [radius, *(milliseconds(f, [labels]) for f in (dense, sparse, peer))]
+        )
+    header = ["Radius", "8 orientations, ms", "20,000 points, ms", "scikit-image, ms"]
+    print_table(header, rows)
+    contours = sedge.load_pretrained("pb").detect(image, nms=True)
+    print("texton_map:", milliseconds(features.texton_map, [image]), "ms")
+    print(
+        "spectral_boundaries:",
+        milliseconds(features.spectral_boundaries, [contours]),
+        "ms",
+    )
+
+
+def large(args):
+    (image,), _ = load(args, "val", 1)
+    rows = []
+    for side in 1000, 2000:
+        enlarged = transform.resize(image, (side, side), preserve_range=True)
+        for name in "pb", "gpb":
+            detect = partial(
+                sedge.load_pretrained(name).detect, enlarged.astype(np.uint8)
+            )
+            memory = peak_megabytes(detect)
+            rows.append(
+                [name, side, f"{seconds(detect, repeats=1):.2f}", f"{memory:.0f}"]
+            )
+    print_table(["Detector", "Side", "s", "MB"], rows)
+
+
+if __name__ == "__main__":
+    sections = {
+        section.__name__: section for section in (accuracy, speed, parts, large)
+    }
+    parser = make_parser(__doc__)
+    parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
+    arguments = parser.parse_args()
+    for section in arguments.only:
+        sections[section](arguments)

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
+from skimage import data, feature, filters
+
+from sedge import CannyDetector, GradientDetector, SecondMomentDetector
+
+GRADIENTS = [
+    GradientDetector(name) for name in ("sobel", "roberts", "gaussian", "laplacian")
+]
+FIXED = [
+    *GRADIENTS,
+    CannyDetector(),
+    CannyDetector(sigma=0.5),
+    GradientDetector(sigma=5),
+]
+
+
+@pytest.fixture(scope="module")
+def photo():
+    return data.camera()[100:200, 200:320] / 255
+
+
+@pytest.fixture(scope="module")
+def second_moment():
+    rng = np.random.default_rng(0)
+    labels = np.indices((64, 64))[1] >= 32
+    X = [0.3 * labels + rng.uniform(0, 0.6, labels.shape) for _ in range(4)]
+    return SecondMomentDetector(random_state=0).fit(X, [labels] * 4), X[0]
+
+
+@pytest.mark.parametrize("detector", FIXED, ids=repr)
+def test_a_step_gives_its_height_without_fit(detector):
+    image = np.full((30, 60), 0.25)
+    assert detector.detect(image).max() < 1e-5
+    image[:, 30:] = 0.75
+    row = detector.detect(image, nms=True)[15]
+    assert set(np.flatnonzero(row > 0.01)) <= {29, 30}
+    assert row.max() == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("detector", FIXED, ids=repr)
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (2, 2, 3)])
+def test_tiny_images(detector, shape):
+    edges = detector.detect(np.random.default_rng(0).random(shape))
+    assert (edges.shape, edges.dtype) == (shape[:2], np.float32)
+    assert 0 <= edges.min() <= edges.max() <= 1
+
+
+def test_sobel_matches_scikit_image(photo):
+    expected = np.minimum(filters.sobel(photo) * np.sqrt(2), 1)
+    assert_allclose(GradientDetector("sobel").detect(photo), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("threshold", [0.1, 0.3, 0.5])
+def test_each_level_of_canny_is_the_binary_detector(photo, threshold):
+    step = ndimage.gaussian_filter(np.repeat([[0.0, 1.0]], 20, axis=1), 2)
+    high = threshold * ndimage.sobel(step).max()
+    expected = feature.canny(photo, 2, 0.4 * high, high, mode="reflect")
+    assert (expected != (CannyDetector().detect(photo) >= threshold)).sum() <= 2
+    without = CannyDetector(low_ratio=1).detect(photo) >= threshold
+    assert without.sum() < expected.sum()
+
+
+def test_second_moment_weighs_the_structure_tensor(second_moment):
+    detector, image = second_moment
+    down, right = (
+        ndimage.gaussian_filter(image, 2, order) for order in np.eye(2, dtype=int)
+    )
+    tensor = np.array([[down * down, down * right], [down * right, right * right]])
+    tensor = ndimage.gaussian_filter(tensor, 2, axes=(2, 3)).transpose(2, 3, 0, 1)
+    expected = np.sqrt(np.linalg.eigvalsh(tensor))[..., ::-1].transpose(2, 0, 1)
+    found = detector._roots(np.dstack([image] * 3))
+    assert_allclose(found / found.max(), expected / expected.max(), atol=1e-4)
+    assert detector.detect(image).mean(axis=0).argmax() in (31, 32)
+
+
+def test_tiles_leave_no_seam(second_moment):
+    image = data.astronaut()[:263, :271]
+    for detector in *GRADIENTS, second_moment[0]:
+        tiled = detector._detect(image, 4)
+        assert_array_equal(tiled, detector._detect_crop(image, 1))
+
+
+@pytest.mark.parametrize(
+    ("detector", "message"),
+    [
+        (GradientDetector("prewitt"), "operator"),
+        (GradientDetector(sigma=0), "sigma"),
+        (CannyDetector(sigma=1e9), "sigma"),
+        (CannyDetector(low_ratio=2), "low_ratio"),
+    ],
+)
+def test_bad_parameters_are_named(photo, detector, message):
+    with pytest.raises(ValueError, match=message):
+        detector.detect(photo)
+    with pytest.raises(ValueError, match=message):
+        detector.fit([photo])
