@@ -18,11 +18,12 @@ from sedge.io import list_files, read_header
 from sedge.io._folders import SUFFIXES, fold_name, some_of
 from sedge.io._write import TIFF_SUFFIXES, check_suffix
 
-from ._console import count, describe_error, say
+from ._console import count, describe_error, progress_bar, say
 from ._options import add_common_arguments
 
 # A larger file gets all threads to itself, so memory does not grow with their number.
 _MAX_PIXELS_SIDE_BY_SIDE = 16_000_000
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini", ".ds_store")
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,8 @@ def plan_batch(
             n_pages, n_pixels = _measure(source)
             target = output / f"{stem}{'.tif' if n_pages > 1 else suffix}"
             tasks.append(Task(source, target, n_pages, n_pixels))
+            if not (args.resume and _is_done(tasks[-1])):
+                _refuse_replacing_a_neighbour(tasks[-1])
     refuse_overwriting([task.target for task in tasks], [*names, *keep])
     return tasks
 
@@ -126,23 +129,7 @@ def run_batch(
     """
     start = time.perf_counter()
     pending = [task for task in tasks if not (args.resume and _is_done(task))]
-    n_threads = count_threads(args.n_jobs)
-    is_small = [
-        len(pending) > 1 and task.n_pixels <= _MAX_PIXELS_SIDE_BY_SIDE
-        for task in pending
-    ]
-    failed = _run_groups(
-        [
-            ([t for t, s in zip(pending, is_small, strict=True) if s], n_threads, 1),
-            (
-                [t for t, s in zip(pending, is_small, strict=True) if not s],
-                1,
-                n_threads,
-            ),
-        ],
-        prepare,
-        args,
-    )
+    failed = _run_tasks(pending, prepare, args)
     n_written, n_skipped = len(pending) - len(failed), len(tasks) - len(pending)
     if not args.quiet and (n_written or n_skipped):
         what = f"{count(n_written, 'file')} to {args.output}"
@@ -154,17 +141,15 @@ def run_batch(
     return 1 if failed else 0
 
 
-def _run_groups(
-    groups: Sequence[tuple[Sequence[Task], int, int]],
-    prepare: Callable[[int], Process],
-    args: argparse.Namespace,
+def _run_tasks(
+    tasks: Sequence[Task], prepare: Callable[[int], Process], args: argparse.Namespace
 ) -> list[Path]:
-    """Run groups of (tasks, files at a time, threads for each); list the failures."""
-    from tqdm import tqdm
-
+    """Run the tasks, and return the inputs that failed."""
     failed: list[Path] = []
-    total = sum(len(tasks) for tasks, _, _ in groups)
-    is_hidden = args.quiet or total < 2
+    n_threads = count_threads(args.n_jobs)
+    limit = _MAX_PIXELS_SIDE_BY_SIDE if len(tasks) > 1 else -1
+    small = [task for task in tasks if task.n_pixels <= limit]
+    large = [task for task in tasks if task.n_pixels > limit]
 
     def attempt(task: Task) -> None:
         try:
@@ -180,11 +165,14 @@ def _run_groups(
             failed.append(task.source)
         bar.update()
 
-    with tqdm(total=total, unit="file", leave=False, disable=is_hidden or None) as bar:
-        for tasks, n_at_a_time, n_threads_each in groups:
-            if tasks:
-                process = prepare(n_threads_each)
-                map_threads(attempt, tasks, n_at_a_time)
+    with progress_bar(None, len(tasks), "file", args.quiet) as bar:
+        for group, n_at_a_time, n_each in [
+            (small, n_threads, 1),
+            (large, 1, n_threads),
+        ]:
+            if group:
+                process = prepare(n_each)
+                map_threads(attempt, group, n_at_a_time)
     return sorted(failed)
 
 
@@ -196,10 +184,7 @@ def _find_inputs(
     for given in inputs:
         if not given.is_dir():
             # A shell's `photos/*` brings junk along.
-            if len(inputs) == 1 or given.name.lower() not in (
-                "thumbs.db",
-                "desktop.ini",
-            ):
+            if len(inputs) == 1 or given.name.lower() not in _SYSTEM_FILES:
                 names.setdefault(given, Path(given.name))
             continue
         if output.is_dir() and given.samefile(output):
@@ -243,6 +228,18 @@ def _distinct_stems(names: dict[Path, Path]) -> dict[Path, Path]:
 def _repeated(stems: dict[Path, Path]) -> list[Path]:
     uses = Counter(fold_name(str(stem)) for stem in stems.values())
     return [file for file, stem in stems.items() if uses[fold_name(str(stem))] > 1]
+
+
+def _refuse_replacing_a_neighbour(task: Task) -> None:
+    """Protect ``a.png`` beside ``a.jpg``, which may be its label and not a result."""
+    if (
+        task.target.exists()
+        and task.target.parent.resolve() == task.source.parent.resolve()
+    ):
+        raise ValueError(
+            f"The result for {task.source} would overwrite {task.target} beside it. "
+            "Choose another -o."
+        )
 
 
 def _measure(source: Path) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -26,6 +27,16 @@ def describe_error(error: BaseException) -> str:
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     """Print a warning without its place in the source."""
     say(f"sedge: warning: {message}")
+
+
+def progress_bar(
+    items: Iterable[Any] | None, total: int, unit: str, quiet: bool
+) -> Any:
+    """Return a bar that shows only on a terminal, and only for several items."""
+    from tqdm import tqdm
+
+    is_hidden = quiet or total < 2 or not sys.stderr.isatty()
+    return tqdm(items, total=total, unit=unit, leave=False, disable=is_hidden)
 
 
 def count(number: int, noun: str) -> str:

@@ -25,6 +25,7 @@ from sedge.io._picture import turn_upright
 from sedge.io._write import IMAGE_SUFFIXES, choose_bits, quantise
 
 from ._batch import Process, Task, add_batch_arguments, plan_batch, run_batch
+from ._console import progress_bar
 from ._contrast import add_contrast_arguments, fit_contrast
 from ._options import (
     add_band_arguments,
@@ -80,7 +81,8 @@ def run(args: argparse.Namespace) -> int:
         depth = bits[task.target.suffix]
         pages = (quantise(1 - m if args.invert else m, depth, "edges") for m in maps)
         if task.n_pages > 1:
-            write_pages(task.target, pages, n_pages=task.n_pages)
+            with progress_bar(pages, task.n_pages, "page", args.quiet) as shown:
+                write_pages(task.target, iter(shown), n_pages=task.n_pages)
         else:
             write_edge_map(task.target, next(pages), bits=depth)
 

@@ -92,6 +92,12 @@ def test_no_input_is_overwritten(capsys, words):
     assert Path("in/a.png").read_bytes() == before
 
 
+def test_a_namesake_beside_an_input_is_kept(capsys):
+    make("in/a.jpg", "in/a.png")
+    assert detect("in/a.jpg", "-o", "in") == 1
+    assert "beside it" in capsys.readouterr().err
+
+
 def test_results_inside_the_input_folder_are_not_read_again():
     make("in/a.png")
     for _ in range(2):
