@@ -1,0 +1,131 @@
+"""How much a short path of pixels looks like a piece of a natural outline."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sedge._dispatch import VectorKernels
+from sedge._parallel import map_threads
+
+_kernels = VectorKernels("sedge.curves._frechet_kernels")
+
+#: The numbers of pixels in an edgelet for which a prior is shipped.
+LENGTHS = (7, 15)
+PRIOR_FILE = Path(__file__).with_name("edgelet_prior.npz")
+N_SYMMETRIES = 16
+
+# A shape is coded by two bits for each step: right, down, left or up.
+_STEPS = np.array([(0, 1), (1, 0), (0, -1), (-1, 0)], np.int8)
+_SHAPES_PER_TASK = 256
+
+# Similarities in units of 2**-20, since sums of integers do not depend on their order.
+_UNIT = 2**20
+_SIMILARITY = np.rint(_UNIT / (1 + np.sqrt(np.arange(400)))).astype(np.int64)
+
+
+def encode_shapes(edgelets: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Code (n, length, 2) 4-connected paths, alike if turned, mirrored or reversed."""
+    down, right = np.moveaxis(np.diff(edgelets, axis=1), 2, 0)
+    steps = (down != 0) + 2 * (down + right < 0)
+    digits = 4 ** np.arange(steps.shape[1], dtype=np.int64)
+    codes = [
+        (sign * (ordered - ordered[:, -1:]) & 3) @ digits
+        for ordered in (steps, steps[:, ::-1])
+        for sign in (1, -1)
+    ]
+    return np.min(codes, axis=0)
+
+
+def decode_shapes(codes: NDArray[np.integer], length: int) -> NDArray[np.int8]:
+    """Return (n, length, 2) paths with their middle pixel at the origin."""
+    paths = np.zeros((len(codes), length, 2), np.int8)
+    steps = codes[:, None] >> 2 * np.arange(length - 1) & 3
+    paths[:, 1:] = _STEPS[steps].cumsum(axis=1)
+    return paths - paths[:, length // 2, None]
+
+
+def symmetries(paths: NDArray[np.int8]) -> NDArray[np.int8]:
+    """List each path turned, mirrored and reversed in all 16 ways, in a row."""
+    variants = [
+        paths[:, ::order, ::axes] * np.array([down, right], np.int8)
+        for order in (1, -1)
+        for axes in (1, -1)
+        for down in (1, -1)
+        for right in (1, -1)
+    ]
+    return np.stack(variants, axis=1).reshape(-1, *paths.shape[1:])
+
+
+def to_blocks(paths: NDArray[np.int8]) -> NDArray[np.int16]:
+    """Lay out paths for `squared_frechet`, filling the last block with zeros."""
+    lanes = _kernels.PATHS_PER_BLOCK
+    padded = np.pad(paths, [(0, -len(paths) % lanes), (0, 0), (0, 0)])
+    blocks = padded.reshape(-1, lanes, *paths.shape[1:]).transpose(0, 2, 3, 1)
+    return np.ascontiguousarray(blocks, np.int16)
+
+
+def squared_frechet(
+    paths: NDArray[np.int8], blocks: NDArray[np.int16]
+) -> NDArray[np.int16]:
+    """Square the discrete Fréchet distance from each path to each in ``blocks``."""
+    out = np.empty((len(paths), len(blocks) * blocks.shape[3]), np.int16)
+    _kernels.squared_distances(np.ascontiguousarray(paths), blocks, out)
+    return out
+
+
+@dataclass(frozen=True)
+class ShapePrior:
+    """Typical edgelets, each standing for the training edgelets nearest to it.
+
+    Attributes
+    ----------
+    length : int
+        The number of pixels in an edgelet.
+    shapes, counts : ndarray of shape (n_prototypes,)
+        The prototypes' codes, and how many training edgelets each stands for.
+    noise_scores, noise_counts : ndarray of shape (n_scores,)
+        The scores of a Monte Carlo sample of edgelets from white noise, and how
+        often each came up.
+    """
+
+    length: int
+    shapes: NDArray[np.integer]
+    counts: NDArray[np.integer]
+    noise_scores: NDArray[np.float32]
+    noise_counts: NDArray[np.integer]
+
+    @cached_property
+    def _blocks(self) -> NDArray[np.int16]:
+        return to_blocks(symmetries(decode_shapes(self.shapes, self.length)))
+
+    def score(
+        self, codes: NDArray[np.int64], n_jobs: int | None = None
+    ) -> NDArray[np.float32]:
+        """Average ``1 / (1 + d)`` over the training edgelets, ``d`` being Fréchet's."""
+        distinct, inverse = np.unique(codes, return_inverse=True)
+        paths = decode_shapes(distinct, self.length)
+        weights = np.repeat(self.counts, N_SYMMETRIES).astype(np.int64)
+
+        def total(start: int) -> NDArray[Any]:
+            squared = squared_frechet(
+                paths[start : start + _SHAPES_PER_TASK], self._blocks
+            )
+            return _SIMILARITY.take(squared[:, : len(weights)]) @ weights
+
+        totals = map_threads(total, range(0, len(paths) or 1, _SHAPES_PER_TASK), n_jobs)
+        scores = np.concatenate(totals) / (_UNIT * weights.sum())
+        return scores.astype(np.float32)[inverse]
+
+
+@cache
+def load_prior(length: int) -> ShapePrior:
+    """Read the shipped prior, which ``tools/train_edgelet_prior.py`` makes."""
+    with np.load(PRIOR_FILE) as file:
+        names = ("shapes", "counts", "noise_scores", "noise_counts")
+        return ShapePrior(length, *(file[f"{name}_{length}"] for name in names))

@@ -1,0 +1,335 @@
+"""Group edge pixels of like orientation into straight segments.
+
+An edge pixel is a number that indexes ``pixels`` (its place in a flat image with
+an empty frame) and ``points`` (its exact position).
+"""
+
+from libc.math cimport INFINITY, M_PI, cos, fabs, floor, sin, sqrt
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+cdef enum:
+    N_BINS = 8
+    # Blur turns the orientation over this many pixels before a corner.
+    CORNER_REACH = 3
+
+# Segments at less than 20 degrees meet too vaguely to make a corner.
+cdef double LEAST_CORNER_SINE = 0.34
+
+cdef struct Limits:
+    double tolerance, min_straightness
+    Py_ssize_t min_pixels
+
+cdef struct Fit:
+    double row, column, down, right, straightness
+
+cdef struct Pieces:
+    int64_t* bounds
+    Py_ssize_t count
+
+
+cdef inline Fit fit_line(
+    const double* points, const int32_t* members, Py_ssize_t count
+) noexcept nogil:
+    """Find the centre, major axis and eigenvalue ratio of the scatter matrix."""
+    cdef const double* origin = points + 2 * members[0]
+    cdef double y, x, sy = 0, sx = 0, yy = 0, xx = 0, xy = 0, gap, norm
+    cdef Py_ssize_t index
+    cdef Fit fit
+    for index in range(count):
+        y = points[2 * members[index]] - origin[0]
+        x = points[2 * members[index] + 1] - origin[1]
+        sy, sx, yy, xx, xy = sy + y, sx + x, yy + y * y, xx + x * x, xy + x * y
+    yy, xx, xy = yy - sy * sy / count, xx - sx * sx / count, xy - sx * sy / count
+    gap = sqrt((yy - xx) * (yy - xx) + 4 * xy * xy)
+    y, x = (yy - xx + gap, 2 * xy) if yy > xx else (2 * xy, xx - yy + gap)
+    norm = max(sqrt(y * y + x * x), 1e-12)
+    fit.row, fit.column = origin[0] + sy / count, origin[1] + sx / count
+    fit.down, fit.right = y / norm, x / norm
+    fit.straightness = (yy + xx + gap) / max(yy + xx - gap, 1e-12)
+    return fit
+
+
+cdef inline double along(const Fit* fit, const double* point) noexcept nogil:
+    return (point[0] - fit.row) * fit.down + (point[1] - fit.column) * fit.right
+
+
+cdef inline double across(const Fit* fit, const double* point) noexcept nogil:
+    return fabs((point[0] - fit.row) * fit.right - (point[1] - fit.column) * fit.down)
+
+
+cdef inline bint is_straight(
+    const Fit* fit,
+    const double* points,
+    const int32_t* members,
+    Py_ssize_t count,
+    const Limits* limits,
+) noexcept nogil:
+    cdef Py_ssize_t index
+    for index in range(count):
+        if across(fit, points + 2 * members[index]) > limits.tolerance:
+            return False
+    return fit.straightness >= limits.min_straightness
+
+
+cdef void split(
+    const double* points,
+    const int32_t* members,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+    const Limits* limits,
+    Pieces* pieces,
+) noexcept nogil:
+    """Cut ordered pixels at their farthest point from the chord until straight."""
+    cdef Py_ssize_t index, corner
+    cdef double distance, largest
+    cdef Fit fit
+    while stop - start >= limits.min_pixels:
+        fit = fit_line(points, members + start, stop - start)
+        if is_straight(&fit, points, members + start, stop - start, limits):
+            pieces.bounds[2 * pieces.count] = start
+            pieces.bounds[2 * pieces.count + 1] = stop
+            pieces.count += 1
+            return
+        fit.row, fit.column = points[2 * members[start]], points[2 * members[start] + 1]
+        fit.down = points[2 * members[stop - 1]] - fit.row
+        fit.right = points[2 * members[stop - 1] + 1] - fit.column
+        corner, largest = start + 1, 0
+        for index in range(start + 1, stop - 1):
+            distance = across(&fit, points + 2 * members[index])
+            if distance > largest:
+                corner, largest = index, distance
+        # Recursing into the shorter part alone keeps the stack shallow.
+        if corner - start < stop - corner:
+            split(points, members, start, corner, limits, pieces)
+            start = corner
+        else:
+            split(points, members, corner, stop, limits, pieces)
+            stop = corner
+
+
+cdef inline void sort_along(
+    const double* points,
+    const int32_t* members,
+    Py_ssize_t count,
+    double down,
+    double right,
+    int32_t* work,
+    int32_t* out,
+) noexcept nogil:
+    """Sort connected pixels by their position along a direction, to half a pixel."""
+    cdef int32_t* keys = work
+    cdef int32_t* starts = work + count
+    cdef const double* point
+    cdef Py_ssize_t index
+    cdef int32_t lowest = 1 << 30, highest = -(1 << 30)
+    for index in range(count):
+        point = points + 2 * members[index]
+        keys[index] = <int32_t>(2 * (point[0] * down + point[1] * right))
+        lowest, highest = min(lowest, keys[index]), max(highest, keys[index])
+    for index in range(highest - lowest + 2):
+        starts[index] = 0
+    for index in range(count):
+        starts[keys[index] - lowest + 1] += 1
+    for index in range(highest - lowest):
+        starts[index + 1] += starts[index]
+    for index in range(count):
+        out[starts[keys[index] - lowest]] = members[index]
+        starts[keys[index] - lowest] += 1
+
+
+cdef inline Py_ssize_t flood(
+    uint8_t* passes, Py_ssize_t width, int centre, Py_ssize_t seed, int32_t* queue
+) noexcept nogil:
+    """List a component of one pass, clearing its bit, and return its size."""
+    cdef Py_ssize_t[8] around = [
+        1, -1, width, -width, width + 1, width - 1, 1 - width, -1 - width
+    ]
+    cdef Py_ssize_t side, pixel, neighbour, head = 0, count = 1
+    passes[seed] ^= 1 << centre
+    queue[0] = seed
+    while head < count:
+        pixel = queue[head]
+        head += 1
+        for side in range(8):
+            neighbour = pixel + around[side]
+            queue[count] = neighbour
+            count += passes[neighbour] >> centre & 1
+            passes[neighbour] &= ~(1 << centre)
+    return count
+
+
+def find_pieces(
+    const int64_t[::1] pixels,
+    const double[:, ::1] points,
+    const int32_t[::1] numbers,
+    Py_ssize_t width,
+    Limits limits,
+    uint8_t[::1] passes,
+    int32_t[::1] work,
+    int32_t[::1] members,
+    int64_t[:, ::1] bounds,
+):
+    """List the straight pieces of every component, and return their number.
+
+    Each bit of ``passes`` marks the pixels of one pass, and a piece is a range of
+    ``members``. For n pixels, ``work`` holds 6n + 16 items and ``members`` 3n.
+    """
+    cdef Py_ssize_t seed, index, count, n_members = 0
+    cdef int centre
+    cdef int32_t* queue = &work[0]
+    cdef Pieces pieces = Pieces(&bounds[0, 0], 0)
+    with nogil:
+        for seed in range(pixels.shape[0]):
+            while passes[pixels[seed]]:
+                centre = 0
+                while not passes[pixels[seed]] >> centre & 1:
+                    centre += 1
+                count = flood(&passes[0], width, centre, pixels[seed], queue)
+                if count < limits.min_pixels:
+                    continue
+                for index in range(count):
+                    queue[index] = numbers[queue[index]]
+                sort_along(
+                    &points[0, 0], queue, count, cos(centre * M_PI / N_BINS),
+                    -sin(centre * M_PI / N_BINS), queue + count, &members[n_members],
+                )
+                split(
+                    &points[0, 0], &members[0], n_members, n_members + count, &limits,
+                    &pieces,
+                )
+                n_members += count
+    return pieces.count
+
+
+cdef inline double extend(
+    const Fit* fit,
+    double end,
+    double sign,
+    const double* points,
+    const int32_t[::1] numbers,
+    Py_ssize_t width,
+    double tolerance,
+) noexcept nogil:
+    """Move an end over the next edge pixels on the line, however oriented."""
+    cdef Py_ssize_t _, row, column, side, number
+    cdef Py_ssize_t sideways = 1 if fabs(fit.down) > fabs(fit.right) else width
+    cdef double ahead, reached, stride = sign / max(fabs(fit.down), fabs(fit.right))
+    for _ in range(CORNER_REACH):
+        ahead, reached = end + stride, end
+        row = <Py_ssize_t>floor(fit.row + ahead * fit.down + 1.5)
+        column = <Py_ssize_t>floor(fit.column + ahead * fit.right + 1.5)
+        if not (0 < column < width - 1 and 0 < row < numbers.shape[0] // width - 1):
+            break
+        for side in range(-1, 2):
+            number = numbers[row * width + column + side * sideways]
+            if number >= 0 and across(fit, points + 2 * number) <= tolerance:
+                ahead = along(fit, points + 2 * number)
+                if sign * ahead > sign * reached:
+                    reached = ahead
+        if reached == end:
+            break
+        end = reached
+    return end
+
+
+def claim_pieces(
+    const double[:, ::1] points,
+    const float[::1] strength,
+    const int32_t[::1] numbers,
+    Py_ssize_t width,
+    const int32_t[::1] members,
+    const int64_t[:, ::1] bounds,
+    Limits limits,
+    uint8_t[::1] claimed,
+    double[:, ::1] segments,
+):
+    """Give each piece in turn its longest run of unclaimed pixels; count segments.
+
+    A row of ``segments`` is two points and the mean strength.
+    """
+    cdef Py_ssize_t piece, index, run, count, stop, n_segments = 0
+    cdef const int32_t* own
+    cdef double total, position
+    cdef double[2] ends
+    cdef Fit fit
+    with nogil:
+        for piece in range(bounds.shape[0]):
+            run = count = stop = 0
+            for index in range(bounds[piece, 0], bounds[piece, 1]):
+                run = 0 if claimed[members[index]] else run + 1
+                if run > count:
+                    count, stop = run, index + 1
+            if count < limits.min_pixels:
+                continue
+            own = &members[stop - count]
+            fit = fit_line(&points[0, 0], own, count)
+            if not is_straight(&fit, &points[0, 0], own, count, &limits):
+                continue
+            total = ends[0] = ends[1] = 0
+            for index in range(count):
+                claimed[own[index]] = 1
+                total += strength[own[index]]
+                position = along(&fit, &points[own[index], 0])
+                ends[0], ends[1] = min(ends[0], position), max(ends[1], position)
+            for index in range(2):
+                position = extend(
+                    &fit, ends[index], 2 * index - 1, &points[0, 0], numbers, width,
+                    min(limits.tolerance, 1.0),
+                )
+                segments[n_segments, 2 * index] = fit.row + position * fit.down
+                segments[n_segments, 2 * index + 1] = fit.column + position * fit.right
+            segments[n_segments, 4] = total / count
+            n_segments += 1
+    return n_segments
+
+
+cdef inline double meet(
+    const double* end, const double* start, const double* other, const double* far
+) noexcept nogil:
+    """Tell how far past ``end`` its segment meets another's line at a corner."""
+    cdef double down = end[0] - start[0], right = end[1] - start[1]
+    cdef double other_down = other[0] - far[0], other_right = other[1] - far[1]
+    cdef double size = sqrt(down * down + right * right)
+    cdef double other_size = sqrt(other_down * other_down + other_right * other_right)
+    cdef double cross = down * other_right - right * other_down
+    if fabs(cross) <= LEAST_CORNER_SINE * size * other_size:
+        return INFINITY
+    return size / cross * (
+        (other[0] - end[0]) * other_right - (other[1] - end[1]) * other_down
+    )
+
+
+def close_corners(const double[:, ::1] ends, int32_t[:, ::1] grid, double[::1] moves):
+    """Find how far to move each end to meet the line of a nearby end.
+
+    Segment i has ends 2i and 2i + 1. ``grid`` is a framed image of -1, and
+    ``moves`` starts at infinity, where it stays for an end without a corner.
+    """
+    cdef Py_ssize_t end, other, row, column, y, x, reach = CORNER_REACH + 1
+    cdef const double* at = &ends[0, 0]
+    cdef double own, others
+    with nogil:
+        for end in range(ends.shape[0]):
+            row = min(max(<Py_ssize_t>(ends[end, 0] + 1.5), 0), grid.shape[0] - 1)
+            column = min(max(<Py_ssize_t>(ends[end, 1] + 1.5), 0), grid.shape[1] - 1)
+            for y in range(max(row - reach, 0), min(row + reach + 1, grid.shape[0])):
+                for x in range(
+                    max(column - reach, 0), min(column + reach + 1, grid.shape[1])
+                ):
+                    other = grid[y, x]
+                    if other < 0:
+                        continue
+                    own = meet(
+                        at + 2 * end, at + 2 * (end ^ 1), at + 2 * other,
+                        at + 2 * (other ^ 1),
+                    )
+                    others = meet(
+                        at + 2 * other, at + 2 * (other ^ 1), at + 2 * end,
+                        at + 2 * (end ^ 1),
+                    )
+                    if max(fabs(own), fabs(others)) <= CORNER_REACH:
+                        if fabs(own) < fabs(moves[end]):
+                            moves[end] = own
+                        if fabs(others) < fabs(moves[other]):
+                            moves[other] = others
+            grid[row, column] = end
