@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from sedge.io import (
@@ -79,7 +80,10 @@ def run(args: argparse.Namespace) -> int:
             detector.detect(fit_contrast(image, args), nms=args.nms) for image in images
         )
         depth = bits[task.target.suffix]
-        pages = (quantise(1 - m if args.invert else m, depth, "edges") for m in maps)
+        pages = (
+            quantise(np.subtract(1, m, out=m) if args.invert else m, depth, "edges")
+            for m in maps
+        )
         if task.n_pages > 1:
             with progress_bar(pages, task.n_pages, "page", args.quiet) as shown:
                 write_pages(task.target, iter(shown), n_pages=task.n_pages)

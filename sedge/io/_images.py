@@ -134,8 +134,11 @@ def read_pages(
     ndarray of shape (H, W) or (H, W, C)
     """
     with open_image(path, max_pixels) as file:
-        for page in range(file.n_pages):
+        for page in range(file.n_pages - 1):
             yield read_page(file, page, background)
+        last = read_page(file, -1, background)
+    del file  # the decoder holds a second copy of the pixels
+    yield last
 
 
 def read_page(

@@ -29,7 +29,7 @@ def root(tmp_path):
         labels = mask(index, (40, 56 + index))
         io.write_image(tmp_path / f"images/{index}.png", np.dstack([labels] * 3))
         io.write_labels(tmp_path / f"labels/{index}.tif", labels)
-        io.write_image(tmp_path / f"depth/{index}.png", labels * np.uint16(10))
+        io.write_image(tmp_path / f"depth/{index}.png", labels.astype(np.uint16) * 10)
     return tmp_path
 
 

@@ -218,12 +218,13 @@ def write_frames(path, pages):
 )
 def test_a_stack_is_never_its_first_page(tmp_path, name, write):
     path = tmp_path / name
-    write(path, STACK)
+    stack = STACK.astype(np.uint8) if name == "a.png" else STACK
+    write(path, stack)
     with pytest.raises(ValueError, match=r"stack of 20 pages.*page=.*read_pages"):
         io.read_image(path)
     assert io.read_header(path).n_pages == 20
-    assert_array_equal(list(io.read_pages(path)), STACK)
-    assert_array_equal(io.read_image(path, page=-1), STACK[-1])
+    assert_array_equal(list(io.read_pages(path)), stack)
+    assert_array_equal(io.read_image(path, page=-1), stack[-1])
     with pytest.raises(ValueError, match="from 0 to 19"):
         io.read_image(path, page=20)
 
