@@ -110,7 +110,7 @@ def locate_peaks(
         for index in range(pixels.shape[0]):
             at = &tensor[0, 0, 0] + pixels[index]
             in_column = is_peak(at[-width], at[0], at[width])
-            in_row = is_peak(at[-1], at[0], at[1])
+            in_row = is_peak((at - 1)[0], at[0], at[1])
             in_row &= (cosine[pixels[index]] > 0) | (not in_column)
             step = 1 if in_row else width
             points[index, 0] = pixels[index] // width - 1
