@@ -1,10 +1,10 @@
 """Draw the patches that Structured Edges trains on, in bounded memory.
 
-The channels of all training images lie in one array, in blocks of one width, and a
-patch is an address in it. Every tree's patches are drawn in one pass over the data.
+Every tree's patches are drawn in one pass over the data.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from sedge._annotations import Annotation, Boundaries, check_annotations
 from sedge._dispatch import VectorKernels
 from sedge._parallel import map_jobs
-from sedge._windows import Window, shape_of, split
+from sedge._windows import Window
+from sedge.detectors._channel_store import ChannelStore
 from sedge.features._bands import Bands
 from sedge.features._channels import PATCH_CELLS, compute_channels, count_channels
 from sedge.postprocess._votes import MASK_SIDE
@@ -37,7 +38,7 @@ class Patches(NamedTuple):
     masks: NDArray[np.uint16]
 
 
-class PatchSampler:
+class PatchSampler(ChannelStore):
     """Hold the channels of a training set, and draw patches from it.
 
     Blocks are windows of the grid of patch centres, whose point (i, j) is the top
@@ -52,30 +53,13 @@ class PatchSampler:
         n_patches: int,
         seed: int,
     ) -> None:
+        grids = [(height // 2 + 1, width // 2 + 1) for height, width in shapes]
+        n_channels = count_channels(bands)
+        super().__init__(
+            grids, _BLOCK_SIDE, PATCH_CELLS, n_channels, MAX_CHANNEL_BYTES, seed
+        )
         self.bands, self.n_trees, self.seed = bands, n_trees, seed
-        self.blocks = [
-            split((slice(0, h // 2 + 1), slice(0, w // 2 + 1)), _BLOCK_SIDE)
-            for h, w in shapes
-        ]
-        sizes = np.array([np.max([*map(shape_of, b)], axis=0) for b in self.blocks])
-        self.block_rows, widths = (sizes + PATCH_CELLS - 1).T
-        # With channels last, the features of one patch share few cache lines.
-        row_shape = (2, int(widths.max()), count_channels(bands) + 1)
-        self.n_kept = self._ration(MAX_CHANNEL_BYTES // int(np.prod(row_shape)))
-        self.first_rows = np.cumsum([0, *(self.n_kept * self.block_rows)])
-        self.data = np.zeros((self.first_rows[-1], *row_shape), np.uint8)
-        self.channels = self.data.swapaxes(2, 3)
         self.per_image = n_patches / np.count_nonzero(self.n_kept)
-
-    def _ration(self, max_rows: int) -> NDArray[np.intp]:
-        """Deal out blocks to the images in turn, until memory is used up."""
-        counts = np.array([len(blocks) for blocks in self.blocks])
-        owners = np.arange(len(counts)).repeat(counts)
-        turns = np.concatenate([np.arange(count) for count in counts])
-        lots = np.random.default_rng(self.seed).random(len(owners))
-        owners = owners[np.lexsort((lots, turns))]
-        n_dealt = max(1, self.block_rows[owners].cumsum().searchsorted(max_rows))
-        return np.bincount(owners[:n_dealt], minlength=len(counts))
 
     def draw(
         self, images: Sequence[Any], y: Sequence[Any], n_jobs: int | None, verbose: bool
@@ -104,18 +88,8 @@ class PatchSampler:
             ~_centres_near(a.ignore, _RADIUS + 4) if a.ignore is not None else True
             for a in annotations
         ]
-        blocks = self.blocks[index]
-        if self.n_kept[index] < len(blocks):
-            wanted = np.any([n & u for n, u in zip(near, usable, strict=True)], axis=0)
-            odds = np.array([wanted[block].sum() + 1.0 for block in blocks])
-            kept = random.choice(
-                len(odds), self.n_kept[index], False, odds / odds.sum()
-            )
-            blocks = [blocks[i] for i in sorted(kept)]
-        addresses = np.full(near[0].shape, -1)
-        for slot, block in enumerate(blocks):
-            first_row = self.first_rows[index] + slot * self.block_rows[index]
-            addresses[block] = self._store_block(image, block, first_row)
+        wanted = np.any([n & u for n, u in zip(near, usable, strict=True)], axis=0)
+        addresses = self.store(index, partial(self._compute, image), wanted, random)
 
         quota = self.per_image / (2 * len(annotations))
         drawn = []
@@ -132,24 +106,12 @@ class PatchSampler:
             for t, n in enumerate(n_segments)
         ]
 
-    def _store_block(
-        self, image: NDArray[Any], block: Window, first_row: int
-    ) -> NDArray[np.int64]:
-        """Compute a block's channels, and return the address of each patch."""
+    def _compute(self, image: NDArray[Any], block: Window) -> NDArray[np.uint8]:
         rows, columns = (
             slice(2 * span.start - PATCH_CELLS, 2 * (span.stop - 1) + PATCH_CELLS)
             for span in block
         )
-        channels, _ = compute_channels(image, self.bands, (rows, columns))
-        height, width = shape_of(block)
-        n_cells = width + PATCH_CELLS - 1
-        stored = self.channels[first_row : first_row + len(channels)]
-        for channel in range(stored.shape[2] - 1):
-            stored[:, :, channel, :n_cells] = channels[:, :, channel, :n_cells]
-        down, _, _, across = stored.strides
-        return (first_row + np.arange(height))[:, None] * down + np.arange(
-            width
-        ) * across
+        return compute_channels(image, self.bands, (rows, columns))[0]
 
     def _deal(
         self, pool: NDArray[np.intp], quota: float, random: np.random.Generator
