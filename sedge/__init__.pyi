@@ -7,6 +7,7 @@ from . import plot as plot
 from . import segmentation as segmentation
 from ._annotations import Boundaries as Boundaries
 from ._annotations import Regions as Regions
+from ._forest import StructuredForest as StructuredForest
 from ._persistence import load as load
 from ._persistence import load_pretrained as load_pretrained
 from ._persistence import save as save
@@ -17,6 +18,7 @@ from .detectors import PbDetector as PbDetector
 from .detectors import SecondMomentDetector as SecondMomentDetector
 from .detectors import Multiscale as Multiscale
 from .detectors import Prefit as Prefit
+from .detectors import SketchTokensDetector as SketchTokensDetector
 from .detectors import StructuredEdgeDetector as StructuredEdgeDetector
 from .postprocess import NonMaxSuppression as NonMaxSuppression
 from .postprocess import edge_orientation as edge_orientation

@@ -5,5 +5,6 @@ from ._global_pb import GlobalPbDetector as GlobalPbDetector
 from ._pb import PbDetector as PbDetector
 from ._second_moment import SecondMomentDetector as SecondMomentDetector
 from ._multiscale import Multiscale as Multiscale
+from ._sketch_tokens import SketchTokensDetector as SketchTokensDetector
 from ._structured import StructuredEdgeDetector as StructuredEdgeDetector
 from ._wrappers import Prefit as Prefit
