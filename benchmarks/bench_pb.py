@@ -71,6 +71,8 @@ def parts(args):
     angles = rng.uniform(0, np.pi, len(points))
     rows = []
     for radius in 5, 10, 20, 40:
+        half_disc = morphology.disk(radius)
+        half_disc[radius:] = 0
         dense = partial(features.half_disc_gradient, radius=radius)
         sparse = partial(
             features.half_disc_gradient_at,
@@ -78,13 +80,16 @@ def parts(args):
             orientations=angles,
             radii=[radius],
         )
-        peer = partial(
-            filters.rank.windowed_histogram, footprint=morphology.disk(radius)
-        )
+        peer = partial(filters.rank.windowed_histogram, footprint=half_disc)
         rows.append(
             [radius, *(milliseconds(f, [labels]) for f in (dense, sparse, peer))]
         )
-    header = ["Radius", "8 orientations, ms", "20,000 points, ms", "scikit-image, ms"]
+    header = [
+        "Radius",
+        "8 orientations, ms",
+        "20,000 points, ms",
+        "one half in scikit-image",
+    ]
     print_table(header, rows)
     contours = sedge.load_pretrained("pb").detect(image, nms=True)
     print("texton_map:", milliseconds(features.texton_map, [image]), "ms")

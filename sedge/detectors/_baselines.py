@@ -93,6 +93,7 @@ class GradientDetector(_FixedDetector):
         from skimage.filters import roberts
 
         grey = luminance(image)
+        strength: NDArray[Any]
         if self.operator == "sobel":
             strength = _sobel_magnitude(grey) / 4
         elif self.operator == "roberts":
@@ -181,7 +182,7 @@ def gaussian_gradient(grey: Floats, sigma: float) -> tuple[Floats, Floats]:
 
 
 def _unit_step(sigma: float) -> Floats:
-    return np.float32([[0, 1]]).repeat(gaussian_reach(sigma), axis=1)
+    return np.array([[0, 1]], np.float32).repeat(gaussian_reach(sigma), axis=1)
 
 
 def _sobel_magnitude(grey: Floats) -> Floats:

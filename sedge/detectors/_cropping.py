@@ -41,14 +41,15 @@ class CropDetector(BaseEdgeDetector):
         n_jobs: int | None,
     ) -> NDArray[np.float32]:
         """Compute a map or a stack of maps, in tiles if the detector is local."""
+        n_threads = count_threads(n_jobs)
         if self._footprint() is None:
-            return compute(image, n_jobs)
+            return compute(image, n_threads)
         out = np.empty((*leading_shape, *image.shape[:2]), np.float32)
 
         def fill(tile: Window) -> None:
             out[..., *tile] = self._in_context(compute, image, tile)
 
-        tiles = split(whole(image.shape), _TILE_SIDE, count_threads(n_jobs))
+        tiles = split(whole(image.shape), _TILE_SIDE, n_threads)
         map_threads(fill, tiles, n_jobs)
         return out
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sedge._parallel import map_threads
 from sedge.detectors._logistic import TrainingSet, check_logistic, logistic_strength
 from sedge.detectors._pb import PbDetector
 from sedge.features._cues import CUES, CellCue, weigh_cues
@@ -120,7 +121,7 @@ class GlobalPbDetector(PbDetector):
         )
 
     def _all_cues(self, image: NDArray[Any], n_jobs: int | None) -> list[CellCue]:
-        cues = list(self._local_cues(image, n_jobs))
+        cues = self._local_cues(image, n_jobs)
         local = weigh_cues(cues, self.local_coef_, image.shape[:2], n_jobs).max(axis=0)
         local = logistic_strength(local, self.local_intercept_)
         contours = non_max_suppression(
@@ -130,9 +131,14 @@ class GlobalPbDetector(PbDetector):
             contours, **self.spectral_settings_, n_jobs=n_jobs
         )
         # sPb has a heavy tail, and the eigenvectors slope even where the image is flat.
-        cue = np.moveaxis(spectral, -1, 0)
-        np.log1p(np.divide(cue, _TYPICAL_SPECTRAL, out=cue), out=cue)
-        cue *= np.minimum(local / _FAINTEST_LOCAL, 1)
+        cue, gate = np.moveaxis(spectral, -1, 0), np.minimum(local / _FAINTEST_LOCAL, 1)
+        map_threads(
+            lambda plane: np.multiply(
+                np.log1p(plane / _TYPICAL_SPECTRAL), gate, out=plane
+            ),
+            list(cue),
+            n_jobs,
+        )
         return [*cues, CellCue(cue, 1)]
 
     def _footprint(self) -> None:

@@ -61,8 +61,8 @@ class TrainingSet:
             raise ValueError(
                 f"Of the {len(labels)} edge pixels drawn from X, {labels.sum()} lie on "
                 "a boundary of y, but fitting needs some that do and some that do "
-                "not. Give images that have both annotated boundaries and other "
-                "detail, or raise n_samples."
+                "not. Give images with visible, annotated boundaries, or raise "
+                "n_samples."
             )
         return features, labels
 
@@ -120,6 +120,21 @@ def _sample_image(
     rng = np.random.RandomState(seed)
     candidates, features_at = propose(check(image, "X"))
     points = rng.permutation(np.argwhere(candidates))[:n_samples]
+    labels, known = _label(points, annotations)
+    # In clean images nearly every ridge is a boundary, so the background must
+    # supply the negatives.
+    shortfall = 2 * labels.sum() - len(labels)
+    if shortfall > 0:
+        background = rng.permutation(np.argwhere(~candidates))[:shortfall]
+        points = rng.permutation(np.vstack([points, background]))[:n_samples]
+        labels, known = _label(points, annotations)
+    return features_at(points[known]), labels[known]
+
+
+def _label(
+    points: NDArray[np.intp], annotations: Sequence[Annotation]
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Ask the annotators in turn which points are boundary, and which labelled."""
     labels = np.zeros(len(points), bool)
     known = np.ones(len(points), bool)
     for index, annotation in enumerate(annotations):
@@ -131,4 +146,4 @@ def _sample_image(
         )
         if annotation.ignore is not None:
             known[share] = ~annotation.ignore[rows, columns]
-    return features_at(points[known]), labels[known]
+    return labels, known

@@ -1,6 +1,6 @@
 """Pb: the probability of boundary, from brightness, colour and texture."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -39,7 +39,7 @@ from sedge.features._filters import N_ORIENTATIONS, Floats
 from sedge.features._half_disc import SMOOTHINGS
 from sedge.features._textons import N_FILTERS, check_n_textons, learn_textons
 
-_CueSource = Callable[[NDArray[Any], int | None], Iterable[CellCue]]
+_CueSource = Callable[[NDArray[Any], int | None], list[CellCue]]
 
 _ROWS_AT_ONCE = 2**15
 
@@ -141,7 +141,7 @@ class PbDetector(CropDetector):
         # Fitting a copy leaves this detector whole if anything fails.
         fitted = type(self)(**self.get_params(deep=False))
         fitted._fit(X, y)
-        vars(self).update(vars(fitted))
+        self.__dict__.update(vars(fitted))
         return self
 
     def detect_oriented(self, image: ArrayLike) -> Floats:
@@ -202,7 +202,7 @@ class PbDetector(CropDetector):
                 training.images, self.n_textons, random_state=rng, n_jobs=self.n_jobs
             )
         features, labels = self._fit_regression(training, rng)
-        self.classifier_ = None
+        self.classifier_: Any = None
         if self.classifier is not None:
             self.classifier_ = _seeded(self.classifier, rng)
             self.classifier_.fit(features.astype(float), labels)
@@ -227,17 +227,16 @@ class PbDetector(CropDetector):
     def _discs(self) -> list[Disc]:
         return list_discs(self.cue_settings_["cues"], self.cue_settings_["radii"])
 
-    def _local_cues(self, image: NDArray[Any], n_jobs: int | None) -> Iterable[CellCue]:
+    def _local_cues(self, image: NDArray[Any], n_jobs: int | None) -> list[CellCue]:
         settings = self.cue_settings_
         textons = settings["n_textons"] if self.textons_ is None else self.textons_
         return cell_cues(image, self._discs(), textons, settings["smoothing"], n_jobs)
 
-    def _all_cues(self, image: NDArray[Any], n_jobs: int | None) -> Iterable[CellCue]:
+    def _all_cues(self, image: NDArray[Any], n_jobs: int | None) -> list[CellCue]:
         return self._local_cues(image, n_jobs)
 
     def _cue_stack(self, image: NDArray[Any], n_jobs: int | None) -> Floats:
-        cues = self._all_cues(image, n_jobs)
-        return stack_cues(cues, len(self.coef_), image.shape[:2], n_jobs)
+        return stack_cues(self._all_cues(image, n_jobs), image.shape[:2], n_jobs)
 
     def _evidence(self, image: NDArray[Any], n_jobs: int | None) -> Floats:
         """Return (8, H, W) values that `_strength` maps, increasingly, to [0, 1]."""
@@ -324,7 +323,7 @@ def _propose_ridges(
     cues_of: _CueSource, weights: Floats, image: NDArray[Any]
 ) -> Proposal:
     """Offer the ridges of a weighted sum, each pixel at its best orientation."""
-    cues = list(cues_of(image, 1))
+    cues = cues_of(image, 1)
     evidence = weigh_cues(cues, weights, image.shape[:2], 1)
     strongest = np.maximum(evidence.max(axis=0), 0)
     ridges = find_ridges(strongest)

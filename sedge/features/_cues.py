@@ -1,17 +1,18 @@
 """Brightness, colour and texture gradients: the cues of Pb."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sedge._parallel import count_threads, map_threads
 from sedge._validation import as_float, as_rgb, check_choice, check_image
 from sedge._windows import Footprint
 from sedge.features import _lab_kernels  # type: ignore[attr-defined]
-from sedge.features._filters import N_ORIENTATIONS, Floats, add_weighted
+from sedge.features._filters import N_ORIENTATIONS, Floats, add_enlarged, add_weighted
 from sedge.features._half_disc import (
     MAX_POINT_RADIUS,
     SMOOTHINGS,
@@ -140,7 +141,7 @@ def boundary_cues(
     discs = list_discs(cues, radii)
     check_choice(smoothing, "smoothing", SMOOTHINGS)
     gradients = cell_cues(pixels, discs, textons, smoothing, n_jobs)
-    stack = stack_cues(gradients, len(discs), pixels.shape[:2], n_jobs)
+    stack = stack_cues(gradients, pixels.shape[:2], n_jobs)
     return stack.transpose(2, 3, 1, 0)
 
 
@@ -207,13 +208,18 @@ def cell_cues(
     textons: int | ArrayLike,
     smoothing: str | None,
     n_jobs: int | None,
-) -> Iterator[CellCue]:
-    """Yield one cue at a time, so that a weighted sum need not hold them all."""
+) -> list[CellCue]:
+    """Measure each cue at the resolution of its own cells."""
     channels = _channels(image, discs, textons, n_jobs)
-    for channel, radius in discs:
-        levels, n_bins = channels[channel], _N_BINS[channel]
-        values = cell_gradient(levels, radius, n_bins, smoothing, n_jobs)
-        yield CellCue(values, cell_size(radius))
+    # Whole cues keep threads busier than their rows do.
+    n_inner = max(1, count_threads(n_jobs) // len(discs))
+
+    def measure(disc: Disc) -> CellCue:
+        levels, n_bins = channels[disc.channel], _N_BINS[disc.channel]
+        values = cell_gradient(levels, disc.radius, n_bins, smoothing, n_inner)
+        return CellCue(values, cell_size(disc.radius))
+
+    return map_threads(measure, discs, n_jobs)
 
 
 def cue_footprint(discs: Sequence[Disc]) -> Footprint:
@@ -225,27 +231,30 @@ def cue_footprint(discs: Sequence[Disc]) -> Footprint:
 
 
 def stack_cues(
-    cues: Iterable[CellCue], n_cues: int, shape: tuple[int, ...], n_jobs: int | None
+    cues: Sequence[CellCue], shape: tuple[int, ...], n_jobs: int | None
 ) -> Floats:
     """Enlarge cues to (n_cues, 8, H, W)."""
-    out = np.zeros((n_cues, N_ORIENTATIONS, *shape), np.float32)
-    for planes, cue in zip(out, cues, strict=True):
-        add_cells(cue.values, cue.cell, planes, n_jobs)
+    out = np.zeros((len(cues), N_ORIENTATIONS, *shape), np.float32)
+    map_threads(lambda i: add_cells(*cues[i], out[i], 1), range(len(cues)), n_jobs)
     return out
 
 
 def weigh_cues(
-    cues: Iterable[CellCue], weights: Floats, shape: tuple[int, ...], n_jobs: int | None
+    cues: Sequence[CellCue], weights: Floats, shape: tuple[int, ...], n_jobs: int | None
 ) -> Floats:
     """Sum weighted cues to (8, H, W), enlarging once for each size of cell."""
-    sums = {1: np.zeros((N_ORIENTATIONS, *shape), np.float32)}
-    for (values, cell), weight in zip(cues, weights, strict=True):
-        if cell not in sums:
-            sums[cell] = np.zeros_like(values)
-        add_weighted(values, weight, sums[cell], n_jobs)
-    out = sums.pop(1)
-    for cell, values in sums.items():
-        add_cells(values, cell, out, n_jobs)
+    out = np.zeros((N_ORIENTATIONS, *shape), np.float32)
+
+    def weigh(k: int) -> None:
+        sums = {1: out[k]}
+        for (values, cell), weight in zip(cues, weights, strict=True):
+            if cell not in sums:
+                sums[cell] = np.zeros_like(values[k])
+            add_weighted(values[k], weight, sums[cell])
+        for cell in list(sums)[1:]:
+            add_enlarged(sums[cell], cell, out[k])
+
+    map_threads(weigh, range(N_ORIENTATIONS), n_jobs)
     return out
 
 

@@ -50,15 +50,9 @@ def mirror(plane: NDArray[Any], margin: int) -> NDArray[Any]:
     return np.pad(np.ascontiguousarray(plane), margin, mode="symmetric")
 
 
-def add_weighted(
-    planes: Floats, weight: float, out: Floats, n_jobs: int | None
-) -> None:
-    """Add a multiple of some planes to as many others."""
-    map_threads(
-        lambda k: _kernels.add_weighted(planes[k].ravel(), weight, out[k].ravel()),
-        range(len(out)),
-        n_jobs,
-    )
+def add_weighted(plane: Floats, weight: float, out: Floats) -> None:
+    """Add a multiple of a plane to a contiguous one, without a temporary."""
+    _kernels.add_weighted(plane.ravel(), weight, out.ravel())
 
 
 def _locate_in_cells(

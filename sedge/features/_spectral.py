@@ -7,6 +7,8 @@ back to the pixels, so they keep the contours' full resolution.
 """
 
 import math
+import threading
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,7 @@ _kernels = VectorKernels("sedge.features._spectral_kernels")
 MAX_PIXELS = 4096 * 4096
 MAX_SIDE = 16384
 
+_BLAS_LIMIT = threading.Lock()  # the limit is the whole process's
 _SHIFT = 1e-6
 _LEAST_EIGENVALUE = 1e-6
 _BLUR = np.array([[0.054, 0.244, 0.404, 0.244, 0.054]], np.float32)  # sigma = 1
@@ -79,7 +82,9 @@ def spectral_eigenvectors(
     affinities = _affinities(strengths, stride, rho, n_jobs)
     shares = affinities / affinities.sum(axis=(0, 1))
     links = _link_anchors(shares, affinities, stride)
-    values, vectors = _smallest_eigenpairs(links, n_eigenvectors)
+    # BLAS's own threads slow so small a problem, and would change its rounding.
+    with _BLAS_LIMIT, _thread_pools().limit(limits=1, user_api="blas"):
+        values, vectors = _smallest_eigenpairs(links, n_eigenvectors)
     vectors -= vectors.min(axis=(1, 2), keepdims=True)
     vectors /= vectors.max(axis=(1, 2), keepdims=True)
     repeated = vectors.astype(np.float32).repeat(stride, axis=2)
@@ -234,6 +239,14 @@ def _link_anchors(shares: Floats, affinities: Floats, stride: int) -> NDArray[An
     return links
 
 
+@cache
+def _thread_pools() -> Any:
+    import scipy.sparse.linalg  # noqa: F401 (only loaded libraries are found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 def _smallest_eigenpairs(
     links: NDArray[Any], n_eigenvectors: int
 ) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -271,7 +284,8 @@ def _smallest_eigenpairs(
     inverses, vectors = eigsh(
         LinearOperator((n_nodes, n_nodes), apply_inverse, dtype=float),
         min(n_eigenvectors, n_nodes // 3),
-        v0=np.random.RandomState(0).standard_normal(n_nodes),
+        # Unscaled, what remains of it would swamp the weakly tied anchors.
+        v0=root * np.random.RandomState(0).standard_normal(n_nodes),
         tol=1e-3,
     )
     order = np.argsort(-inverses)

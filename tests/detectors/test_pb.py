@@ -62,6 +62,15 @@ def test_fit_learns_which_edges_count(scenes, detector):
     assert not detector.detect(np.full((9, 9), 0.4)).any()
 
 
+@pytest.mark.parametrize("detector", [PbDetector(), sedge.SecondMomentDetector()])
+def test_clean_images_in_which_every_edge_counts(scenes, detector):
+    labels = scenes[1]
+    detector.set_params(random_state=0).fit([0.2 + 0.5 * m for m in labels], labels)
+    edges = detector.detect(0.2 + 0.5 * labels[0])
+    assert edges[sedge.Regions(labels[0]).boundaries()].min() > 0.5
+    assert np.median(edges) < 0.1
+
+
 def test_fit_does_not_depend_on_threads(scenes):
     one, two = (
         GlobalPbDetector(

@@ -75,6 +75,12 @@ def test_a_long_contour_beats_clutter_of_the_same_strength():
     )
 
 
+def test_anchors_on_strong_edges_do_not_swamp_the_vectors():
+    edges = np.random.default_rng(0).random((60, 60)) < 0.05
+    _, vectors = spectral_eigenvectors(edges, 8, rho=0.02)
+    assert np.ptp(vectors, axis=(0, 1)).min() > 0.8
+
+
 def test_a_thin_diagonal_does_not_leak():
     _, vectors = spectral_eigenvectors(np.eye(40), 1)
     above, below = vectors[np.triu_indices(40, 4)], vectors[np.tril_indices(40, -4)]
