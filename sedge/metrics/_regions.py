@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from sedge._annotations import list_targets
 from sedge._parallel import map_jobs
-from sedge._validation import check_choice, check_number
+from sedge._validation import check_choice
 
 from ._regions_image import ImageRegionScores, score_regions
 from ._regions_result import RegionScores, summarise
-
-_MAX_THRESHOLDS = 10_000
+from ._thresholds import even_thresholds
 
 
 def region_scores(
@@ -130,14 +129,6 @@ def region_scorer(
         n_jobs=n_jobs,
     )
     return scorer
-
-
-def even_thresholds(n_thresholds: int) -> NDArray[np.float64]:
-    """Return the benchmark's thresholds, k / (n + 1) for k from 1 to n."""
-    n = check_number(
-        n_thresholds, "n_thresholds", integer=True, at_least=1, at_most=_MAX_THRESHOLDS
-    )
-    return np.arange(1, n + 1) / (n + 1)
 
 
 def _score_numbered(

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+import sedge.metrics._regions_kernels as _kernels
 from sedge._annotations import Regions, check_annotations, looks_like_drawing
 from sedge.segmentation._layout import check_size, check_ucm
 from sedge.segmentation._merge_tree import MergeTree, sum_leaves
-
-from . import _regions_kernels as _kernels
 
 # Labels are taken for grey levels if there are this many, and this share of the
 # pixels differs from all four neighbours.
@@ -53,9 +52,9 @@ def score_regions(
     name: str = "ucm",
 ) -> ImageRegionScores:
     """Check and score a contour map at `thresholds`, or each of some label maps."""
-    annotators = _check_truth(truth, truth_name)
+    annotators = check_truth(truth, truth_name)
     shape = annotators[0].shape
-    check_size(*shape, truth_name)
+    check_size(shape, truth_name)
     is_hierarchy = getattr(prediction, "shape", None) == tuple(2 * n + 1 for n in shape)
     if is_hierarchy:
         tree = MergeTree.from_ucm(check_ucm(prediction, name), thresholds[0])
@@ -100,7 +99,7 @@ def _compare(
     best_covered = []
     for annotator, its_sums in zip(annotators, sums, strict=True):
         table = _count_overlaps(annotator, leaves, n_leaves)
-        areas = np.bincount(table.indices, table.data, n_leaves)
+        areas = table.sum(axis=0)
         if len(children):
             areas = sum_leaves(children, areas[:, None])[:, 0]
         region_areas = table.sum(axis=1)
@@ -159,7 +158,8 @@ def _count_labelled(annotator: Regions) -> int:
     return annotator.array.size - int(n_ignored)
 
 
-def _check_truth(truth: Any, name: str) -> list[Regions]:
+def check_truth(truth: Any, name: str) -> list[Regions]:
+    """Return the annotators of one image who have labelled any regions."""
     annotators = []
     for annotation in check_annotations(truth, name=name):
         if not isinstance(annotation, Regions):

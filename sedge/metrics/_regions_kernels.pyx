@@ -47,7 +47,7 @@ def compare_cuts(
             done = n_merges[cut]
             _pool_columns(starts, segments, overlaps, ancestors, places)
             _sum_up(
-                starts, segments, overlaps, areas, &sums[cut, 0], region_ious, segment_ious
+                starts, segments, overlaps, areas, sums[cut], region_ious, segment_ious
             )
 
 
@@ -78,7 +78,7 @@ cdef void _sum_up(
     const int32_t[::1] segments,
     const double[::1] overlaps,
     const double[::1] areas,
-    double* sums,
+    double[::1] sums,
     double[::1] region_ious,
     double[::1] segment_ious,
 ) noexcept nogil:

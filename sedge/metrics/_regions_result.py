@@ -129,7 +129,8 @@ class RegionScores:
             f"{self.covering_best:7.4f} {self.covering_threshold:10.4f}\n"
             f"PRI      {self.pri_ods:7.4f} {self.pri_ois:7.4f} "
             f"{self.pri_threshold:18.4f}\n"
-            f"VI       {self.vi_ods:7.4f} {self.vi_ois:7.4f} {self.vi_threshold:18.4f}\n"
+            f"VI       {self.vi_ods:7.4f} {self.vi_ois:7.4f} "
+            f"{self.vi_threshold:18.4f}\n"
             f"GCE      {self.gce_ods:7.4f} {self.covering_threshold:26.4f}\n"
             f"LCE      {self.lce_ods:7.4f} {self.covering_threshold:26.4f}"
         )

@@ -5,8 +5,8 @@ points[starts[i]:starts[i + 1]]. The crack between two corners is the cell of a
 contour map at their sum.
 """
 
-from libc.math cimport M_PI, atan2f, fabs, fabsf, sqrtf
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.math cimport fabsf, sqrtf
+from libc.stdint cimport int32_t, uint8_t
 
 ctypedef fused height_t:
     float
@@ -32,6 +32,9 @@ cdef int32_t[9] COLUMN_STEP = [0, 1, 0, 0, -1, 0, 0, 0, 0]
 # An arc is split where it strays from its chord by more than both of these.
 cdef double MAX_DEVIATION = 2.0
 cdef double MAX_RELATIVE_DEVIATION = 0.05
+
+# Strengths that differ by no more than this share are level.
+cdef float FLATNESS = 0.01
 
 
 def link_corners(const int32_t[:, ::1] labels, uint8_t[:, ::1] corners):
@@ -72,6 +75,7 @@ def trace_arcs(
     cdef Py_ssize_t y, x, n_arcs = 0, stride = corners.shape[1]
     cdef int lap, way, least
     cdef uint8_t* corner
+    cdef int32_t* sides
     with nogil:
         starts[0] = 0
         # Whatever remains after the arcs between junctions is closed loops.
@@ -83,8 +87,9 @@ def trace_arcs(
                     while (corner[0] > least) & (corner[0] != JUNCTION):
                         corner[0] |= JUNCTION
                         way = corner[0] & -corner[0]
-                        regions[n_arcs, 0] = labels[y - (way != DOWN), x - (way != RIGHT)]
-                        regions[n_arcs, 1] = labels[y - (way == UP), x - (way == LEFT)]
+                        sides = &regions[n_arcs, 0]
+                        sides[0] = labels[y - (way != DOWN), x - (way != RIGHT)]
+                        sides[1] = labels[y - (way == UP), x - (way == LEFT)]
                         starts[n_arcs + 1] = starts[n_arcs] + _follow(
                             corner, stride, y, x, way, &points[starts[n_arcs], 0]
                         )
@@ -93,7 +98,12 @@ def trace_arcs(
 
 
 cdef inline int32_t _follow(
-    uint8_t* corner, Py_ssize_t stride, Py_ssize_t y, Py_ssize_t x, int way, int32_t* out
+    uint8_t* corner,
+    Py_ssize_t stride,
+    Py_ssize_t y,
+    Py_ssize_t x,
+    int way,
+    int32_t* out,
 ) noexcept nogil:
     cdef int32_t n_points = 1
     cdef int back
@@ -114,39 +124,38 @@ cdef inline int32_t _follow(
 
 
 def orient_arcs(
-    const int32_t[:, ::1] points, const int32_t[::1] starts, float[::1] directions
+    const int32_t[:, ::1] points, const int32_t[::1] starts, float[:, ::1] tangents
 ):
-    """Give each crack, at its first point, the direction of its straight piece.
-
-    Directions are in [0, pi], counter-clockwise from horizontal as displayed.
-    """
+    """Give each crack, at its first point, the unit vector along its straight piece."""
     cdef Py_ssize_t arc
     with nogil:
         for arc in range(starts.shape[0] - 1):
-            _orient(&points[0, 0], starts[arc], starts[arc + 1] - 1, &directions[0])
+            _orient(&points[0, 0], starts[arc], starts[arc + 1] - 1, &tangents[0, 0])
 
 
 cdef void _orient(
-    const int32_t* points, Py_ssize_t first, Py_ssize_t last, float* directions
+    const int32_t* points, Py_ssize_t first, Py_ssize_t last, float* tangents
 ) noexcept nogil:
     cdef Py_ssize_t point, split = _split_point(points, first, last)
-    cdef float direction
+    cdef float down, right, length
     while split:
         # Recursion on the shorter piece alone keeps the stack shallow.
         if split - first < last - split:
-            _orient(points, first, split, directions)
+            _orient(points, first, split, tangents)
             first = split
         else:
-            _orient(points, split, last, directions)
+            _orient(points, split, last, tangents)
             last = split
         split = _split_point(points, first, last)
-    direction = atan2f(
-        points[2 * first] - points[2 * last], points[2 * last + 1] - points[2 * first + 1]
-    )
-    if direction < 0:
-        direction += <float>M_PI
+    down = points[2 * last] - points[2 * first]
+    right = points[2 * last + 1] - points[2 * first + 1]
+    length = sqrtf(down * down + right * right)
     for point in range(first, last):
-        directions[point] = direction
+        if length == 0:  # a loop too small to split, whose cracks speak for themselves
+            tangents[2 * point] = points[2 * point + 2] - points[2 * point]
+            tangents[2 * point + 1] = points[2 * point + 3] - points[2 * point + 1]
+        else:
+            tangents[2 * point], tangents[2 * point + 1] = down / length, right / length
 
 
 cdef Py_ssize_t _split_point(
@@ -172,26 +181,77 @@ cdef Py_ssize_t _split_point(
     return min(max(split, first + margin), last - margin) if split else 0
 
 
-def sum_strengths(
+def sum_oriented(
     const int32_t[:, ::1] points,
     const int32_t[::1] starts,
-    const float[::1] directions,
-    const float[:, :, ::1] stack,
+    const float[:, ::1] tangents,
+    const float[:, :, :] stack,
+    const float[::1] limits,
     double[::1] totals,
 ):
-    """Sum, over each arc, the stronger side of each crack in its direction's bin."""
-    cdef Py_ssize_t arc, point, y, x, k, n_bins = stack.shape[2]
-    cdef double total
+    """Sum over each arc the stronger side of each crack, in its direction's bin.
+
+    `limits` are the cosines of the angles at which one bin gives way to the next.
+    """
+    cdef Py_ssize_t arc, point, y, x, k, limit
+    cdef float cosine
     with nogil:
         for arc in range(totals.shape[0]):
-            total = 0
             for point in range(starts[arc], starts[arc + 1] - 1):
                 y = points[point, 0] + points[point + 1, 0]
                 x = points[point, 1] + points[point + 1, 1]
-                k = <Py_ssize_t>(directions[point] * (n_bins / M_PI) + 0.5)
-                k = 0 if k >= n_bins else k
-                total += max(stack[(y - 1) >> 1, (x - 1) >> 1, k], stack[y >> 1, x >> 1, k])
-            totals[arc] = total
+                cosine = tangents[point, 1] * (1 if tangents[point, 0] < 0 else -1)
+                k = 0
+                for limit in range(limits.shape[0]):
+                    k += cosine < limits[limit]
+                k = 0 if k == limits.shape[0] else k
+                totals[arc] += max(
+                    stack[(y - 1) >> 1, (x - 1) >> 1, k], stack[y >> 1, x >> 1, k]
+                )
+
+
+def sum_aligned(
+    const int32_t[:, ::1] points,
+    const int32_t[::1] starts,
+    const float[:, ::1] tangents,
+    const float[:, ::1] edges,
+    const float[:, ::1] downs,
+    const float[:, ::1] rights,
+    float reach,
+    double[::1] totals,
+):
+    """Sum over each arc the stronger side of each crack, as far as it runs along it.
+
+    (`downs`, `rights`) are the unit normals of `edges`. They mean nothing where the
+    map is flat as far as they `reach`.
+    """
+    cdef Py_ssize_t arc, point, y, x, after
+    cdef float down, right, strength, cosine
+    with nogil:
+        for arc in range(totals.shape[0]):
+            for point in range(starts[arc], starts[arc + 1] - 1):
+                y = points[point, 0] + points[point + 1, 0]
+                x = points[point, 1] + points[point + 1, 1]
+                after = edges[y >> 1, x >> 1] > edges[(y - 1) >> 1, (x - 1) >> 1]
+                y, x = (y - 1 + after) >> 1, (x - 1 + after) >> 1
+                down, right, strength = downs[y, x], rights[y, x], edges[y, x]
+                cosine = fabsf(tangents[point, 0] * right - tangents[point, 1] * down)
+                if not _is_flat(edges, y, x, reach * down, reach * right):
+                    # The root forgives short arcs their rough directions.
+                    strength *= sqrtf(min(cosine, 1))
+                totals[arc] += strength
+
+
+cdef inline bint _is_flat(
+    const float[:, ::1] edges, Py_ssize_t y, Py_ssize_t x, float down, float right
+) noexcept nogil:
+    cdef Py_ssize_t side, row, column
+    for side in range(-1, 2, 2):
+        row = min(max(y + side * <Py_ssize_t>down, 0), edges.shape[0] - 1)
+        column = min(max(x + side * <Py_ssize_t>right, 0), edges.shape[1] - 1)
+        if fabsf(edges[row, column] - edges[y, x]) > FLATNESS * edges[y, x]:
+            return False
+    return True
 
 
 def read_arcs(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arc_kernels
+import sedge.segmentation._arc_kernels as _kernels
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,11 @@ class Arcs:
         """Follow the boundaries of a C-contiguous label map."""
         height, width = labels.shape
         corners = np.empty((height + 1, width + 1), np.uint8)
-        n_cracks = _arc_kernels.link_corners(labels, corners)
+        n_cracks = _kernels.link_corners(labels, corners)
         points = np.empty((2 * n_cracks, 2), np.int32)
         starts = np.empty(n_cracks + 1, np.int32)
         regions = np.empty((n_cracks, 2), np.int32)
-        n = _arc_kernels.trace_arcs(labels, corners, points, starts, regions)
+        n = _kernels.trace_arcs(labels, corners, points, starts, regions)
         return cls((height, width), points[: starts[n]], starts[: n + 1], regions[:n])
 
     @property
@@ -47,20 +47,20 @@ class Arcs:
         """The number of cracks in each arc."""
         return np.diff(self.starts) - 1
 
-    def directions(self) -> NDArray[np.float32]:
-        """Return, per point, the direction of the straight piece that leaves it."""
-        directions = np.zeros(len(self.points), np.float32)
-        _arc_kernels.orient_arcs(self.points, self.starts, directions)
-        return directions
+    def tangents(self) -> NDArray[np.float32]:
+        """Return the unit vector along the straight piece that leaves each point."""
+        tangents = np.zeros(self.points.shape, np.float32)
+        _kernels.orient_arcs(self.points, self.starts, tangents)
+        return tangents
 
     def read(self, ucm: NDArray[np.floating]) -> NDArray[np.floating]:
         """Return the height at which each arc opens in a checked contour map."""
         lowest = np.full(len(self.regions), np.inf, ucm.dtype)
-        _arc_kernels.read_arcs(self.points, self.starts, ucm, lowest)
+        _kernels.read_arcs(self.points, self.starts, ucm, lowest)
         return lowest
 
     def paint(self, values: NDArray[Any]) -> NDArray[Any]:
         """Draw a non-negative value per arc in the layout of a contour map."""
         canvas = np.zeros((2 * self.shape[0] + 1, 2 * self.shape[1] + 1), values.dtype)
-        _arc_kernels.paint_arcs(self.points, self.starts, values, canvas)
+        _kernels.paint_arcs(self.points, self.starts, values, canvas)
         return canvas

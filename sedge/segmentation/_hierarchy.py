@@ -1,35 +1,164 @@
 """From an edge map to a hierarchy of regions."""
 
+from functools import reduce
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._edge_maps import check_edge_map
+import sedge
+import sedge.segmentation._arc_kernels as _kernels
+from sedge._annotations import looks_like_drawing
+from sedge._edge_maps import check_edge_map, looks_inverted
+from sedge._validation import check_choice, check_number
+from sedge.postprocess._thinning import _normals
 
-from . import _arc_kernels
 from ._arcs import Arcs
+from ._globalization import globalize_tree
+from ._layout import check_size
 from ._linkage import merge_by_mean
 from ._merge_tree import MergeTree
-from ._watershed import catchment_basins
+from ._watershed import bridge_gaps, catchment_basins
+
+#: The cut with the best covering for the shipped detectors, on BSDS500 val.
+DEFAULT_THRESHOLD = 0.1
+
+N_ORIENTATIONS = 8
+
+_MAX_GAP = 255
+
+# The radius of the blur from which the direction of a ridge is estimated.
+_RIDGE_RADIUS = 2
+
+# A stack's basins are those of its blurred maximum. That makes the arcs long enough
+# for their directions to tell the bins apart.
+_STACK_SIGMA = 1.0
 
 
-def build_merge_tree(edges: NDArray[np.float32]) -> MergeTree:
-    """Build the hierarchy of a checked (H, W) map or (H, W, K) stack."""
-    stack = np.atleast_3d(edges)
-    leaves, _ = catchment_basins(stack.max(axis=2))
+def ultrametric_contour_map(
+    edges: ArrayLike, *, globalize: bool = True, max_gap: int = 20
+) -> NDArray[np.float32]:
+    """Build a hierarchy of regions from an edge map.
+
+    This is the oriented watershed and ultrametric contour map of [1]_. The basins
+    of the map are the finest regions. Their boundaries take the strength of the
+    edges that run along them, and not of those that they cross. Neighbours then
+    merge in the order of the mean strength between them.
+
+    Parameters
+    ----------
+    edges : array-like of shape (H, W) or (H, W, 8)
+        Bright edges on dark, from any detector, and best not thinned: bool, uint8,
+        uint16, or float in [0, 1]. In a stack, entry k is for a boundary that runs
+        at ``k * pi / 8``, counter-clockwise from horizontal as displayed.
+    globalize : bool, default=True
+        Weaken faint boundaries that separate little, such as those of textures and
+        of contours that leak. It gives better regions on photographs, and leaves
+        strengths above 0.6 as they are. If False, each height is a mean strength.
+    max_gap : int, default=20
+        In a map that is mostly 0, as thinned and binary maps are, continue each
+        loose end of a line by up to this many pixels (at most 255) to close a region.
+
+    Returns
+    -------
+    ndarray of shape (2H+1, 2W+1), float32
+        Berkeley's ``ucm2``, in [0, 1]. Pixel (y, x) is cell (2y+1, 2x+1), and is 0.
+        The cell between two pixels holds the height at which they merge, and a
+        corner the highest of its four sides. ``ucm[2::2, 2::2]`` is an edge map of
+        the image's size.
+
+    See Also
+    --------
+    cut : Take regions from the hierarchy.
+    segment_from_scribbles : Choose regions by drawing on them.
+
+    References
+    ----------
+    .. [1] P. Arbeláez, M. Maire, C. Fowlkes and J. Malik, "Contour Detection and
+       Hierarchical Image Segmentation", IEEE TPAMI 33(5), 2011.
+
+    Examples
+    --------
+    >>> edges = np.zeros((3, 5))
+    >>> edges[:, 1] = 0.75
+    >>> ultrametric_contour_map(edges)[3]
+    array([0.  , 0.  , 0.  , 0.  , 0.75, 0.  , 0.  , 0.  , 0.  , 0.  , 0.  ],
+          dtype=float32)
+    """
+    check_choice(globalize, "globalize", (True, False))
+    check_number(max_gap, "max_gap", integer=True, at_least=0, at_most=_MAX_GAP)
+    strengths = _check_edges(edges)
+    _refuse_inverted(_strongest(strengths))
+    return build_merge_tree(strengths, globalize=globalize, max_gap=max_gap).to_ucm()
+
+
+def detect_hierarchy(detector: Any, image: ArrayLike) -> NDArray[np.float32]:
+    """Build the contour map of an image, from oriented edges if the detector can."""
+    while isinstance(detector, sedge.Prefit):
+        detector = detector.detector
+    detect = getattr(detector, "detect_oriented", detector.detect)
+    return build_merge_tree(_check_edges(detect(image))).to_ucm()
+
+
+def build_merge_tree(
+    edges: NDArray[np.float32], *, globalize: bool = True, max_gap: int = 20
+) -> MergeTree:
+    """Build the hierarchy of a checked, C-contiguous map or a checked stack."""
+    relief = _strongest(edges)
+    if edges.ndim == 3:
+        from scipy.ndimage import gaussian_filter
+
+        relief = gaussian_filter(relief, _STACK_SIGMA)
+    leaves, n_leaves = catchment_basins(bridge_gaps(relief, max_gap))
     arcs = Arcs.trace(leaves)
-    totals = np.empty(len(arcs.regions))
-    _arc_kernels.sum_strengths(
-        arcs.points, arcs.starts, arcs.directions(), stack, totals
-    )
-    areas = np.bincount(leaves.ravel())
-    children, heights = merge_by_mean(arcs.regions, totals, arcs.lengths, areas)
-    return MergeTree(leaves, arcs, children, heights.astype(np.float32))
+    totals = _sum_strengths(arcs, edges)
+    children, heights = merge_by_mean(arcs.regions, totals, arcs.lengths, n_leaves)
+    tree = MergeTree(leaves, arcs, children, heights.astype(np.float32))
+    return globalize_tree(tree, totals) if globalize else tree
 
 
-def ultrametric_contour_map(edges: ArrayLike) -> NDArray[np.float32]:
-    """Build a hierarchy of regions from an edge map."""
-    is_stack = np.ndim(edges) == 3
-    edges = (
-        np.ascontiguousarray(edges, np.float32) if is_stack else check_edge_map(edges)
-    )
-    return build_merge_tree(edges).to_ucm()
+def _sum_strengths(arcs: Arcs, edges: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Sum over each arc the strength of the edges that run along it."""
+    totals = np.zeros(len(arcs.regions))
+    paths = arcs.points, arcs.starts, arcs.tangents()
+    if edges.ndim == 3:
+        angles = (np.arange(N_ORIENTATIONS) + 0.5) * np.pi / N_ORIENTATIONS
+        _kernels.sum_oriented(*paths, edges, np.cos(angles).astype("f4"), totals)
+    else:
+        normals = _normals(edges, slice(0, len(edges)), _RIDGE_RADIUS)
+        _kernels.sum_aligned(*paths, edges, *normals, _RIDGE_RADIUS + 1, totals)
+    return totals
+
+
+def _strongest(edges: NDArray[np.float32]) -> NDArray[np.float32]:
+    return edges if edges.ndim == 2 else reduce(np.maximum, np.moveaxis(edges, 2, 0))
+
+
+def _check_edges(edges: ArrayLike) -> NDArray[np.float32]:
+    """Return a map or a stack as float32 in [0, 1]."""
+    array = np.asanyarray(edges)
+    if array.ndim == 3 and array.shape[2] == N_ORIENTATIONS:
+        check_size(array.shape, "edges")
+        # Checked as one map, in whichever order spares a copy.
+        axes = (2, 0, 1) if array.strides[2] > array.strides[0] else (0, 1, 2)
+        planes = array.transpose(axes)
+        rows = planes.reshape(len(planes), planes.shape[1] * planes.shape[2])
+        checked = check_edge_map(rows, allow_inverted=True)
+        return checked.reshape(planes.shape).transpose(np.argsort(axes))
+    if array.ndim == 3 and array.shape[2] > 4 and len(array) > 1:
+        raise ValueError(
+            f"edges must have shape (H, W) or (H, W, {N_ORIENTATIONS}), got "
+            f"{array.shape}. If orientations come first, use "
+            "np.moveaxis(edges, 0, -1). Pass several maps one at a time."
+        )
+    if array.ndim >= 2:
+        check_size(array.shape, "edges")
+    return check_edge_map(edges, allow_inverted=True)
+
+
+def _refuse_inverted(edges: NDArray[np.float32]) -> None:
+    """Refuse dark lines on white, but not a saturated map with dark basins."""
+    if looks_inverted(edges):
+        is_bright = edges > (edges.min() + edges.max()) / 2
+        if looks_like_drawing(is_bright.view(np.uint8)):
+            check_edge_map(edges)  # raises, with the remedy

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+import sedge.segmentation._merge_tree_kernels as _kernels
 from sedge._validation import as_float, check_values
 
-from . import _merge_tree_kernels
-
-#: The kernels count cracks and their corners, four to a pixel, in 32 bits.
-MAX_PIXELS = 400_000_000
+#: The kernels count up to four points to a pixel in 32 bits.
+MAX_PIXELS = 250_000_000
 
 
-def check_size(height: int, width: int, name: str) -> None:
+def check_size(shape: tuple[int, ...], name: str) -> None:
     """Refuse an image that is too large for a hierarchy."""
+    height, width = shape[:2]
     if height * width > MAX_PIXELS:
         raise ValueError(
             f"{name} covers {height} x {width} pixels, but a hierarchy holds at most "
@@ -40,7 +40,7 @@ def check_ucm(ucm: ArrayLike, name: str = "ucm") -> NDArray[np.floating[Any]]:
             f"{name} must be a contour map of shape (2H+1, 2W+1), got {array.shape}. "
             + remedy
         )
-    check_size(array.shape[0] // 2, array.shape[1] // 2, name)
+    check_size((array.shape[0] // 2, array.shape[1] // 2), name)
     check_values(array, name)
     if array[1::2, 1::2].any():
         raise ValueError(
@@ -58,4 +58,4 @@ def label_zones(
     """Label from 0 the regions of a checked map cut at `level`, and count them."""
     labels = np.empty((ucm.shape[0] // 2, ucm.shape[1] // 2), np.int32)
     scratch = np.empty(labels.size, np.int32)
-    return labels, _merge_tree_kernels.label_zones(ucm, level, labels, scratch)
+    return labels, _kernels.label_zones(ucm, level, labels, scratch)

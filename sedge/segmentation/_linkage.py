@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _linkage_kernels
+import sedge.segmentation._linkage_kernels as _kernels
 
 _BORDER = np.dtype(
     [
@@ -15,31 +15,40 @@ _BORDER = np.dtype(
         ("next_end", np.int32, 2),
     ]
 )
-_REGION = np.dtype(
-    [(name, np.int32) for name in ("first_end", "n_ends", "node", "area")]
-)
+_REGION = np.dtype([(name, np.int32) for name in ("first_end", "n_ends", "node")])
 _ENTRY = np.dtype([("cost", np.float64), ("border", np.int32)], align=True)
 
 
-def merge_by_mean(pairs, totals, lengths, areas, small_area=0.0, power=1.0):
-    n_regions = len(areas)
+def merge_by_mean(
+    pairs: NDArray[np.int32],
+    totals: NDArray[np.float64],
+    lengths: NDArray[np.int32],
+    n_regions: int,
+) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+    """Agglomerate a connected graph of regions by average linkage.
+
+    Parameters
+    ----------
+    pairs : int32 ndarray of shape (n_arcs, 2)
+        The two regions along each arc. A pair may recur.
+    totals, lengths : ndarray of shape (n_arcs,)
+        Each arc's summed strength, which is not negative, and its length.
+    n_regions : int
+        The number of regions.
+
+    Returns
+    -------
+    children, heights : ndarray
+        As in `MergeTree`.
+    """
     children = np.empty((n_regions - 1, 2), np.int32)
     heights = np.empty(n_regions - 1)
     if n_regions == 1:
         return children, heights
     costs = totals / lengths
-    if small_area:
-        costs *= (
-            np.minimum(
-                np.minimum(areas[pairs[:, 0]], areas[pairs[:, 1]]) / small_area, 1
-            )
-            ** power
-        )
-    keys = costs.astype(np.float32).view(np.int32).astype(np.int64) << 32 | np.arange(
-        len(costs)
-    )
-    keys.sort()
-    order = keys & 0xFFFFFFFF
+    # A stable order, far sooner than by argsort: positive floats sort as their bits.
+    bits = costs.astype(np.float32).view(np.int32).astype(np.int64)
+    order = np.sort(bits << 32 | np.arange(len(costs))) & 0xFFFFFFFF
     borders = np.empty(len(order), _BORDER)
     borders["queued"] = costs[order]
     borders["total"] = totals[order]
@@ -48,10 +57,7 @@ def merge_by_mean(pairs, totals, lengths, areas, small_area=0.0, power=1.0):
     regions = np.zeros(n_regions, _REGION)
     regions["first_end"] = -1
     regions["node"] = np.arange(n_regions)
-    regions["area"] = areas
     buckets = np.full(2 * len(order), -1, np.int32)
     heap = np.empty(len(order), _ENTRY)
-    _linkage_kernels.merge_by_mean(
-        borders, regions, buckets, heap, small_area, power, children, heights
-    )
+    _kernels.merge_by_mean(borders, regions, buckets, heap, children, heights)
     return children, heights

@@ -1,6 +1,5 @@
 """Greedy merging of adjacent regions by the mean strength of their boundary."""
 
-from libc.math cimport pow
 from libc.stdint cimport int32_t, uint64_t
 
 cdef enum:
@@ -20,7 +19,6 @@ cdef struct Region:
     int32_t first_end
     int32_t n_ends
     int32_t node
-    int32_t area
 
 cdef struct Entry:
     double cost
@@ -38,8 +36,6 @@ def merge_by_mean(
     Region[::1] regions,
     int32_t[::1] buckets,
     Entry[::1] heap,
-    double small_area,
-    double power,
     int32_t[:, ::1] children,
     double[::1] heights,
 ):
@@ -71,15 +67,13 @@ def merge_by_mean(
             border = &borders[index]
             if border.length == 0:
                 continue
-            small, large = border.regions[0], border.regions[1]
             cost = border.total / border.length
-            if min(regions[small].area, regions[large].area) < small_area:
-                cost *= pow(min(regions[small].area, regions[large].area) / small_area, power)
             if cost > border.queued:
                 border.queued = cost
                 _sift_up(&heap[0], n_waiting, Entry(cost, index))
                 n_waiting += 1
                 continue
+            small, large = border.regions[0], border.regions[1]
             if regions[small].n_ends > regions[large].n_ends:
                 small, large = large, small
             height = max(height, cost)
@@ -87,7 +81,6 @@ def merge_by_mean(
             children[n_merges, 0] = regions[small].node
             children[n_merges, 1] = regions[large].node
             regions[large].node = <int32_t>(regions.shape[0] + n_merges)
-            regions[large].area += regions[small].area
             n_merges += 1
             _unregister(&graph, index)
             border.length = 0

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _merge_tree_kernels as _kernels
+import sedge.segmentation._merge_tree_kernels as _kernels
+
 from ._arcs import Arcs
 from ._layout import label_zones
 

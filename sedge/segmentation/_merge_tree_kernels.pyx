@@ -15,7 +15,10 @@ cdef inline int32_t _root(int32_t* parents, int32_t item) noexcept nogil:
 
 
 def label_zones(
-    const height_t[:, ::1] ucm, double limit, int32_t[:, ::1] labels, int32_t[::1] parents
+    const height_t[:, ::1] ucm,
+    double limit,
+    int32_t[:, ::1] labels,
+    int32_t[::1] parents,
 ):
     """Label, in reading order, the zones that cracks above `limit` enclose.
 
@@ -58,7 +61,8 @@ def span_regions(
     cdef int32_t a, b
     with nogil:
         for pair in range(pairs.shape[0]):
-            a, b = _root(&parents[0], pairs[pair, 0]), _root(&parents[0], pairs[pair, 1])
+            a = _root(&parents[0], pairs[pair, 0])
+            b = _root(&parents[0], pairs[pair, 1])
             if a != b:
                 children[n_merges, 0], children[n_merges, 1] = a, b
                 parents[a] = parents[b] = <int32_t>(n_leaves + n_merges)
@@ -127,7 +131,8 @@ def fill_seeded_regions(
     """Grow the positive `seeds` breadth first, each within its own region."""
     cdef Py_ssize_t[4] steps = [-width, width, -1, 1]
     cdef bint[4] is_inside
-    cdef Py_ssize_t pixel, other, side, column, head = 0, tail = 0, size = labels.shape[0]
+    cdef Py_ssize_t pixel, other, side, column, head = 0, tail = 0
+    cdef Py_ssize_t size = labels.shape[0]
     with nogil:
         for pixel in range(size):
             if seeds[pixel]:
@@ -141,7 +146,9 @@ def fill_seeded_regions(
             is_inside[2], is_inside[3] = column > 0, column + 1 < width
             for side in range(4):
                 other = pixel + steps[side]
-                if is_inside[side] and not seeds[other] and labels[other] == labels[pixel]:
+                if not is_inside[side] or seeds[other]:
+                    continue
+                if labels[other] == labels[pixel]:
                     seeds[other] = seeds[pixel]
                     queue[tail] = <int32_t>other
                     tail += 1
@@ -156,7 +163,8 @@ def join_to_seeds(const int32_t[:, ::1] pairs, int32_t n_seeds, int32_t[::1] par
     cdef int32_t a, b
     with nogil:
         for pair in range(pairs.shape[0]):
-            a, b = _root(&parents[0], pairs[pair, 0]), _root(&parents[0], pairs[pair, 1])
+            a = _root(&parents[0], pairs[pair, 0])
+            b = _root(&parents[0], pairs[pair, 1])
             if max(a, b) >= n_seeds:
                 parents[max(a, b)] = min(a, b)
         for a in range(parents.shape[0]):

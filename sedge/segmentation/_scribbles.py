@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _merge_tree_kernels as _kernels
+import sedge.segmentation._merge_tree_kernels as _kernels
+
 from ._arcs import Arcs
 from ._layout import check_ucm, label_zones
 
@@ -49,8 +50,8 @@ def segment_from_scribbles(ucm: ArrayLike, scribbles: ArrayLike) -> NDArray[Any]
     _kernels.fill_seeded_regions(zones.ravel(), zones.shape[1], seeds, queue)
 
     # One node for all that each label has claimed, then one per unclaimed zone.
-    seeds = seeds.reshape(zones.shape)
-    nodes = np.where(seeds > 0, seeds - 1, zones + len(labels))
+    claims = seeds.reshape(zones.shape)
+    nodes = np.where(claims > 0, claims - 1, zones + len(labels))
     owners = np.arange(len(labels) + n_zones, dtype=np.int32)
     _kernels.join_to_seeds(_weakest_first(Arcs.trace(nodes), ucm), len(labels), owners)
     return labels.take(owners, mode="clip").take(nodes)

@@ -2,31 +2,6 @@
 
 from libc.stdint cimport int32_t
 
-cdef enum:
-    # Chamfer steps, whose ratio is near the square root of two.
-    STRAIGHT = 5
-    DIAGONAL = 7
-
-
-def spread_distances(int32_t[::1] distances, Py_ssize_t stride):
-    """Lower each value to its chamfer distance from the nearest zero."""
-    cdef Py_ssize_t row, n_rows = distances.shape[0] // stride
-    with nogil:
-        for row in range(1, n_rows - 1):
-            _sweep(&distances[row * stride], &distances[(row - 1) * stride], stride)
-        for row in range(n_rows - 2, 0, -1):
-            _sweep(&distances[row * stride], &distances[(row + 1) * stride], stride)
-
-
-cdef void _sweep(int32_t* row, const int32_t* done, Py_ssize_t stride) noexcept nogil:
-    cdef Py_ssize_t x
-    for x in range(1, stride - 1):
-        row[x] = min(row[x], done[x] + STRAIGHT, min(done[x - 1], done[x + 1]) + DIAGONAL)
-    for x in range(1, stride - 1):
-        row[x] = min(row[x], row[x - 1] + STRAIGHT)
-    for x in range(stride - 2, 0, -1):
-        row[x] = min(row[x], row[x + 1] + STRAIGHT)
-
 
 def label_basins(
     const float[::1] relief, Py_ssize_t stride, int32_t[::1] flow, int32_t[::1] queue
@@ -49,17 +24,15 @@ cdef void _descend(
     const float* relief, Py_ssize_t size, Py_ssize_t stride, int32_t* flow
 ) noexcept nogil:
     """Point at the lowest lower neighbour; up and left win ties."""
-    cdef Py_ssize_t pixel
-    cdef int32_t before, after, here, down = <int32_t>stride
-    cdef float lowest_before, lowest_after
-    for pixel in range(stride, size - stride):
-        here = <int32_t>pixel
-        before = here - 1 if relief[pixel - 1] < relief[pixel - stride] else here - down
-        after = here + 1 if relief[pixel + 1] < relief[pixel + stride] else here + down
-        lowest_before = min(relief[pixel - 1], relief[pixel - stride])
-        lowest_after = min(relief[pixel + 1], relief[pixel + stride])
-        before = after if lowest_after < lowest_before else before
-        flow[pixel] = before * (min(lowest_before, lowest_after) < relief[pixel])
+    cdef int32_t pixel, before, after, down = <int32_t>stride
+    cdef float left, right, above, below
+    for pixel in range(down, <int32_t>size - down):
+        left, right = relief[pixel - 1], relief[pixel + 1]
+        above, below = relief[pixel - down], relief[pixel + down]
+        before = pixel - (1 if left < above else down)
+        after = pixel + (1 if right < below else down)
+        before = after if min(right, below) < min(left, above) else before
+        flow[pixel] = before * (min(left, above, right, below) < relief[pixel])
     for pixel in range(stride):
         flow[pixel] = flow[size - 1 - pixel] = -1
     for pixel in range(size // stride):
@@ -67,7 +40,11 @@ cdef void _descend(
 
 
 cdef void _drain_plateaus(
-    const float* relief, Py_ssize_t size, Py_ssize_t stride, int32_t* flow, int32_t* queue
+    const float* relief,
+    Py_ssize_t size,
+    Py_ssize_t stride,
+    int32_t* flow,
+    int32_t* queue,
 ) noexcept nogil:
     """Point each pixel of a plateau along the shortest way off it."""
     cdef Py_ssize_t[4] steps = [-stride, -1, stride, 1]
@@ -121,7 +98,9 @@ cdef Py_ssize_t _label_minima(
     return n_basins
 
 
-cdef void _follow_flow(Py_ssize_t size, Py_ssize_t stride, int32_t* flow) noexcept nogil:
+cdef void _follow_flow(
+    Py_ssize_t size, Py_ssize_t stride, int32_t* flow
+) noexcept nogil:
     cdef Py_ssize_t first
     cdef int32_t basin, pixel, below
     for first in range(stride, size - stride):
