@@ -53,6 +53,8 @@ class FileSequence(Sequence[Any]):
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, int | np.integer):
             return self._sources[key].read()
+        if isinstance(key, slice):
+            return FileSequence(self._sources[key])
         chosen = np.arange(len(self))[key]
         if chosen.ndim == 0:
             return self[int(chosen)]

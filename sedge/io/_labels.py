@@ -8,7 +8,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._annotations import Annotation, Boundaries, Regions, looks_like_drawing
+from sedge._annotations import (
+    Annotation,
+    Boundaries,
+    Regions,
+    label_changes,
+    looks_like_drawing,
+)
 from sedge._files import PathLike
 
 from ._formats import MAX_PIXELS, ImageFile, open_image
@@ -21,6 +27,7 @@ KINDS = ("auto", "regions", "boundaries")
 # A soft brush or a resize leaves at least this many shades between the real labels.
 _MIN_BLENDED_SHADES = 16
 _MAX_PEN_WIDTH = 12
+_MIN_PICTURE_SIDE = 32
 
 
 def read_annotations(
@@ -109,19 +116,20 @@ def _interpret(
     regions = Regions(values, ignore)
     if picture.pixels.dtype == np.uint8 and picture.palette is None:
         regions = _without_blends(regions)
-    if kind == "auto" and looks_like_drawing(regions.array):
-        lines = _find_lines(values, ignore, picture.is_lossy)
-        n_solid = np.count_nonzero(
-            lines[1:, 1:] & lines[1:, :-1] & lines[:-1, 1:] & lines[:-1, :-1]
+    if kind == "regions":
+        return regions
+    _refuse_shades(regions)
+    if not looks_like_drawing(regions.array):
+        return regions
+    lines = _find_lines(values, ignore, picture.is_lossy)
+    is_solid = lines[1:, 1:] & lines[1:, :-1] & lines[:-1, 1:] & lines[:-1, :-1]
+    if is_solid.sum() > 0.05 * lines.sum():
+        raise ValueError(
+            "it shows thick lines, which may be outlines or narrow regions. Pass "
+            "kind='boundaries' (--kind boundaries) for one edge along the middle of "
+            "each line, or kind='regions' for an edge on either side."
         )
-        if n_solid > 0.05 * np.count_nonzero(lines):
-            raise ValueError(
-                "it shows thick lines, which may be outlines or narrow regions. Pass "
-                "kind='boundaries' (--kind boundaries) for one edge along the middle "
-                "of each line, or kind='regions' for an edge on either side."
-            )
-        return Boundaries(lines, ignore)
-    return regions
+    return Boundaries(lines, ignore)
 
 
 def _find_unlabelled(
@@ -190,6 +198,17 @@ def _find_lines(
         peak = ndimage.maximum_filter(contrast, 7)
         lines = (contrast > 0.4 * peak) & (peak > 0.25 * contrast.max())
     return lines
+
+
+def _refuse_shades(regions: Regions) -> None:
+    """Raise if most pixels differ from their neighbours, as in a photograph."""
+    labels = regions.array
+    if min(labels.shape) >= _MIN_PICTURE_SIDE and label_changes(labels).mean() > 0.6:
+        raise ValueError(
+            "most of its pixels differ from their neighbours, as in a photograph or a "
+            "soft edge map. Are the arguments swapped? If these are labels, pass "
+            "kind='regions' (--kind regions)."
+        )
 
 
 def _refuse_filled_areas(drawing: Boundaries) -> None:

@@ -5,6 +5,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageDraw
 from scipy import ndimage
 from scipy.io import savemat
+from skimage import data
 
 from sedge import Boundaries, Regions, io
 from sedge.metrics import boundary_scores
@@ -86,6 +87,11 @@ def test_many_small_objects_are_not_taken_for_a_soft_rim(read):
 def test_several_labels_in_a_jpeg_are_refused(read):
     with pytest.raises(ValueError, match=r"a\.jpg: JPEG.*as PNG"):
         read(LABELS * np.uint8(120), "a.jpg")
+
+
+def test_a_photograph_is_not_taken_for_labels(read):
+    with pytest.raises(ValueError, match="swapped"):
+        read(data.camera()[200:300, 200:300])
 
 
 def test_thin_outlines_are_recognised_and_thick_ones_need_a_word(read):
