@@ -12,12 +12,13 @@ from ._persistence import load as load
 from ._persistence import load_pretrained as load_pretrained
 from ._persistence import save as save
 from .detectors import CannyDetector as CannyDetector
-from .detectors import GradientDetector as GradientDetector
 from .detectors import GlobalPbDetector as GlobalPbDetector
-from .detectors import PbDetector as PbDetector
-from .detectors import SecondMomentDetector as SecondMomentDetector
+from .detectors import GradientDetector as GradientDetector
 from .detectors import Multiscale as Multiscale
+from .detectors import PbDetector as PbDetector
 from .detectors import Prefit as Prefit
+from .detectors import RefinedEdgeDetector as RefinedEdgeDetector
+from .detectors import SecondMomentDetector as SecondMomentDetector
 from .detectors import SketchTokensDetector as SketchTokensDetector
 from .detectors import StructuredEdgeDetector as StructuredEdgeDetector
 from .postprocess import NonMaxSuppression as NonMaxSuppression

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from ._skeleton import skeleton
 
 _MAX_CHANNELS = 4
+_MAX_LINE_WIDTH = 8
 
 
 class _Annotation:
@@ -185,10 +186,12 @@ def looks_like_drawing(labels: NDArray[np.unsignedinteger]) -> bool:
         area = np.count_nonzero(strokes)
         if not 0 < area <= 0.4 * labels.size:
             continue
+        # An object that the frame cuts to a sliver goes on beyond it, and is no line.
+        strokes = np.pad(strokes, _MAX_LINE_WIDTH, mode="edge")
         lines = skeleton(strokes)
         length = np.count_nonzero(lines)
-        width = area / length
-        if width <= max(8.0, 0.0125 * np.hypot(*labels.shape)):
+        width = np.count_nonzero(strokes) / length
+        if width <= max(_MAX_LINE_WIDTH, 0.0125 * np.hypot(*labels.shape)):
             from scipy import ndimage
 
             _, n_strokes = ndimage.label(lines, np.ones((3, 3)))

@@ -49,7 +49,7 @@ def check_edge_map(
             "sedge.io.read_image."
         )
     strengths = _unit_range(_single_channel(array, name), name)
-    if not allow_inverted and _looks_inverted(strengths):
+    if not allow_inverted and looks_inverted(strengths):
         raise ValueError(
             f"{name} looks inverted: most of it is bright, as with dark lines on "
             "white. Edges must be bright on dark. Pass 1 - edges for floats or ~edges "
@@ -135,7 +135,8 @@ def _unit_range(array: NDArray[Any], name: str) -> NDArray[np.float32]:
     return strengths
 
 
-def _looks_inverted(strengths: NDArray[np.float32]) -> bool:
+def looks_inverted(strengths: NDArray[np.float32]) -> bool:
+    """Tell whether a map is mostly bright, as dark lines on white are."""
     if min(strengths.shape) < 8:
         return False
     n_bright = np.count_nonzero(strengths > _INVERTED_LEVEL)

@@ -1,9 +1,12 @@
 """The state of an estimator, as pickle and model files both store it."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+Derived = TypeVar("Derived")
 
 #: Raised whenever stored state changes meaning. Earlier versions must still load.
 FORMAT_VERSION = 1
@@ -52,8 +55,21 @@ class StorableMixin:
     Attributes that start with one are caches, and are left out.
     """
 
+    # Outside __dict__, which scikit-learn expects prediction to leave unchanged.
+    __slots__ = ("_cache",)
+
     def _check_state(self) -> None:
         """Raise ValueError unless the fitted attributes are safe for the kernels."""
+
+    def _derived(self, derive: Callable[[], Derived]) -> Derived:
+        """Check the state and call ``derive``, again only once it is replaced."""
+        state = [value for name, value in [*vars(self).items()] if name.endswith("_")]
+        source, derived = getattr(self, "_cache", ([], None))
+        if derived is None or [*map(id, source)] != [*map(id, state)]:
+            self._check_state()
+            derived = derive()
+            self._cache = state, derived
+        return derived
 
     def __getstate__(self) -> dict[str, Any]:
         state = {k: v for k, v in vars(self).items() if not k.startswith("_")}

@@ -7,21 +7,11 @@ image patches alike, with no feature matrix. `sedge._trees` checks all arguments
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from sedge._simd cimport (
-    LANES,
-    popcount,
-    prefetch,
-    words,
-    words_add_where,
-    words_load,
-    words_splat,
-    words_store,
-    words_sum,
-)
+from sedge._simd cimport prefetch
 
 import numpy as np
 
@@ -33,7 +23,9 @@ cdef enum:
     FEATURES_AT_ONCE = 64
     INSERTION_SORT_LIMIT = 16
     DESCENT_BATCH = 1024
-    STEPS_AT_ONCE = 2
+    STEPS_AT_ONCE = 5
+    CACHED_DEPTH = 10
+    GROUP = 8
 
 # The columns of `Grower.nodes`.
 cdef struct GrownNode:
@@ -320,37 +312,70 @@ cdef class Grower:
 
 
 cdef struct Walker:
-    uint32_t node
-    uint32_t sample
+    const Node* node
+    const uint8_t* sample
+
+
+cdef inline void advance(
+    Walker* walkers, Py_ssize_t n, const Node* nodes, int n_steps
+) noexcept nogil:
+    """Step each walker, a group at a time so that their loads overlap."""
+    cdef const Node* at[GROUP]
+    cdef const uint8_t* sample
+    cdef Walker* end = walkers + n
+    cdef uint32_t slack
+    cdef int g
+    while walkers < end:
+        for g in range(GROUP):
+            at[g] = walkers[g].node
+        for _ in range(n_steps):
+            for g in range(GROUP):
+                sample = walkers[g].sample
+                slack = <uint32_t>at[g].threshold + sample[at[g].b] - sample[at[g].a]
+                at[g] = nodes + (at[g].child + (slack >> 31))
+        for g in range(GROUP):
+            walkers[g].node = at[g]
+            prefetch(at[g])
+        walkers += <int>GROUP
 
 
 cdef void descend_batch(
     const uint8_t* data,
     const int64_t* addresses,
-    uint32_t n,
+    Py_ssize_t n,
     const Node* nodes,
-    uint32_t root,
+    Py_ssize_t root,
     int32_t* values,
 ) noexcept nogil:
-    """Advance all samples together, with no branch that depends on one of them."""
-    cdef Walker[DESCENT_BATCH] walkers
-    cdef const uint8_t* sample
-    cdef const Node* node
-    cdef uint32_t i, n_walking, at, index
+    """Advance all samples together, with no branch that depends on one of them.
+
+    Stepping and dropping finished samples are separate passes: in one pass, each
+    store's address would wait for a whole chain of loads, at twice the cost.
+    """
+    cdef Walker[DESCENT_BATCH + GROUP] walkers
+    cdef int16_t[DESCENT_BATCH] indices
+    cdef Walker walker
+    cdef Py_ssize_t i, n_walking, index, depth = 0
+    cdef uint32_t value
     for i in range(n):
-        walkers[i] = Walker(root, i)
+        walkers[i] = Walker(nodes + root, data + addresses[i])
+        indices[i] = i
     while n:
+        for i in range(GROUP):
+            walkers[n + i] = walkers[0]
+        if depth < CACHED_DEPTH:
+            advance(walkers, n, nodes, STEPS_AT_ONCE)
+        else:  # single steps give each prefetch a whole pass to arrive
+            for _ in range(STEPS_AT_ONCE - 1):
+                advance(walkers, n, nodes, 1)
+        depth += STEPS_AT_ONCE
         n_walking = 0
         for i in range(n):
-            at, index = walkers[i].node, walkers[i].sample
-            sample = data + addresses[index]
-            for _ in range(STEPS_AT_ONCE):
-                node = nodes + at
-                at = node.child + (sample[node.a] - sample[node.b] > node.threshold)
-            values[index] = node.threshold - (MAX_VALUE + 1)
-            prefetch(nodes + at)
-            walkers[n_walking] = Walker(at, index)
-            n_walking += node.threshold <= MAX_VALUE
+            walker, index = walkers[i], indices[i]
+            value = walker.node.threshold - (MAX_VALUE + 1)
+            values[index] = value
+            walkers[n_walking], indices[n_walking] = walker, index
+            n_walking += value >> 31
         n = n_walking
 
 
@@ -364,9 +389,9 @@ def descend(
     """Fill `values[tree, sample]` with the value of the leaf that is reached."""
     cdef Py_ssize_t n = addresses.shape[0], tree, batch, start
     with nogil:
-        for tree in range(roots.shape[0]):
-            for batch in range((n + DESCENT_BATCH - 1) // DESCENT_BATCH):
-                start = batch * DESCENT_BATCH
+        for batch in range((n + DESCENT_BATCH - 1) // DESCENT_BATCH):
+            start = batch * DESCENT_BATCH
+            for tree in range(roots.shape[0]):
                 descend_batch(
                     &data[0],
                     &addresses[start],

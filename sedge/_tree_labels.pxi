@@ -3,6 +3,19 @@
 # A label is a vector of small integers, stored as bit planes. Samples are taken in
 # blocks of 64, so one word holds one test's outcome for a whole block.
 
+from libc.math cimport fabs, sqrt
+
+from sedge._simd cimport (
+    LANES,
+    popcount,
+    words,
+    words_add_where,
+    words_load,
+    words_splat,
+    words_store,
+    words_sum,
+)
+
 cdef enum:
     N_TESTS = 256
     MAX_COMPONENTS = 5

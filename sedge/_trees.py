@@ -275,6 +275,20 @@ def check_trees(nodes: Any, roots: Any, n_features: int, n_values: int) -> None:
         raise ValueError("a child or leaf index is out of range")
 
 
+def draw_seeds(random_state: Any, n_seeds: int) -> list[int]:
+    """Draw independent seeds from a ``random_state`` parameter."""
+    from sklearn.utils import check_random_state
+
+    try:
+        random = check_random_state(random_state)
+    except ValueError as error:
+        raise ValueError(
+            "random_state must be None, an integer from 0 to 2**32 - 1 or a "
+            f"numpy.random.RandomState, got {random_state!r}."
+        ) from error
+    return random.randint(2**62, size=n_seeds, dtype=np.int64).tolist()
+
+
 class CompiledTrees:
     """Stored trees with their features resolved for one layout of the data.
 

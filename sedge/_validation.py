@@ -45,8 +45,13 @@ def check_choice(value: Any, name: str, choices: Collection[Any]) -> Any:
     return value
 
 
-def check_layout(image: ArrayLike, name: str = "image") -> NDArray[Any]:
-    """Return an image as (H, W, C) after checking its shape and dtype, not values."""
+def check_layout(
+    image: ArrayLike, name: str = "image", *, any_integers: bool = False
+) -> NDArray[Any]:
+    """Return an image as (H, W, C) after checking its shape and dtype, not values.
+
+    With ``any_integers``, integers that have no white level become plain floats.
+    """
     array = np.asarray(image)
     if array.dtype.kind in "OSU":
         raise ValueError(
@@ -68,6 +73,8 @@ def check_layout(image: ArrayLike, name: str = "image") -> NDArray[Any]:
     if array.dtype.kind == "b":
         return array * np.uint8(255)
     if array.dtype.kind != "f" and array.dtype.str[1:] not in ("u1", "u2"):
+        if any_integers and array.dtype.kind in "iu":
+            return array.astype(np.float32)
         raise ValueError(
             f"{name} has dtype {array.dtype}, whose range is ambiguous. Convert it "
             "to uint8, uint16, or float in [0, 1]."
@@ -133,7 +140,8 @@ def as_float(image: NDArray[Any]) -> NDArray[np.float32]:
 
 def has_opaque_alpha(image: NDArray[Any]) -> bool:
     """Tell whether an (H, W, C) image is grey or RGB plus a fully opaque alpha."""
-    return image.shape[2] in (2, 4) and image[..., -1].min() == full_scale(image.dtype)
+    last, white = image[..., -1], full_scale(image.dtype)
+    return image.shape[2] in (2, 4) and last.min() == white and last.max() == white
 
 
 def as_rgb(image: NDArray[Any], name: str = "image") -> NDArray[Any]:

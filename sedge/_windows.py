@@ -75,16 +75,22 @@ def mirrored(start: int, stop: int, size: int) -> NDArray[np.int32]:
     return np.minimum(index, 2 * size - 1 - index)
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Allocate an array that starts on a cache line."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(n_bytes + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+
+
 def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Lend an uninitialised array until this thread next asks for the same name.
 
-    Touching fresh pages would cost a third of a detection's time.
+    This spares each detection the page faults of fresh memory.
     """
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     memory = getattr(_kept, name, None)
     if memory is None or len(memory) < n_bytes:
-        memory = np.empty(n_bytes + _CACHE_LINE, np.uint8)
-        memory = memory[-memory.ctypes.data % _CACHE_LINE :]
+        memory = aligned_empty((n_bytes,), np.uint8)
         if n_bytes <= _MAX_KEPT_BYTES:
             setattr(_kept, name, memory)
     return np.ndarray(shape, dtype, memory)

@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -24,3 +25,33 @@ def data_dir():
     if not os.environ.get("SEDGE_DATA"):
         pytest.skip("SEDGE_DATA is not set")
     return Path(os.environ["SEDGE_DATA"])
+
+
+def _draw_scene(random, shape):
+    """Discs of flat colours in light noise, and their label map."""
+    rows, columns = np.ogrid[: shape[0], : shape[1]]
+    labels = np.zeros(shape, np.uint8)
+    for label in range(1, 5):
+        row, column = random.uniform(0, shape)
+        labels[np.hypot(rows - row, columns - column) < random.uniform(20, 45)] = label
+    colours = random.uniform(30, 225, (5, 3))
+    image = colours[labels] + random.normal(0, 4, (*shape, 3))
+    return image.clip(0, 255).astype(np.uint8), labels
+
+
+@pytest.fixture(scope="session")
+def scenes():
+    """Eight small RGB images of different sizes, and their label maps."""
+    random = np.random.default_rng(0)
+    drawn = [_draw_scene(random, (140 + 3 * i, 170 - 3 * i)) for i in range(8)]
+    return [image for image, _ in drawn], [labels for _, labels in drawn]
+
+
+@pytest.fixture(scope="session")
+def photo():
+    """A read-only part of a real photograph, of odd size."""
+    from skimage import data
+
+    image = data.astronaut()[20:171, 120:323].copy()
+    image.flags.writeable = False
+    return image

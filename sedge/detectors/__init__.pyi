@@ -3,6 +3,7 @@ from ._baselines import CannyDetector as CannyDetector
 from ._baselines import GradientDetector as GradientDetector
 from ._global_pb import GlobalPbDetector as GlobalPbDetector
 from ._pb import PbDetector as PbDetector
+from ._refined import RefinedEdgeDetector as RefinedEdgeDetector
 from ._second_moment import SecondMomentDetector as SecondMomentDetector
 from ._multiscale import Multiscale as Multiscale
 from ._sketch_tokens import SketchTokensDetector as SketchTokensDetector

@@ -1,6 +1,5 @@
 """The methods that every edge detector shares."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -63,6 +62,7 @@ class BaseEdgeDetector(
     def _detect_named(
         self, image: ArrayLike, name: str, nms: bool, n_jobs: int | None
     ) -> EdgeMap:
+        count_threads(n_jobs)
         detect = self._detect_thin if nms else self._detect
         return detect(self._check_image(image, name), n_jobs)
 
@@ -71,9 +71,16 @@ class BaseEdgeDetector(
         images = check_images(X)
         n_jobs = self._effective_jobs()
         n_inner, n_outer = (n_jobs, 1) if len(images) == 1 else (1, n_jobs)
-        detect = partial(self._detect_named, nms=nms, n_jobs=n_inner)
-        named = [(f"X[{index}]", image) for index, image in enumerate(images)]
-        return object_array(map_jobs(partial(_call_named, detect), named, n_outer))
+        detect = partial(self._detect_only, nms=nms, n_jobs=n_inner)
+        # A slice of a lazy sequence is lazy too, so each worker reads its own file.
+        items = [(index, images[index : index + 1]) for index in range(len(images))]
+        return object_array(map_jobs(detect, items, n_outer))
+
+    def _detect_only(
+        self, item: tuple[int, Any], nms: bool, n_jobs: int | None
+    ) -> EdgeMap:
+        index, (image,) = item
+        return self._detect_named(image, f"X[{index}]", nms, n_jobs)
 
     def detect(self, image: ArrayLike, *, nms: bool = False) -> EdgeMap:
         """Find the edges of one image.
@@ -142,8 +149,3 @@ class BaseEdgeDetector(
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = []
         return tags
-
-
-def _call_named(detect: Callable[..., EdgeMap], named: tuple[str, Any]) -> EdgeMap:
-    name, image = named
-    return detect(image, name)

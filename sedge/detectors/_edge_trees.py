@@ -77,3 +77,12 @@ def grow_edge_tree(
     nodes = tree.pruned(votes, np.cumsum(votes) * votes)
     masks = np.asarray(samples.labels)[[BLANK, *tree.medoid[votes]]].view(np.uint16)
     return EdgeTree(nodes, masks, np.insert(weights[votes], 0, 0))
+
+
+def share_masks(
+    masks: NDArray[np.uint16],
+) -> tuple[NDArray[np.uint16], NDArray[np.int32]]:
+    """Return the distinct masks, and the index of each leaf's among them."""
+    as_bytes = masks.reshape(len(masks), -1).view(f"V{masks[0].nbytes}").ravel()
+    _, first, indices = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return masks[first], indices.astype(np.int32)

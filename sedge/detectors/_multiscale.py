@@ -33,7 +33,8 @@ class Multiscale(DetectorWrapper):
         Factors from 1/16 to 4 by which the image is resized. Each is taken as the
         nearest fraction whose denominator is at most 64.
     weights : sequence of float, optional
-        The weight of each scale in the average. By default they are equal.
+        The weight of each scale in the average. By default it is
+        ``1 / sqrt(scale)``, since enlarged images answer more to texture.
     n_jobs : int, optional
         Number of threads. By default, that of ``detector``.
 
@@ -92,7 +93,7 @@ class Multiscale(DetectorWrapper):
             )
             for scale in self.scales
         ]
-        weights = [1.0] * len(scales) if self.weights is None else self.weights
+        weights = [s**-0.5 for s in scales] if self.weights is None else self.weights
         if np.shape(weights) != (len(scales),):
             raise ValueError(
                 f"weights must hold one number for each of the {len(scales)} scales, "
@@ -138,7 +139,8 @@ class Multiscale(DetectorWrapper):
         inner = self._inner()
         footprint = inner._footprint()
         assert footprint is not None
-        for tile in split(window, int(_MAX_SCALED_SIDE / max(1, *self.scales))):
+        largest = max(scale for scale, _ in self._weighted_scales())
+        for tile in split(window, int(_MAX_SCALED_SIDE / max(1, largest))):
             part = out[relative(tile, window)]
             self._average(inner._detect_window, footprint, image, tile, part)
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sedge._annotations import Annotation, Boundaries, check_annotations
 from sedge._dispatch import VectorKernels
 from sedge._parallel import map_jobs
+from sedge._validation import full_scale
 from sedge._windows import Window
 from sedge.detectors._channel_store import ChannelStore
 from sedge.features._bands import Bands
@@ -25,6 +26,8 @@ _kernels = VectorKernels("sedge.detectors._patch_kernels")
 MAX_CHANNEL_BYTES = 600 * 2**20
 
 _BLOCK_SIDE = 128
+# Far enough from the middle of a crack or membrane to be off it.
+_LINE_REACH = 5
 _RADIUS = MASK_SIDE // 2
 
 
@@ -60,6 +63,7 @@ class PatchSampler(ChannelStore):
         )
         self.bands, self.n_trees, self.seed = bands, n_trees, seed
         self.per_image = n_patches / np.count_nonzero(self.n_kept)
+        self._contrasts = np.zeros((len(shapes), 2))
 
     def draw(
         self, images: Sequence[Any], y: Sequence[Any], n_jobs: int | None, verbose: bool
@@ -77,13 +81,20 @@ class PatchSampler(ChannelStore):
         )
         return [[*pieces] for pieces in zip(*filter(None, drawn), strict=True)]
 
+    def boundaries_are_steps(self) -> bool:
+        """Tell whether the boundaries drawn from are steps, not thin lines."""
+        step, line = self._contrasts.sum(axis=0)
+        return bool(step >= line)
+
     def _draw_from_image(
         self, index: int, image: NDArray[Any], annotations: list[Annotation]
     ) -> list[Patches]:
         if not self.n_kept[index]:
             return []
         random = np.random.default_rng([self.seed, index])
-        near = [_centres_near(a.boundaries(), _RADIUS) for a in annotations]
+        boundaries = [annotation.boundaries() for annotation in annotations]
+        self._contrasts[index] = _contrasts(image, self.bands, boundaries[0])
+        near = [_centres_near(marked, _RADIUS) for marked in boundaries]
         usable = [
             ~_centres_near(a.ignore, _RADIUS + 4) if a.ignore is not None else True
             for a in annotations
@@ -121,6 +132,23 @@ class PatchSampler(ChannelStore):
         size = min(int(quota + random.random()), -(-len(pool) // 2))
         chosen = random.choice(pool, min(len(pool), size * self.n_trees), replace=False)
         return np.sort(np.resize(chosen, (self.n_trees, size)), axis=1)
+
+
+def _contrasts(
+    image: NDArray[Any], bands: Bands, boundaries: NDArray[np.bool_]
+) -> tuple[float, float]:
+    """Sum how much boundaries' two sides differ, and how much they differ from it."""
+    rows, columns = np.divmod(np.flatnonzero(boundaries)[::4], image.shape[1])
+    gains = 1 / (full_scale(image.dtype) * np.diff(bands.ranges)[:, 0])
+
+    def read(down: int, across: int) -> NDArray[np.float32]:
+        at_rows = (rows + down).clip(0, image.shape[0] - 1)
+        return gains * image[at_rows, (columns + across).clip(0, image.shape[1] - 1)]
+
+    before = np.stack([read(-_LINE_REACH, 0), read(0, -_LINE_REACH)])
+    after = np.stack([read(_LINE_REACH, 0), read(0, _LINE_REACH)])
+    step, line = after - before, read(0, 0) - (before + after) / 2
+    return np.abs(step).sum(dtype=float), np.abs(line).sum(dtype=float)
 
 
 def _centres_near(marked: NDArray[np.bool_], radius: int) -> NDArray[np.bool_]:

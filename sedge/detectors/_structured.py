@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import check_random_state
 
 from sedge._annotations import list_targets
 from sedge._parallel import count_threads
@@ -16,14 +15,16 @@ from sedge._trees import (
     CompiledTrees,
     check_trees,
     count_features_tried,
+    draw_seeds,
     grow_forest,
     join_trees,
     structured_settings,
 )
 from sedge._validation import check_choice, check_images, check_number
-from sedge._windows import Footprint, Window, relative, scratch, split
-from sedge.detectors._base import BaseEdgeDetector, EdgeMap
-from sedge.detectors._edge_trees import BLANK, TreeTask, grow_edge_tree
+from sedge._windows import Footprint, Window, aligned_empty, relative, scratch, split
+from sedge.detectors._banded import BandedDetector
+from sedge.detectors._base import EdgeMap
+from sedge.detectors._edge_trees import BLANK, TreeTask, grow_edge_tree, share_masks
 from sedge.detectors._patches import PatchSampler
 from sedge.features._bands import Bands, learn_bands
 from sedge.features._channels import (
@@ -49,11 +50,9 @@ from sedge.postprocess._votes import (
 _MAX_SHARPEN = 8
 _MAX_TOTAL_PATCHES = 200_000_000
 _MAX_TILE_SIDE = 2 * (PITCH - PATCH_CELLS) - MASK_SIDE
-# Sharpening gathers votes onto fewer pixels, so each step needs less gain.
-_GAINS = (2.0, 1.8, 1.66)
 
 
-class StructuredEdgeDetector(BaseEdgeDetector):
+class StructuredEdgeDetector(BandedDetector):
     """Detect edges with a structured forest, after Dollár and Zitnick [1]_.
 
     Each tree maps a 32 x 32 patch to the 16 x 16 segmentation at its centre, and the
@@ -73,7 +72,7 @@ class StructuredEdgeDetector(BaseEdgeDetector):
         How many of a tree's features are tried at a node, as in scikit-learn.
     max_depth : int, default=64
         Greatest depth of a leaf.
-    min_samples_split : int, default=64
+    min_samples_split : int, default=16
         Nodes with fewer patches become leaves.
     min_samples_leaf : int, default=8
         Fewest patches in a leaf.
@@ -94,7 +93,8 @@ class StructuredEdgeDetector(BaseEdgeDetector):
         The band that holds depth. Its zeros and NaNs are holes, which are filled.
         "auto" takes the band after RGB, if there are four.
     sharpen : int, default=2
-        How many pixels a mask's borders may move to fit the image's colours.
+        How many pixels a mask's borders may move to fit the image's colours. It has
+        no effect unless ``step_edges_`` is true.
     n_trees_eval : int, default=4
         Trees that vote for each patch, or all if there are fewer.
     stride : {2, 4, 6, 8}, default=2
@@ -109,13 +109,18 @@ class StructuredEdgeDetector(BaseEdgeDetector):
     Attributes
     ----------
     nodes_ : ndarray of shape (n_nodes, 3)
-        Feature, threshold and left child; in a leaf, -1, 0 and the index of its mask.
+        Feature, threshold and left child; in a leaf, -1, 0 and the leaf's index.
     roots_ : ndarray of shape (n_estimators,)
         Index of each tree's first node.
-    leaf_masks_ : ndarray of shape (n_masks, 2, 16)
+    leaf_masks_ : ndarray of shape (n_leaves,)
+        Index of each leaf's mask.
+    leaf_weights_ : ndarray of shape (n_leaves,)
+        Weight of each leaf's vote, from 0 to 63.
+    masks_ : ndarray of shape (n_masks, 2, 16)
         Two bit planes that number up to four segments, a row to a word.
-    leaf_weights_ : ndarray of shape (n_masks,)
-        Weight of each mask's vote, from 0 to 63.
+    step_edges_ : bool
+        False if the boundaries in training were thin lines, such as cracks or
+        membranes. Sharpening would split each into its two sides, so it is skipped.
     band_ranges_ : ndarray of shape (n_channels_in_, 2)
         The range of each band in training.
     colour_ : bool
@@ -153,7 +158,7 @@ class StructuredEdgeDetector(BaseEdgeDetector):
         feature_fraction: float = 0.25,
         max_features: int | float | str | None = "sqrt",
         max_depth: int = 64,
-        min_samples_split: int = 64,
+        min_samples_split: int = 16,
         min_samples_leaf: int = 8,
         min_edge_share: float = 0.2,
         criterion: str = "gini",
@@ -212,9 +217,7 @@ class StructuredEdgeDetector(BaseEdgeDetector):
         check_number(self.min_edge_share, "min_edge_share", at_least=0, at_most=0.5)
         self._check_detection_parameters()
         count_threads(self.n_jobs)
-        random = np.random.default_rng(
-            check_random_state(self.random_state).randint(2**31 - 1)
-        )
+        seed, *tree_seeds = draw_seeds(self.random_state, n_trees + 1)
         images = check_images(X)
         y = list_targets(y, len(images))
         bands, shapes = learn_bands(images, self.colour, self.depth_channel)
@@ -228,7 +231,6 @@ class StructuredEdgeDetector(BaseEdgeDetector):
             min_share=self.min_edge_share,
         )
 
-        seed, *tree_seeds = random.integers(2**62, size=n_trees + 1).tolist()
         sampler = PatchSampler(shapes, bands, n_trees, self.n_patches, seed)
         drawn = sampler.draw(images, y, self.n_jobs, self.verbose)
         if not all(any(len(piece.edged) for piece in pieces) for pieces in drawn):
@@ -237,6 +239,7 @@ class StructuredEdgeDetector(BaseEdgeDetector):
                 "more than 5 pixels. Check that the labels are not empty or all "
                 "ignored, and that n_patches is not tiny."
             )
+        random = np.random.default_rng(seed)
         tasks = [
             TreeTask(pieces, random.permutation(n_features)[:n_seen], tree_seed)
             for pieces, tree_seed in zip(drawn, tree_seeds, strict=True)
@@ -257,25 +260,16 @@ class StructuredEdgeDetector(BaseEdgeDetector):
                 "raise min_samples_split."
             )
         self.nodes_, self.roots_ = join_trees(nodes, [len(each) for each in masks])
-        self.leaf_masks_ = np.concatenate(masks)
+        self.masks_, self.leaf_masks_ = share_masks(np.concatenate(masks))
         self.leaf_weights_ = np.concatenate(weights)
-        self.band_ranges_ = bands.ranges
-        self.colour_ = bands.colour
-        self.depth_channel_ = bands.depth
+        self.step_edges_ = sampler.boundaries_are_steps()
+        self._set_bands(bands)
         return self
-
-    @property
-    def n_channels_in_(self) -> int:
-        """Number of bands of the training images."""
-        return len(self.band_ranges_)
 
     @property
     def n_features_(self) -> int:
         """Number of features of a patch."""
         return count_features(self._bands())
-
-    def _bands(self) -> Bands:
-        return Bands(self.band_ranges_, self.colour_, self.depth_channel_)
 
     def _check_detection_parameters(self) -> None:
         for name, least, most in [
@@ -288,31 +282,29 @@ class StructuredEdgeDetector(BaseEdgeDetector):
         check_choice(self.stride, "stride", (2, 4, 6, 8))
 
     def _check_state(self) -> None:
-        masks, weights = self.leaf_masks_, self.leaf_weights_
-        check_stored_array(masks, "leaf_masks_", np.uint16, (None, 2, MASK_SIDE))
-        check_stored_array(weights, "leaf_weights_", np.uint8, (len(masks),))
-        if not 0 < len(masks) <= MAX_MASKS or weights.max() > FULL_WEIGHT:
-            raise ValueError("its leaves are out of range")
-        if not isinstance(self.colour_, bool):
-            raise ValueError("colour_ is not a bool")
-        check_trees(self.nodes_, self.roots_, self.n_features_, len(masks))
+        masks, indices, weights = self.masks_, self.leaf_masks_, self.leaf_weights_
+        check_stored_array(masks, "masks_", np.uint16, (None, 2, MASK_SIDE))
+        check_stored_array(indices, "leaf_masks_", np.int32, (None,))
+        check_stored_array(weights, "leaf_weights_", np.uint8, indices.shape)
+        if not 0 <= indices.min() <= indices.max() < len(masks) <= MAX_MASKS:
+            raise ValueError("a mask index is out of range")
+        if weights.max() > FULL_WEIGHT:
+            raise ValueError("a leaf's weight is out of range")
+        check_choice(self.step_edges_, "step_edges_", (True, False))
+        check_trees(self.nodes_, self.roots_, self.n_features_, len(indices))
 
     def _compiled(self) -> tuple[CompiledTrees, NDArray[np.uint16], Bands]:
-        """Return the fitted state as the kernels take it, checked once."""
-        state = self.nodes_, self.roots_, self.leaf_masks_, self.leaf_weights_
-        state += (self.band_ranges_,)
-        cached = vars(self).get("_cache")
-        if cached is None or any(
-            a is not b for a, b in zip(cached[0], state, strict=True)
-        ):
-            self._check_state()
-            bands = self._bands()
-            n_channels = count_channels(bands)
-            offsets = feature_offsets(n_channels, channel_strides(n_channels))
-            codes = leaf_codes(self.leaf_masks_, self.leaf_weights_)
-            trees = CompiledTrees(self.nodes_, self.roots_, offsets, codes)
-            cached = self._cache = state, (trees, self.leaf_masks_, bands)
-        return cached[1]
+        return self._derived(self._compile)
+
+    def _compile(self) -> tuple[CompiledTrees, NDArray[np.uint16], Bands]:
+        bands = self._bands()
+        n_channels = count_channels(bands)
+        offsets = feature_offsets(n_channels, channel_strides(n_channels))
+        codes = leaf_codes(self.masks_, self.leaf_masks_, self.leaf_weights_)
+        trees = CompiledTrees(self.nodes_, self.roots_, offsets, codes)
+        masks = aligned_empty(self.masks_.shape, np.uint16)
+        masks[...] = self.masks_
+        return trees, masks, bands
 
     def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
         self._check_detection_parameters()
@@ -327,7 +319,7 @@ class StructuredEdgeDetector(BaseEdgeDetector):
 
     def _detect_tile(self, image: NDArray[Any], tile: Window, out: EdgeMap) -> None:
         trees, masks, bands = self._compiled()
-        stride, sharpen = int(self.stride), int(self.sharpen)
+        stride, sharpen = int(self.stride), int(self.sharpen * self.step_edges_)
         grid = Grid.covering(tile, image.shape, stride)
         seen = grid.surroundings(PATCH_CELLS)
         channels, guide = compute_channels(image, bands, seen, with_guide=sharpen > 0)
@@ -347,8 +339,7 @@ class StructuredEdgeDetector(BaseEdgeDetector):
             trees.descend(channels, addresses[colour], voters, leaves[colour])
 
         guide = guide[:, *relative(grid.surroundings(MASK_SIDE // 2), seen)]
-        gain = _GAINS[min(sharpen, len(_GAINS) - 1)]
-        vote(leaves, slots, grid, masks, guide, sharpen, gain, tile, out)
+        vote(leaves, slots, grid, masks, guide, sharpen, tile, out)
 
 
 @lru_cache(maxsize=32)

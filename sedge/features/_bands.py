@@ -69,9 +69,10 @@ class Bands:
 
         A grey image stays one band, which stands for all three of RGB.
         """
-        array = self._match_channels(check_layout(image, name), name)
         # A band that went beyond [0, 1] in training is in the sensor's own units.
         own_units = (self.ranges[:, 0] < -0.01) | (self.ranges[:, 1] > 1.01)
+        array = check_layout(image, name, any_integers=bool(own_units.any()))
+        array = self._match_channels(array, name)
         if own_units.any() and array.dtype.kind != "f":
             array = array.astype(np.float32)
         if self.depth is not None:
@@ -133,7 +134,7 @@ def learn_bands(
         check_number(depth_channel, "depth_channel", integer=True)
     shapes, samples, alphas = [], [], []
     for index in range(len(images)):
-        image = check_layout(images[index], f"X[{index}]")
+        image = check_layout(images[index], f"X[{index}]", any_integers=True)
         shapes.append((image.shape[0], image.shape[1]))
         samples.append(_sample(image))
         alphas.append(has_opaque_alpha(image))
@@ -176,7 +177,7 @@ def _depth_band(depth_channel: Any, n_bands: int, is_colour: bool) -> int | None
     ):
         raise ValueError(
             f"depth_channel={depth_channel} must index one of the {n_bands} channels "
-            "of X, and not one of RGB. Pass colour=False if the first three are not RGB."
+            "of X, and not one of RGB. Pass colour=False if X holds no RGB."
         )
     return int(depth_channel % n_bands)
 

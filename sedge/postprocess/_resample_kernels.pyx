@@ -2,7 +2,7 @@
 """Separable resampling with given taps."""
 
 from libc.stdint cimport int32_t, uint8_t, uint16_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from sedge._simd cimport float_output
 
@@ -39,6 +39,23 @@ cdef inline void blend_columns(
             for tap in range(x * n_taps, (x + 1) * n_taps):
                 total += line[columns[tap] * n_channels + channel] * weights[tap]
             out[x * n_channels + channel] = total
+
+
+cdef void blend_deep_columns(
+    const float* line,
+    const int32_t* columns,
+    const float* weights,
+    Py_ssize_t width,
+    int n_taps,
+    Py_ssize_t n,
+    float* out,
+) noexcept nogil:
+    """Vectorise over the channels, where there are many."""
+    cdef Py_ssize_t x, tap
+    memset(out, 0, width * n * sizeof(float))
+    for x in range(width):
+        for tap in range(x * n_taps, (x + 1) * n_taps):
+            add_row(line + columns[tap] * n, n, 1, weights[tap], out + x * n)
 
 
 cdef void blend_colour_pairs(
@@ -79,20 +96,24 @@ def resample(
     cdef const int32_t* at = &columns[0, 0]
     cdef const float* weights = &column_weights[0, 0]
     cdef float* target
+    cdef float weight
     with nogil:
         for y in range(out.shape[0]):
-            for x in range(n):
-                line[x] = 0
+            memset(line, 0, n * sizeof(float))
             for tap in range(rows.shape[1]):
-                add_row(&source[rows[y, tap], 0, 0], n, white, row_weights[y, tap], line)
+                weight = row_weights[y, tap]
+                add_row(&source[rows[y, tap], 0, 0], n, white, weight, line)
             target = &out[y, 0, 0]
             if n_channels == 3 and n_taps == 2:
                 x = width - 1
                 blend_colour_pairs(line, at, weights, x, target)
-                blend_columns(line, at + 2 * x, weights + 2 * x, 1, 2, 3, target + 3 * x)
+                target += 3 * x
+                blend_columns(line, at + 2 * x, weights + 2 * x, 1, 2, 3, target)
             elif n_channels == 1 and n_taps == 2:
                 blend_columns(line, at, weights, width, 2, 1, target)
             elif n_channels == 1 and n_taps == 4:
                 blend_columns(line, at, weights, width, 4, 1, target)
+            elif n_channels >= 8:
+                blend_deep_columns(line, at, weights, width, n_taps, n_channels, target)
             else:
                 blend_columns(line, at, weights, width, n_taps, n_channels, target)

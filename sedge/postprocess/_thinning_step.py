@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from .._edge_maps import check_edge_map, check_edge_maps
+from .._edge_maps import check_edge_map, check_edge_maps, looks_inverted
 from .._parallel import map_jobs
 from .._validation import object_array
 from ._thinning import non_max_suppression
@@ -126,5 +127,10 @@ class NonMaxSuppression(TransformerMixin, BaseEstimator):
 def _thin_one(
     numbered: tuple[int, Any], radius: int, border: int
 ) -> NDArray[np.float32]:
-    edges = check_edge_map(numbered[1], f"X[{numbered[0]}]")
+    name = f"X[{numbered[0]}]"
+    # A detector's own map of strong texture is mostly bright, and must get through.
+    edges = check_edge_map(numbered[1], name, allow_inverted=True)
+    if looks_inverted(edges):
+        message = f"{name} looks inverted. If its edges are dark, pass 1 - map."
+        warnings.warn(message, stacklevel=2)
     return non_max_suppression(edges, radius=radius, border=border, check_input=False)

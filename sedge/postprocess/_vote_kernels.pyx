@@ -308,16 +308,19 @@ def average(
     const uint32_t[:, :] totals,
     const float[::1] row_scales,
     const float[::1] column_scales,
+    float gain,
     float[:, :] out,
 ):
-    """Scale the totals, blur them by [1, 2, 1] each way, and cap them at 1.
+    """Scale the totals, blur them by [1, 2, 1] each way, and raise the weak ones.
 
+    The last step has slope `gain` at 0, and keeps 1 at 1, so it flattens no crest.
     `out` is one pixel smaller on every side. Rows of both must be contiguous.
     """
     cdef Py_ssize_t width = out.shape[1], x, y
     cdef float[::1] spare = np.empty(width + 2, np.float32)
     cdef float* line = &spare[0]
     cdef float* target
+    cdef float mean
     with nogil:
         for y in range(out.shape[0]):
             blend_rows(
@@ -326,6 +329,6 @@ def average(
             )
             target = &out[y, 0]
             for x in range(width):
-                target[x] = min(
-                    (line[x] + line[x + 2]) + (line[x + 1] + line[x + 1]), <float>1
-                )
+                mean = (line[x] + line[x + 2]) + (line[x + 1] + line[x + 1])
+                mean = gain * mean / (gain * mean + (<float>1 - mean))
+                target[x] = min(mean, <float>1)

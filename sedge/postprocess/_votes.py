@@ -19,6 +19,8 @@ MAX_VOTING_TREES = 128
 MAX_MASKS = 2**23 - 2
 
 _RADIUS = MASK_SIDE // 2
+# Patches disagree by a pixel or two, so even a sure edge gets a part of the votes.
+_GAIN = 4
 
 
 class Grid(NamedTuple):
@@ -47,14 +49,14 @@ class Grid(NamedTuple):
 
 
 def leaf_codes(
-    masks: NDArray[np.uint16], weights: NDArray[np.uint8]
+    masks: NDArray[np.uint16], indices: NDArray[np.int32], weights: NDArray[np.uint8]
 ) -> NDArray[np.int32]:
-    """Pack each leaf's index, segment count and weight, or 0 if it is silent."""
+    """Pack each leaf's mask index, segment count and weight, or 0 if it is silent."""
     low, high = np.moveaxis(masks.view(np.uint64), 0, -1)
     has_third = np.bitwise_or.reduce(high) != 0
     has_fourth = np.bitwise_or.reduce(low & high) != 0
-    codes = np.arange(len(masks)) << 8 | (1 + has_third + has_fourth) << 6 | weights
-    return np.where(weights > 0, codes, 0).astype(np.int32)
+    codes = np.arange(len(masks)) << 8 | (1 + has_third + has_fourth) << 6
+    return (codes.astype(np.int32)[indices] | weights) * (weights > 0)
 
 
 def _coverage(centres: range, span: slice) -> NDArray[np.float32]:
@@ -72,7 +74,6 @@ def vote(
     masks: NDArray[np.uint16],
     guide: NDArray[np.int16],
     sharpen: int,
-    gain: float,
     window: Window,
     out: NDArray[np.float32],
 ) -> None:
@@ -92,8 +93,6 @@ def vote(
         The colours to sharpen by, over all the masks of the grid.
     sharpen : int
         How far borders may move.
-    gain : float
-        Multiplies the mean vote.
     window : tuple of slice
         The pixels wanted.
     out : ndarray
@@ -109,5 +108,5 @@ def vote(
     )
     down, across = map(_coverage, grid, window)
     # 16 is the sum of the final blur's weights.
-    scale = np.float32(gain / (16 * FULL_WEIGHT * leaves.shape[1]))
-    _kernels.average(totals[rows, columns], scale / down, 1 / across, out)
+    scale = np.float32(1 / (16 * FULL_WEIGHT * leaves.shape[1]))
+    _kernels.average(totals[rows, columns], scale / down, 1 / across, _GAIN, out)

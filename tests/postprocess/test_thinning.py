@@ -168,5 +168,5 @@ def test_the_step_ends_a_pipeline():
     assert thinned.shape == (2,)
     assert_array_equal(thinned[1], ROWS[:, :60] == 50)
     assert pipeline.score(maps, y) > 0.95
-    with pytest.raises(ValueError, match=r"X\[1\] looks inverted"):
+    with pytest.warns(UserWarning, match=r"X\[1\] looks inverted"):
         NonMaxSuppression().transform([maps[0], 1 - maps[0]])
