@@ -61,11 +61,11 @@ class TokenDisplay:
         check_number(n_columns, "n_columns", integer=True, at_least=1)
         n_columns = min(n_columns, n_tokens)
         n_rows = -(-n_tokens // n_columns)
-        # Every patch is drawn at its centre, so the root keeps the rest visible.
-        shades = np.sqrt(self.tokens / max(self.tokens.max(), 1e-9))
+        # Every patch is drawn at its centre. Half as often is shown as black too.
+        shades = np.minimum(self.tokens / max(self.tokens.max() / 2, 1e-9), 1)
         margins = (0, n_rows * n_columns - n_tokens), *[(_GAP // 2, _GAP // 2)] * 2
         cells = np.pad(shades, margins, constant_values=_GAP_SHADE)
-        sheet = np.vstack([np.hstack(row) for row in np.split(cells, n_rows)])
+        sheet = np.vstack([np.hstack([*row]) for row in np.split(cells, n_rows)])
 
         self.ax_ = axes_or_new(ax, (0.5 * n_columns + 0.5, 0.5 * n_rows + 0.4))
         extent = (-0.5, n_columns - 0.5, n_rows - 0.5, -0.5)

@@ -30,6 +30,11 @@ def fitted(scenes):
     return small(n_estimators=8, min_samples_split=16).fit(*scenes)
 
 
+@pytest.fixture(scope="module")
+def shipped():
+    return sedge.load_pretrained("sketch-tokens")
+
+
 @pytest.fixture
 def model(fitted):
     return copy.deepcopy(fitted)
@@ -266,14 +271,18 @@ def test_the_sheet_of_tokens(model):
     ax = Figure().subplots()
     sheet = TokenDisplay.from_estimator(model, ax=ax, n_columns=4).image_.get_array()
     assert sheet.shape == (2 * 33, 4 * 33)
-    assert_allclose(sheet[34:65, 34:65] ** 2 * 255, model.tokens_[5], atol=1e-9)
+    assert_allclose(sheet[34:65, 34:65], (model.tokens_[5] / 127.5).clip(max=1))
     with pytest.raises(ValueError, match="fitted SketchTokensDetector"):
         TokenDisplay.from_estimator(small())
 
 
-def test_the_shipped_model_on_photographs(data_dir):
-    model = sedge.load_pretrained("sketch-tokens")
-    assert model.get_params() == SketchTokensDetector(random_state=0).get_params()
-    assert (model.tokens_.shape, model.n_features_) == ((150, 31, 31), 21_350)
+@pytest.mark.parametrize("level", [0, 120, 255])
+def test_the_shipped_model_is_silent_on_a_constant_image(shipped, level):
+    assert not shipped.detect(np.full((30, 30), level, np.uint8)).any()
+
+
+def test_the_shipped_model_on_photographs(shipped, data_dir):
+    assert shipped.get_params() == SketchTokensDetector(random_state=0).get_params()
+    assert (shipped.tokens_.shape, shipped.n_features_) == ((150, 31, 31), 21_350)
     X, y = sedge.datasets.load_bsds500(data_dir, "test", n_images=6)
-    assert model.score(X, y) > sedge.CannyDetector().score(X, y) + 0.05
+    assert shipped.score(X, y) > sedge.CannyDetector().score(X, y) + 0.05
