@@ -21,6 +21,7 @@ from .detectors import RefinedEdgeDetector as RefinedEdgeDetector
 from .detectors import SecondMomentDetector as SecondMomentDetector
 from .detectors import SketchTokensDetector as SketchTokensDetector
 from .detectors import StructuredEdgeDetector as StructuredEdgeDetector
+from .detectors import detect_chunked as detect_chunked
 from .postprocess import NonMaxSuppression as NonMaxSuppression
 from .postprocess import edge_orientation as edge_orientation
 from .postprocess import non_max_suppression as non_max_suppression

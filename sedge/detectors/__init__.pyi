@@ -1,11 +1,12 @@
 from ._base import BaseEdgeDetector as BaseEdgeDetector
 from ._baselines import CannyDetector as CannyDetector
 from ._baselines import GradientDetector as GradientDetector
+from ._chunked import detect_chunked as detect_chunked
 from ._global_pb import GlobalPbDetector as GlobalPbDetector
+from ._multiscale import Multiscale as Multiscale
 from ._pb import PbDetector as PbDetector
 from ._refined import RefinedEdgeDetector as RefinedEdgeDetector
 from ._second_moment import SecondMomentDetector as SecondMomentDetector
-from ._multiscale import Multiscale as Multiscale
 from ._sketch_tokens import SketchTokensDetector as SketchTokensDetector
 from ._structured import StructuredEdgeDetector as StructuredEdgeDetector
 from ._wrappers import Prefit as Prefit

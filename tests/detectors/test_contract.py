@@ -60,6 +60,17 @@ DETECTORS = {
         lambda: sedge.Multiscale(small_forest()),
         {"scales": [(1,), (0.5, 1)]},
     ),
+    "refined": (
+        lambda: sedge.RefinedEdgeDetector(
+            small_forest(),
+            scales=(1,),
+            n_iterations=4,
+            cv=2,
+            n_samples=800,
+            random_state=0,
+        ),
+        {"n_passes": [1, 2]},
+    ),
     "prefit": (
         lambda: sedge.Prefit(sedge.load_pretrained()),
         {"detector__sharpen": [0, 2]},

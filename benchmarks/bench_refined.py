@@ -1,0 +1,181 @@
+"""Score and time the refined detectors, and show what each group of cues adds."""
+
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from bench_own_data import NYUD_MAX_DISTANCE, nuclei, nyud
+from common import (
+    make_parser,
+    opencv_seconds,
+    peak_megabytes,
+    print_table,
+    seconds,
+    seconds_per_image,
+)
+
+import sedge
+from sedge.datasets import load_bsds500
+from sedge.metrics import boundary_scores, match_boundaries, region_scores
+
+SHIPPED = ("refined", "refined-fast")
+GROUPS = ("contrast", "profile", "colours", "textures", "views", "contours", "regions")
+
+
+def thin_maps(model, X):
+    return [model.detect(image, nms=True) for image in X]
+
+
+def summarise(y, maps, **settings):
+    scores = boundary_scores(y, maps, nms=False, **settings)
+    return [f"{score:.4f}" for score in (scores.ods, scores.ois, scores.ap)]
+
+
+def reliability(y, maps):
+    """Return per tenth of the range its pixels, their mean value and matched share."""
+    values, shares = [], []
+    for truth, edges in zip(y, maps, strict=True):
+        matches = match_boundaries(truth, edges, thin=False)
+        values.append(edges[matches.detected])
+        shares.append(matches.matched[matches.detected])
+    values, shares = np.concatenate(values), np.concatenate(shares)
+    bins = np.minimum(10 * values, 9).astype(int)
+    counts = np.bincount(bins)
+    return (
+        counts,
+        np.bincount(bins, values) / counts,
+        np.bincount(bins, shares) / counts,
+    )
+
+
+def plot_reliability(curves, path):
+    import matplotlib.pyplot as plt
+
+    figure, axis = plt.subplots(figsize=(4.2, 4), layout="constrained")
+    axis.plot([0, 1], [0, 1], ":", color="grey")
+    for name, (_, values, shares) in curves.items():
+        axis.plot(values, shares, "o-", markersize=4, label=name)
+    axis.set(xlabel="Value of a thinned pixel", ylabel="Share of annotators matched")
+    axis.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
+    axis.legend()
+    figure.savefig(path, dpi=110)
+
+
+def accuracy(args):
+    X, y = load_bsds500(args.data / "BSDS500", "test")
+    models = {name: sedge.load_pretrained(name) for name in SHIPPED}
+    models["se, multiscale"] = sedge.Multiscale(sedge.load_pretrained())
+    rows, curves = [], {}
+    for name, model in models.items():
+        maps = thin_maps(model, X)
+        counts, values, shares = curves[name] = reliability(y, maps)
+        error = np.average(np.abs(values - shares), weights=counts)
+        ucms = [sedge.segmentation.ultrametric_contour_map(model.detect(x)) for x in X]
+        covering = region_scores(y, ucms).covering_ods
+        rows.append([name, *summarise(y, maps), f"{error:.3f}", f"{covering:.3f}"])
+    print_table(["Model", "ODS", "OIS", "AP", "Calibration error", "Covering"], rows)
+    if args.figure:
+        plot_reliability(curves, args.figure)
+
+
+def speed(args):
+    X = list(load_bsds500(args.data / "BSDS500", "test", n_images=16)[0])
+    shape = next(image.shape for image in X)
+    alike = [image if image.shape == shape else image.swapaxes(0, 1) for image in X]
+    large = np.vstack([np.hstack(alike[row : row + 4]) for row in range(0, 16, 4)])
+    rows = []
+    if args.opencv_model:
+        times = [opencv_seconds(args.opencv_model, each, 1) for each in (X, [large])]
+        rows.append(["OpenCV", f"{1e3 * times[0]:.1f}", "", "", f"{times[1]:.2f}", ""])
+    for name in SHIPPED:
+        model = sedge.load_pretrained(name)
+        small = [
+            seconds_per_image(model.set_params(n_jobs=n_jobs).detect, X, 2)
+            for n_jobs in (1, 2)
+        ]
+        detect = model.set_params(n_jobs=1).detect
+        rows.append(
+            [
+                name,
+                *(f"{1e3 * each:.1f}" for each in small),
+                f"{peak_megabytes(detect, X[0]):.0f}",
+                f"{seconds(detect, large, repeats=1):.2f}",
+                f"{peak_megabytes(detect, large):.0f}",
+            ]
+        )
+    header = ["Model", "1 thread (ms)", "2 threads (ms)", "MB", "16 times (s)", "MB"]
+    print_table(header, rows)
+
+
+def transfer(args):
+    _, _, (X, y), _ = next(nyud(args.data))
+    first_stage = sedge.load_pretrained()
+    models = {
+        "se": first_stage,
+        "se, multiscale": sedge.Multiscale(first_stage),
+        **{name: sedge.load_pretrained(name) for name in SHIPPED},
+    }
+    rows = [
+        [name, *summarise(y, thin_maps(model, X), max_distance=NYUD_MAX_DISTANCE)]
+        for name, model in models.items()
+    ]
+    print_table(["nyud, not refitted", "ODS", "OIS", "AP"], rows)
+
+
+def refit(args):
+    train, (X, y) = next(
+        each[1:3] for each in nuclei(args.data) if each[0] == "trained"
+    )
+    forest = sedge.StructuredEdgeDetector(n_patches=200_000, random_state=0)
+    start = time.process_time()
+    model = sedge.RefinedEdgeDetector(forest, random_state=0).fit(*train)
+    print(f"Fitted in {time.process_time() - start:.0f} s of CPU time")
+    models = {
+        "forest": model.detector_,
+        "forest, multiscale": sedge.Multiscale(model.detector_),
+        "refined": model,
+    }
+    rows = [[name, *summarise(y, thin_maps(each, X))] for name, each in models.items()]
+    print_table(["nuclei, refitted", "ODS", "OIS", "AP"], rows)
+
+
+def ablation(args):
+    train = load_bsds500(args.data / "BSDS500", "train")
+    X, y = load_bsds500(args.data / "BSDS500", "val")
+    forest = sedge.StructuredEdgeDetector(
+        min_samples_split=64, n_trees_eval=3, random_state=0
+    )
+    rows = []
+    with tempfile.TemporaryDirectory() as cache:
+        refined = partial(
+            sedge.RefinedEdgeDetector,
+            forest,
+            n_iterations=100,
+            n_samples=140_000,
+            memory=cache,
+            random_state=0,
+        )
+        for n_groups, name in enumerate(["strengths", *GROUPS]):
+            model = refined(cues=GROUPS[:n_groups]).fit(*train)
+            if not rows:
+                first_stage = sedge.Multiscale(model.detector_)
+                rows.append(["none", 0, *summarise(y, thin_maps(first_stage, X))])
+            n_cues = len(model.combiners_[-1]["cues"])
+            rows.append([name, n_cues, *summarise(y, thin_maps(model, X))])
+    print_table(["Cues, added in turn", "Count", "ODS", "OIS", "AP"], rows)
+
+
+def main():
+    parts = {f.__name__: f for f in (accuracy, speed, transfer, refit, ablation)}
+    parser = make_parser(__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--figure", type=Path, help="where to draw the reliability")
+    args = parser.parse_args()
+    for name in args.only:
+        parts[name](args)
+
+
+if __name__ == "__main__":
+    main()
