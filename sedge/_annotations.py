@@ -265,7 +265,7 @@ def check_targets(
     ]
 
 
-def list_targets(y: Any, n_images: int | None, name: str = "y") -> list[Any]:
+def list_targets(y: Any, n_images: int | None, name: str = "y") -> Sequence[Any]:
     """Return the items of `y`, themselves unchecked, if there is one per image."""
     is_one_array = isinstance(y, np.ndarray) and y.dtype != object and y.ndim < 3
     if is_one_array or isinstance(y, _Annotation):
@@ -278,7 +278,7 @@ def list_targets(y: Any, n_images: int | None, name: str = "y") -> list[Any]:
             f"{name} must be a sequence with the annotations of each image, got "
             f"{type(y).__name__}."
         )
-    items = list(y)
+    items = y if isinstance(y, Sequence) else list(y)  # a lazy sequence stays unread
     if n_images is not None and len(items) != n_images:
         raise ValueError(
             f"{name} has {len(items)} items for {n_images} images. Give one item per "

@@ -154,18 +154,18 @@ class StructuredForest(StorableMixin, BaseEstimator):
         n_trees = check_number(
             self.n_estimators, "n_estimators", integer=True, above=0, at_most=MAX_TREES
         )
-        X = validate_data(self, X, dtype=_TABLE_DTYPES)
-        y = _check_labels(X, y)
+        table = validate_data(self, X, dtype=_TABLE_DTYPES)
+        y = _check_labels(table, y)
         mapping = self._choose_mapping(y)
         settings = structured_settings(
             self,
-            max_features=count_features_tried(self.max_features, X.shape[1]),
+            max_features=count_features_tried(self.max_features, table.shape[1]),
             max_depth=self.max_depth,
             n_value_tests=round(_VALUE_SHARES[mapping] * N_TESTS),
         )
-        samples, settings, examples = _prepare_samples(X.shape[1], y, settings)
-        cuts = codes.learn_cuts(X)
-        grow = partial(_grow, codes.to_levels(X, cuts), samples, settings)
+        samples, settings, examples = _prepare_samples(table.shape[1], y, settings)
+        cuts = codes.learn_cuts(table)
+        grow = partial(_grow, codes.to_levels(table, cuts), samples, settings)
         seeds = draw_seeds(self.random_state, n_trees)
         nodes, roots = join_trees(grow_forest(grow, seeds, self.n_jobs, self.verbose))
         is_leaf = nodes[:, 0] < 0

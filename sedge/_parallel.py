@@ -1,9 +1,10 @@
 """Run work on several threads or workers, with optional progress."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from sedge._validation import check_number
@@ -16,12 +17,13 @@ _MAX_THREADS = 256
 
 def count_threads(n_jobs: int | None) -> int:
     """Turn ``n_jobs`` into a number of threads, by joblib's rules."""
-    from joblib import effective_n_jobs
+    from joblib.parallel import get_active_backend
 
     if n_jobs is not None and check_number(n_jobs, "n_jobs", integer=True) == 0:
         raise ValueError("n_jobs must not be 0. Use 1 for one thread, -1 for all.")
     if n_jobs is None:
-        return effective_n_jobs(None)
+        # Not effective_n_jobs, which under Dask counts the cores of a whole cluster.
+        n_jobs = get_active_backend()[1] or 1
     return int(n_jobs) if n_jobs > 0 else max(1, _cpu_count() + 1 + int(n_jobs))
 
 
@@ -110,7 +112,8 @@ def map_jobs(
     ----------
     function : callable
         Takes one item. Under a backend such as Dask's it runs in another
-        process, so it must return its result and change nothing.
+        process, so it must return its result and change nothing. What it holds
+        goes to each Dask worker once, not with every item.
     items : sequence
         The batch.
     n_jobs : int or None
@@ -126,14 +129,59 @@ def map_jobs(
         The results, in order.
     """
     from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
 
-    count_threads(n_jobs)
-    # Not every backend can yield results as they come.
+    n_threads = count_threads(n_jobs)
+    if n_jobs == 1:  # Dask's backend would use the whole cluster even so
+        return [function(item) for item in with_progress(items, progress, len(items))]
+    require = "sharedmem" if shared_memory else None
+    backend, _ = get_active_backend(prefer="threads", require=require)
+    streams = progress is not None and backend.supports_return_generator
     parallel = Parallel(
-        n_jobs,
+        n_threads if getattr(backend, "uses_threads", False) else n_jobs,
         prefer="threads",
-        require="sharedmem" if shared_memory else None,
-        return_as="list" if progress is None else "generator",
+        require=require,
+        return_as="generator" if streams else "list",
     )
-    results = parallel(delayed(function)(item) for item in items)
-    return list(with_progress(results, progress, len(items)))
+    with ExitStack() as stack:
+        calls = (delayed(function)(item) for item in items)
+        if hasattr(backend, "client"):
+            shared = stack.enter_context(_sent_once(function, backend.client))
+            calls = (delayed(partial(_call, item))(shared) for item in items)
+        return list(with_progress(parallel(calls), progress, len(items)))
+
+
+def map_batch(
+    function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
+) -> list[Result]:
+    """Do as `map_jobs` for short tasks, sparing joblib's delay where it uses threads."""
+    from joblib.parallel import get_active_backend
+
+    backend, _ = get_active_backend(prefer="threads")
+    run = map_threads if getattr(backend, "uses_threads", False) else map_jobs
+    return run(function, items, n_jobs)
+
+
+@contextmanager
+def _sent_once(function: Callable[..., Any], client: Any) -> Iterator[Any]:
+    """Put a function, with the arrays that it holds, on a Dask cluster.
+
+    It travels as a task, which the scheduler can run again. What joblib scatters is
+    lost with the worker that holds it, so the items stay out of its sight as well.
+    """
+    import dask
+
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        future = client.submit(partial(_identity, function), pure=False)
+        try:
+            yield future
+        finally:
+            future.release()
+
+
+def _identity(value: Item) -> Item:
+    return value
+
+
+def _call(item: Item, function: Callable[[Item], Result]) -> Result:
+    return function(item)

@@ -35,11 +35,6 @@ PRIMITIVE int popcount(uint64_t x) {
 #endif
 }
 
-#define EACH(type, value) \
-    type out; \
-    for (int i = 0; i < 16; i++) out.lane[i] = (value); \
-    return out
-
 #if defined(__AVX2__)
 #include <immintrin.h>
 
@@ -99,6 +94,17 @@ PRIMITIVE uint32_t words_sum(words a) {
 
 #else
 
+/* GCC would unroll these loops before it could turn them into SSE2 or NEON. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define FOR_LANES _Pragma("GCC unroll 1") for (int i = 0; i < 16; i++)
+#else
+#define FOR_LANES for (int i = 0; i < 16; i++)
+#endif
+#define EACH(type, value) \
+    type out; \
+    FOR_LANES out.lane[i] = (value); \
+    return out
+
 #define LANES 16
 typedef struct { int16_t lane[16]; } words;
 static const uint16_t LANE_BIT[16] = {
@@ -115,12 +121,12 @@ PRIMITIVE words words_add_where(words a, words b, const void *bits) {
 }
 PRIMITIVE void words_greater(words a, words b, void *bits) {
     uint16_t mask = 0;
-    for (int i = 0; i < 16; i++) mask |= LANE_BIT[i] & -(a.lane[i] > b.lane[i]);
+    FOR_LANES mask |= LANE_BIT[i] & -(a.lane[i] > b.lane[i]);
     memcpy(bits, &mask, sizeof mask);
 }
 PRIMITIVE uint32_t words_sum(words a) {
     uint32_t sum = 0;
-    for (int i = 0; i < 16; i++) sum += (uint16_t)a.lane[i];
+    FOR_LANES sum += (uint16_t)a.lane[i];
     return sum;
 }
 

@@ -104,9 +104,9 @@ class Samples(NamedTuple):
     #: Where each sample starts in the data.
     addresses: NDArray[np.int64]
     #: Each sample's row of ``labels``, or its class when there are none.
-    rows: NDArray[np.int32]
+    rows: NDArray[np.integer[Any]]
     #: Indices of the features that the tree may use.
-    features: NDArray[np.int32]
+    features: NDArray[np.integer[Any]]
     #: Bit planes of shape (n_labels, n_planes, n_words), from `pack_labels`.
     labels: NDArray[np.uint64] | None = None
     n_entries: int = 0

@@ -58,7 +58,8 @@ def split(window: Window, max_side: int, n_threads: int = 1) -> list[Window]:
     counts = [-(-height // max_side), -(-width // max_side)]
     n_threads = max(1, min(n_threads, height * width // _MIN_PIXELS_PER_THREAD))
     while math.prod(counts) % n_threads and math.prod(counts) < 4 * n_threads:
-        counts[height * counts[1] < width * counts[0]] += 1
+        # Sky and ground differ in cost more than left and right, so prefer columns.
+        counts[height * counts[1] < 2 * width * counts[0]] += 1
     rows, columns = (
         [
             slice(span.start + size * a // count, span.start + size * b // count)
@@ -97,5 +98,6 @@ def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]
 
 
 def for_kernel(crop: NDArray[Any]) -> NDArray[Any]:
-    """Return a checked crop as contiguous uint8, uint16 or float32."""
-    return np.ascontiguousarray(crop, np.float32 if crop.dtype.kind == "f" else None)
+    """Return a checked crop as contiguous, aligned uint8, uint16 or float32."""
+    crop = np.ascontiguousarray(crop, np.float32 if crop.dtype.kind == "f" else None)
+    return crop if crop.flags.aligned else crop.copy()

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 import sedge
-from sedge._parallel import count_threads, map_jobs, map_threads
+from sedge._parallel import count_threads, map_batch, map_threads
 from sedge._storable import StorableMixin
 from sedge._validation import check_image, check_images, object_array
 from sedge._windows import Footprint, Window, split, whole
@@ -21,7 +21,10 @@ _TILE_SIDE = 512
 
 
 class BaseEdgeDetector(
-    StorableMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
+    StorableMixin,
+    TransformerMixin,
+    BaseEstimator,
+    auto_wrap_output_keys=None,  # type: ignore[call-arg]
 ):
     """Base class of the edge detectors.
 
@@ -74,7 +77,7 @@ class BaseEdgeDetector(
         detect = partial(self._detect_only, nms=nms, n_jobs=n_inner)
         # A slice of a lazy sequence is lazy too, so each worker reads its own file.
         items = [(index, images[index : index + 1]) for index in range(len(images))]
-        return object_array(map_jobs(detect, items, n_outer))
+        return object_array(map_batch(detect, items, n_outer))
 
     def _detect_only(
         self, item: tuple[int, Any], nms: bool, n_jobs: int | None

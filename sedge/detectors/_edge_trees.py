@@ -21,7 +21,7 @@ class TreeTask(NamedTuple):
     """One tree's share of the work."""
 
     pieces: list[Patches]
-    features: NDArray[np.int32]
+    features: NDArray[np.int64]
     seed: int
 
 

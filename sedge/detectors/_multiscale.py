@@ -139,8 +139,8 @@ class Multiscale(DetectorWrapper):
         inner = self._inner()
         footprint = inner._footprint()
         assert footprint is not None
-        largest = max(scale for scale, _ in self._weighted_scales())
-        for tile in split(window, int(_MAX_SCALED_SIDE / max(1, largest))):
+        largest = max(float(scale) for scale, _ in self._weighted_scales())
+        for tile in split(window, int(_MAX_SCALED_SIDE / max(1.0, largest))):
             part = out[relative(tile, window)]
             self._average(inner._detect_window, footprint, image, tile, part)
 

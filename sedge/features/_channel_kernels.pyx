@@ -20,8 +20,8 @@ cdef void blur_down_1(const Ring* ring, int y, int n, float_output out) noexcept
     cdef const float* above = row(ring, y - 1)
     cdef const float* middle = row(ring, y)
     cdef const float* below = row(ring, y + 1)
-    cdef int x
-    for x in range(n):
+    cdef Py_ssize_t x
+    for x in range(padded(n)):
         out[x] = (above[x] + below[x]) + (middle[x] + middle[x])
 
 
@@ -34,7 +34,7 @@ cdef void halve(const Ring* ring, int y, int n, float_output out) noexcept nogil
     cdef const float* upper = row(ring, 2 * y)
     cdef const float* lower = row(ring, 2 * y + 1)
     cdef Py_ssize_t x
-    for x in range(n):
+    for x in range(padded(n)):
         out[x] = <float>0.25 * (
             (upper[2 * x] + lower[2 * x]) + (upper[2 * x + 1] + lower[2 * x + 1])
         )
@@ -49,11 +49,11 @@ cdef void blur_to_bytes(
     byte_output fine,
     byte_output coarse,
 ) noexcept nogil:
-    """Blur a row by triangles of radius 1 and 4. It writes whole vectors of 64."""
-    cdef Py_ssize_t x, n_out = (n - 2 * MARGIN + 63) // 64 * 64
+    """Blur a row by triangles of radius 1 and 4. It writes whole vectors of 32."""
+    cdef Py_ssize_t x, n_out = (n - 2 * MARGIN + 31) & ~31
     blur_down_1(channel, y, n, spare)
     for x in range(n_out):
-        fine[x] = to_byte(blur_1_at(spare + x + <int>MARGIN) * (gain / 16))
+        fine[x] = to_byte(blur_1_at(spare + x + <int>MARGIN) * (gain / <float>16))
     blur_down_4(channel, y, n, spare)
     for x in range(n_out):
         coarse[x] = to_byte(triangle_at(spare + x + <int>MARGIN) * (gain / 625))
@@ -95,7 +95,7 @@ def compute_channels(
     cdef Ring[3] scaled
     cdef Ring[N_GRADIENT_CHANNELS] oriented
     cdef Ring[3 + 2 * N_GRADIENT_CHANNELS] channels
-    cdef float[::1] workspace = np.zeros(200 * (width + 32) + 512, np.float32)
+    cdef float[::1] workspace = np.zeros(200 * (width + 64), np.float32)
     cdef float* spare = &workspace[0] + (-<size_t>&workspace[0] & 63) // sizeof(float)
     cdef float* memory = spare + (width + 143) // 16 * 16
     cdef Gradient full = take_gradient(&memory, n_bands, width)

@@ -30,12 +30,17 @@ cdef struct Gradient:
     int n_bands, width
 
 
+cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
+    """Round up to whole vectors. Running into a ring's padding beats a scalar tail."""
+    return (n + 15) & ~15
+
+
 cdef inline float* row(const Ring* ring, int y) noexcept nogil:
     return ring.rows + (y & ring.mask) * ring.pitch
 
 
 cdef Ring take_ring(float** memory, int n_rows, Py_ssize_t width) noexcept nogil:
-    cdef Ring ring = Ring(memory[0], (width + 15) // 16 * 16, n_rows - 1)
+    cdef Ring ring = Ring(memory[0], padded(width) + 16, n_rows - 1)
     memory[0] += n_rows * ring.pitch
     return ring
 
@@ -73,10 +78,10 @@ cdef inline float triangle_at(const float* x) noexcept nogil:
 
 cdef void blur_down_4(const Ring* ring, int y, int n, float_output out) noexcept nogil:
     cdef const float* r[9]
-    cdef int x
+    cdef Py_ssize_t x
     for x in range(9):
         r[x] = row(ring, y + x - 4)
-    for x in range(n):
+    for x in range(padded(n)):
         out[x] = triangle(
             r[0][x], r[1][x], r[2][x], r[3][x], r[4][x], r[5][x], r[6][x], r[7][x],
             r[8][x],
@@ -104,7 +109,7 @@ cdef void read_band(
     float* out,
 ) noexcept nogil:
     """Put a band's row at `first`, and mirror it to both sides."""
-    cdef int x
+    cdef Py_ssize_t x
     # Only a constant step lets the compiler vectorise the loads.
     if step == 3:
         scale_band(source, 3, n, scaling, out + first)
@@ -140,8 +145,8 @@ cdef void rgb_to_luv(
 ) noexcept nogil:
     """Compute L/270, (u + 88)/270 and (v + 134)/270, with no gamma."""
     cdef float r, g, b, x, y, z, light, scale
-    cdef int i
-    for i in range(n):
+    cdef Py_ssize_t i
+    for i in range(padded(n)):
         r, g, b = max(red[i], <float>0), max(green[i], <float>0), max(blue[i], <float>0)
         x = <float>0.412453 * r + <float>0.357580 * g + <float>0.180423 * b
         y = <float>0.212671 * r + <float>0.715160 * g + <float>0.072169 * b
@@ -169,8 +174,8 @@ cdef inline void keep_steepest(
     cdef const float* middle = row(band, y)
     cdef const float* below = row(band, y + 1)
     cdef float across, down, squared, kept, kept_across, kept_down
-    cdef int x
-    for x in range(1, n - 1):
+    cdef Py_ssize_t x
+    for x in range(1, 1 + padded(n - 2)):
         across, down = middle[x + 1] - middle[x - 1], below[x] - above[x]
         squared = across * across + down * down
         if not first:
@@ -209,8 +214,8 @@ cdef void share_among_bins(
     float_output bin_135,
 ) noexcept nogil:
     cdef float strength, across, down, t, diagonal, straight
-    cdef int x
-    for x in range(5, n - 5):
+    cdef Py_ssize_t x
+    for x in range(5, 5 + padded(n - 10)):
         strength = magnitude[x] / (
             triangle_at(surround + x) * <float>(1.0 / 625) + <float>0.01
         )

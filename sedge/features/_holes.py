@@ -1,29 +1,66 @@
 """Fill the holes of a depth map so smoothly that they leave no edge."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
+
+from sedge._windows import Footprint
+
+Depth = NDArray[np.float32]
+Holes = NDArray[np.bool_]
 
 _N_RELAXATIONS = 12
 
 
+def find_holes(depth: NDArray[Any]) -> Holes:
+    """Mark where the sensor measured nothing."""
+    return (depth == 0) | ~np.isfinite(depth)
+
+
+def without_holes(
+    image: NDArray[Any], band: int, coarse: Depth | None = None, level: int = 0
+) -> NDArray[Any]:
+    """Return an image with one band filled by `fill_holes`, uncopied if it can be."""
+    holes = find_holes(image[..., band])
+    if not holes.any():
+        return image
+    filled = fill_holes(image[..., band].astype(np.float32), holes, coarse, level)
+    image = image.copy()
+    image[..., band] = filled if image.dtype.kind == "f" else np.rint(filled)
+    return image
+
+
+def halve(depth: Depth, holes: Holes) -> tuple[Depth, Holes]:
+    """Average what is known in each 2 x 2 block."""
+    to_even = [(0, size % 2) for size in depth.shape]
+    sums = _block_sums(np.pad(np.where(holes, np.float32(0), depth), to_even))
+    counts = _block_sums(np.pad(~holes, to_even).astype(np.float32))
+    return sums / np.maximum(counts, 1), counts == 0
+
+
+def fill_footprint(level: int) -> Footprint:
+    """Return what a crop needs to be filled like the whole, given ``coarse``."""
+    return Footprint((_N_RELAXATIONS + 1) << level, 1 << level)
+
+
 def fill_holes(
-    depth: NDArray[np.float32], holes: NDArray[np.bool_]
-) -> NDArray[np.float32]:
+    depth: Depth, holes: Holes, coarse: Depth | None = None, level: int = 0
+) -> Depth:
     """Interpolate the holes from their rims, coarse to fine.
 
     Each level starts from the one below and relaxes towards the harmonic surface,
-    which continues a plane without a step.
+    which continues a plane without a step. For a crop, ``coarse`` is its part of the
+    whole map, halved ``level`` times and then filled.
     """
-    if holes.all():
-        return np.zeros_like(depth)
     if not holes.any():
         return depth
+    if coarse is None and holes.all():
+        return np.zeros_like(depth)
+    if coarse is not None and level == 0:
+        return coarse
     height, width = depth.shape
-    to_even = ((0, height % 2), (0, width % 2))
-    known = np.where(holes, np.float32(0), depth)
-    sums = _block_sums(np.pad(known, to_even))
-    counts = _block_sums(np.pad(~holes, to_even).astype(np.float32))
-    coarse = fill_holes(sums / np.maximum(counts, 1), counts == 0)
+    below = fill_holes(*halve(depth, holes), coarse, level - 1)
 
     index = np.flatnonzero(holes)
     rows, columns = np.divmod(index, width)
@@ -33,8 +70,8 @@ def fill_holes(
         index - (columns > 0),
         index + (columns < width - 1),
     )
-    filled = known.ravel()
-    filled[index] = coarse[rows // 2, columns // 2]
+    filled = depth.flatten()
+    filled[index] = below[rows // 2, columns // 2]
     for _ in range(_N_RELAXATIONS):
         filled[index] = sum(filled.take(at) for at in (index, *neighbours)) / 5
     return filled.reshape(depth.shape)

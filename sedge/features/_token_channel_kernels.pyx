@@ -119,7 +119,7 @@ def compute_channels(
     cdef Gradient[N_SCALES] gradients
     cdef uint16_t[:, ::1] box_sums = np.zeros((n_channels, n_out + 64), np.uint16)
     cdef uint16_t* sums
-    cdef float[::1] workspace = np.zeros(360 * (width + 16) + 512, np.float32)
+    cdef float[::1] workspace = np.zeros(360 * (width + 32) + 512, np.float32)
     cdef float* spare = &workspace[0] + (-<size_t>&workspace[0] & 63) // sizeof(float)
     cdef float* memory = spare + (width + 143) // 16 * 16
     for scale in range(N_SCALES):

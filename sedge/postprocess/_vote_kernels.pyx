@@ -227,7 +227,7 @@ def vote(
     int sharpen,
     uint32_t[:, ::1] totals,
 ):
-    """Add the weighted edges of every patch's leaves to `totals`.
+    """Fill `totals` with the sum of the weighted edges of every patch's leaves.
 
     The patch in column c and row r of the grid covers `totals` and each band of
     `guide` from (r, c) x stride. Its leaves are `leaves[s & 1, :, s >> 1]`, where s
@@ -255,6 +255,7 @@ def vote(
         by_size[kind] = <Vote*>&lists[kind, 0, 0]
 
     with nogil:
+        memset(&totals[0, 0], 0, totals.shape[0] * totals.strides[0])
         for c in range(slots.shape[0]):
             n_found = 0
             for r in range(n_rows):

@@ -1,5 +1,6 @@
 """Turn the leaves that a grid of patches reached into an edge map."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -59,9 +60,10 @@ def leaf_codes(
     return (codes.astype(np.int32)[indices] | weights) * (weights > 0)
 
 
-def _coverage(centres: range, span: slice) -> NDArray[np.float32]:
+@lru_cache(maxsize=64)
+def _coverage(centres: range, start: int, stop: int) -> NDArray[np.float32]:
     """Count the patches over each pixel of a span and its rim."""
-    pixels = np.arange(span.start - 1, span.stop + 1) - centres.start
+    pixels = np.arange(start - 1, stop + 1) - centres.start
     last = np.minimum((pixels + _RADIUS) // centres.step, len(centres) - 1)
     before_first = np.maximum((pixels - _RADIUS) // centres.step, -1)
     return (last - before_first).astype(np.float32)
@@ -100,13 +102,13 @@ def vote(
     """
     area = grid.surroundings(_RADIUS)
     totals = scratch("totals", guide.shape[1:], np.uint32)
-    totals.fill(0)
     _kernels.vote(leaves, slots, grid.rows.step, masks, guide, sharpen, totals)
     rows, columns = (
         slice(span.start - 1 - held.start, span.stop + 1 - held.start)
         for span, held in zip(window, area, strict=True)
     )
-    down, across = map(_coverage, grid, window)
+    down = _coverage(grid.rows, window[0].start, window[0].stop)
+    across = _coverage(grid.columns, window[1].start, window[1].stop)
     # 16 is the sum of the final blur's weights.
     scale = np.float32(1 / (16 * FULL_WEIGHT * leaves.shape[1]))
     _kernels.average(totals[rows, columns], scale / down, 1 / across, _GAIN, out)
