@@ -24,6 +24,8 @@ from sedge.segmentation._hierarchy import (
     N_ORIENTATIONS,
     detect_hierarchy,
 )
+from sedge.segmentation._layout import check_ucm
+from sedge.segmentation._merge_tree import MergeTree
 
 from ._batch import (
     Process,
@@ -33,6 +35,7 @@ from ._batch import (
     refuse_overwriting,
     run_batch,
 )
+from ._console import progress_bar
 from ._contrast import add_contrast_arguments, fit_contrast
 from ._options import add_model_arguments, load_detector, set_everywhere, whole_number
 
@@ -70,6 +73,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "a label, and 0, black or transparent is undrawn",
     )
     parser.add_argument(
+        "--min-area",
+        type=whole_number(0),
+        metavar="PIXELS",
+        help="join smaller regions to a neighbour; 30 tidies photographs",
+    )
+    parser.add_argument(
         "--edges",
         action="store_true",
         help="the inputs are edge maps or Berkeley's ucm2 files, so use no model",
@@ -100,8 +109,8 @@ def run(args: argparse.Namespace) -> int:
     _check_options(args, tasks)
     extras = {task: _name_extras(task, args) for task in tasks}
     _refuse_clashes(extras, read_too)
-    detector, level = _load_model(args)
-    choose = _choose_regions(args, level)
+    model = _load_model(args)
+    choose = _choose_regions(args, model.level)
 
     def process(task: Task) -> None:
         overlay_path, ucm_path = extras[task].overlay, extras[task].ucm
@@ -111,16 +120,17 @@ def run(args: argparse.Namespace) -> int:
         # The labels appear last, so that --resume can go by them.
         with atomic_write(task.target) as partial:
             if task.n_pages > 1:
-                maps = (choose(_hierarchy(page, detector)) for page in pages)
+                maps = (choose(model.hierarchy(page)) for page in pages)
                 wide = (labels.astype(np.uint32) for labels in maps)
-                io.write_pages(partial, wide, n_pages=task.n_pages)
+                with progress_bar(wide, task.n_pages, "page", args.quiet) as shown:
+                    io.write_pages(partial, iter(shown), n_pages=task.n_pages)
                 if overlay_path:
                     written = io.read_pages(partial, max_pixels=None)
                     pictures = map(_overlay, _read_pages(task, args), written)
                     io.write_pages(overlay_path, pictures, n_pages=task.n_pages)
                 return
             page = next(pages)
-            ucm = _hierarchy(page, detector)
+            ucm = model.hierarchy(page)
             labels = choose(ucm)
             _refuse_overflow(labels, task.target)
             io.write_labels(partial, labels)
@@ -130,8 +140,8 @@ def run(args: argparse.Namespace) -> int:
                 io.write_image(overlay_path, _overlay(page, labels))
 
     def prepare(n_jobs: int) -> Process:
-        if detector is not None:
-            set_everywhere(detector, "n_jobs", n_jobs)
+        if model.detector is not None:
+            set_everywhere(model.detector, "n_jobs", n_jobs)
         return process
 
     return run_batch(tasks, prepare, args)
@@ -153,14 +163,32 @@ class _Page:
     ucm: Array | None = None
 
 
+@dataclass(frozen=True)
+class _Model:
+    """A detector or None, with the arguments of its hierarchy and of `cut`."""
+
+    detector: Any
+    options: dict[str, Any]
+    level: dict[str, Any]
+
+    def hierarchy(self, page: _Page) -> Array:
+        if page.ucm is not None:
+            tree = MergeTree.from_ucm(check_ucm(page.ucm))
+            return tree.without_small_regions(self.options.get("min_area", 0)).to_ucm()
+        if self.detector is None:
+            return ultrametric_contour_map(page.pixels, **self.options)
+        return detect_hierarchy(self.detector, page.pixels, **self.options)
+
+
 def _check_options(args: argparse.Namespace, tasks: list[Task]) -> None:
     if args.threshold is not None:
         check_number(args.threshold, "--threshold", at_least=0, at_most=1)
-    has_model = args.model != "se" or args.multiscale or args.sharpen is not None
-    if args.edges and (has_model or args.range):
+    for_model = args.sharpen, args.range, args.channels, args.nodata
+    has_model = args.model != "se" or args.multiscale
+    if args.edges and (has_model or any(each is not None for each in for_model)):
         raise ValueError(
-            "With --edges no detector runs. Leave out --model, --multiscale, --sharpen "
-            "and --range."
+            "With --edges no detector runs. Leave out --model, --multiscale, "
+            "--sharpen, --channels, --nodata and --range."
         )
     if args.invert and not args.edges:
         raise ValueError("--invert is for edge maps. Add --edges, or leave it out.")
@@ -200,19 +228,19 @@ def _refuse_clashes(extras: dict[Task, _Extras], read_too: list[Path]) -> None:
             )
 
 
-def _load_model(args: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
-    """Return the detector, if any, and the default arguments of `cut`."""
-    if args.edges:
-        return None, {"threshold": DEFAULT_THRESHOLD}
+def _load_model(args: argparse.Namespace) -> _Model:
+    options = {} if args.min_area is None else {"min_area": args.min_area}
     saved = sedge.load(args.model) if Path(args.model).is_file() else None
     if saved is None or not isinstance(saved, sedge.segmentation.Segmenter):
-        return load_detector(args), {"threshold": DEFAULT_THRESHOLD}
+        detector = None if args.edges else load_detector(args)
+        return _Model(detector, options, {"threshold": DEFAULT_THRESHOLD})
     if args.multiscale or args.sharpen is not None:
         raise ValueError(
             f"{args.model} holds a Segmenter, whose threshold belongs to its detector "
             "as it is. Leave out --multiscale and --sharpen."
         )
-    return saved._fitted_detector(), saved._level()
+    options = {"min_area": saved.min_area, "globalize": saved.globalize} | options
+    return _Model(saved._fitted_detector(), options, saved._level())
 
 
 def _choose_regions(
@@ -255,14 +283,6 @@ def _read_pages(task: Task, args: argparse.Namespace) -> Iterator[_Page]:
             if args.invert:
                 edges = 1 - edges if edges.dtype.kind == "f" else ~edges
             yield _Page(edges)
-
-
-def _hierarchy(page: _Page, detector: Any) -> Array:
-    if page.ucm is not None:
-        return page.ucm
-    if detector is None:
-        return ultrametric_contour_map(page.pixels)
-    return detect_hierarchy(detector, page.pixels)
 
 
 def _refuse_overflow(labels: Array, target: Path) -> None:

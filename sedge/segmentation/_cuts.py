@@ -44,7 +44,7 @@ def cut(
     if (threshold is None) == (n_regions is None):
         raise ValueError(
             "Give exactly one of threshold and n_regions, as in "
-            "cut(ucm, threshold=0.1) or cut(ucm, n_regions=10)."
+            "cut(ucm, threshold=0.2) or cut(ucm, n_regions=10)."
         )
     if n_regions is None:
         level = check_number(threshold, "threshold", at_least=0, at_most=1)

@@ -17,8 +17,8 @@ from ._merge_tree import MergeTree
 # The walk sees only this many regions from the top of the hierarchy.
 _N_REGIONS = 400
 
-# Each increase of a boundary's strength by this much makes it e times harder to cross.
-_STRENGTH_SCALE = 0.06
+# A boundary of strength s lets through (1 - s) to this power of the walks.
+_OPACITY = 7
 
 # The rate at which a walk ends, with the image's area and side as units.
 _STOP_RATE = 0.15
@@ -46,7 +46,7 @@ def globalize_tree(tree: MergeTree, totals: NDArray[np.float64]) -> MergeTree:
     strengths = np.bincount(borders, totals[is_coarse]) / lengths
     areas = np.bincount(regions, np.bincount(tree.leaves.ravel()))
 
-    rates = lengths / np.sqrt(areas.sum()) * np.exp(-strengths / _STRENGTH_SCALE)
+    rates = lengths / np.sqrt(areas.sum()) * _permeability(strengths)
     separations = separate_walks(pairs, rates, _STOP_RATE * areas / areas.sum())
     strengths = _weaken(strengths, separations / separations.max())
     children, heights = merge_by_mean(pairs, strengths * lengths, lengths, n_regions)
@@ -92,6 +92,10 @@ def separate_walks(
     return np.abs(differences, out=differences).sum(axis=1) / 2
 
 
+def _permeability(strengths: NDArray[np.floating]) -> NDArray[np.float64]:
+    return (1 - strengths.astype(float)) ** _OPACITY
+
+
 def _weaken(
     strengths: NDArray[np.floating], separations: NDArray[np.float64] | float
 ) -> NDArray[np.float64]:
@@ -100,5 +104,5 @@ def _weaken(
     The second covers the regions that the walk does not see. It leaves strong
     boundaries as they are, however many there are.
     """
-    exits = _SMALL_REGION_EXITS * np.exp(-strengths.astype(float) / _STRENGTH_SCALE)
+    exits = _SMALL_REGION_EXITS * _permeability(strengths)
     return strengths * np.maximum(separations, 1 / (1 + exits)) ** _EXPONENT

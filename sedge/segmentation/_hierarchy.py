@@ -20,8 +20,8 @@ from ._linkage import merge_by_mean
 from ._merge_tree import MergeTree
 from ._watershed import bridge_gaps, catchment_basins
 
-#: The cut with the best covering for the shipped detectors, on BSDS500 val.
-DEFAULT_THRESHOLD = 0.1
+#: The cut with the best covering for the multiscale forest, on BSDS500 val.
+DEFAULT_THRESHOLD = 0.16
 
 N_ORIENTATIONS = 8
 
@@ -36,7 +36,7 @@ _STACK_SIGMA = 1.0
 
 
 def ultrametric_contour_map(
-    edges: ArrayLike, *, globalize: bool = True, max_gap: int = 20
+    edges: ArrayLike, *, min_area: int = 0, globalize: bool = True, max_gap: int = 20
 ) -> NDArray[np.float32]:
     """Build a hierarchy of regions from an edge map.
 
@@ -51,10 +51,13 @@ def ultrametric_contour_map(
         Bright edges on dark, from any detector, and best not thinned: bool, uint8,
         uint16, or float in [0, 1]. In a stack, entry k is for a boundary that runs
         at ``k * pi / 8``, counter-clockwise from horizontal as displayed.
+    min_area : int, default=0
+        Regions of fewer pixels join a neighbour, at every level. On photographs, 30
+        removes the specks along contours.
     globalize : bool, default=True
         Weaken faint boundaries that separate little, such as those of textures and
         of contours that leak. It gives better regions on photographs, and leaves
-        strengths above 0.6 as they are. If False, each height is a mean strength.
+        strengths above 0.8 as they are. If False, each height is a mean strength.
     max_gap : int, default=20
         In a map that is mostly 0, as thinned and binary maps are, continue each
         loose end of a line by up to this many pixels (at most 255) to close a region.
@@ -85,19 +88,29 @@ def ultrametric_contour_map(
     array([0.  , 0.  , 0.  , 0.  , 0.75, 0.  , 0.  , 0.  , 0.  , 0.  , 0.  ],
           dtype=float32)
     """
-    check_choice(globalize, "globalize", (True, False))
+    check_options(min_area, globalize)
     check_number(max_gap, "max_gap", integer=True, at_least=0, at_most=_MAX_GAP)
     strengths = _check_edges(edges)
     _refuse_inverted(_strongest(strengths))
-    return build_merge_tree(strengths, globalize=globalize, max_gap=max_gap).to_ucm()
+    tree = build_merge_tree(strengths, globalize=globalize, max_gap=max_gap)
+    return tree.without_small_regions(min_area).to_ucm()
 
 
-def detect_hierarchy(detector: Any, image: ArrayLike) -> NDArray[np.float32]:
+def detect_hierarchy(
+    detector: Any, image: ArrayLike, *, min_area: int = 0, globalize: bool = True
+) -> NDArray[np.float32]:
     """Build the contour map of an image, from oriented edges if the detector can."""
     while isinstance(detector, sedge.Prefit):
         detector = detector.detector
     detect = getattr(detector, "detect_oriented", detector.detect)
-    return build_merge_tree(_check_edges(detect(image))).to_ucm()
+    tree = build_merge_tree(_check_edges(detect(image)), globalize=globalize)
+    return tree.without_small_regions(min_area).to_ucm()
+
+
+def check_options(min_area: int, globalize: bool) -> None:
+    """Check the options that a `Segmenter` passes on."""
+    check_number(min_area, "min_area", integer=True, at_least=0)
+    check_choice(globalize, "globalize", (True, False))
 
 
 def build_merge_tree(

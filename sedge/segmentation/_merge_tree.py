@@ -1,6 +1,6 @@
 """A hierarchy as a binary tree of merges over its finest regions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,13 +41,7 @@ class MergeTree:
         """Read the tree above `level` from a checked contour map."""
         leaves, n_leaves = label_zones(ucm, level)
         arcs = Arcs.trace(leaves)
-        heights = arcs.read(ucm)
-        order = np.argsort(heights, kind="stable")
-        children = np.empty((n_leaves - 1, 2), np.int32)
-        used = np.empty(n_leaves - 1, np.int32)
-        parents = np.arange(2 * n_leaves - 1, dtype=np.int32)
-        _kernels.span_regions(arcs.regions[order], parents, children, used)
-        return cls(leaves, arcs, children, heights[order[used]])
+        return cls(leaves, arcs, *_span(arcs.regions, arcs.read(ucm), n_leaves))
 
     @property
     def n_leaves(self) -> int:
@@ -81,6 +75,22 @@ class MergeTree:
         """Draw each boundary at the height at which its two sides merge."""
         return self.arcs.paint(self.heights[self.merges_between(self.arcs.regions)])
 
+    def without_small_regions(self, min_area: int) -> "MergeTree":
+        """Join each region below `min_area` to a neighbour at height 0.
+
+        That neighbour is the one along its longest arc with the region that it
+        would have merged with.
+        """
+        if min_area <= 1:
+            return self
+        merges = self.merges_between(self.arcs.regions)
+        # Each merge's arcs, with the longest last.
+        order = np.lexsort((self.arcs.lengths, merges))
+        links = self.arcs.regions[order[np.cumsum(np.bincount(merges)) - 1]]
+        is_large = self.areas()[self.children].min(axis=1) >= min_area
+        children, heights = _span(links, self.heights * is_large, self.n_leaves)
+        return replace(self, children=children, heights=heights)
+
     def areas(self) -> NDArray[np.float64]:
         """Return the number of pixels in each node."""
         return sum_leaves(self.children, np.bincount(self.leaves.ravel())[:, None])[
@@ -95,6 +105,18 @@ class MergeTree:
             self.children, np.column_stack([np.bincount(leaves, b) for b in bands])
         )
         return sums[:, 1:] / sums[:, :1]
+
+
+def _span(
+    pairs: NDArray[np.int32], heights: NDArray[np.floating[Any]], n_leaves: int
+) -> tuple[NDArray[np.int32], NDArray[np.floating[Any]]]:
+    """Return the children and heights of single linkage along pairs of leaves."""
+    order = np.argsort(heights, kind="stable")
+    children = np.empty((n_leaves - 1, 2), np.int32)
+    used = np.empty(n_leaves - 1, np.int32)
+    parents = np.arange(2 * n_leaves - 1, dtype=np.int32)
+    _kernels.span_regions(pairs[order], parents, children, used)
+    return children, heights[order[used]]
 
 
 def sum_leaves(

@@ -21,7 +21,7 @@ from sedge.metrics._regions_result import summarise
 from sedge.metrics._thresholds import even_thresholds
 
 from ._cuts import cut
-from ._hierarchy import DEFAULT_THRESHOLD, detect_hierarchy
+from ._hierarchy import DEFAULT_THRESHOLD, check_options, detect_hierarchy
 
 # Finer than the benchmark's, since the maps of some detectors stay near 0.
 _THRESHOLDS = even_thresholds(999)
@@ -41,9 +41,13 @@ class Segmenter(StorableMixin, BaseEstimator):
         `sedge.Prefit` to learn the threshold alone.
     threshold : float, optional
         Where to cut, in [0, 1]. By default `fit` learns it, and before that it is
-        0.1, which suits the shipped detectors on photographs.
+        0.16, which suits the shipped detectors on photographs.
     n_regions : int, optional
         Cut into this many regions instead.
+    min_area : int, default=0
+        Regions of fewer pixels join a neighbour.
+    globalize : bool, default=True
+        Weaken faint boundaries that separate little; see `ultrametric_contour_map`.
     n_jobs : int, optional
         Number of images segmented at once.
 
@@ -71,11 +75,15 @@ class Segmenter(StorableMixin, BaseEstimator):
         *,
         threshold: float | None = None,
         n_regions: int | None = None,
+        min_area: int = 0,
+        globalize: bool = True,
         n_jobs: int | None = None,
     ) -> None:
         self.detector = detector
         self.threshold = threshold
         self.n_regions = n_regions
+        self.min_area = min_area
+        self.globalize = globalize
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -103,7 +111,7 @@ class Segmenter(StorableMixin, BaseEstimator):
         if hasattr(detector, "fit"):
             detector = clone(detector).fit(images, truths)
         tasks = list(enumerate(zip(images, truths, strict=True)))
-        scores = map_jobs(partial(_score_levels, detector), tasks, self.n_jobs)
+        scores = map_jobs(partial(self._score_levels, detector), tasks, self.n_jobs)
         covering = summarise(scores, _THRESHOLDS).covering
         # The middle of a tie leaves the widest margin for new images.
         best = _THRESHOLDS[covering == covering.max()]
@@ -123,7 +131,7 @@ class Segmenter(StorableMixin, BaseEstimator):
         ndarray of shape (2H+1, 2W+1), float32
             The ultrametric contour map, for `cut` and `segment_from_scribbles`.
         """
-        return detect_hierarchy(self._fitted_detector(), image)
+        return self._hierarchy(self._fitted_detector(), image)
 
     def segment(self, image: ArrayLike) -> NDArray[np.int32]:
         """Divide one image into regions.
@@ -188,6 +196,18 @@ class Segmenter(StorableMixin, BaseEstimator):
             return {"threshold": getattr(self, "threshold_", DEFAULT_THRESHOLD)}
         return {"threshold": self.threshold, "n_regions": self.n_regions}
 
+    def _hierarchy(self, detector: Any, image: ArrayLike) -> NDArray[np.float32]:
+        return detect_hierarchy(
+            detector, image, min_area=self.min_area, globalize=self.globalize
+        )
+
+    def _score_levels(
+        self, detector: Any, task: tuple[int, tuple[Any, Any]]
+    ) -> ImageRegionScores:
+        index, (image, truth) = task
+        with _naming_image(index):
+            return score_regions(truth, self._hierarchy(detector, image), _THRESHOLDS)
+
     def _segment_numbered(self, task: tuple[int, Any]) -> NDArray[np.int32]:
         with _naming_image(task[0]):
             return self.segment(task[1])
@@ -199,6 +219,7 @@ class Segmenter(StorableMixin, BaseEstimator):
                 f"got {type(self.detector).__name__}. For edge maps that you already "
                 "have, use ultrametric_contour_map and cut."
             )
+        check_options(self.min_area, self.globalize)
         if self.threshold is not None and self.n_regions is not None:
             raise ValueError("Set threshold or n_regions, not both.")
         if self.threshold is not None:
@@ -226,14 +247,6 @@ def _check_images(X: Any) -> Sequence[Any]:
             "one image call segment(image) or pass [image]."
         )
     return check_images(X)
-
-
-def _score_levels(
-    detector: Any, task: tuple[int, tuple[Any, Any]]
-) -> ImageRegionScores:
-    index, (image, truth) = task
-    with _naming_image(index):
-        return score_regions(truth, detect_hierarchy(detector, image), _THRESHOLDS)
 
 
 @contextmanager

@@ -65,6 +65,12 @@ def test_labels_do_not_overflow(n_side, target):
     assert_array_equal(io.read_image(target).ravel(), np.arange(n_side**2) + 1)
 
 
+def test_min_area_applies_to_a_given_hierarchy():
+    io.write_ucm("cells.mat", cells(12))
+    assert segment("cells.mat --edges --min-area 5 -o out.png") == 0
+    assert np.bincount(io.read_image("out.png").ravel())[1:].min() >= 5
+
+
 def test_png_refuses_too_many_regions(folder, capsys):
     io.write_ucm("cells.mat", cells(257))
     assert segment("cells.mat --edges -o out.png") == 1

@@ -94,7 +94,7 @@ def test_number_of_regions_is_exact_despite_ties():
 @pytest.mark.parametrize("value", [0, 0.5, 1])
 @pytest.mark.parametrize("shape", [(1, 1), (1, 30), (30, 1), (40, 50), (40, 50, 8)])
 def test_flat_map_is_one_region(value, shape):
-    assert not ultrametric_contour_map(np.full(shape, value, float)).any()
+    assert not ultrametric_contour_map(np.full(shape, value, float), min_area=2).any()
 
 
 @pytest.mark.parametrize("half_width", [0.6, 2, 12])
@@ -167,6 +167,20 @@ def test_many_strong_cells_all_keep_their_height():
     grid[7:-1:8] = grid[:, 7:-1:8] = 0.8
     ucm = ultrametric_contour_map(grid)
     assert cut(ucm, threshold=0.7).max() == 900
+
+
+@pytest.mark.parametrize("min_area", [2, 40, 300, 10**6])
+def test_small_regions_join_a_neighbour(min_area):
+    plain = ultrametric_contour_map(terrain())
+    ucm = ultrametric_contour_map(terrain(), min_area=min_area)
+    finest = cut(ucm, threshold=0)
+    assert np.bincount(finest.ravel())[1:].min() >= min(min_area, finest.size)
+    for level in 0.1, 0.2, 0.3:
+        before, after = cut(plain, threshold=level), cut(ucm, threshold=level)
+        assert_nested(before, after)
+        # Large regions are never united by the small ones between them.
+        large = np.flatnonzero(np.bincount(before.ravel()) >= min_area)
+        assert len(np.unique(after[np.isin(before, large)])) == len(large)
 
 
 def test_layout_and_dtype_change_nothing():
