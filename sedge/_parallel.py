@@ -154,7 +154,7 @@ def map_jobs(
 def map_batch(
     function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
 ) -> list[Result]:
-    """Do as `map_jobs` for short tasks, sparing joblib's delay where it uses threads."""
+    """Do as `map_jobs` for short tasks, sparing the delay of joblib's threads."""
     from joblib.parallel import get_active_backend
 
     backend, _ = get_active_backend(prefer="threads")

@@ -26,8 +26,8 @@ def thin_planes(
     planes: NDArray[np.unsignedinteger],
     pixels: NDArray[np.integer],
     fixed: NDArray[np.bool_] | None = None,
-) -> None:
-    """Thin each bit plane of a uint8 or uint64 image in place.
+) -> int:
+    """Thin each bit plane of a uint8 or uint64 image in place, and count the rounds.
 
     The image has an empty frame, and `pixels` are the flat indices of all its
     non-zero pixels but those in the mask `fixed`, which stay. That mask is used up.
@@ -35,7 +35,7 @@ def thin_planes(
     queue = np.empty(len(pixels) + 1, np.int32)
     queue[:-1] = pixels
     states = np.zeros(planes.shape, bool) if fixed is None else fixed
-    thin(
+    return thin(
         planes.reshape(-1),
         planes.shape[1],
         queue,

@@ -54,10 +54,11 @@ def thin(
 
     `queue` starts with the `n_queued` non-zero pixels that may be removed. `states`
     is 1 at the other non-zero pixels, and 0 elsewhere. `queue` and the scratch
-    arrays `changed` and `removed` are longer than `n_queued`.
+    arrays `changed` and `removed` are longer than `n_queued`. Returns the number of
+    subiterations.
     """
     cdef:
-        Py_ssize_t i, row, column, pixel, n_kept, n_changed, turn = 1
+        Py_ssize_t i, row, column, pixel, n_kept, n_changed, n_rounds = 0, turn = 1
         planes_t planes
         uint8_t is_touched
 
@@ -93,3 +94,5 @@ def thin(
                     n_kept += (states[pixel] & (ONE_TEST_LEFT | FIXED)) == ONE_TEST_LEFT
             n_queued = n_kept
             turn = -turn
+            n_rounds += 1
+    return n_rounds

@@ -13,6 +13,8 @@ MAX_CHANNELS = 64
 
 # Resampling and colour conversion leave floats a rounding error outside [0, 1].
 _RANGE_SLACK = 1e-4
+# A Dask, Zarr or HDF5 array beyond this is not read whole unasked.
+_MAX_CHUNKED_BYTES = 2**30
 
 
 def check_number(
@@ -52,6 +54,7 @@ def check_layout(
 
     With ``any_integers``, integers that have no white level become plain floats.
     """
+    _refuse_large_chunked(image, name)
     array = np.asarray(image)
     if array.dtype.kind in "OSU":
         raise ValueError(
@@ -80,6 +83,19 @@ def check_layout(
             "to uint8, uint16, or float in [0, 1]."
         )
     return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _refuse_large_chunked(image: Any, name: str) -> None:
+    if getattr(image, "chunks", None) is None:
+        return
+    shape, itemsize = image.shape, image.dtype.itemsize
+    n_bytes = math.prod(shape) * itemsize + math.prod(shape[:2]) * 4
+    if n_bytes > _MAX_CHUNKED_BYTES:
+        raise ValueError(
+            f"{name} is a chunked array of shape {shape}, which with its map would "
+            f"take {n_bytes / 1e9:.1f} GB of memory. Use sedge.detect_chunked, or "
+            "pass np.asarray(image) if it fits."
+        )
 
 
 def check_values(image: NDArray[Any], name: str, *, unit_range: bool = True) -> None:

@@ -311,6 +311,7 @@ class StructuredEdgeDetector(BandedDetector):
         return self._compiled()[2].check_image(image, name)
 
     def _footprint(self) -> Footprint:
+        self._check_detection_parameters()
         return Footprint(MASK_SIDE // 2 + PATCH_CELLS + CHANNEL_REACH, 2 * self.stride)
 
     def _detect_window(self, image: NDArray[Any], window: Window, out: EdgeMap) -> None:

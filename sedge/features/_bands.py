@@ -1,6 +1,7 @@
 """What the bands of a sensor's images mean, and the range that each one uses."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,7 @@ from sedge._validation import (
     full_scale,
     has_opaque_alpha,
 )
-from sedge.features._holes import fill_holes
+from sedge.features._holes import find_holes, without_holes
 
 # Ranges leave out this share of each image's values, so hot pixels set none.
 _TAIL = 0.001
@@ -64,36 +65,46 @@ class Bands:
         first = [[0, 1, 2]] if self.colour else []
         return first + [[band] for band in range(3 * self.colour, len(self))]
 
-    def check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
+    def check_image(
+        self,
+        image: ArrayLike,
+        name: str,
+        *,
+        apply: Callable[..., Any] = operator.call,
+        fill: Callable[[Any, int], Any] = without_holes,
+    ) -> NDArray[Any]:
         """Return an image with these bands and no holes, or refuse it by name.
 
-        A grey image stays one band, which stands for all three of RGB.
+        A grey image stays one band, which stands for all three of RGB. An image in
+        chunks brings its own ways to ``fill`` it and to ``apply`` the steps that treat
+        each pixel alone.
         """
         # A band that went beyond [0, 1] in training is in the sensor's own units.
         own_units = (self.ranges[:, 0] < -0.01) | (self.ranges[:, 1] > 1.01)
-        array = check_layout(image, name, any_integers=bool(own_units.any()))
-        array = self._match_channels(array, name)
-        if own_units.any() and array.dtype.kind != "f":
+        is_raw = bool(own_units.any())
+        array = apply(check_layout, image, name, any_integers=is_raw)
+        self._refuse_alpha_as_depth(array, name)
+        array = apply(self._match_channels, array, name)
+        if is_raw and array.dtype.kind != "f":
             array = array.astype(np.float32)
         if self.depth is not None:
-            array = _without_holes(array, self.depth)
-        if not own_units.any():
-            check_values(array, name)
-        else:
-            for band, is_free in enumerate(own_units):
-                band_name = f"Channel {band} of {name}"
-                check_values(array[..., band], band_name, unit_range=not is_free)
+            array = fill(array, self.depth)
+        array = apply(_check_bands, array, name, own_units)
         self._refuse_washed_out(array, name)
         return array
 
+    def _refuse_alpha_as_depth(self, image: NDArray[Any], name: str) -> None:
+        if self.depth == len(self) - 1 == image.shape[2] - 1 and has_opaque_alpha(
+            image
+        ):
+            raise ValueError(
+                f"The last channel of {name} is an opaque alpha, so it has "
+                f"{len(self) - 1} channels of data, but this model was fitted on "
+                f"{len(self)}. Put the depth in the last channel."
+            )
+
     def _match_channels(self, image: NDArray[Any], name: str) -> NDArray[Any]:
         if image.shape[2] == len(self):
-            if self.depth == len(self) - 1 > 0 and has_opaque_alpha(image):
-                raise ValueError(
-                    f"The last channel of {name} is an opaque alpha, so it has "
-                    f"{len(self) - 1} channels of data, but this model was fitted on "
-                    f"{len(self)}. Put the depth in the last channel."
-                )
             return image
         if has_opaque_alpha(image):
             image = image[..., :-1]
@@ -113,9 +124,10 @@ class Bands:
         low, high = self.ranges.T
         if (high - low).min() * _HEADROOM >= 1 and high.max() <= 1.01:
             return
-        typical = np.median(_sample(image), axis=0)
+        sample = _sample(image)
+        typical = np.median(sample, axis=0)
         if (np.abs(typical - low) > _HEADROOM * (high - low)).all() and (
-            _sample(image).std(axis=0) > high - low
+            sample.std(axis=0) > high - low
         ).all():
             raise ValueError(
                 f"{name} has values around {typical.mean():.3g}, but this model was "
@@ -157,7 +169,7 @@ def learn_bands(
         for band in range(n_bands):
             values = sample[:, min(band, sample.shape[1] - 1)]
             if band == depth:
-                values = values[~_is_hole(values)]
+                values = values[~find_holes(values)]
             check_values(values, f"X[{index}]", unit_range=is_colour and band < 3)
             ranges[index, band] = (
                 np.quantile(values, [_TAIL, 1 - _TAIL])
@@ -197,7 +209,7 @@ def _pool_ranges(ranges: NDArray[Any], is_colour: bool) -> NDArray[np.float32]:
 
 def _sample(image: NDArray[Any]) -> NDArray[np.float32]:
     down, across = (max(1, size // _SAMPLE_SIDE) for size in image.shape[:2])
-    pixels = image[::down, ::across].reshape(-1, image.shape[2])
+    pixels = np.asarray(image[::down, ::across]).reshape(-1, image.shape[2])
     return np.divide(pixels, full_scale(image.dtype), dtype=np.float32)
 
 
@@ -205,15 +217,13 @@ def _is_grey(image: NDArray[Any]) -> bool:
     return all(np.array_equal(image[..., 0], image[..., band]) for band in (1, 2))
 
 
-def _is_hole(depth: NDArray[Any]) -> NDArray[np.bool_]:
-    return (depth == 0) | ~np.isfinite(depth)
-
-
-def _without_holes(image: NDArray[Any], band: int) -> NDArray[Any]:
-    holes = _is_hole(image[..., band])
-    if not holes.any():
+def _check_bands(
+    image: NDArray[Any], name: str, own_units: NDArray[np.bool_]
+) -> NDArray[Any]:
+    if not own_units.any():
+        check_values(image, name)
         return image
-    filled = fill_holes(image[..., band].astype(np.float32), holes)
-    image = image.copy()
-    image[..., band] = filled if image.dtype.kind == "f" else np.rint(filled)
+    for band in range(image.shape[2]):
+        band_name = f"Channel {band} of {name}"
+        check_values(image[..., band], band_name, unit_range=not own_units[band])
     return image

@@ -13,6 +13,7 @@ from .._validation import check_number
 
 _kernels = VectorKernels("sedge.postprocess._thinning_kernels")
 
+_RADIUS, _BORDER = 4, 5
 _MAX_RADIUS = 100
 _BAND_ROWS = 64
 _PIXELS_PER_THREAD = 2**18
@@ -21,11 +22,11 @@ _PIXELS_PER_THREAD = 2**18
 _MIN_BEND = 0.25
 
 # Strengths below this are rounding noise, whose direction means nothing.
-_NEGLIGIBLE = 1e-6
+NEGLIGIBLE = 1e-6
 
 
 def edge_orientation(
-    edges: ArrayLike, *, radius: int = 4, n_jobs: int | None = None
+    edges: ArrayLike, *, radius: int = _RADIUS, n_jobs: int | None = None
 ) -> NDArray[np.float32]:
     """Estimate the direction across the ridges of an edge map.
 
@@ -72,8 +73,8 @@ def non_max_suppression(
     edges: ArrayLike,
     orientation: ArrayLike | None = None,
     *,
-    radius: int = 4,
-    border: int = 5,
+    radius: int = _RADIUS,
+    border: int = _BORDER,
     n_jobs: int | None = None,
     check_input: bool = True,
 ) -> NDArray[np.float32]:
@@ -122,15 +123,28 @@ def non_max_suppression(
     if check_input or np.ndim(edges) != 2:
         strengths = check_edge_map(edges)
     else:
-        strengths = np.ascontiguousarray(edges, np.float32)
+        strengths = np.require(edges, np.float32, "CAE")
     radius = _check_radius(radius)
     border = check_number(border, "border", integer=True, at_least=0)
     angles = (
         None if orientation is None else _check_angles(orientation, strengths.shape)
     )
+    background = float(strengths.min())
+    return suppress(strengths, background, angles, radius, border, n_jobs)[0]
+
+
+def suppress(
+    strengths: NDArray[np.float32],
+    background: float,
+    angles: NDArray[np.floating] | None = None,
+    radius: int = _RADIUS,
+    border: int = _BORDER,
+    n_jobs: int | None = 1,
+) -> tuple[NDArray[np.float32], int]:
+    """Thin a checked map, and count the rounds that peeling its flat crests took."""
     bands, n_jobs = _bands(strengths), _useful_jobs(strengths, n_jobs)
     kinds = np.zeros(framed_shape(strengths.shape), np.uint8)
-    floor = max(float(strengths.min()), _NEGLIGIBLE)
+    floor = max(background, NEGLIGIBLE)
 
     def classify(rows: slice) -> None:
         if angles is None:
@@ -144,7 +158,7 @@ def non_max_suppression(
     map_threads(classify, bands, n_jobs)
     is_kept = (kinds != _kernels.SUPPRESSED).view(np.uint8)
     tied = np.flatnonzero(kinds == _kernels.TIED)
-    thin_planes(is_kept, tied, fixed=kinds == _kernels.PEAK)
+    n_rounds = thin_planes(is_kept, tied, fixed=kinds == _kernels.PEAK)
 
     thinned = np.empty(strengths.shape, np.float32)
     row_fades, column_fades = (_fades(size, border) for size in strengths.shape)
@@ -159,7 +173,7 @@ def non_max_suppression(
         )
 
     map_threads(keep, bands, n_jobs)
-    return thinned
+    return thinned, n_rounds
 
 
 def _normals(

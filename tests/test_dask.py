@@ -1,0 +1,344 @@
+"""Chunked arrays, and joblib's Dask backend on a real cluster of two processes."""
+
+import os
+import tracemalloc
+from functools import partial
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal, assert_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+
+import sedge
+from sedge._parallel import count_threads, map_jobs
+from sedge.detectors import _chunked
+
+da = pytest.importorskip("dask.array")
+distributed = pytest.importorskip("distributed")
+zarr = pytest.importorskip("zarr")
+
+
+def small_forest(n_estimators=2, **parameters):
+    return sedge.StructuredEdgeDetector(
+        n_estimators, n_patches=1500, random_state=0, **parameters
+    )
+
+
+def small_tokens(**parameters):
+    return sedge.SketchTokensDetector(
+        3, n_tokens=6, n_patches=800, random_state=0, **parameters
+    )
+
+
+def chunked(detector, image, **options):
+    return sedge.detect_chunked(detector, image, **options).compute(scheduler="sync")
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return sedge.load_pretrained()
+
+
+@pytest.fixture(scope="module")
+def training(scenes):
+    return scenes[0][:4], scenes[1][:4]
+
+
+@pytest.fixture(scope="module")
+def large():
+    from skimage import data
+
+    return data.astronaut()[:331, :467]
+
+
+LOCAL = {
+    "se": lambda se, data: se,
+    "stride-6": lambda se, data: small_forest(stride=6, sharpen=8).fit(*data),
+    "multiscale": lambda se, data: sedge.Multiscale(se),
+    "odd-scales": lambda se, data: sedge.Prefit(sedge.Multiscale(se, (0.6, 1.5))),
+    "tokens": lambda se, data: small_tokens(stride=3).fit(*data),
+    "pb": lambda se, data: sedge.load_pretrained("pb"),
+    "second-moment": lambda se, data: sedge.SecondMomentDetector(
+        n_samples=2000, random_state=0
+    ).fit(*data),
+    "gradient": lambda se, data: sedge.GradientDetector(),
+    "laplacian": lambda se, data: sedge.Prefit(sedge.GradientDetector("laplacian")),
+}
+
+
+@pytest.mark.parametrize("nms", [False, True])
+@pytest.mark.parametrize("name", LOCAL)
+def test_chunks_leave_no_seam(name, nms, shipped, training, large):
+    detector = LOCAL[name](shipped, training)
+    edges = chunked(detector, large, nms=nms, chunks=(167, 153), max_plateau=140)
+    assert_array_equal(edges, detector.detect(large, nms=nms), strict=True)
+
+
+@pytest.mark.parametrize(
+    "chunks", [(7, 500), (500, 13), -1, ((1, 149, 1), (100, 0, 1, 102)), (80, 90, 1)]
+)
+def test_any_chunks_are_kept(shipped, photo, chunks):
+    bands = (3,) if isinstance(chunks, tuple) and len(chunks) == 2 else ()
+    image = da.from_array(photo, (*chunks, *bands) if bands else chunks)
+    edges = sedge.detect_chunked(shipped, image, nms=True)
+    assert edges.chunks == tuple(tuple(filter(None, c)) for c in image.chunks[:2])
+    assert_array_equal(edges.compute(), shipped.detect(photo, nms=True))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda image: image[..., 0],
+        lambda image: image[..., 0] > 100,
+        lambda image: (image * np.uint16(257)).astype(">u2"),
+        lambda image: np.dstack([image / 255, np.ones(image.shape[:2])]),
+        lambda image: image[:1],
+        lambda image: image[:3, :2],
+    ],
+)
+def test_any_kind_of_image(shipped, photo, convert):
+    image = convert(photo)
+    for detector in shipped, sedge.GradientDetector():
+        assert_array_equal(chunked(detector, image, chunks=70), detector.detect(image))
+
+
+def test_thinning_takes_the_background_from_the_whole_map():
+    columns = np.arange(400.0)
+    ripple = 0.003 * np.sin(columns / 2) * (columns > 200)
+    image = np.tile(0.05 + (columns + 100) ** 2 / 3e5 + ripple, (30, 1))
+    detector = sedge.GradientDetector("sobel")
+    assert detector.detect(image).min() > 1e-4
+    edges = chunked(detector, image, nms=True, chunks=100)
+    assert_array_equal(edges, detector.detect(image, nms=True))
+
+
+def test_a_crest_too_wide_for_its_context_is_reported():
+    image = np.tile(np.clip(np.arange(-60, 240) / 120, 0, 1), (300, 1))
+    detector, options = sedge.GradientDetector("sobel"), {"nms": True, "chunks": 100}
+    with pytest.raises(ValueError, match="Raise max_plateau"):
+        chunked(detector, image, **options)
+    edges = chunked(detector, image, **options, max_plateau=135)
+    assert_array_equal(edges, detector.detect(image, nms=True))
+
+
+@pytest.mark.parametrize("max_coarse", [2**22, 3000])
+@pytest.mark.parametrize("dtype", [np.uint16, np.float32])
+def test_depth_holes_are_filled_across_chunks(
+    training, large, dtype, max_coarse, monkeypatch
+):
+    monkeypatch.setattr(_chunked, "_MAX_COARSE_PIXELS", max_coarse)
+    white = 65535 if dtype == np.uint16 else 1
+
+    def with_depth(image):
+        return (np.dstack([image, image[..., 1] // 2 + 60]) / 255 * white).astype(dtype)
+
+    detector = small_forest().fit([*map(with_depth, training[0])], training[1])
+    image = with_depth(large)
+    image[40:300, 30:330, 3] = 0 if white > 1 else np.nan  # holds whole chunks
+    image[::7, ::5, 3] = 0
+    image[:120, 340:, 3] = white  # one chunk alone would pass for opaque alpha
+    edges = chunked(detector, image, chunks=(111, 117))
+    assert_array_equal(edges, detector.detect(image))
+    image[..., 3] = white
+    with pytest.raises(ValueError, match="opaque alpha"):
+        sedge.detect_chunked(detector, image, chunks=100)
+
+
+def test_the_range_is_judged_on_the_whole_image(training, large):
+    dim = [image[..., 0].astype(np.uint16) for image in training[0]]
+    detector = small_forest().fit(dim, training[1])
+    image = large[..., 0].astype(np.uint16)
+    image[:170, :170] *= 200
+    with pytest.raises(ValueError, match="bit depth"):
+        detector.detect(image[:170, :170])
+    assert_array_equal(chunked(detector, image, chunks=85), detector.detect(image))
+    with pytest.raises(ValueError, match="bit depth"):
+        sedge.detect_chunked(detector, large[..., 0] * np.uint16(257), chunks=85)
+
+
+def test_bad_input_is_refused_with_the_remedy(shipped, photo):
+    for detector, image, message in [
+        (sedge.CannyDetector(), photo, "whole image.*local detector"),
+        (sedge.Multiscale(sedge.load_pretrained("gpb")), photo, "whole image"),
+        (sedge.load_pretrained().set_params(stride=0), photo, "stride"),
+        (shipped, "scan.zarr", "zarr.open_array"),
+        (shipped, photo[None], "one page at a time"),
+        (shipped, da.from_array(photo)[da.arange(151) > 3], "compute_chunk_sizes"),
+        (shipped, photo.astype(np.int32), "ambiguous"),
+        (shipped, np.moveaxis(photo, 2, 0), "channels come first"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            sedge.detect_chunked(detector, image)
+    with pytest.raises(NotFittedError):
+        sedge.detect_chunked(small_forest(), photo)
+    spoilt = photo / 255
+    spoilt[-1, -1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        chunked(shipped, spoilt, chunks=100)
+
+
+def test_the_result_ignores_later_changes_of_the_detector(photo):
+    detector = sedge.GradientDetector()
+    lazy, expected = sedge.detect_chunked(detector, photo), detector.detect(photo)
+    detector.set_params(sigma=5)
+    assert_array_equal(lazy.compute(), expected)
+
+
+def test_a_huge_array_is_never_read_whole(shipped, photo, tmp_path):
+    shape = (40_000, 40_000, 3)
+    stored = zarr.open_array(
+        tmp_path / "a.zarr", mode="w", shape=shape, chunks=(500, 500, 3), dtype="u1"
+    )
+    mapped = np.memmap(tmp_path / "a.raw", np.uint8, "w+", shape=(12_000, 12_000, 3))
+    for image in stored, mapped:
+        image[1900:2051, 1900:2103] = photo
+        expected = shipped.detect(image[1600:2400, 1600:2400])[200:600, 200:600]
+        tracemalloc.start()
+        edges = sedge.detect_chunked(shipped, image, chunks=1000)
+        part = edges[1800:2200, 1800:2200].compute(scheduler="sync")
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert_array_equal(part, expected)
+        assert peak < 200e6
+    for image in stored, da.zeros(shape):
+        with pytest.raises(ValueError, match="detect_chunked"):
+            shipped.detect(image)
+    assert_array_equal(shipped.detect(da.from_array(photo, 50)), shipped.detect(photo))
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            local_directory=str(tmp_path_factory.mktemp("workers")),
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def on_cluster(client):
+    client.wait_for_workers(2, timeout=60)
+    return partial(joblib.parallel_config, "dask", client=client)
+
+
+def state(model):
+    return {key: value for key, value in vars(model).items() if key.endswith("_")}
+
+
+def count_tasks(client):
+    counts = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    return sum(counts.values())
+
+
+@pytest.mark.parametrize("make", [small_forest, small_tokens])
+def test_detectors_grow_and_predict_on_the_cluster(
+    make, training, client, on_cluster, capsys
+):
+    local, before = make().fit(*training), count_tasks(client)
+    with on_cluster():
+        remote = make(verbose=True).fit(*training)
+        assert count_tasks(client) > before
+        maps, score = remote.predict(training[0]), remote.score(*training)
+    assert "Growing trees: 100%" in capsys.readouterr().err
+    assert_equal(state(remote), state(local))
+    assert_equal([*maps], [*local.predict(training[0])])
+    assert score == local.score(*training)
+
+
+def test_a_table_forest_grows_on_the_cluster(on_cluster):
+    X = np.random.default_rng(0).random((500, 6))
+    model = partial(sedge.StructuredForest, 5, random_state=0)
+    with on_cluster():
+        remote = model(verbose=True).fit(X, X > 0.5)
+    assert_equal(state(remote), state(model().fit(X, X > 0.5)))
+
+
+def test_a_grid_search_runs_on_the_cluster(training, on_cluster):
+    search = partial(GridSearchCV, small_forest(), {"max_depth": [2, 9]}, cv=2)
+    with on_cluster():
+        remote = search(error_score="raise").fit(*training)
+    local = search().fit(*training)
+    assert_equal(*(each.cv_results_["mean_test_score"] for each in (remote, local)))
+
+
+def test_shared_arrays_are_sent_once_and_errors_come_back(on_cluster):
+    sent = []
+
+    class Data:
+        def __reduce__(self):
+            sent.append(True)
+            return int, (5,)
+
+    with on_cluster():
+        assert count_threads(None) == 1
+        assert map_jobs(partial(pow, Data()), [0], None) == [1]
+        n_for_one = len(sent)
+        assert map_jobs(partial(pow, Data()), [2] * 40, None) == [25] * 40
+        assert len(sent) == 2 * n_for_one
+        with pytest.raises(ValueError, match=r"X\[1\]"):
+            sedge.GradientDetector().predict([np.eye(9), 9 * np.eye(9)])
+
+
+def test_from_zarr_to_zarr_on_the_cluster(shipped, large, client, tmp_path):
+    da.from_array(large, (128, 128, 3)).to_zarr(tmp_path / "image.zarr")
+    image = zarr.open_array(tmp_path / "image.zarr", mode="r")
+    with client.as_current():
+        edges = sedge.detect_chunked(shipped, image, nms=True, chunks=128)
+        client.compute(edges.to_zarr(tmp_path / "edges.zarr", compute=False)).result()
+    written = zarr.open_array(tmp_path / "edges.zarr", mode="r")
+    assert_array_equal(written, shipped.detect(large, nms=True))
+
+
+@pytest.fixture
+def stop_a_worker(client, tmp_path):
+    """End the first worker that starts a second call of the named function."""
+    marker = tmp_path / "stopped"
+
+    def sabotage(module, name):
+        import importlib
+
+        module = importlib.import_module(module)
+        function, calls = getattr(module, name), []
+
+        def dying(*args, **kwargs):
+            calls.append(True)
+            if len(calls) > 1 and not marker.exists():
+                marker.touch()
+                os._exit(1)
+            return function(*args, **kwargs)
+
+        setattr(module, name, dying)
+
+    client.wait_for_workers(2, timeout=60)
+    yield partial(client.run, sabotage)
+    assert marker.exists()
+
+
+def test_a_worker_stops_while_trees_grow(training, on_cluster, stop_a_worker):
+    stop_a_worker("sedge.detectors._edge_trees", "grow_tree")
+    with on_cluster():
+        remote = small_forest(8).fit(*training)
+    assert_equal(state(remote), state(small_forest(8).fit(*training)))
+
+
+def test_a_worker_stops_during_a_batch(shipped, scenes, on_cluster, stop_a_worker):
+    stop_a_worker("sedge.detectors._structured", "vote")
+    with on_cluster():
+        maps = shipped.predict(scenes[0])
+    assert_equal([*maps], [*shipped.predict(scenes[0])])
+
+
+def test_a_worker_stops_among_chunks(shipped, large, client, stop_a_worker):
+    stop_a_worker("sedge.detectors._structured", "vote")
+    edges = client.compute(sedge.detect_chunked(shipped, large, chunks=100))
+    assert_array_equal(edges.result(timeout=60), shipped.detect(large))
