@@ -48,7 +48,7 @@ DETECTORS = {
             n_samples=4000,
             random_state=0,
         ),
-        {"n_eigenvectors": [2, 4]},
+        {"radii": [(5,), (20,)]},
     ),
     "second-moment": (
         lambda: sedge.SecondMomentDetector(n_samples=4000, random_state=0),
@@ -198,7 +198,10 @@ def test_a_clone_refits_to_the_same_model_on_any_threads(
 
 def test_as_a_pipeline_step(fresh, training, image, edges):
     pipeline = make_pipeline(fresh, sedge.NonMaxSuppression()).fit(*training)
-    assert_array_equal(pipeline.transform([image])[0], sedge.non_max_suppression(edges))
+    assert_array_equal(
+        pipeline.transform([image])[0],
+        sedge.non_max_suppression(edges, check_input=False),
+    )
 
 
 def test_grid_search(name, fresh, training):
@@ -230,7 +233,7 @@ def test_the_command_line(fitted, image, edges, tmp_path, monkeypatch):
 
 def test_inside_multiscale(fitted, image, edges):
     assert_array_equal(sedge.Multiscale(fitted, (1,)).detect(image), edges)
-    averaged = sedge.Multiscale(fitted).detect(image)
+    averaged = sedge.Multiscale(fitted, weights=(1, 1, 1)).detect(image)
     assert_is_map(averaged, image.shape)
     parts = [sedge.Multiscale(fitted, (s,)).detect(image) for s in (0.5, 2)]
     assert_allclose(averaged, (edges + sum(parts)) / 3, atol=1e-6)
