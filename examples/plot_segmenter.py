@@ -31,10 +31,10 @@ learned = Segmenter(sedge.GradientDetector(), min_area=100).fit(X[:5], y[:5])
 # %%
 # `score` is the covering of the true regions, on images that `fit` has not seen.
 
-figure, axes = plt.subplots(1, 2, figsize=(7, 3.7), layout="constrained")
-titles = ["default threshold", f"learned threshold {learned.threshold_:.3f}"]
+figure, axes = plt.subplots(1, 2, figsize=(7, 4), layout="constrained")
+titles = ["default threshold", f"learned ({learned.threshold_:.3f})"]
 for ax, segmenter, title in zip(axes, [default, learned], titles, strict=True):
     ax.imshow(mark_boundaries(X[-1], segmenter.segment(X[-1])))
-    ax.set_title(f"{title}: {segmenter.score(X[5:], y[5:]):.2f}")
+    ax.set_title(f"{title}, covering {segmenter.score(X[5:], y[5:]):.2f}")
     ax.set_axis_off()
 plt.show()

@@ -42,6 +42,9 @@ from ._options import add_model_arguments, load_detector, set_everywhere, whole_
 _OUTLINE_COLOUR = (255, 220, 0)
 _PIXELS_PER_LINE_WIDTH = 1000
 
+# Strokes of different labels rarely touch, but the shades of one soft stroke do.
+_MAX_TOUCHING_SHARE = 0.1
+
 Array = NDArray[Any]
 
 
@@ -264,9 +267,18 @@ def _read_scribbles(path: Path, max_pixels: int) -> Array:
             f"{path} is drawn on everywhere. Save the strokes alone, on a black or "
             "transparent background."
         )
-    if strokes.shape[2] == 1 and strokes.dtype.kind in "iu":
-        return strokes[..., 0]
-    return sedge.Regions(strokes).array
+    is_numbered = strokes.shape[2] == 1 and strokes.dtype.kind in "iu"
+    labels = strokes[..., 0] if is_numbered else sedge.Regions(strokes).array
+    n_touching = sum(
+        np.count_nonzero((each[1:] != each[:-1]) & (each[1:] != 0) & (each[:-1] != 0))
+        for each in (labels, labels.T)
+    )
+    if n_touching > _MAX_TOUCHING_SHARE * np.count_nonzero(is_drawn):
+        raise ValueError(
+            f"The strokes in {path} have soft rims, whose every shade would be a "
+            "label. Draw with a hard pencil, without anti-aliasing, and save as PNG."
+        )
+    return labels
 
 
 def _read_pages(task: Task, args: argparse.Namespace) -> Iterator[_Page]:

@@ -12,11 +12,6 @@ ctypedef fused height_t:
     float
     double
 
-ctypedef fused cell_t:
-    float
-    double
-    int32_t
-
 cdef enum:
     # The cracks that leave a corner; opposite ones are two bits apart.
     RIGHT = 1
@@ -273,8 +268,8 @@ def read_arcs(
 def paint_arcs(
     const int32_t[:, ::1] points,
     const int32_t[::1] starts,
-    const cell_t[::1] values,
-    cell_t[:, ::1] ucm,
+    const height_t[::1] values,
+    height_t[:, ::1] ucm,
 ):
     """Write each arc's value on its cracks, and raise its corners to that value."""
     cdef Py_ssize_t arc, point, y, x, previous_y, previous_x

@@ -1,7 +1,6 @@
 """The boundaries of a label map, as paths along the cracks between pixels."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +58,7 @@ class Arcs:
         _kernels.read_arcs(self.points, self.starts, ucm, lowest)
         return lowest
 
-    def paint(self, values: NDArray[Any]) -> NDArray[Any]:
+    def paint(self, values: NDArray[np.floating]) -> NDArray[np.floating]:
         """Draw a non-negative value per arc in the layout of a contour map."""
         canvas = np.zeros((2 * self.shape[0] + 1, 2 * self.shape[1] + 1), values.dtype)
         _kernels.paint_arcs(self.points, self.starts, values, canvas)

@@ -66,11 +66,6 @@ class MergeTree:
         _kernels.find_merges(self.children, pairs, scratch, merges)
         return merges
 
-    def merge_map(self) -> NDArray[np.int32]:
-        """Return the last merge at each pixel's lower right corner, or -1 for none."""
-        merges = self.merges_between(self.arcs.regions)
-        return self.arcs.paint(merges + 1)[2::2, 2::2] - 1
-
     def to_ucm(self) -> NDArray[np.floating[Any]]:
         """Draw each boundary at the height at which its two sides merge."""
         return self.arcs.paint(self.heights[self.merges_between(self.arcs.regions)])

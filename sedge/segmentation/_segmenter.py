@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from sedge._annotations import check_targets
-from sedge._parallel import map_jobs
+from sedge._parallel import map_batch
 from sedge._storable import StorableMixin
 from sedge._validation import check_images, check_layout, check_number, object_array
 from sedge.metrics._regions import region_scores
@@ -110,8 +110,8 @@ class Segmenter(StorableMixin, BaseEstimator):
         detector = self.detector
         if hasattr(detector, "fit"):
             detector = clone(detector).fit(images, truths)
-        tasks = list(enumerate(zip(images, truths, strict=True)))
-        scores = map_jobs(partial(self._score_levels, detector), tasks, self.n_jobs)
+        tasks = list(zip(_number(images), truths, strict=True))
+        scores = map_batch(partial(self._score_levels, detector), tasks, self.n_jobs)
         covering = summarise(scores, _THRESHOLDS).covering
         # The middle of a tie leaves the widest margin for new images.
         best = _THRESHOLDS[covering == covering.max()]
@@ -162,8 +162,8 @@ class Segmenter(StorableMixin, BaseEstimator):
             One label map per image.
         """
         self._check_parameters()
-        tasks = list(enumerate(_check_images(X)))
-        return object_array(map_jobs(self._segment_numbered, tasks, self.n_jobs))
+        tasks = _number(_check_images(X))
+        return object_array(map_batch(self._segment_numbered, tasks, self.n_jobs))
 
     def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
         """Return the covering of the true regions by the predicted ones.
@@ -202,15 +202,16 @@ class Segmenter(StorableMixin, BaseEstimator):
         )
 
     def _score_levels(
-        self, detector: Any, task: tuple[int, tuple[Any, Any]]
+        self, detector: Any, task: tuple[tuple[int, Any], Any]
     ) -> ImageRegionScores:
-        index, (image, truth) = task
+        (index, (image,)), truth = task
         with _naming_image(index):
             return score_regions(truth, self._hierarchy(detector, image), _THRESHOLDS)
 
     def _segment_numbered(self, task: tuple[int, Any]) -> NDArray[np.int32]:
-        with _naming_image(task[0]):
-            return self.segment(task[1])
+        index, (image,) = task
+        with _naming_image(index):
+            return self.segment(image)
 
     def _check_parameters(self) -> None:
         if not hasattr(self.detector, "detect"):
@@ -247,6 +248,11 @@ def _check_images(X: Any) -> Sequence[Any]:
             "one image call segment(image) or pass [image]."
         )
     return check_images(X)
+
+
+def _number(images: Sequence[Any]) -> list[tuple[int, Sequence[Any]]]:
+    """Pair each index with a slice of one image, so that lazy files stay unread."""
+    return [(index, images[index : index + 1]) for index in range(len(images))]
 
 
 @contextmanager

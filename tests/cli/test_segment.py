@@ -112,6 +112,14 @@ def test_scribbles(outside, inside, expected):
     assert np.count_nonzero(io.read_image("out.png") != np.take(expected, SQUARE)) < 60
 
 
+def test_soft_scribbles_are_refused(capsys):
+    strokes = np.zeros((64, 64), np.uint8)
+    strokes[10:15, 5:30] = np.array([[60], [190], [255], [190], [60]])
+    io.write_image("strokes.png", strokes)
+    assert segment("a.png --scribbles strokes.png -o out.png") == 1
+    assert "anti-aliasing" in capsys.readouterr().err
+
+
 def test_saved_segmenter_brings_its_level():
     sedge.save(Segmenter(sedge.GradientDetector(), n_regions=1), "model.npz")
     assert segment("a.png -m model.npz -o out.png") == 0

@@ -76,7 +76,7 @@ def test_arcs_cover_each_crack_once_with_its_two_labels(shape, share):
     labels = (noise(shape) < share) + 2 * (noise(shape, 1) < share).astype(np.int32)
     arcs = Arcs.trace(labels)
     keys = 4 * arcs.regions.min(axis=1) + arcs.regions.max(axis=1)
-    painted = arcs.paint(keys)
+    painted = arcs.paint(keys.astype(float))
     n_cracks = 0
     for cracks, a, b in [
         (painted[2:-1:2, 1::2], labels[:-1], labels[1:]),
@@ -85,7 +85,7 @@ def test_arcs_cover_each_crack_once_with_its_two_labels(shape, share):
         assert_array_equal(cracks, (4 * np.minimum(a, b) + np.maximum(a, b)) * (a != b))
         n_cracks += np.count_nonzero(a != b)
     assert arcs.lengths.sum() == n_cracks
-    assert_array_equal(arcs.read(painted.astype(float)), keys)
+    assert_array_equal(arcs.read(painted), keys)
 
 
 def test_tangents_follow_a_circle():
@@ -151,8 +151,6 @@ def test_tree_answers_for_its_nodes():
     pairs = np.array(list(combinations(range(tree.n_leaves), 2)), np.int32)
     lowest = [next(i for i, n in enumerate(nodes) if {a, b} <= n) for a, b in pairs]
     assert_array_equal(tree.merges_between(pairs) + tree.n_leaves, lowest)
-    heights = np.append(tree.heights, 0)[tree.merge_map()]
-    assert_array_equal(heights, tree.to_ucm()[2::2, 2::2])
 
 
 @pytest.mark.parametrize("shape", [*SHAPES, (60, 70)])
