@@ -45,15 +45,17 @@ def row(name, *words, repeats=3):
 
 
 def codecs(photos, scratch):
-    small = sedge.io.read_image(photos[0])
-    large = np.tile(np.asarray(Image.fromarray(small).resize((500, 375))), (8, 8, 1))
+    tiles = [sedge.io.read_image(path) for path in photos[:81]]
+    tiles = [tile.swapaxes(0, 1) if len(tile) > 321 else tile for tile in tiles]
+    small = tiles[0]
+    large = np.vstack([np.hstack(tiles[row::9]) for row in range(9)])[:, :4154]
     detector, rows = sedge.load_pretrained(), []
     for name, image in [("481 x 321", small), ("12 MP", large)]:
         jpeg, ours, theirs = (scratch / n for n in ("a.jpg", "a.png", "b.png"))
         sedge.io.write_image(jpeg, image)
         edges = detector.detect(image)
         picture = Image.fromarray(np.rint(edges * 255).astype(np.uint8))
-        repeats = 15 if image is small else 1
+        repeats = 15 if image is small else 3
         times = [
             seconds(sedge.io.read_image, jpeg, repeats=repeats),
             seconds(lambda p: np.array(Image.open(p)), jpeg, repeats=repeats),
@@ -85,13 +87,13 @@ def commands(photos, scratch, opencv_model):
     (scratch / "in").mkdir()
     for index in range(N_FILES):
         shutil.copyfile(photos[index % len(photos)], scratch / f"in/{index}.jpg")
-    for n_jobs in (1, 2):
-        name = f"sedge detect, {N_FILES:,} JPEGs, -j {n_jobs}"
-        output = scratch / f"out{n_jobs}"
-        rows.append(
-            row(name, *detect, scratch / "in", "-o", output, "-j", n_jobs, repeats=1)
-        )
+    output = scratch / "out"
+    for options in ("-j 1", "-j 2", "-j 1 --sharpen 0"):
+        name = f"sedge detect, {N_FILES:,} JPEGs, {options}"
+        words = [*detect, scratch / "in", "-o", output, *options.split()]
+        rows.append(row(name, *words, repeats=1))
         assert len(list(output.iterdir())) == N_FILES
+        shutil.rmtree(output)
     images = [sedge.io.read_image(path) for path in photos[::5]]
     alone = N_FILES * seconds_per_image(
         sedge.load_pretrained().detect, images, repeats=1

@@ -3,7 +3,7 @@
 import time
 
 import numpy as np
-from common import make_parser, print_table
+from common import make_parser, peak_megabytes, print_table
 
 import sedge
 from sedge.datasets import load_folder
@@ -57,19 +57,21 @@ def nyud(data):
 
 
 def measure(train, test, parameters, max_distance):
-    start = time.perf_counter()
     if train is None:
-        model, fit_time = sedge.load_pretrained(), ""
+        model, costs = sedge.load_pretrained(), ["", "", ""]
     else:
-        model = sedge.StructuredEdgeDetector(random_state=0, **parameters).fit(*train)
-        fit_time = f"{time.perf_counter() - start:.0f}"
+        model = sedge.StructuredEdgeDetector(random_state=0, **parameters)
+        start, cpu_start = time.perf_counter(), time.process_time()
+        peak = peak_megabytes(model.fit, *train)
+        times = time.perf_counter() - start, time.process_time() - cpu_start
+        costs = [f"{cost:.0f}" for cost in (*times, peak)]
     accumulator = sedge.metrics.BoundaryScoreAccumulator(
         max_distance=max_distance, nms=False
     )
     for image, truth in zip(*test, strict=True):
         accumulator.update(truth, model.detect(image, nms=True))
     scores = accumulator.compute()
-    return fit_time, *(f"{s:.3f}" for s in (scores.ods, scores.ois, scores.ap))
+    return *costs, *(f"{s:.3f}" for s in (scores.ods, scores.ois, scores.ap))
 
 
 def main():
@@ -85,7 +87,8 @@ def main():
             parameters["n_jobs"] = args.jobs
             result = measure(train, test, parameters, max_distance)
             rows.append([name, model, len(train[0]) if train else "", *result])
-    print_table(["Data", "Model", "Images", "Fit (s)", "ODS", "OIS", "AP"], rows)
+    costs = ["Fit (s)", "CPU (s)", "Peak (MB)"]
+    print_table(["Data", "Model", "Images", *costs, "ODS", "OIS", "AP"], rows)
 
 
 if __name__ == "__main__":
