@@ -2,10 +2,10 @@
 Training on your own images
 ===========================
 
-These synthetic micrographs hold a 12-bit signal in 16-bit files. The cells are the
-objects of interest, and the bright scratches across them are not. The shipped model,
-trained on photographs, draws both alike. A model trained on eight labelled images keeps
-the cells strong and lets the scratches fade.
+These synthetic micrographs hold a 12-bit signal in 16-bit files. They show cells with
+dark membranes between them and dark organelles inside. The shipped model, trained on
+photographs, draws both sides of each membrane. A model trained on eight labelled images
+draws one line along its middle.
 """
 
 import tempfile
@@ -14,20 +14,19 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy import ndimage
-from skimage import draw
+from skimage import draw, segmentation
 
 import sedge
 
 
 def make_micrograph(rng, size=160):
-    labels = np.zeros((size, size), np.uint8)
-    for label in range(1, 9):
-        centre, radii = rng.uniform(10, size - 10, 2), rng.uniform(11, 22, 2)
-        labels[draw.ellipse(*centre, *radii, labels.shape, rng.uniform(0, 3))] = label
-    light = np.r_[300, rng.uniform(450, 900, 8)][labels]
-    for _ in range(6):
-        light[draw.line(*rng.integers(0, size, 4))] += 1500
-    image = rng.normal(ndimage.gaussian_filter(light, 1), 40)
+    seeds = np.zeros((size, size), np.uint8)
+    seeds[*rng.integers(0, size, (2, 12))] = np.arange(1, 13)
+    labels = segmentation.expand_labels(seeds, distance=2 * size)
+    light = np.where(segmentation.find_boundaries(labels), 500.0, 1000.0)
+    for centre in rng.uniform(0, size, (10, 2)):
+        light[draw.disk(centre, rng.uniform(4, 8), shape=light.shape)] *= 0.7
+    image = rng.normal(ndimage.gaussian_filter(light, 1), 80)
     return image.clip(0, 4095).astype(np.uint16), labels
 
 
@@ -46,7 +45,7 @@ with tempfile.TemporaryDirectory() as root:
         sedge.io.write_labels(labels / f"well {index}.png", truth)
 
     X, y = sedge.datasets.load_folder(images, labels)
-    model = sedge.StructuredEdgeDetector(n_patches=20_000, random_state=0).fit(X, y)
+    model = sedge.StructuredEdgeDetector(random_state=0).fit(X, y)
 
 # %%
 # Try both models on a new image. The shipped one expects the full range of a
