@@ -65,9 +65,9 @@ class SketchTokensDetector(BandedDetector):
         Nodes with fewer patches become leaves.
     min_samples_leaf : int, default=8
         Fewest patches in a leaf.
-    min_edge_share : float, default=0.05
-        A node in which a smaller share of patches lie on a contour becomes a leaf,
-        and a leaf with less than half this share gives 0.
+    min_edge_share : float, default=0.025
+        A node in which a smaller share of patches lie on a contour becomes a leaf
+        that gives 0. Lower values find fainter edges, more slowly.
     criterion : {"gini", "entropy"}, default="gini"
         Impurity that chooses the splits.
     colour : bool or "auto", default="auto"
@@ -141,7 +141,7 @@ class SketchTokensDetector(BandedDetector):
         max_depth: int = 64,
         min_samples_split: int = 96,
         min_samples_leaf: int = 8,
-        min_edge_share: float = 0.05,
+        min_edge_share: float = 0.025,
         criterion: str = "gini",
         colour: bool | str = "auto",
         depth_channel: int | str | None = "auto",

@@ -1,7 +1,6 @@
 """Grow one tree of Sketch Tokens, and record the tokens in each of its leaves."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +30,7 @@ def draw_samples(
     shares = np.array([1 - background_share, background_share])
     sizes = np.array([len(pool.contour), len(pool.background)])
     counts = np.rint(min(n_patches, *sizes / shares) * shares).astype(int).clip(1)
-    on, off = map(partial(random.choice, replace=False), sizes, counts)
+    on, off = (random.choice(sizes[k], int(counts[k]), False) for k in range(2))
     addresses = np.append(pool.contour[on], pool.background[off])
     classes = np.append(pool.tokens[on], np.full(len(off), background, np.int32))
     order = np.argsort(addresses, kind="stable")  # neighbours share cache lines
@@ -82,4 +81,4 @@ def grow_token_tree(
     """Grow a tree that tells the tokens and the background apart."""
     drawn = draw_samples(pool, n_patches, background_share, settings.blank, seed)
     tree = grow_tree(data, offsets, Samples(*drawn, features), settings, seed, stop)
-    return summarise_leaves(tree, settings.blank, settings.min_share / 2)
+    return summarise_leaves(tree, settings.blank, settings.min_share)

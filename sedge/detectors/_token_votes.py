@@ -112,7 +112,9 @@ class TokenForest:
 
         means = totals[relative(wanted, grid)]
         spread = scratch("token maps", out.shape, np.float32)
-        resample(means if tokens is None else means[..., tokens], rows, columns, spread)
+        resample(
+            means if tokens is None else means.take(tokens, 2), rows, columns, spread
+        )
         np.minimum(spread, 1, out=out)
 
     def _consult(
