@@ -40,6 +40,12 @@ def model(fitted):
     return copy.deepcopy(fitted)
 
 
+def disc(shape):
+    inside = np.hypot(*np.indices(shape) - 20) < 15
+    noise = np.random.default_rng(0).normal(0, 4, (*shape, 3))
+    return np.uint8(np.where(inside[..., None], (210, 190, 60), (50, 70, 160)) + noise)
+
+
 def plain_probabilities(model, image):
     """Each tree's distribution over the tokens, at every pixel."""
     channels = compute_channels(image, model._bands(), whole(image.shape))
@@ -57,8 +63,8 @@ def plain_probabilities(model, image):
     return table[model.nodes_[at, 2]]
 
 
-def test_the_whole_forest_equals_numpy(instruction_set, model, scenes):
-    image = scenes[0][0][:40, :45]
+def test_the_whole_forest_equals_numpy(instruction_set, model):
+    image = disc((40, 45))
     model.set_params(n_trees_eval=99, skip_below=0, stride=1, sigma=0)
     expected = plain_probabilities(model, image).mean(axis=0)
     assert expected.max() > 0.3
@@ -66,8 +72,8 @@ def test_the_whole_forest_equals_numpy(instruction_set, model, scenes):
     assert_allclose(model.detect(image), expected.sum(axis=2), atol=1e-6)
 
 
-def test_interleaving_skipping_and_spreading_equal_numpy(model, scenes):
-    image = scenes[0][0][:71, :61]
+def test_interleaving_skipping_and_spreading_equal_numpy(model):
+    image = disc((41, 45))
     model.set_params(n_trees_eval=3, skip_below=0.3, sigma=1)
     by_tree = plain_probabilities(model, image).sum(axis=3)[:, ::2, ::2]
     rows, columns = np.indices(by_tree.shape[1:])
