@@ -1,6 +1,7 @@
 """Build the Cython kernels, the vectorised ones once per instruction set.
 
-Set ``SEDGE_BOUNDS_CHECK=1`` to check every memoryview index.
+Set ``SEDGE_BOUNDS_CHECK=1`` to check every memoryview index. Flags in
+``SEDGE_CFLAGS`` come after those below, so unlike ``CFLAGS`` they override them.
 """
 
 import os
@@ -13,6 +14,7 @@ from setuptools import Extension, setup
 VECTORISED = "# sedge: vectorised"
 SHARED_UTILITY = "sedge._cython_utility"
 BOUNDS_CHECK = os.environ.get("SEDGE_BOUNDS_CHECK") == "1"
+LAST_FLAGS = os.environ.get("SEDGE_CFLAGS", "").split()
 GENERATED = Path("build", "checked" if BOUNDS_CHECK else "cython")
 
 # Fused multiply-adds round differently, so they would make results depend on the CPU.
@@ -27,7 +29,9 @@ else:
         "avx2": AVX2,
         "avx512": [*AVX2, *AVX512, "-mprefer-vector-width=512"],
     }
-if not sysconfig.get_platform().endswith(("x86_64", "amd64")):
+# On macOS, ARCHFLAGS may ask for another processor than the platform names.
+FOR_X86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))
+if not FOR_X86 or "arm64" in os.environ.get("ARCHFLAGS", ""):
     VECTOR_FLAGS = {}
 
 
@@ -38,7 +42,7 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
         [source.as_posix()],
         include_dirs=["sedge"],
         depends=["sedge/_simd.h"],
-        extra_compile_args=FLAGS + flags,
+        extra_compile_args=FLAGS + flags + LAST_FLAGS,
     )
 
 
@@ -48,11 +52,12 @@ def builds_of(source: Path) -> list[Extension]:
     builds = [extension(name, source, [])]
     if source.read_text(encoding="utf-8").startswith(VECTORISED):
         for instruction_set, flags in VECTOR_FLAGS.items():
-            stub = GENERATED / f"{name}_{instruction_set}.pyx"
+            variant = f"{name}_{instruction_set}"
+            stub = GENERATED / f"{variant.replace('.', '_')}.pyx"
             if not stub.exists():
                 stub.parent.mkdir(parents=True, exist_ok=True)
                 stub.write_text(f'include "{source.as_posix()}"\n')
-            builds.append(extension(stub.stem, stub, flags))
+            builds.append(extension(variant, stub, flags))
     return builds
 
 

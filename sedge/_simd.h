@@ -13,7 +13,16 @@
 #error "sedge needs a little-endian processor"
 #endif
 
-#if defined(__GNUC__)
+/* Earlier versions fuse multiplications and additions even under /fp:precise. */
+#if defined(_MSC_VER) && !defined(__clang__) && _MSC_VER < 1930
+#error "sedge needs Visual Studio 2022 or later"
+#endif
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
+#if defined(__GNUC__) || defined(__clang__)
 #define PRIMITIVE static inline __attribute__((always_inline))
 #define prefetch(address) __builtin_prefetch(address)
 #else
@@ -28,6 +37,8 @@ typedef uint8_t *__restrict byte_output;
 PRIMITIVE int popcount(uint64_t x) {
 #if defined(__GNUC__) && (defined(__POPCNT__) || defined(__aarch64__))
     return __builtin_popcountll(x);
+#elif defined(__AVX2__) /* MSVC defines no __POPCNT__ */
+    return (int)_mm_popcnt_u64(x);
 #else
     x -= x >> 1 & 0x5555555555555555u;
     x = (x & 0x3333333333333333u) + (x >> 2 & 0x3333333333333333u);
@@ -36,8 +47,6 @@ PRIMITIVE int popcount(uint64_t x) {
 }
 
 #if defined(__AVX2__)
-#include <immintrin.h>
-
 PRIMITIVE uint32_t sum_32(__m256i v) {
     __m128i s = _mm_add_epi32(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1));
     s = _mm_add_epi32(s, _mm_shuffle_epi32(s, 0x4E));

@@ -45,7 +45,7 @@ def check_stored_array(
 def _in_native_layout(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value
-    return np.asarray(value, dtype=value.dtype.newbyteorder("="), order="C")
+    return np.require(value, value.dtype.newbyteorder("="), "CAE")
 
 
 class StorableMixin:

@@ -99,5 +99,4 @@ def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]
 
 def for_kernel(crop: NDArray[Any]) -> NDArray[Any]:
     """Return a checked crop as contiguous, aligned uint8, uint16 or float32."""
-    crop = np.ascontiguousarray(crop, np.float32 if crop.dtype.kind == "f" else None)
-    return crop if crop.flags.aligned else crop.copy()
+    return np.require(crop, np.float32 if crop.dtype.kind == "f" else None, "CA")

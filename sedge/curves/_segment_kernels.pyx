@@ -42,7 +42,9 @@ cdef inline Fit fit_line(
     yy, xx, xy = yy - sy * sy / count, xx - sx * sx / count, xy - sx * sy / count
     gap = sqrt((yy - xx) * (yy - xx) + 4 * xy * xy)
     y, x = (yy - xx + gap, 2 * xy) if yy > xx else (2 * xy, xx - yy + gap)
-    norm = max(sqrt(y * y + x * x), 1e-12)
+    norm = sqrt(y * y + x * x)
+    if norm < 1e-12:  # a round scatter has no major axis, so any will do
+        y, x, norm = 0, 1, 1
     fit.row, fit.column = origin[0] + sy / count, origin[1] + sx / count
     fit.down, fit.right = y / norm, x / norm
     fit.straightness = (yy + xx + gap) / max(yy + xx - gap, 1e-12)
