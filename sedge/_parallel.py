@@ -1,9 +1,8 @@
 """Run work on several threads or workers, with optional progress."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -132,10 +131,12 @@ def map_jobs(
     from joblib.parallel import get_active_backend
 
     n_threads = count_threads(n_jobs)
-    if n_jobs == 1:  # Dask's backend would use the whole cluster even so
+    if n_jobs == 1:
         return [function(item) for item in with_progress(items, progress, len(items))]
     require = "sharedmem" if shared_memory else None
     backend, _ = get_active_backend(prefer="threads", require=require)
+    if hasattr(backend, "client"):
+        return _map_on_cluster(function, items, backend, progress)
     streams = progress is not None and backend.supports_return_generator
     parallel = Parallel(
         n_threads if getattr(backend, "uses_threads", False) else n_jobs,
@@ -143,12 +144,8 @@ def map_jobs(
         require=require,
         return_as="generator" if streams else "list",
     )
-    with ExitStack() as stack:
-        calls = (delayed(function)(item) for item in items)
-        if hasattr(backend, "client"):
-            shared = stack.enter_context(_sent_once(function, backend.client))
-            calls = (delayed(partial(_call, item))(shared) for item in items)
-        return list(with_progress(parallel(calls), progress, len(items)))
+    results = parallel(delayed(function)(item) for item in items)
+    return list(with_progress(results, progress, len(items)))
 
 
 def map_batch(
@@ -162,21 +159,39 @@ def map_batch(
     return run(function, items, n_jobs)
 
 
-@contextmanager
-def _sent_once(function: Callable[..., Any], client: Any) -> Iterator[Any]:
-    """Put a function, with the arrays that it holds, on a Dask cluster.
+def _map_on_cluster(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    backend: Any,
+    progress: str | None,
+) -> list[Result]:
+    """Run a batch through the client of joblib's Dask backend.
 
-    It travels as a task, which the scheduler can run again. What joblib scatters is
-    lost with the worker that holds it, so the items stay out of its sight as well.
+    joblib itself would send the function with every item, or else scatter it, and
+    scattered data is lost with its worker. As a task, the scheduler can restore it.
     """
     import dask
+    import distributed
 
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        future = client.submit(partial(_identity, function), pure=False)
-        try:
-            yield future
-        finally:
-            future.release()
+    try:
+        distributed.get_worker()
+    except ValueError:
+        submit = partial(backend.client.submit, pure=False, **backend.submit_kwargs)
+    else:  # one fit of a search stays with its data
+        return map_jobs(function, items, 1, progress=progress)
+
+    futures: list[Any] = []
+    large = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
+    try:
+        with dask.config.set(large):
+            futures.append(submit(partial(_identity, function)))
+            # Waiting also keeps the scheduler from seeing an item before the function.
+            if error := futures[0].exception():
+                raise error
+            futures += (submit(partial(_call, item), futures[0]) for item in items)
+        return [future.result() for future in with_progress(futures[1:], progress)]
+    finally:
+        backend.client.cancel(futures)
 
 
 def _identity(value: Item) -> Item:

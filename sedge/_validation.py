@@ -86,7 +86,7 @@ def check_layout(
 
 
 def _refuse_large_chunked(image: Any, name: str) -> None:
-    if getattr(image, "chunks", None) is None:
+    if getattr(image, "chunks", None) is None or not hasattr(image, "dtype"):
         return
     shape, itemsize = image.shape, image.dtype.itemsize
     n_bytes = math.prod(shape) * itemsize + math.prod(shape[:2]) * 4

@@ -19,6 +19,8 @@ da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 zarr = pytest.importorskip("zarr")
 
+pytestmark = pytest.mark.filterwarnings("ignore:Sending large graph")
+
 
 def small_forest(n_estimators=2, **parameters):
     return sedge.StructuredEdgeDetector(
@@ -255,6 +257,29 @@ def test_detectors_grow_and_predict_on_the_cluster(
     assert score == local.score(*training)
 
 
+def test_the_other_estimators_and_the_scores(training, on_cluster):
+    quick = {"n_samples": 800, "random_state": 0, "verbose": True}
+    X, y = ([each[:80, :90] for each in part] for part in training)
+
+    def results():
+        pb = sedge.PbDetector(radii=(3,), n_textons=4, **quick).fit(X, y)
+        gpb = sedge.GlobalPbDetector(
+            radii=(3,), n_textons=4, n_eigenvectors=2, n_anchors=100, **quick
+        ).fit(X, y)
+        moments = sedge.SecondMomentDetector(**quick).fit(X, y)
+        refined = sedge.RefinedEdgeDetector(
+            sedge.Prefit(pb), scales=(1,), n_iterations=3, cv=2, **quick
+        ).fit(X, y)
+        maps = sedge.NonMaxSuppression().transform(refined.predict(X))
+        segmenter = sedge.segmentation.Segmenter(sedge.Prefit(pb)).fit(X, y)
+        scores = sedge.metrics.boundary_scores(y, maps, verbose=True)
+        return [*maps, *segmenter.predict(X)], scores.ods, gpb.coef_, moments.coef_
+
+    with on_cluster():
+        remote = results()
+    assert_equal(remote, results())
+
+
 def test_a_table_forest_grows_on_the_cluster(on_cluster):
     X = np.random.default_rng(0).random((500, 6))
     model = partial(sedge.StructuredForest, 5, random_state=0)
@@ -342,3 +367,12 @@ def test_a_worker_stops_among_chunks(shipped, large, client, stop_a_worker):
     stop_a_worker("sedge.detectors._structured", "vote")
     edges = client.compute(sedge.detect_chunked(shipped, large, chunks=100))
     assert_array_equal(edges.result(timeout=60), shipped.detect(large))
+
+
+def test_a_worker_stops_during_a_grid_search(training, on_cluster, stop_a_worker):
+    search = partial(GridSearchCV, small_forest(), {"max_depth": [2, 9]}, cv=2)
+    stop_a_worker("sedge.detectors._edge_trees", "grow_tree")
+    with on_cluster():
+        remote = search(error_score="raise").fit(*training)
+    local = search().fit(*training)
+    assert_equal(*(each.cv_results_["mean_test_score"] for each in (remote, local)))

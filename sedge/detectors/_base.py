@@ -14,6 +14,7 @@ from sedge._parallel import count_threads, map_batch, map_threads
 from sedge._storable import StorableMixin
 from sedge._validation import check_image, check_images, object_array
 from sedge._windows import Footprint, Window, split, whole
+from sedge.postprocess._thinning import suppress
 
 EdgeMap = NDArray[np.float32]
 
@@ -59,8 +60,8 @@ class BaseEdgeDetector(
 
     def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         """Compute the thinned map of a checked image."""
-        edges = self._detect(image, n_jobs)
-        return sedge.non_max_suppression(edges, n_jobs=n_jobs, check_input=False)
+        edges = np.ascontiguousarray(self._detect(image, n_jobs))
+        return suppress(edges, float(edges.min()), n_jobs=n_jobs, in_place=True)[0]
 
     def _detect_named(
         self, image: ArrayLike, name: str, nms: bool, n_jobs: int | None

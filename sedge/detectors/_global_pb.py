@@ -114,10 +114,12 @@ class GlobalPbDetector(PbDetector):
     def _fit_regression(
         self, training: TrainingSet, rng: np.random.RandomState
     ) -> tuple[Floats, NDArray[np.bool_]]:
+        self.local_coef_ = np.zeros(len(self._discs()), np.float32)
+        self.local_intercept_ = 0.0
         super()._fit_regression(training, rng)
         self.local_coef_, self.local_intercept_ = self.coef_, self.intercept_
         return self._refit(
-            training, self._all_cues, np.append(self.coef_, np.float32(0)), rng
+            training, self._all_cues, np.append(self.local_coef_, np.float32(0)), rng
         )
 
     def _all_cues(self, image: NDArray[Any], n_jobs: int | None) -> list[CellCue]:

@@ -201,8 +201,8 @@ class PbDetector(CropDetector):
             self.textons_ = learn_textons(
                 training.images, self.n_textons, random_state=rng, n_jobs=self.n_jobs
             )
-        features, labels = self._fit_regression(training, rng)
         self.classifier_: Any = None
+        features, labels = self._fit_regression(training, rng)
         if self.classifier is not None:
             self.classifier_ = _seeded(self.classifier, rng)
             self.classifier_.fit(features.astype(float), labels)
@@ -220,6 +220,8 @@ class PbDetector(CropDetector):
         """Regress on the ridges of a first guess, since thinning keeps only ridges."""
         propose = partial(_propose_ridges, cues_of, weights)
         title = f"Sampling {len(weights)} cues" if self.verbose else None
+        # Workers in other processes get this detector, and refuse one half fitted.
+        self.coef_, self.intercept_ = np.zeros(self._count_cues(), np.float32), 0.0
         table = training.sample(propose, self.n_samples, rng, self.n_jobs, title)
         self.coef_, self.intercept_ = fit_logistic(*table)
         return table

@@ -140,6 +140,7 @@ def suppress(
     radius: int = _RADIUS,
     border: int = _BORDER,
     n_jobs: int | None = 1,
+    in_place: bool = False,
 ) -> tuple[NDArray[np.float32], int]:
     """Thin a checked map, and count the rounds that peeling its flat crests took."""
     bands, n_jobs = _bands(strengths), _useful_jobs(strengths, n_jobs)
@@ -156,11 +157,14 @@ def suppress(
         _kernels.classify(strengths, rows.start, downs, rights, floor, scratch, kinds)
 
     map_threads(classify, bands, n_jobs)
-    is_kept = (kinds != _kernels.SUPPRESSED).view(np.uint8)
-    tied = np.flatnonzero(kinds == _kernels.TIED)
-    n_rounds = thin_planes(is_kept, tied, fixed=kinds == _kernels.PEAK)
+    # Fresh memory costs more than these passes do, so each array serves twice.
+    mask = kinds == _kernels.TIED
+    tied = np.flatnonzero(mask)
+    fixed = np.equal(kinds, _kernels.PEAK, out=mask)
+    is_kept = np.not_equal(kinds, _kernels.SUPPRESSED, out=kinds.view(bool)).view("u1")
+    n_rounds = thin_planes(is_kept, tied, fixed)
 
-    thinned = np.empty(strengths.shape, np.float32)
+    thinned = strengths if in_place else np.empty(strengths.shape, np.float32)
     row_fades, column_fades = (_fades(size, border) for size in strengths.shape)
 
     def keep(rows: slice) -> None:
