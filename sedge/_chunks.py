@@ -27,6 +27,13 @@ class _Sliced:
         return np.asarray(self._array[key])
 
 
+def is_lazy(image: Any) -> bool:
+    """Tell whether slicing an image gives a Dask collection, not its pixels."""
+    from dask import is_dask_collection
+
+    return bool(is_dask_collection(image))
+
+
 def as_chunked(image: Any, chunks: Any) -> Chunked:
     """Return an image as a Dask array with all bands in each chunk, reading none."""
     try:
@@ -64,9 +71,7 @@ def as_chunked(image: Any, chunks: Any) -> Chunked:
     return da.from_array(_Sliced(image), chunks, name=False, meta=meta)
 
 
-def map_pixels(
-    function: Callable[..., NDArray[Any]], image: Chunked, *args: Any, **kwargs: Any
-) -> Chunked:
+def map_pixels(function: Callable[..., NDArray[Any]], image: Chunked) -> Chunked:
     """Apply a check or conversion that treats each pixel alone, giving (H, W, C).
 
     It is tried at once on a white pixel, so a wrong dtype or number of bands is
@@ -74,9 +79,9 @@ def map_pixels(
     """
     white = np.iinfo(image.dtype).max if image.dtype.kind in "iu" else 1
     pixel = np.full((1, 1, *image.shape[2:]), white, image.dtype)
-    converted = function(pixel, *args, **kwargs)
+    converted = function(pixel)
     return np.atleast_3d(image).map_blocks(
-        lambda chunk: function(chunk, *args, **kwargs),
+        function,
         chunks=(*image.chunks[:2], converted.shape[2]),
         meta=converted[:0, :0, :0],
         name=_unique("check"),
@@ -89,15 +94,18 @@ def map_windows(
     footprint: Footprint,
     dtype: DTypeLike,
     *,
+    read: Callable[[Window], NDArray[Any]] | None = None,
     keep_bands: bool = False,
 ) -> Chunked:
     """Compute each chunk as ``function(image[context], window, context)``.
 
     ``window`` is the chunk's place in the image, and ``context`` is what the footprint
-    adds to it. Chunks narrower than that margin are merged.
+    adds to it. Chunks narrower than that margin are merged. Dask keeps a chunk until
+    its neighbours are done, which ``read(context)``, if there is one, spares it.
     """
+    import dask.array as da
     from dask import delayed
-    from dask.array.overlap import ensure_minimum_chunksize, overlap
+    from dask.array.overlap import ensure_minimum_chunksize
 
     margin, shape = footprint.reach + footprint.period - 1, image.shape[:2]
     sides = [
@@ -105,30 +113,36 @@ def map_windows(
         for size, axis in zip(shape, image.chunks, strict=False)
     ]
     spans = [[slice(*ends) for ends in pairwise([0, *accumulate(s)])] for s in sides]
-    depths = {axis: margin * (len(sides[axis]) > 1) for axis in range(2)}
-    padded = overlap(image.rechunk(dict(enumerate(sides))), depths, "none")
 
-    def compute(block: NDArray[Any], function: Any, block_id: Any) -> NDArray[Any]:
-        window = spans[0][block_id[0]], spans[1][block_id[1]]
-        held = _widened(window, Footprint(margin, 1), shape)
-        context = _widened(window, footprint, shape)
+    def compute(place: tuple[int, ...], block: Any = None) -> NDArray[Any]:
+        window = spans[0][place[0]], spans[1][place[1]]
+        context = footprint.around(window, shape)
+        if read is not None:
+            return function(read(context), window, context)
+        held = Footprint(margin, 1).around(window, shape)
         return function(block[relative(context, held)], window, context)
 
     bands = image.chunks[2:] if keep_bands else ()
-    return padded.map_blocks(
-        compute,
+    blocks, dropped = [], []
+    if read is None:
+        depths = {axis: margin * (len(sides[axis]) > 1) for axis in range(2)}
+        rechunked = image.rechunk(dict(enumerate(sides)))
+        blocks = [da.overlap.overlap(rechunked, depths, "none")]
+        dropped = [*range(2 + len(bands), image.ndim)]
+    return da.map_blocks(
+        _compute_block,
         # A task of its own, so a model goes to each worker once.
-        delayed(function, name=_unique("function"), traverse=False),
+        delayed(compute, name=_unique("function"), traverse=False),
+        *blocks,
         chunks=(*sides, *bands),
-        drop_axis=[*range(2 + len(bands), image.ndim)],
+        drop_axis=dropped,
         meta=np.empty((0,) * (2 + len(bands)), dtype),
         name=_unique("windows"),
     )
 
 
-def _widened(window: Window, footprint: Footprint, shape: tuple[int, ...]) -> Window:
-    rows, columns = map(footprint.context, window, shape)
-    return rows, columns
+def _compute_block(compute: Any, *blocks: Any, block_id: Any = None) -> NDArray[Any]:
+    return compute(block_id, *blocks)
 
 
 def _unique(title: str) -> str:

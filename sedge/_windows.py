@@ -31,6 +31,11 @@ class Footprint(NamedTuple):
         start = max(span.start - self.reach, 0) // self.period * self.period
         return slice(start, min(span.stop + self.reach, size))
 
+    def around(self, window: Window, shape: tuple[int, ...]) -> Window:
+        """Widen a window of an image."""
+        rows, columns = map(self.context, window, shape)
+        return rows, columns
+
 
 def whole(shape: tuple[int, ...]) -> Window:
     """Return the window that covers an image."""

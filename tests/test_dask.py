@@ -35,7 +35,13 @@ def small_tokens(**parameters):
 
 
 def chunked(detector, image, **options):
-    return sedge.detect_chunked(detector, image, **options).compute(scheduler="sync")
+    """Detect from an array that chunks read, and from one that Dask hands them."""
+    edges, same = (
+        sedge.detect_chunked(detector, each, **options).compute(scheduler="sync")
+        for each in (image, da.from_array(image, name=False))
+    )
+    assert_array_equal(edges, same)
+    return edges
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +127,7 @@ def test_a_crest_too_wide_for_its_context_is_reported():
     detector, options = sedge.GradientDetector("sobel"), {"nms": True, "chunks": 100}
     with pytest.raises(ValueError, match="Raise max_plateau"):
         chunked(detector, image, **options)
-    edges = chunked(detector, image, **options, max_plateau=135)
+    edges = chunked(detector, image, **options, max_plateau=130)
     assert_array_equal(edges, detector.detect(image, nms=True))
 
 

@@ -1,5 +1,6 @@
 """Take an array larger than memory through a local detector, with Dask."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -8,15 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from sedge._chunks import Chunked, as_chunked, map_pixels, map_windows
+from sedge._chunks import Chunked, as_chunked, is_lazy, map_pixels, map_windows
 from sedge._validation import check_number
-from sedge._windows import Footprint, Window, relative, shape_of, split
+from sedge._windows import Footprint, Window, relative, shape_of, split, whole
 from sedge.detectors._banded import BandedDetector
 from sedge.detectors._base import _TILE_SIDE, BaseEdgeDetector, EdgeMap
 from sedge.detectors._baselines import GradientDetector
 from sedge.detectors._wrappers import DetectorWrapper, Prefit, check_detector
 from sedge.features import _holes
 from sedge.postprocess import _thinning
+
+_Step = Callable[[NDArray[Any]], NDArray[Any]]
 
 # The coarse depth map that guides the filling of holes is held whole.
 _MAX_COARSE_PIXELS = 2**22
@@ -87,22 +90,44 @@ def detect_chunked(
             "sedge.load_pretrained(), or call detect on a crop or a smaller copy."
         )
     array = as_chunked(image, chunks)
-    pixels = _check_chunks(detector, array)
-    edges = map_windows(partial(_detect_part, detector), pixels, footprint, np.float32)
+    pixels, steps = _check_chunks(detector, array)
+    read = None if steps is None or is_lazy(image) else partial(_read, image, steps)
+    detect = partial(_detect_part, detector)
+    edges = map_windows(detect, pixels, footprint, np.float32, read=read)
     if nms and not _is_thin(detector):
-        thin = partial(_thin_part, floor=_floor(edges), max_plateau=max_plateau)
-        reach = _CREST_REACH + max_plateau
-        edges = map_windows(thin, edges, Footprint(reach, 1), np.float32)
+        thin = partial(_thin_part, detect, array.shape, _floor(edges), max_plateau)
+        wider = footprint._replace(reach=footprint.reach + _CREST_REACH + max_plateau)
+        edges = map_windows(thin, pixels, wider, np.float32, read=read)
     return edges.rechunk(array.chunks[:2])
 
 
-def _check_chunks(detector: BaseEdgeDetector, array: Chunked) -> Chunked:
-    """Do lazily what ``_check_image`` does, deciding nothing chunk by chunk."""
+def _check_chunks(
+    detector: BaseEdgeDetector, array: Chunked
+) -> tuple[Chunked, list[_Step] | None]:
+    """Do lazily what ``_check_image`` does, deciding nothing chunk by chunk.
+
+    Also return the steps that do the same to any crop, unless holes are filled.
+    """
+    steps: list[_Step] = []
+
+    def apply(function: Any, image: Chunked, *args: Any, **kwargs: Any) -> Chunked:
+        steps.append(lambda crop: function(crop, *args, **kwargs))
+        return map_pixels(steps[-1], image)
+
     while isinstance(detector, DetectorWrapper):
         detector = detector._inner()
     if not isinstance(detector, BandedDetector):
-        return map_pixels(detector._check_image, array, "image")
-    return detector._bands().check_image(array, "image", apply=map_pixels, fill=_fill)
+        return apply(detector._check_image, array, "image"), steps
+    bands = detector._bands()
+    pixels = bands.check_image(array, "image", apply=apply, fill=_fill)
+    return pixels, steps if bands.depth is None else None
+
+
+def _read(image: Any, steps: list[_Step], context: Window) -> NDArray[Any]:
+    crop = np.asarray(image[context])
+    for step in steps:
+        crop = step(crop)
+    return crop
 
 
 def _detect_part(
@@ -129,18 +154,26 @@ def _floor(edges: Chunked) -> float:
 
 
 def _thin_part(
-    crop: EdgeMap, window: Window, context: Window, floor: float, max_plateau: int
+    detect: Callable[[NDArray[Any], Window, Window], EdgeMap],
+    shape: tuple[int, ...],
+    floor: float,
+    max_plateau: int,
+    crop: NDArray[Any],
+    window: Window,
+    context: Window,
 ) -> EdgeMap:
     # A round of peeling looks 1 px further. If every chunk comes to rest within its
-    # context, so does the whole map, and in the same state.
-    thinned, n_rounds = _thinning.suppress(np.ascontiguousarray(crop), floor)
-    if n_rounds > max_plateau and window != context:
+    # margin, so does the whole map, and in the same state.
+    around = Footprint(_CREST_REACH + max_plateau, 1).around(window, shape)
+    edges = detect(crop, around, context)
+    thinned, n_rounds = _thinning.suppress(edges, floor, in_place=True)
+    if n_rounds > max_plateau and window != whole(shape):
         raise ValueError(
             f"The edge map has a flat crest near row {window[0].start}, column "
             f"{window[1].start} that is too wide to thin in chunks. Raise max_plateau "
             f"from {max_plateau} to {2 * n_rounds} or more, or pass nms=False."
         )
-    return thinned[relative(window, context)]
+    return thinned[relative(window, around)]
 
 
 def _fill(image: Chunked, band: int) -> Chunked:

@@ -86,7 +86,7 @@ class Bands:
         self._refuse_alpha_as_depth(array, name)
         array = apply(self._match_channels, array, name)
         if is_raw and array.dtype.kind != "f":
-            array = array.astype(np.float32)
+            array = apply(np.asarray, array, np.float32)
         if self.depth is not None:
             array = fill(array, self.depth)
         array = apply(_check_bands, array, name, own_units)
