@@ -17,10 +17,10 @@ import sedge
 SETTINGS = {
     "refined": {"n_iterations": 200},
     "refined-fast": {
-        "scales": (0.5, 1),
-        "cues": ("contrast", "profile", "colours"),
+        "scales": (1,),
+        "cues": ("contrast", "profile", "textures"),
         "n_passes": 1,
-        "n_iterations": 50,
+        "n_iterations": 40,
     },
 }
 MODELS = Path(__file__).parents[1] / "sedge" / "models"

@@ -91,7 +91,7 @@ def check_combiner(combiner: Any) -> None:
         splits.size == 0
         or splits.min() < 0
         or splits[..., 0].max() >= len(combiner["cues"])
-        or splits.max(where=[False, True, True], initial=0) > n_splits
+        or max(splits[..., 1].max(), splits[..., 2].max()) > n_splits
         or np.abs(values).max() > _MAX_LEAF_VALUE
     ):
         raise ValueError("a combiner's trees are out of range")

@@ -36,7 +36,7 @@ from sedge.features._candidates import Candidates
 from sedge.features._filters import Floats
 from sedge.metrics._boundary_input import check_max_distance
 
-MAX_PIXELS = 8192 * 8192
+MAX_PIXELS = 6000 * 6000
 MAX_SIDE = 65_536
 
 _MAX_PASSES = 8
@@ -270,7 +270,9 @@ class RefinedEdgeDetector(BandedDetector):
     ) -> tuple[Candidates, Floats]:
         bands = self._bands()
         scene = Scene(image, bands, self.detector_, self.scales_, self.cues_, n_jobs)
-        shares = np.interp(scene.score(self.combiners_), *self.calibration_)
+        scores = scene.score(self.combiners_)
+        assert scores is not None
+        shares = np.interp(scores, *self.calibration_)
         return scene.candidates, shares.astype(np.float32)
 
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:

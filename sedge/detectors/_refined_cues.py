@@ -1,7 +1,7 @@
 """Gather the cues of one image for the refined detector."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,7 @@ class Scene:
         groups: Sequence[str],
         n_jobs: int | None,
     ) -> None:
+        _keep_freed_memory()
         self._image, self._bands, self._detector = image, bands, detector
         self._groups, self._n_jobs = groups, n_jobs
         self._look = look = Appearance.of(image, bands)
@@ -157,7 +158,7 @@ class Scene:
         candidates, bands = self.candidates, self._look.bands
         mirrored = self._detect(self._image[:, ::-1], 1, 1)[:, ::-1]
         cues = {"mirrored": mirrored.take(candidates.flat)}
-        views = {
+        views: Cues = {
             k: palette.flatten(bands) / 255 for k, palette in self._palettes.items()
         }
         if self._look.colour:
@@ -169,6 +170,15 @@ class Scene:
             nearby = [candidates.read(level, across)[0] for across in (-1.5, 0, 1.5)]
             cues[name] = np.max(nearby, axis=0)
         return cues
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Free one large, untouched block, after which glibc keeps twice as much.
+
+    Otherwise every image touches fresh pages, which takes a sixth of the time.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 def _without_lightness(bands: list[Floats]) -> Floats:

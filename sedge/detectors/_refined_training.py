@@ -59,6 +59,7 @@ def cut_in_two(
 ) -> tuple[list[Any], list[list[Annotation]]]:
     """Make two images of one, across its longer side."""
     height, width = annotations[0].shape
+    halves: list[Any]
     if height > width:
         halves = [np.s_[: height // 2, :], np.s_[height // 2 :, :]]
     else:

@@ -260,22 +260,44 @@ def count_labels(const uint8_t[:, ::1] labels, int shift, float[:, :, ::1] out):
                 out[y >> shift, x >> shift, row[min(x, labels.shape[1] - 1)]] += share
 
 
-cdef inline void add_multiple(
-    const float* values, float weight, Py_ssize_t n, float_output out
+cdef inline void add_rows(
+    const float** rows, const float* weights, int n_rows, int n, float_output out
 ) noexcept nogil:
-    cdef Py_ssize_t k
+    """Add multiples of rows, with the sums in registers if n is a constant."""
+    cdef float sums[MAX_BINS]
+    cdef int j, k
     for k in range(n):
-        out[k] += weight * values[k]
+        sums[k] = out[k]
+    for j in range(n_rows):
+        if weights[j] != 0:  # keeps GCC from fusing passes, and failing to vectorise
+            for k in range(n):
+                sums[k] += weights[j] * rows[j][k]
+    for k in range(n):
+        out[k] = sums[k]
 
 
 def multiply(const float[:, :] left, const float[:, ::1] right, float[:, ::1] out):
     """Add a matrix product to `out`, spending little on the zeros of `left`."""
-    cdef Py_ssize_t i, j
+    cdef const float* rows[BLOCK]
+    cdef float weights[BLOCK]
+    cdef Py_ssize_t i, j, block, start, width = right.shape[1]
+    cdef int n
+    if width > MAX_BINS:
+        raise ValueError("The product must have at most 64 columns.")
     with nogil:
-        for i in range(left.shape[0]):
-            for j in range(left.shape[1]):
-                if left[i, j] != 0:
-                    add_multiple(&right[j, 0], left[i, j], right.shape[1], &out[i, 0])
+        for block in range((left.shape[1] + BLOCK - 1) // BLOCK):
+            start = block * BLOCK
+            for i in range(left.shape[0]):
+                n = 0
+                for j in range(start, min(start + BLOCK, left.shape[1])):
+                    rows[n], weights[n] = &right[j, 0], left[i, j]
+                    n += weights[n] != 0
+                if width == 64:
+                    add_rows(rows, weights, n, 64, &out[i, 0])
+                elif width == 32:
+                    add_rows(rows, weights, n, 32, &out[i, 0])
+                else:
+                    add_rows(rows, weights, n, width, &out[i, 0])
 
 
 def link(

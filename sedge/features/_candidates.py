@@ -20,7 +20,7 @@ Cues = dict[str, NDArray[Any]]
 FAINTEST = 0.03
 
 _NORMAL_RADIUS = 4
-_BLUR = np.array([[1, 3, 6, 8, 6, 3, 1]], np.float32) / 28
+_BLUR = np.divide([[1, 3, 6, 8, 6, 3, 1]], 28, dtype=np.float32)
 # Away from every candidate, a map keeps this share of its strength.
 _BACKGROUND_GAIN = 0.2
 
@@ -184,7 +184,7 @@ class Candidates:
         return thin
 
     def spread(self, values: NDArray[Any]) -> Floats:
-        """Rescale the unthinned map's ridges so that their crests have these values."""
+        """Scale the unthinned map by the local ratio of values to strengths."""
         gain = self._blur(values) + np.float32(_BACKGROUND_GAIN * 1e-4)
         gain *= self._shape
         return np.minimum(gain, 1, out=gain)

@@ -79,7 +79,7 @@ def region_cues(
     frame = np.ones_like(edges)
     frame[1:-1, 1:-1] = 0
     clutter, framing, *colours = tree.means(
-        np.moveaxis([edges, frame, *look.planes], 0, -1)
+        np.moveaxis(np.array([edges, frame, *look.planes]), 0, -1)
     ).T
     framing = framing * np.sqrt(areas)
     steps = np.square([colour[small] - colour[large] for colour in colours])

@@ -81,7 +81,9 @@ class Palette:
 
 def colour_cues(candidates: Candidates, palette: Palette) -> Cues:
     """Compare colour histograms, and say how the colours are laid out in the image."""
-    cues = {f"chi2 at {c}": candidates.compare(v) for c, v in palette.levels.items()}
+    cues: Cues = {
+        f"chi2 at {c}": candidates.compare(v) for c, v in palette.levels.items()
+    }
     for cell in (4, 8):
         level = palette.levels[cell]
         cues[f"mixed chi2 at {cell}"] = candidates.compare(level.mapped(palette.mixing))

@@ -64,7 +64,7 @@ def contrast_cues(candidates: Candidates, look: Appearance) -> Cues:
     usual = [plane.mean() for plane in means]
     levels = Level.of(*textures, *means, cell=2).pyramid(32)
 
-    cues = {}
+    cues: Cues = {}
     for cell in (2, 4, 8, 16):
         light, dark = candidates.sides(levels[cell])
         found = _compare_textures(candidates, light, dark)
