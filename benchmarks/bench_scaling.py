@@ -58,14 +58,10 @@ def compare_sizes(photos, model):
     large, rows = mosaic(photos), []
     for kind, nms in [("RGB uint8", False), *product(KINDS, [True])]:
         image, small = KINDS[kind](large), [*map(KINDS[kind], crops_of(large))]
-        for name, detector, repeats in [
-            ("SE", model, 3),
-            ("Multiscale", sedge.Multiscale(model), 1),
-        ]:
+        for name, detector in ("SE", model), ("Multiscale", sedge.Multiscale(model)):
             detect = partial(detector.detect, nms=nms)
-            usual = seconds_per_image(detect, small, repeats=1)
-            runs = [measure(detect, image) for _ in range(repeats)]
-            taken, extra = np.median(runs, axis=0)
+            usual = min(seconds_per_image(detect, small, 1) for _ in range(2))
+            taken, extra = min(measure(detect, image) for _ in range(2))
             ratio = taken / usual * (small[0].size / image.size)
             figures = f"{usual * 1e3:.1f}", f"{taken:.2f}", f"{ratio:.2f}"
             rows.append([name, kind, nms, *figures, f"{extra:.0f}"])

@@ -359,7 +359,7 @@ def _check_pixels(
             f"{kind} got NaN or infinity. If they mark unlabelled pixels, pass "
             "ignore=~np.isfinite(array)."
         )
-    return np.require(values, None, "CAE"), mask
+    return np.require(values, None, ["C", "A", "E"]), mask
 
 
 def _renumber(labels: NDArray[Any]) -> NDArray[np.unsignedinteger]:

@@ -80,7 +80,8 @@ def map_pixels(function: Callable[..., NDArray[Any]], image: Chunked) -> Chunked
     white = np.iinfo(image.dtype).max if image.dtype.kind in "iu" else 1
     pixel = np.full((1, 1, *image.shape[2:]), white, image.dtype)
     converted = function(pixel)
-    return np.atleast_3d(image).map_blocks(
+    banded = image if image.ndim == 3 else image[..., None]
+    return banded.map_blocks(
         function,
         chunks=(*image.chunks[:2], converted.shape[2]),
         meta=converted[:0, :0, :0],

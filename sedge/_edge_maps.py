@@ -103,7 +103,7 @@ def _single_channel(array: NDArray[Any], name: str) -> NDArray[Any]:
 def _unit_range(array: NDArray[Any], name: str) -> NDArray[np.float32]:
     low, high = float(array.min()), float(array.max())
     if low >= 0 and high <= 1:
-        return np.require(array, np.float32, "CA")
+        return np.require(array, np.float32, ["C", "A"])
     if array.dtype.kind == "f":
         if not np.isfinite([low, high]).all():
             raise ValueError(

@@ -45,7 +45,7 @@ def check_stored_array(
 def _in_native_layout(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value
-    return np.require(value, value.dtype.newbyteorder("="), "CAE")
+    return np.require(value, value.dtype.newbyteorder("="), ["C", "A", "E"])
 
 
 class StorableMixin:

@@ -47,7 +47,7 @@ def to_levels(table: NDArray[Any], cuts: NDArray[np.float64]) -> NDArray[np.uint
     if table.shape[1] != len(cuts):
         raise ValueError(f"The table has {table.shape[1]} columns, not {len(cuts)}.")
     levels = np.zeros((len(table), len(cuts) + 1), np.uint8)
-    _kernels.count_cuts_below(np.require(table, None, "CA"), cuts, levels)
+    _kernels.count_cuts_below(np.require(table, None, ["C", "A"]), cuts, levels)
     return levels
 
 

@@ -104,4 +104,4 @@ def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]
 
 def for_kernel(crop: NDArray[Any]) -> NDArray[Any]:
     """Return a checked crop as contiguous, aligned uint8, uint16 or float32."""
-    return np.require(crop, np.float32 if crop.dtype.kind == "f" else None, "CA")
+    return np.require(crop, np.float32 if crop.dtype.kind == "f" else None, ["C", "A"])

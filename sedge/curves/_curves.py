@@ -121,7 +121,7 @@ class Curves(Sequence[Curve]):
         strength: ArrayLike,
         significance: ArrayLike,
     ) -> None:
-        self._points = np.require(points, np.float64, "CAE")
+        self._points = np.require(points, np.float64, ["C", "A", "E"])
         self._offsets = offsets
         self.image_shape = (image_shape[0], image_shape[1])
         self.strength = strength

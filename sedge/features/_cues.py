@@ -73,7 +73,7 @@ def lab_levels(image: ArrayLike) -> NDArray[np.uint8]:
     if rgb.dtype != np.uint8:
         rgb = np.rint(as_float(rgb) * 255).astype(np.uint8)
     out = np.empty((3, *rgb.shape[:2]), np.uint8)
-    _lab_kernels.lab_levels(np.require(rgb, None, "CA"), *_lab_tables(), out)
+    _lab_kernels.lab_levels(np.require(rgb, None, ["C", "A"]), *_lab_tables(), out)
     return np.moveaxis(out, 0, -1)
 
 

@@ -234,7 +234,7 @@ def _check_levels(levels: ArrayLike, n_bins: int | None) -> NDArray[np.uint8]:
             f"{array.dtype} of shape {array.shape}. Convert a channel with "
             "skimage.util.img_as_ubyte, and labels below 256 with astype(np.uint8)."
         )
-    return np.require(array, None, "CA")
+    return np.require(array, None, ["C", "A"])
 
 
 def _check_points(

@@ -123,7 +123,7 @@ def non_max_suppression(
     if check_input or np.ndim(edges) != 2:
         strengths = check_edge_map(edges)
     else:
-        strengths = np.require(edges, np.float32, "CAE")
+        strengths = np.require(edges, np.float32, ["C", "A", "E"])
     radius = _check_radius(radius)
     border = check_number(border, "border", integer=True, at_least=0)
     angles = (

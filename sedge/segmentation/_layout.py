@@ -49,7 +49,9 @@ def check_ucm(ucm: ArrayLike, name: str = "ucm") -> NDArray[np.floating[Any]]:
         )
     if array.dtype.kind == "u":
         array = as_float(array)
-    return np.require(array, np.float64 if array.itemsize > 4 else np.float32, "CAE")
+    return np.require(
+        array, np.float64 if array.itemsize > 4 else np.float32, ["C", "A", "E"]
+    )
 
 
 def label_zones(
