@@ -36,7 +36,7 @@ def halve(depth: Depth, holes: Holes) -> tuple[Depth, Holes]:
     to_even = [(0, size % 2) for size in depth.shape]
     sums = _block_sums(np.pad(np.where(holes, np.float32(0), depth), to_even))
     counts = _block_sums(np.pad(~holes, to_even).astype(np.float32))
-    return sums / np.maximum(counts, 1), counts == 0
+    return np.divide(sums, np.maximum(counts, 1), out=sums), counts == 0
 
 
 def fill_footprint(level: int) -> Footprint:
