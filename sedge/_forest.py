@@ -154,7 +154,7 @@ class StructuredForest(StorableMixin, BaseEstimator):
         n_trees = check_number(
             self.n_estimators, "n_estimators", integer=True, above=0, at_most=MAX_TREES
         )
-        table = validate_data(self, X, dtype=_TABLE_DTYPES)
+        table = check_array(X, dtype=_TABLE_DTYPES, input_name="X", estimator=self)
         y = _check_labels(table, y)
         mapping = self._choose_mapping(y)
         settings = structured_settings(
@@ -163,7 +163,9 @@ class StructuredForest(StorableMixin, BaseEstimator):
             max_depth=self.max_depth,
             n_value_tests=round(_VALUE_SHARES[mapping] * N_TESTS),
         )
-        samples, settings, examples = _prepare_samples(table.shape[1], y, settings)
+        samples, settings, examples = _prepare_samples(
+            table.shape[1], _entries(y, mapping), settings
+        )
         cuts = codes.learn_cuts(table)
         grow = partial(_grow, codes.to_levels(table, cuts), samples, settings)
         seeds = draw_seeds(self.random_state, n_trees)
@@ -171,6 +173,8 @@ class StructuredForest(StorableMixin, BaseEstimator):
         is_leaf = nodes[:, 0] < 0
         is_used = np.bincount(nodes[is_leaf, 2], minlength=len(examples)) > 0
         nodes[is_leaf, 2] = (np.cumsum(is_used) - 1)[nodes[is_leaf, 2]]
+        # Last, so that a fit that fails leaves the forest as it was.
+        validate_data(self, X, skip_check_array=True)
         self.nodes_, self.roots_, self.cuts_ = nodes, roots, cuts
         self.labels_, self.mapping_ = y[examples[is_used]], mapping
         return self
@@ -222,7 +226,7 @@ class StructuredForest(StorableMixin, BaseEstimator):
         -------
         float
             The mean Rand index under the "pairs" mapping. Otherwise R² if the labels
-            have fractions, or else the share of entries that are right.
+            are floats, or else the share of entries that are right.
         """
         from sklearn.metrics import r2_score
 
@@ -233,7 +237,7 @@ class StructuredForest(StorableMixin, BaseEstimator):
                 f"y has labels of shape {y.shape[1:]}, but the forest was fitted on "
                 f"labels of shape {predicted.shape[1:]}."
             )
-        y, predicted = y.reshape(len(y), -1), predicted.reshape(len(y), -1)
+        y, predicted = _entries(y, self.mapping_), _entries(predicted, self.mapping_)
         if self.mapping_ == "pairs":
             agreement = codes.rand_indices(y, predicted)
         elif codes.is_continuous(self.labels_):
@@ -244,7 +248,8 @@ class StructuredForest(StorableMixin, BaseEstimator):
 
     def _choose_mapping(self, y: NDArray[Any]) -> str:
         mapping = check_choice(self.mapping, "mapping", ("auto", *_VALUE_SHARES))
-        has_pairs = y[:1].size > 1 and not codes.is_continuous(y)
+        has_fractions = y.dtype.kind == "f" and (y != np.rint(y)).any()
+        has_pairs = y[:1].size > 1 and not has_fractions
         if mapping == "auto":
             return "pairs" if has_pairs and y.ndim > 2 and y.dtype != bool else "values"
         if mapping == "pairs" and not has_pairs:
@@ -256,7 +261,7 @@ class StructuredForest(StorableMixin, BaseEstimator):
 
     def _over_leaves(self, X: ArrayLike, summarise: Any) -> NDArray[np.int32]:
         """Summarise the (n_trees, n_rows) indices of leaves, some rows at a time."""
-        check_is_fitted(self, "nodes_")
+        check_is_fitted(self)
         table = validate_data(self, X, dtype=_TABLE_DTYPES, reset=False)
         trees, _ = self._derived(self._compile)
 
@@ -277,12 +282,10 @@ class StructuredForest(StorableMixin, BaseEstimator):
         nodes = self.nodes_.copy()
         np.copyto(nodes[:, 2], index, where=nodes[:, 0] < 0)
         trees = CompiledTrees(nodes, self.roots_, _offsets(len(self.cuts_)), index)
-        labels = self.labels_.reshape(len(self.labels_), -1)
+        labels = _entries(self.labels_, self.mapping_)
         return trees, codes.describe_labels(labels, _VALUE_SHARES[self.mapping_])
 
     def _check_state(self) -> None:
-        if not hasattr(self, "nodes_"):  # a fit that failed leaves n_features_in_
-            return
         shape = (self.n_features_in_, codes.N_CUTS)
         check_stored_array(self.cuts_, "cuts_", np.float64, shape)
         check_choice(self.mapping_, "mapping_", _VALUE_SHARES)
@@ -314,6 +317,14 @@ def _check_labels(rows: NDArray[Any], y: ArrayLike | None) -> NDArray[Any]:
     return labels
 
 
+def _entries(labels: NDArray[Any], mapping: str) -> NDArray[Any]:
+    """Flatten each label. Segment ids are names, even if they came as floats."""
+    entries = labels.reshape(len(labels), -1)
+    if mapping == "pairs" and codes.is_continuous(entries):
+        return np.unique(entries, return_inverse=True)[1].reshape(entries.shape)
+    return entries
+
+
 def _row_addresses(n_rows: int, row_size: int) -> NDArray[np.int64]:
     return np.arange(n_rows, dtype=np.int64) * row_size
 
@@ -329,7 +340,7 @@ def _prepare_samples(
     """Return the samples, their settings, and the row of ``y`` behind each label."""
     addresses = _row_addresses(len(y), n_features + 1)
     features = np.arange(n_features, dtype=np.int32)
-    encoded = codes.encode_labels(y.reshape(len(y), -1))
+    encoded = codes.encode_labels(y)
     if encoded.shape[1] == 1 and not codes.is_continuous(y):
         _, examples, classes = np.unique(
             encoded, return_index=True, return_inverse=True

@@ -45,6 +45,15 @@ def _storable_class(name: str) -> type:
     raise ValueError(f"{name} is not an estimator of this release of sedge")
 
 
+def _stored_state(estimator: Any) -> dict[str, Any]:
+    """Return the parameters and the fitted attributes, if `load` would take them."""
+    names = {"format_version", *estimator._get_param_names()}
+    state = estimator.__getstate__()
+    if any(name.endswith("_") for name in state):
+        estimator._check_state()
+    return {k: v for k, v in state.items() if k in names or k.endswith("_")}
+
+
 def _describe(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
     """Turn a value into JSON, moving its arrays into ``arrays``."""
     if isinstance(value, np.generic):
@@ -66,7 +75,7 @@ def _describe(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
     if isinstance(value, np.random.RandomState):
         return {"random_state": _describe(value.get_state(), path, arrays)}
     if isinstance(value, StorableMixin) and type(value).__module__.startswith("sedge."):
-        state = _describe(value.__getstate__(), path, arrays)
+        state = _describe(_stored_state(value), path, arrays)
         return {"estimator": type(value).__name__, "state": state}
     raise TypeError(
         f"sedge.save stores only sedge's own estimators and plain arrays, but {path} "

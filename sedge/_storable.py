@@ -72,7 +72,11 @@ class StorableMixin:
         return derived
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {k: v for k, v in vars(self).items() if not k.startswith("_")}
+        state = {
+            name: value
+            for name, value in vars(self).items()
+            if not name.startswith("_") or name == "_metadata_request"
+        }
         return {"format_version": FORMAT_VERSION, **state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

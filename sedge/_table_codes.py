@@ -14,7 +14,8 @@ _kernels = VectorKernels("sedge._table_kernels")
 N_CUTS = 255
 
 _MAX_ROWS_FOR_CUTS = 100_000
-_MAX_TESTS = 1024
+_MAX_TESTS = 16_384
+_N_SAMPLED_TESTS = 1024
 _ROWS_AT_ONCE = 4096
 
 
@@ -54,7 +55,7 @@ def to_levels(table: NDArray[Any], cuts: NDArray[np.float64]) -> NDArray[np.uint
 def encode_labels(labels: NDArray[Any]) -> NDArray[np.uint32] | NDArray[np.uint8]:
     """Replace the entries of (n_samples, n_entries) labels by codes, in their order.
 
-    Floats that are not whole numbers share a code with their near neighbours.
+    Floats share a code with their near neighbours.
     """
     if is_continuous(labels):
         labels = labels.astype(float)
@@ -66,7 +67,7 @@ def encode_labels(labels: NDArray[Any]) -> NDArray[np.uint32] | NDArray[np.uint8
 
 def is_continuous(labels: NDArray[Any]) -> bool:
     """Tell whether labels are measurements, not names of classes or segments."""
-    return labels.dtype.kind == "f" and bool((labels != np.rint(labels)).any())
+    return labels.dtype.kind == "f"
 
 
 def describe_labels(labels: NDArray[Any], value_share: float) -> NDArray[np.uint64]:
@@ -83,13 +84,19 @@ def describe_labels(labels: NDArray[Any], value_share: float) -> NDArray[np.uint
     random = np.random.default_rng(0)
     codes = encode_labels(labels)
     n_entries, n_codes = codes.shape[1], int(codes.max()) + 1
-    n_values = round(value_share * _MAX_TESTS)
-    if value_share == 1 and n_entries * n_codes <= 4 * _MAX_TESTS:
-        entries, values = np.divmod(np.arange(n_entries * n_codes), n_codes)
+    # Entries that never vary tell no two labels apart.
+    varying = np.flatnonzero((codes != codes[0]).any(axis=0))
+    varying = varying if len(varying) else np.zeros(1, int)
+    n_values = round(value_share * _N_SAMPLED_TESTS)
+    n_tested = n_codes - (n_codes == 2)  # of two values, one says all
+    if value_share == 1 and len(varying) * n_tested <= _MAX_TESTS:
+        entries = varying.repeat(n_tested)
+        values = np.tile(np.arange(n_tested), len(varying))
     else:
-        entries = np.resize(random.permutation(n_entries), n_values)
+        entries = np.resize(random.permutation(varying), n_values)
         values = codes[random.integers(len(codes), size=n_values), entries]
-    first, second = random.integers(n_entries, size=(2, _MAX_TESTS - n_values))
+    first = random.choice(varying, _N_SAMPLED_TESTS - n_values)
+    second = random.integers(n_entries, size=len(first))
     compare = np.greater if is_continuous(labels) else np.equal
 
     n_bits = len(entries) + len(first)

@@ -38,6 +38,10 @@ cdef struct GrownNode:
     int32_t n_blank
     int32_t depth
 
+cdef struct Stride:
+    int64_t at
+    int64_t step
+
 cdef struct Split:
     int32_t feature
     int32_t threshold
@@ -139,26 +143,30 @@ cdef class Grower:
     cdef void grow_node(self, GrownNode* node) noexcept nogil:
         if node.count == 1 or node.count == node.n_blank:
             return
-        cdef int n = self.choose_samples(node), i, n_left
-        cdef const int32_t* rows = &self.chosen_rows[0]
-        if self.structured:
-            if not self.mapping.apply_tests(rows, n):
+        cdef bint may_split = (
+            node.count >= self.min_split
+            and node.depth < self.max_depth
+            and node.count - node.n_blank >= self.min_share * node.count
+        )
+        cdef int n = min(node.count, self.keys.shape[0]), n_seen = n, n_left
+        cdef Stride stride = self.draw_stride(node.count)
+        self.choose_samples(node, &stride, 0, n)
+        # Rare labels may be missing from a sample, so look on through the node.
+        while not self.labels_differ(n):
+            if n_seen >= node.count or not may_split:
+                node.medoid = self.chosen_rows[0]
                 return
-            node.medoid = self.mapping.medoid(rows, self.blank)
+            self.choose_samples(node, &stride, 1, n)
+            n_seen += n - 1
+        if self.structured:
+            node.medoid = self.mapping.medoid(&self.chosen_rows[0], self.blank)
         else:
-            for i in range(n):
-                self.classes[i] = rows[i]
             node.medoid = self.count_classes(n)
-        if (
-            node.count < self.min_split
-            or node.depth >= self.max_depth
-            or node.count - node.n_blank < self.min_share * node.count
-        ):
+        if not may_split:
             return
         if self.structured:
             self.mapping.discretise(&self.classes[0])
-        if self.class_counts[self.count_classes(n)] == n:
-            return
+        self.count_classes(n)
         cdef Split split = self.find_split(n)
         if split.feature < 0:
             return
@@ -168,22 +176,37 @@ cdef class Grower:
         self.add_node(node.start, n_left, node.depth + 1)
         self.add_node(node.start + n_left, node.count - n_left, node.depth + 1)
 
-    cdef int choose_samples(self, const GrownNode* node) noexcept nogil:
-        """Pick the samples that choose the split, so that any prefix is spread out."""
-        cdef int n = min(node.count, self.keys.shape[0]), i
-        cdef int64_t step = <int64_t>(0.381966 * node.count), a = 0, b
-        cdef int64_t at = draw_below(&self.random, node.count)
+    cdef Stride draw_stride(self, int count) noexcept nogil:
+        """Choose an order of a node's samples in which any run is spread out."""
+        cdef int64_t step = <int64_t>(0.381966 * count), a = 0, b
         while a != 1:  # a step with no factor in common visits no sample twice
             step += 1
-            a, b = step, node.count
+            a, b = step, count
             while b:
                 a, b = b, a % b
-        for i in range(n):
+        return Stride(draw_below(&self.random, count), step)
+
+    cdef void choose_samples(
+        self, const GrownNode* node, Stride* stride, int first, int n
+    ) noexcept nogil:
+        """Take the next samples of a node as the chosen ones from `first` to `n`."""
+        cdef int64_t at = stride.at
+        cdef int i
+        for i in range(first, n):
             self.chosen_addresses[i] = self.addresses[node.start + at]
             self.chosen_rows[i] = self.rows[node.start + at]
-            at += step
+            at += stride.step
             at -= node.count * (at >= node.count)
-        return n
+        stride.at = at
+
+    cdef bint labels_differ(self, int n) noexcept nogil:
+        """Map the chosen labels to bits or classes, and tell whether those vary."""
+        cdef int i
+        if self.structured:
+            return self.mapping.apply_tests(&self.chosen_rows[0], n)
+        for i in range(n):
+            self.classes[i] = self.chosen_rows[i]
+        return self.class_counts[self.count_classes(n)] < n
 
     cdef int count_classes(self, int n) noexcept nogil:
         """Fill `class_counts`, and return the commonest class."""

@@ -61,6 +61,8 @@ cdef class LabelMapping:
     cdef bint kmeans
     cdef uint64_t random
     cdef int n, n_blocks
+    cdef int telling_test  # one whose outcomes differ, or -1
+    cdef int32_t[::1] entries
     cdef uint64_t[::1] block
     cdef uint64_t[:, ::1] outcomes
     cdef int16_t[:, ::1] scores
@@ -78,8 +80,33 @@ cdef class LabelMapping:
         self.random = seed
         n_blocks = (capacity + 63) // 64
         self.block = np.empty(64 * labels.shape[1] * labels.shape[2], np.uint64)
+        self.entries = np.arange(n_entries, dtype=np.int32)
         self.outcomes = np.empty((n_blocks, N_TESTS), np.uint64)
         self.scores = np.empty((MAX_COMPONENTS, 64 * n_blocks), np.int16)
+
+    cdef int list_varying_entries(self, const int32_t* rows, int n) noexcept nogil:
+        """Put first in `entries` those in which the labels differ, and count them."""
+        cdef Py_ssize_t n_planes = self.labels.shape[1], n_words = self.labels.shape[2]
+        cdef const uint64_t* first = &self.labels[rows[0], 0, 0]
+        cdef const uint64_t* label
+        cdef uint64_t* varying = &self.block[0]
+        cdef uint64_t bits
+        cdef Py_ssize_t i, word, plane
+        cdef int count = 0
+        memset(varying, 0, n_planes * n_words * sizeof(uint64_t))
+        for i in range(1, n):
+            label = &self.labels[rows[i], 0, 0]
+            for word in range(n_planes * n_words):
+                varying[word] |= label[word] ^ first[word]
+        for word in range(n_words):
+            bits = 0
+            for plane in range(n_planes):
+                bits |= varying[plane * n_words + word]
+            while bits:
+                self.entries[count] = 64 * word + popcount((bits - 1) & ~bits)
+                count += 1
+                bits &= bits - 1
+        return count
 
     cdef bint apply_tests(self, const int32_t* rows, int n) noexcept nogil:
         """Run fresh tests on these labels. Return whether any tells two apart."""
@@ -89,15 +116,20 @@ cdef class LabelMapping:
         cdef uint64_t* block = &self.block[0]
         cdef uint64_t* outcomes
         cdef const uint64_t* label
-        cdef uint64_t present, differing = 0, outcome, bits
-        cdef int test, entry, b, i, size
+        cdef uint64_t present, outcome, bits
+        cdef int test, entry, b, i, size, n_drawn_from = self.n_entries
+        if self.n_value_tests:  # or every test might miss a small object
+            n_drawn_from = self.list_varying_entries(rows, n)
+            if n_drawn_from == 0:
+                return False
+        self.telling_test = -1
         self.n = n
         self.n_blocks = (n + 63) // 64
 
-        # A value test asks whether an entry exceeds that entry of a random label.
-        # A pair test asks whether two entries differ.
+        # A value test asks whether an entry exceeds (odd tests: reaches) that entry of
+        # a random label. A pair test asks whether two entries differ.
         for test in range(N_TESTS):
-            entry = draw_below(&self.random, self.n_entries)
+            entry = self.entries[draw_below(&self.random, n_drawn_from)]
             first[test] = (entry & 63) * width + (entry >> 6)
             if test < self.n_value_tests:
                 i = rows[draw_below(&self.random, n)]
@@ -120,7 +152,7 @@ cdef class LabelMapping:
             present = ~<uint64_t>0 >> (64 - size)
             outcomes = &self.outcomes[b, 0]
             for test in range(N_TESTS):
-                outcome = 0
+                outcome = 0 - <uint64_t>(test < self.n_value_tests and test & 1)
                 for plane in range(n_planes):
                     bits = block[first[test] + plane * n_words]
                     if test >= self.n_value_tests:
@@ -130,8 +162,9 @@ cdef class LabelMapping:
                     else:
                         outcome |= bits
                 outcomes[test] = outcome & present
-                differing |= (outcome ^ (0 - (self.outcomes[0, test] & 1))) & present
-        return differing != 0
+                if (outcome ^ (0 - (self.outcomes[0, test] & 1))) & present:
+                    self.telling_test = test
+        return self.telling_test >= 0
 
     cdef void project(
         self, const double* direction, int n_blocks, int16_t* scores
@@ -242,6 +275,12 @@ cdef class LabelMapping:
                 classes[i] |= (<int64_t>scores[i] * self.n > total) << component
         if self.kmeans:
             self.refine_by_kmeans(classes)
+        for i in range(self.n):
+            if classes[i] != classes[0]:
+                return
+        # The only odd labels lie beyond the samples that the components came from.
+        for i in range(self.n):
+            classes[i] = self.outcomes[i >> 6, self.telling_test] >> (i & 63) & 1
 
     cdef void refine_by_kmeans(self, uint8_t* classes) noexcept nogil:
         """Run Lloyd's algorithm on the projections, starting from the signs."""

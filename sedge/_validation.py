@@ -123,12 +123,12 @@ def check_image(image: ArrayLike, name: str = "image") -> NDArray[Any]:
     return array
 
 
-def check_images(X: Any) -> Sequence[Any]:
+def check_images(X: Any, method: str = "detect") -> Sequence[Any]:
     """Return ``X`` as a sequence of images, reading none of them."""
     if getattr(X, "ndim", None) in (2, 3):
         raise ValueError(
             f"X must be a sequence of images, got one array of shape {X.shape}. For "
-            "one image call detect(image) or pass [image]; for a stack of grey "
+            f"one image call {method}(image) or pass [image]; for a stack of grey "
             "images pass list(stack)."
         )
     if isinstance(X, str | bytes | dict) or not isinstance(X, Iterable):
@@ -140,6 +140,11 @@ def check_images(X: Any) -> Sequence[Any]:
     if len(images) == 0:
         raise ValueError("X is empty. Pass at least one image.")
     return images
+
+
+def numbered(images: Sequence[Any]) -> list[tuple[int, Sequence[Any]]]:
+    """Pair each index with a slice of one image, so that lazy files stay unread."""
+    return [(index, images[index : index + 1]) for index in range(len(images))]
 
 
 def full_scale(dtype: np.dtype[Any]) -> float:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 import sedge
 from sedge._parallel import count_threads, map_batch, map_threads
 from sedge._storable import StorableMixin
-from sedge._validation import check_image, check_images, object_array
+from sedge._validation import check_image, check_images, numbered, object_array
 from sedge._windows import Footprint, Window, split, whole
 from sedge.postprocess._thinning import suppress
 
@@ -76,9 +76,7 @@ class BaseEdgeDetector(
         n_jobs = self._effective_jobs()
         n_inner, n_outer = (n_jobs, 1) if len(images) == 1 else (1, n_jobs)
         detect = partial(self._detect_only, nms=nms, n_jobs=n_inner)
-        # A slice of a lazy sequence is lazy too, so each worker reads its own file.
-        items = [(index, images[index : index + 1]) for index in range(len(images))]
-        return object_array(map_batch(detect, items, n_outer))
+        return object_array(map_batch(detect, numbered(images), n_outer))
 
     def _detect_only(
         self, item: tuple[int, Any], nms: bool, n_jobs: int | None

@@ -31,7 +31,8 @@ from sedge.detectors._refined_training import (
     select,
 )
 from sedge.detectors._wrappers import check_detector
-from sedge.features._bands import Bands, learn_bands
+from sedge.features._band_learning import learn_bands
+from sedge.features._bands import Bands
 from sedge.features._candidates import Candidates
 from sedge.features._filters import Floats
 from sedge.metrics._boundary_input import check_max_distance

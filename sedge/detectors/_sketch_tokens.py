@@ -27,7 +27,7 @@ from sedge.detectors._token_patches import TokenSampler
 from sedge.detectors._token_trees import FULL_WEIGHT, grow_token_tree
 from sedge.detectors._token_votes import MAX_LEAVES, TokenForest, Voting, leaf_strengths
 from sedge.detectors._tokens import MAX_TOKENS, TOKEN_SIDE
-from sedge.features._bands import learn_bands
+from sedge.features._band_learning import learn_bands
 from sedge.features._token_channels import PATCH, count_channels, feature_lots
 
 _MAX_PATCHES = 10_000_000

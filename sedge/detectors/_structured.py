@@ -26,7 +26,8 @@ from sedge.detectors._banded import BandedDetector
 from sedge.detectors._base import EdgeMap
 from sedge.detectors._edge_trees import BLANK, TreeTask, grow_edge_tree, share_masks
 from sedge.detectors._patches import PatchSampler
-from sedge.features._bands import Bands, learn_bands
+from sedge.features._band_learning import learn_bands
+from sedge.features._bands import Bands
 from sedge.features._channels import (
     CHANNEL_REACH,
     PATCH_CELLS,
@@ -91,7 +92,8 @@ class StructuredEdgeDetector(BandedDetector):
         bands get channels of their own.
     depth_channel : int, "auto" or None, default="auto"
         The band that holds depth. Its zeros and NaNs are holes, which are filled.
-        "auto" takes the band after RGB, if there are four.
+        "auto" takes the fourth of four bands if it looks like depth: mostly not zero,
+        and with its other values clear of zero.
     sharpen : int, default=2
         How many pixels a mask's borders may move to fit the image's colours. It has
         no effect unless ``step_edges_`` is true.
@@ -254,6 +256,11 @@ class StructuredEdgeDetector(BandedDetector):
         nodes, masks, weights = zip(
             *grow_forest(grow, tasks, self.n_jobs, self.verbose), strict=True
         )
+        if not any(map(np.any, weights)):
+            raise ValueError(
+                "No leaf is sure enough of an edge to vote. Lower min_edge_share, or "
+                "check that the labels follow something visible in the images."
+            )
         if sum(map(len, masks)) > MAX_MASKS:
             raise ValueError(
                 f"The forest has more than {MAX_MASKS:,} leaves. Lower n_estimators or "

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from sedge._meta import HoldsDetectorMixin
 from sedge._windows import Footprint, Window
 from sedge.detectors._base import BaseEdgeDetector, EdgeMap
 
@@ -21,7 +22,7 @@ def check_detector(detector: Any) -> BaseEdgeDetector:
     return detector
 
 
-class DetectorWrapper(BaseEdgeDetector):
+class DetectorWrapper(HoldsDetectorMixin, BaseEdgeDetector):
     """Base class of wrappers that need no fit beyond their detector's."""
 
     detector: BaseEdgeDetector

@@ -1,7 +1,7 @@
 """What the bands of a sensor's images mean, and the range that each one uses."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,17 +12,14 @@ from sedge._storable import check_stored_array
 from sedge._validation import (
     MAX_CHANNELS,
     as_rgb,
-    check_choice,
     check_layout,
     check_number,
     check_values,
     full_scale,
     has_opaque_alpha,
 )
-from sedge.features._holes import find_holes, without_holes
+from sedge.features._holes import without_holes
 
-# Ranges leave out this share of each image's values, so hot pixels set none.
-_TAIL = 0.001
 _SAMPLE_SIDE = 64
 # The kernel clips a value this many ranges from the lower end.
 _HEADROOM = 8
@@ -89,7 +86,7 @@ class Bands:
             array = apply(np.asarray, array, np.float32)
         if self.depth is not None:
             array = fill(array, self.depth)
-        array = apply(_check_bands, array, name, own_units)
+        array = apply(_check_bands, array, name, own_units, self.colour)
         self._refuse_washed_out(array, name)
         return array
 
@@ -124,11 +121,15 @@ class Bands:
         low, high = self.ranges.T
         if (high - low).min() * _HEADROOM >= 1 and high.max() <= 1.01:
             return
-        sample = _sample(image)
+        sample = sample_pixels(image)
         typical = np.median(sample, axis=0)
-        if (np.abs(typical - low) > _HEADROOM * (high - low)).all() and (
-            sample.std(axis=0) > high - low
-        ).all():
+        is_far = np.abs(typical - low) > _HEADROOM * (high - low)
+        is_saturated = is_far & (sample.std(axis=0) > high - low)
+        # Shares of white, where the model knows counts in the hundreds or more.
+        is_flattened = (
+            (high - low > 100) & (sample.max(axis=0) <= 1) & (sample % 1).any()
+        )
+        if (is_saturated | is_flattened).all():
             raise ValueError(
                 f"{name} has values around {typical.mean():.3g}, but this model was "
                 f"fitted on values from {low.min():.3g} to {high.max():.3g} (integers "
@@ -137,77 +138,8 @@ class Bands:
             )
 
 
-def learn_bands(
-    images: Sequence[Any], colour: bool | str, depth_channel: int | str | None
-) -> tuple[Bands, list[tuple[int, int]]]:
-    """Read each image once, and return the bands and the images' sizes."""
-    check_choice(colour, "colour", ("auto", True, False))
-    if not (depth_channel is None or depth_channel == "auto"):
-        check_number(depth_channel, "depth_channel", integer=True)
-    shapes, samples, alphas = [], [], []
-    for index in range(len(images)):
-        image = check_layout(images[index], f"X[{index}]", any_integers=True)
-        shapes.append((image.shape[0], image.shape[1]))
-        samples.append(_sample(image))
-        alphas.append(has_opaque_alpha(image))
-    widths = {s.shape[1] for s, alpha in zip(samples, alphas, strict=True) if not alpha}
-    if not widths & {2, 4}:
-        samples = [s[:, :-1] if a else s for s, a in zip(samples, alphas, strict=True)]
-
-    n_bands = max(sample.shape[1] for sample in samples)
-    is_colour = n_bands in (3, 4) if colour == "auto" else bool(colour)
-    if is_colour and n_bands < 3:
-        raise ValueError(f"colour=True needs 3 channels, but X has {n_bands}.")
-    depth = _depth_band(depth_channel, n_bands, is_colour)
-    ranges = np.empty((len(samples), n_bands, 2))
-    for index, sample in enumerate(samples):
-        if sample.shape[1] not in ((1, 3) if is_colour and n_bands == 3 else [n_bands]):
-            raise ValueError(
-                f"X[{index}] has {sample.shape[1]} channels, but other images have "
-                f"{n_bands}. Give every image the same bands."
-            )
-        for band in range(n_bands):
-            values = sample[:, min(band, sample.shape[1] - 1)]
-            if band == depth:
-                values = values[~find_holes(values)]
-            check_values(values, f"X[{index}]", unit_range=is_colour and band < 3)
-            ranges[index, band] = (
-                np.quantile(values, [_TAIL, 1 - _TAIL])
-                if len(values)
-                else [1e30, -1e30]
-            )
-    return Bands(_pool_ranges(ranges, is_colour), is_colour, depth), shapes
-
-
-def _depth_band(depth_channel: Any, n_bands: int, is_colour: bool) -> int | None:
-    if depth_channel == "auto":
-        return 3 if is_colour and n_bands == 4 else None
-    if depth_channel is None:
-        return None
-    if not -n_bands <= depth_channel < n_bands or (
-        is_colour and depth_channel % n_bands < 3
-    ):
-        raise ValueError(
-            f"depth_channel={depth_channel} must index one of the {n_bands} channels "
-            "of X, and not one of RGB. Pass colour=False if X holds no RGB."
-        )
-    return int(depth_channel % n_bands)
-
-
-def _pool_ranges(ranges: NDArray[Any], is_colour: bool) -> NDArray[np.float32]:
-    low, high = ranges[..., 0].min(axis=0), ranges[..., 1].max(axis=0)
-    if is_colour:  # one gain and no offset, or hues would shift
-        low[:3], high[:3] = 0, high[:3].max()
-    pooled = np.stack([low, high], axis=1).astype(np.float32)
-    is_empty = ~(pooled[:, 1] - pooled[:, 0] > 1e-30)
-    level = np.where(high >= low, low, 0)[is_empty]
-    pooled[is_empty] = np.stack(
-        [np.minimum(2 * level, 0), np.maximum(level, 1)], axis=1
-    )
-    return pooled
-
-
-def _sample(image: NDArray[Any]) -> NDArray[np.float32]:
+def sample_pixels(image: NDArray[Any]) -> NDArray[np.float32]:
+    """Return a grid of pixels as (n, n_bands), with integers as shares of white."""
     down, across = (max(1, size // _SAMPLE_SIDE) for size in image.shape[:2])
     pixels = np.asarray(image[::down, ::across]).reshape(-1, image.shape[2])
     return np.divide(pixels, full_scale(image.dtype), dtype=np.float32)
@@ -218,12 +150,16 @@ def _is_grey(image: NDArray[Any]) -> bool:
 
 
 def _check_bands(
-    image: NDArray[Any], name: str, own_units: NDArray[np.bool_]
+    image: NDArray[Any], name: str, own_units: NDArray[np.bool_], colour: bool
 ) -> NDArray[Any]:
-    if not own_units.any():
+    if image.dtype.kind != "f" or (colour and len(own_units) == 3):
         check_values(image, name)
         return image
     for band in range(image.shape[2]):
-        band_name = f"Channel {band} of {name}"
-        check_values(image[..., band], band_name, unit_range=not own_units[band])
+        values = image[..., band]
+        # A measurement may pass its training range by a little, but not by a dtype's.
+        is_free = own_units[band] or (
+            not (colour and band < 3) and max(-values.min(), values.max()) < _HEADROOM
+        )
+        check_values(values, f"Channel {band} of {name}", unit_range=not is_free)
     return image

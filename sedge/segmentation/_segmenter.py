@@ -1,6 +1,6 @@
 """Segmentation as a scikit-learn estimator around any edge detector."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
@@ -12,9 +12,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from sedge._annotations import check_targets
+from sedge._meta import HoldsDetectorMixin
 from sedge._parallel import map_batch
 from sedge._storable import StorableMixin
-from sedge._validation import check_images, check_layout, check_number, object_array
+from sedge._validation import (
+    check_images,
+    check_layout,
+    check_number,
+    numbered,
+    object_array,
+)
 from sedge.metrics._regions import region_scores
 from sedge.metrics._regions_image import ImageRegionScores, check_truth, score_regions
 from sedge.metrics._regions_result import summarise
@@ -27,7 +34,7 @@ from ._hierarchy import DEFAULT_THRESHOLD, check_options, detect_hierarchy
 _THRESHOLDS = even_thresholds(999)
 
 
-class Segmenter(StorableMixin, BaseEstimator):
+class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
     """Divide images into regions along the edges that a detector finds.
 
     The edges become a hierarchy by `ultrametric_contour_map`, which is then `cut`.
@@ -101,7 +108,7 @@ class Segmenter(StorableMixin, BaseEstimator):
         self
         """
         self._check_parameters()
-        images = _check_images(X)
+        images = check_images(X, "segment")
         shapes = [check_layout(each, f"X[{i}]").shape for i, each in enumerate(images)]
         truths = [
             check_truth(annotations, f"y[{index}]")
@@ -110,7 +117,7 @@ class Segmenter(StorableMixin, BaseEstimator):
         detector = self.detector
         if hasattr(detector, "fit"):
             detector = clone(detector).fit(images, truths)
-        tasks = list(zip(_number(images), truths, strict=True))
+        tasks = list(zip(numbered(images), truths, strict=True))
         scores = map_batch(partial(self._score_levels, detector), tasks, self.n_jobs)
         covering = summarise(scores, _THRESHOLDS).covering
         # The middle of a tie leaves the widest margin for new images.
@@ -162,7 +169,7 @@ class Segmenter(StorableMixin, BaseEstimator):
             One label map per image.
         """
         self._check_parameters()
-        tasks = _number(_check_images(X))
+        tasks = numbered(check_images(X, "segment"))
         return object_array(map_batch(self._segment_numbered, tasks, self.n_jobs))
 
     def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
@@ -239,20 +246,6 @@ class Segmenter(StorableMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.target_tags.required = True
         return tags
-
-
-def _check_images(X: Any) -> Sequence[Any]:
-    if getattr(X, "ndim", None) in (2, 3):
-        raise ValueError(
-            f"X must be a sequence of images, got one array of shape {X.shape}. For "
-            "one image call segment(image) or pass [image]."
-        )
-    return check_images(X)
-
-
-def _number(images: Sequence[Any]) -> list[tuple[int, Sequence[Any]]]:
-    """Pair each index with a slice of one image, so that lazy files stay unread."""
-    return [(index, images[index : index + 1]) for index in range(len(images))]
 
 
 @contextmanager

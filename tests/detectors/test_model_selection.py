@@ -94,3 +94,11 @@ def test_refitting_replaces_the_model(model, scenes):
     model.fit(X[:4], y[:4]).detect(X[0])
     expected = clone(model).fit(X[4:], y[4:]).detect(X[0])
     assert_array_equal(model.fit(X[4:], y[4:]).detect(X[0]), expected)
+
+
+def test_parameters_reach_the_detector_inside_a_fitted_wrapper(model, scenes):
+    wrapper = Prefit(Multiscale(model, [1]).fit(*scenes))
+    image = scenes[0][0]
+    changed = clone(wrapper).set_params(detector__detector__stride=8).detect(image)
+    assert_array_equal(changed, model.set_params(stride=8).fit(*scenes).detect(image))
+    assert not np.array_equal(wrapper.detect(image), changed)

@@ -187,3 +187,13 @@ def test_shipped_models_are_small():
 def test_unknown_pretrained_name_lists_the_known():
     with pytest.raises(ValueError, match="'se'"):
         sedge.load_pretrained("hed")
+
+
+def test_save_writes_only_what_load_takes(saved, tmp_path):
+    model = sedge.load(saved)
+    model.note = "left out"
+    sedge.save(model, tmp_path / "model.npz")
+    assert (tmp_path / "model.npz").read_bytes() == saved.read_bytes()
+    model.roots_ = -model.roots_
+    with pytest.raises(ValueError, match="root index"):
+        sedge.save(model, tmp_path / "model.npz")

@@ -133,3 +133,36 @@ def test_rand_indices_equal_scikit_learn():
     first, second = np.random.default_rng(0).integers(4, size=(2, 9, 30))
     expected = list(map(rand_score, first, second))
     assert_allclose(_table_codes.rand_indices(first, second), expected)
+
+
+@pytest.mark.parametrize("shape", [(), (3,)])
+def test_rare_labels_in_a_large_table_are_learned(shape):
+    X = np.random.default_rng(0).integers(100, size=(60_000, 3)).astype(float)
+    rare = np.arange(5, len(X), 12_000)
+    X[rare, 1] = 200
+    y = np.zeros((len(X), *shape), int)
+    y[rare] = 1
+    assert_array_equal(StructuredForest(3, random_state=0).fit(X, y).predict(X), y)
+
+
+@pytest.mark.parametrize("dtype", [bool, int])
+def test_small_objects_in_large_masks_are_learned(dtype):
+    X = np.random.default_rng(0).random((200, 3))
+    y = np.zeros((200, 64, 64), dtype)
+    y[X[:, 0] > 0.5, 40:42, 7:9] = 1
+    assert_array_equal(StructuredForest(5, random_state=0).fit(X, y).predict(X), y)
+
+
+def test_whole_floats_are_measurements():
+    X = np.random.default_rng(0).random((600, 1))
+    y = np.rint(1000 * X[:, 0])
+    assert StructuredForest(4).fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.99
+
+
+def test_failed_refit_leaves_the_forest_whole(steps):
+    X, y = steps
+    forest = StructuredForest(2, random_state=0).fit(X, y)
+    expected = forest.predict(X)
+    with pytest.raises(ValueError, match="inconsistent"):
+        forest.fit(X[:, :2], y[:9])
+    assert_array_equal(forest.predict(X), expected)
