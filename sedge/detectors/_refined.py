@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_memory
 
 from sedge._annotations import check_annotations, list_targets
+from sedge._meta import HoldsDetectorMixin
 from sedge._parallel import count_threads, map_jobs
 from sedge._storable import check_stored_array
 from sedge._validation import check_choice, check_images, check_number
@@ -44,7 +45,7 @@ _MAX_PASSES = 8
 _MAX_SCALES = 16
 
 
-class RefinedEdgeDetector(BandedDetector):
+class RefinedEdgeDetector(HoldsDetectorMixin, BandedDetector):
     """Rescore the edges of any detector by learned cue combination.
 
     The crests of the detector's map are the candidates. A regressor scores each

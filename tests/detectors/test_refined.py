@@ -146,6 +146,12 @@ def test_parameters_apply_at_the_next_fit(model, scratched):
     assert_array_equal(changed.detect(scratched[0][6]), model.detect(scratched[0][6]))
 
 
+def test_the_first_stages_parameters_apply_at_once(model, scratched):
+    changed = copy.deepcopy(model).set_params(detector__sigma=3.5)
+    assert changed.detector_.sigma == 3.5
+    assert (changed.detect(scratched[0][6]) != model.detect(scratched[0][6])).any()
+
+
 @pytest.mark.parametrize(
     "bad",
     [
@@ -189,12 +195,12 @@ def test_a_huge_image_is_refused(model, shape):
         lambda m: m.cues_.append("sound"),
     ],
 )
-def test_damaged_models_are_refused_at_load(model, damage, tmp_path):
+def test_damaged_models_are_refused_at_load(model, damage):
     damaged = copy.deepcopy(model)
     damage(damaged)
-    sedge.save(damaged, tmp_path / "model.npz")
-    with pytest.raises(ValueError, match="Cannot load"):
-        sedge.load(tmp_path / "model.npz")
+    stored = pickle.dumps(damaged)
+    with pytest.raises(ValueError, match="cannot be restored"):
+        pickle.loads(stored)
 
 
 def test_a_combiner_of_other_cues_is_refused(model, scratched):
