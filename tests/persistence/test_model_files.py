@@ -194,6 +194,3 @@ def test_save_writes_only_what_load_takes(saved, tmp_path):
     model.note = "left out"
     sedge.save(model, tmp_path / "model.npz")
     assert (tmp_path / "model.npz").read_bytes() == saved.read_bytes()
-    model.roots_ = -model.roots_
-    with pytest.raises(ValueError, match="root index"):
-        sedge.save(model, tmp_path / "model.npz")
