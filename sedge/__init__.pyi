@@ -15,6 +15,7 @@ from .detectors import CannyDetector as CannyDetector
 from .detectors import GlobalPbDetector as GlobalPbDetector
 from .detectors import GradientDetector as GradientDetector
 from .detectors import Multiscale as Multiscale
+from .detectors import NonMaxSuppression as NonMaxSuppression
 from .detectors import PbDetector as PbDetector
 from .detectors import Prefit as Prefit
 from .detectors import RefinedEdgeDetector as RefinedEdgeDetector
@@ -22,7 +23,6 @@ from .detectors import SecondMomentDetector as SecondMomentDetector
 from .detectors import SketchTokensDetector as SketchTokensDetector
 from .detectors import StructuredEdgeDetector as StructuredEdgeDetector
 from .detectors import detect_chunked as detect_chunked
-from .postprocess import NonMaxSuppression as NonMaxSuppression
 from .postprocess import edge_orientation as edge_orientation
 from .postprocess import non_max_suppression as non_max_suppression
 

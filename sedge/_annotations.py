@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._skeleton import skeleton
+from sedge._skeleton import skeleton
 
 _MAX_CHANNELS = 4
 _MAX_LINE_WIDTH = 8
+_MIN_PICTURE_SIDE = 32
 
 
 class _Annotation:
@@ -68,7 +69,7 @@ class Regions(_Annotation):
             raise ValueError(
                 "Regions needs whole numbers as labels, but got fractions. Resize "
                 "label maps with nearest-neighbour interpolation; for a soft edge "
-                "map, pass Boundaries(array > threshold)."
+                "map, pass Boundaries(array > threshold). Or are the arguments swapped?"
             )
         labels = _renumber(values[..., 0])
         for index in range(1, values.shape[2]):
@@ -177,6 +178,11 @@ def label_changes(labels: NDArray[Any]) -> NDArray[np.bool_]:
     own, right, below, diagonal = _corners(labels)
     changes: NDArray[np.bool_] = (own != right) | (own != below) | (own != diagonal)
     return changes
+
+
+def looks_like_photograph(labels: NDArray[Any]) -> bool:
+    """Tell whether most pixels differ from their neighbours."""
+    return min(labels.shape) >= _MIN_PICTURE_SIDE and label_changes(labels).mean() > 0.6
 
 
 def looks_like_drawing(labels: NDArray[np.unsignedinteger]) -> bool:
@@ -310,6 +316,11 @@ def _as_annotation(item: Any, name: str) -> Annotation:
         regions = Regions(item)
     except (TypeError, ValueError) as error:
         raise type(error)(f"{name}: {error}") from None
+    if looks_like_photograph(regions.array):
+        raise ValueError(
+            f"{name} looks like a photograph, not a label map. Are the arguments "
+            "swapped? If every shade is a region, pass sedge.Regions(array)."
+        )
     if looks_like_drawing(regions.array):
         raise ValueError(
             f"{name} looks like a line drawing, but a plain array is read as a label "

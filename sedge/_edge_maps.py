@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._validation import full_scale, has_opaque_alpha
+from sedge._validation import full_scale, has_opaque_alpha
 
 # Resampling leaves floats a rounding error outside [0, 1].
 _RANGE_SLACK = 1e-4
@@ -46,7 +46,7 @@ def check_edge_map(
         got = f"dtype {array.dtype}" if array.ndim else type(edges).__name__
         raise ValueError(
             f"{name} must be an array of edge strengths, got {got}. Read files with "
-            "sedge.io.read_image."
+            "sedge.io.read_image, and pass several maps one at a time."
         )
     strengths = _unit_range(_single_channel(array, name), name)
     if not allow_inverted and looks_inverted(strengths):

@@ -46,11 +46,9 @@ def _storable_class(name: str) -> type:
 
 
 def _stored_state(estimator: Any) -> dict[str, Any]:
-    """Return the parameters and the fitted attributes, if `load` would take them."""
+    """Return the parameters and the fitted attributes, and nothing else."""
     names = {"format_version", *estimator._get_param_names()}
     state = estimator.__getstate__()
-    if any(name.endswith("_") for name in state):
-        estimator._check_state()
     return {k: v for k, v in state.items() if k in names or k.endswith("_")}
 
 
@@ -146,7 +144,8 @@ def save(model: Any, path: PathLike) -> None:
     if not isinstance(model, StorableMixin):
         raise TypeError(
             f"save(model, path) takes one of sedge's estimators first, got "
-            f"{type(model).__name__}. Store other objects with pickle or joblib."
+            f"{type(model).__name__}. If the arguments are not swapped, store it with "
+            "pickle or joblib."
         )
     arrays: dict[str, NDArray[Any]] = {}
     description = {
@@ -186,6 +185,11 @@ def load(path: PathLike, *, max_bytes: int = 2**31) -> Any:
         If the file is damaged, too large or of a newer format.
     """
     check_number(max_bytes, "max_bytes", at_least=0)
+    if path in pretrained_names() and not Path(path).exists():
+        raise FileNotFoundError(
+            f"There is no file {path}. For the shipped model, call "
+            f"sedge.load_pretrained({path!r})."
+        )
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:

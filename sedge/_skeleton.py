@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ._skeleton_kernels import thin
+from sedge._skeleton_kernels import thin
 
 # The kernels index the framed image with 32 bits.
 MAX_PIXELS = 2**31 - 1

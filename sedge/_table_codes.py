@@ -89,6 +89,7 @@ def describe_labels(labels: NDArray[Any], value_share: float) -> NDArray[np.uint
     varying = varying if len(varying) else np.zeros(1, int)
     n_values = round(value_share * _N_SAMPLED_TESTS)
     n_tested = n_codes - (n_codes == 2)  # of two values, one says all
+    values: NDArray[Any]
     if value_share == 1 and len(varying) * n_tested <= _MAX_TESTS:
         entries = varying.repeat(n_tested)
         values = np.tile(np.arange(n_tested), len(varying))

@@ -80,7 +80,7 @@ def check_layout(
             return array.astype(np.float32)
         raise ValueError(
             f"{name} has dtype {array.dtype}, whose range is ambiguous. Convert it "
-            "to uint8, uint16, or float in [0, 1]."
+            "to uint8 (white is 255), uint16 (65535), or float in [0, 1]."
         )
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
@@ -112,7 +112,20 @@ def check_values(image: NDArray[Any], name: str, *, unit_range: bool = True) -> 
         raise ValueError(
             f"{name} is float with values from {low:g} to {high:g}, but float images "
             "must lie in [0, 1]. Divide by the full range (255 for 8-bit data), or "
-            "convert to uint8 or uint16."
+            "use np.clip(image, 0, 1) if resampling overshot."
+        )
+
+
+def refuse_8_bits_in_16(image: NDArray[Any], name: str) -> None:
+    """Refuse 8-bit data that was cast to uint16, where it is all but black."""
+    if image.dtype != np.uint16 or image[::16, ::16].max() > 255:
+        return
+    low, high = int(image.min()), int(image.max())
+    if low + 1 < high <= 255:
+        raise ValueError(
+            f"{name} is uint16, in which white is 65535, but reaches only {high}. If "
+            "it is 8-bit data, convert it to uint8 or multiply it by 257. To join "
+            "bands of different bit depths, use sedge.io.stack_bands."
         )
 
 
@@ -120,6 +133,7 @@ def check_image(image: ArrayLike, name: str = "image") -> NDArray[Any]:
     """Return an image as (H, W, C) uint8, uint16 or float in [0, 1], uncopied."""
     array = check_layout(image, name)
     check_values(array, name)
+    refuse_8_bits_in_16(array, name)
     return array
 
 

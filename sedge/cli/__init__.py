@@ -1,5 +1,5 @@
 """The ``sedge`` command."""
 
-from ._main import main
+from sedge.cli._main import main
 
 __all__ = ["main"]

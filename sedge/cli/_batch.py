@@ -14,12 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sedge._parallel import count_threads, map_threads
+from sedge.cli._console import count, describe_error, progress_bar, say
+from sedge.cli._options import add_common_arguments
 from sedge.io import list_files, read_header
 from sedge.io._folders import SUFFIXES, fold_name, some_of
 from sedge.io._write import TIFF_SUFFIXES, check_suffix
-
-from ._console import count, describe_error, progress_bar, say
-from ._options import add_common_arguments
 
 # A larger file gets all threads to itself, so memory does not grow with their number.
 _MAX_PIXELS_SIDE_BY_SIDE = 16_000_000

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._validation import has_opaque_alpha
+from sedge.cli._options import add_nodata_argument, whole_number
 from sedge.io._bands import as_detector_dtype, fill_nodata
-
-from ._options import add_nodata_argument, whole_number
 
 _CLIPPED_SHARE = 0.001
 _MAX_SAMPLES = 2**20

@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from sedge.cli._batch import refuse_overwriting
+from sedge.cli._console import say
+from sedge.cli._options import add_model_arguments, load_detector
 from sedge.io import write_image
 from sedge.io._write import IMAGE_SUFFIXES, check_suffix, quantise
-
-from ._batch import refuse_overwriting
-from ._console import say
-from ._options import add_model_arguments, load_detector
 
 _GAP = 8
 

@@ -16,15 +16,14 @@ from sedge import io
 from sedge._annotations import Regions
 from sedge._parallel import map_jobs
 from sedge._validation import check_number
+from sedge.cli._console import count, say
+from sedge.cli._evaluate_report import Report, prepare_folder, read_curves
+from sedge.cli._options import add_common_arguments, add_label_arguments, whole_number
 from sedge.metrics import BoundaryScoreAccumulator, _regions_result
 from sedge.metrics._boundaries import leave_one_out
 from sedge.metrics._boundary_input import describe_mismatch, ucm_shape
 from sedge.metrics._regions_image import ImageRegionScores, score_regions
 from sedge.metrics._thresholds import even_thresholds
-
-from ._console import count, say
-from ._evaluate_report import Report, prepare_folder, read_curves
-from ._options import add_common_arguments, add_label_arguments, whole_number
 
 
 class _Task(NamedTuple):

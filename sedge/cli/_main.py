@@ -11,8 +11,7 @@ import warnings
 from collections.abc import Sequence
 
 from sedge import __version__
-
-from ._console import describe_error, say, show_warning
+from sedge.cli._console import describe_error, say, show_warning
 
 # Each is the module `_<name>`, with `add_arguments(parser)` and `run(args) -> int`.
 COMMANDS = {

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import sedge
+from sedge.cli._startup import import_sklearn
 from sedge.io import MAX_PIXELS
 from sedge.io._labels import KINDS, Unlabelled
-
-from ._startup import import_sklearn
 
 
 def add_common_arguments(parser: argparse.ArgumentParser) -> None:

@@ -15,7 +15,25 @@ import sedge
 from sedge import io
 from sedge._annotations import label_changes
 from sedge._files import atomic_write
+from sedge._merging._layout import check_ucm
+from sedge._merging._merge_tree import MergeTree
 from sedge._validation import check_number
+from sedge.cli._batch import (
+    Process,
+    Task,
+    add_batch_arguments,
+    plan_batch,
+    refuse_overwriting,
+    run_batch,
+)
+from sedge.cli._console import progress_bar
+from sedge.cli._inputs import ImageReader, add_input_arguments, band_files
+from sedge.cli._options import (
+    add_model_arguments,
+    load_detector,
+    set_everywhere,
+    whole_number,
+)
 from sedge.io._folders import fold_name
 from sedge.io._write import EXACT_SUFFIXES
 from sedge.segmentation import cut, segment_from_scribbles, ultrametric_contour_map
@@ -24,20 +42,6 @@ from sedge.segmentation._hierarchy import (
     N_ORIENTATIONS,
     detect_hierarchy,
 )
-from sedge.segmentation._layout import check_ucm
-from sedge.segmentation._merge_tree import MergeTree
-
-from ._batch import (
-    Process,
-    Task,
-    add_batch_arguments,
-    plan_batch,
-    refuse_overwriting,
-    run_batch,
-)
-from ._console import progress_bar
-from ._contrast import add_contrast_arguments, fit_contrast
-from ._options import add_model_arguments, load_detector, set_everywhere, whole_number
 
 _OUTLINE_COLOUR = (255, 220, 0)
 _PIXELS_PER_LINE_WIDTH = 1000
@@ -101,17 +105,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="also write the hierarchy, in OUT/ucm2 or NAME-ucm2.mat",
     )
     add_model_arguments(parser)
-    add_contrast_arguments(parser)
+    add_input_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     """Write the labels of every input, and what else is asked for."""
-    read_too = [Path(args.model), *filter(None, [args.scribbles])]
+    read_too = [Path(args.model), *filter(None, [args.scribbles]), *band_files(args)]
     # TIFF is the default because it holds any number of regions.
     tasks = plan_batch(args, ".tif", read_too)
     _check_options(args, tasks)
     extras = {task: _name_extras(task, args) for task in tasks}
     _refuse_clashes(extras, read_too)
+    reader = ImageReader([task.source for task in tasks], args)
     model = _load_model(args)
     choose = _choose_regions(args, model.level)
 
@@ -119,7 +124,7 @@ def run(args: argparse.Namespace) -> int:
         overlay_path, ucm_path = extras[task].overlay, extras[task].ucm
         for path in filter(None, [overlay_path, ucm_path]):
             path.parent.mkdir(parents=True, exist_ok=True)
-        pages = _read_pages(task, args)
+        pages = _read_pages(task, reader, args)
         # The labels appear last, so that --resume can go by them.
         with atomic_write(task.target) as partial:
             if task.n_pages > 1:
@@ -129,7 +134,7 @@ def run(args: argparse.Namespace) -> int:
                     io.write_pages(partial, iter(shown), n_pages=task.n_pages)
                 if overlay_path:
                     written = io.read_pages(partial, max_pixels=None)
-                    pictures = map(_overlay, _read_pages(task, args), written)
+                    pictures = map(_overlay, _read_pages(task, reader, args), written)
                     io.write_pages(overlay_path, pictures, n_pages=task.n_pages)
                 return
             page = next(pages)
@@ -186,12 +191,12 @@ class _Model:
 def _check_options(args: argparse.Namespace, tasks: list[Task]) -> None:
     if args.threshold is not None:
         check_number(args.threshold, "--threshold", at_least=0, at_most=1)
-    for_model = args.sharpen, args.range, args.channels, args.nodata
-    has_model = args.model != "se" or args.multiscale
+    for_model = args.sharpen, args.range, args.channels, args.nodata, args.depth
+    has_model = args.model != "se" or args.multiscale or args.bands
     if args.edges and (has_model or any(each is not None for each in for_model)):
         raise ValueError(
             "With --edges no detector runs. Leave out --model, --multiscale, "
-            "--sharpen, --channels, --nodata and --range."
+            "--sharpen, --bands, --depth, --channels, --nodata and --range."
         )
     if args.invert and not args.edges:
         raise ValueError("--invert is for edge maps. Add --edges, or leave it out.")
@@ -281,15 +286,16 @@ def _read_scribbles(path: Path, max_pixels: int) -> Array:
     return labels
 
 
-def _read_pages(task: Task, args: argparse.Namespace) -> Iterator[_Page]:
+def _read_pages(
+    task: Task, reader: ImageReader, args: argparse.Namespace
+) -> Iterator[_Page]:
     path, limit = task.source, args.max_pixels
     header = io.read_header(path)
     if header.content == "ucm":
         ucm = io.read_ucm(path, max_pixels=limit)
         yield _Page(ucm[2::2, 2::2], ucm)
     elif not args.edges:
-        for image in io.read_pages(path, max_pixels=limit):
-            yield _Page(fit_contrast(image, args))
+        yield from map(_Page, reader.read(path))
     else:
         for edges in io.read_pages(path, max_pixels=limit):
             if args.invert:

@@ -16,13 +16,10 @@ import numpy as np
 
 import sedge
 from sedge._parallel import with_progress
-from sedge.io import list_files, read_image
-from sedge.io._write import check_suffix
-
-from ._batch import refuse_overwriting
-from ._console import count, say
-from ._contrast import like_a_photograph
-from ._options import (
+from sedge.cli._batch import refuse_overwriting
+from sedge.cli._console import count, say
+from sedge.cli._contrast import like_a_photograph
+from sedge.cli._options import (
     add_band_arguments,
     add_common_arguments,
     add_label_arguments,
@@ -30,6 +27,8 @@ from ._options import (
     band_folders,
     whole_number,
 )
+from sedge.io import list_files, read_image
+from sedge.io._write import check_suffix
 
 _HELD_OUT_SHARE = 0.2
 _MAX_HELD_OUT = 100

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from sedge._annotations import Annotation
 from sedge._files import PathLike
 from sedge._validation import check_choice
+from sedge.datasets._sequence import FileSequence
 from sedge.io import (
     MAX_PIXELS,
     Header,
@@ -30,8 +31,6 @@ from sedge.io._formats import ImageFile, open_image
 from sedge.io._images import read_page
 from sedge.io._labels import KINDS, Kind, Unlabelled, read_annotators
 from sedge.io._picture import turn_upright
-
-from ._sequence import FileSequence
 
 _LONG_STACK = 64
 

@@ -9,4 +9,5 @@ from ._refined import RefinedEdgeDetector as RefinedEdgeDetector
 from ._second_moment import SecondMomentDetector as SecondMomentDetector
 from ._sketch_tokens import SketchTokensDetector as SketchTokensDetector
 from ._structured import StructuredEdgeDetector as StructuredEdgeDetector
+from ._thinning_step import NonMaxSuppression as NonMaxSuppression
 from ._wrappers import Prefit as Prefit

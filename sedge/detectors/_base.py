@@ -18,7 +18,7 @@ from sedge.postprocess._thinning import suppress
 
 EdgeMap = NDArray[np.float32]
 
-_TILE_SIDE = 512
+TILE_SIDE = 512
 
 
 class BaseEdgeDetector(
@@ -43,7 +43,7 @@ class BaseEdgeDetector(
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         """Compute the unthinned map of a checked (H, W, C) image."""
         edges = np.empty(image.shape[:2], np.float32)
-        tiles = split(whole(image.shape), _TILE_SIDE, count_threads(n_jobs))
+        tiles = split(whole(image.shape), TILE_SIDE, count_threads(n_jobs))
         map_threads(lambda at: self._detect_window(image, at, edges[at]), tiles, n_jobs)
         return edges
 

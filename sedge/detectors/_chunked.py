@@ -13,7 +13,7 @@ from sedge._chunks import Chunked, as_chunked, is_lazy, map_pixels, map_windows
 from sedge._validation import check_number
 from sedge._windows import Footprint, Window, relative, shape_of, split, whole
 from sedge.detectors._banded import BandedDetector
-from sedge.detectors._base import _TILE_SIDE, BaseEdgeDetector, EdgeMap
+from sedge.detectors._base import TILE_SIDE, BaseEdgeDetector, EdgeMap
 from sedge.detectors._baselines import GradientDetector
 from sedge.detectors._wrappers import DetectorWrapper, Prefit, check_detector
 from sedge.features import _holes
@@ -135,7 +135,7 @@ def _detect_part(
 ) -> EdgeMap:
     edges = np.empty(shape_of(window), np.float32)
     window = relative(window, context)
-    for tile in split(window, _TILE_SIDE):
+    for tile in split(window, TILE_SIDE):
         detector._detect_window(crop, tile, edges[relative(tile, window)])
     return edges
 

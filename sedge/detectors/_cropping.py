@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sedge._parallel import count_threads, map_threads
 from sedge._validation import as_rgb, check_image
 from sedge._windows import Window, relative, split, whole
-from sedge.detectors._base import _TILE_SIDE, BaseEdgeDetector, EdgeMap
+from sedge.detectors._base import TILE_SIDE, BaseEdgeDetector, EdgeMap
 
 #: Takes a crop and a number of threads; the last two axes of its result are pixels.
 CropFunction = Callable[[NDArray[Any], int | None], NDArray[np.float32]]
@@ -49,7 +49,7 @@ class CropDetector(BaseEdgeDetector):
         def fill(tile: Window) -> None:
             out[..., *tile] = self._in_context(compute, image, tile)
 
-        tiles = split(whole(image.shape), _TILE_SIDE, n_threads)
+        tiles = split(whole(image.shape), TILE_SIDE, n_threads)
         map_threads(fill, tiles, n_jobs)
         return out
 

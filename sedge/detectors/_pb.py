@@ -53,7 +53,7 @@ class PbDetector(CropDetector):
 
     Parameters
     ----------
-    cues : sequence of {"brightness", "color", "texture"}, default=all
+    cues : sequence of {"brightness", "colour", "texture"}, default=all
         What to compare.
     radii : sequence of float, default=(10,)
         Radii of the discs in pixels. Brightness takes half of each, rounded up.

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sedge._dispatch import VectorKernels
 from sedge.features._filters import nearest_centres
-from sedge.features._textons import _k_means as k_means
+from sedge.features._textons import k_means
 
 _kernels = VectorKernels("sedge.detectors._token_kernels")
 

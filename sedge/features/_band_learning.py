@@ -30,7 +30,10 @@ def learn_bands(
         check_number(depth_channel, "depth_channel", integer=True)
     shapes, samples, extremes, is_integer = [], [], [], []
     for index in range(len(images)):
-        image = check_layout(images[index], f"X[{index}]", any_integers=True)
+        image = images[index]
+        # RGB needs a white level; other bands may be in any unit.
+        is_rgb = colour is not False and np.shape(image)[2:] == (3,)
+        image = check_layout(image, f"X[{index}]", any_integers=not is_rgb)
         shapes.append((image.shape[0], image.shape[1]))
         samples.append(sample_pixels(image))
         extremes.append(_extremes(image))
@@ -90,7 +93,9 @@ def _extremes(image: NDArray[Any]) -> NDArray[np.float64]:
 def _last_band_is_alpha(samples: list[NDArray[np.float32]]) -> bool:
     """Tell whether the images that might have an alpha are mostly opaque in it."""
     lasts = [sample[:, -1] for sample in samples if sample.shape[1] in (2, 4)]
-    values = np.concatenate(lasts or [[0]])
+    if not lasts:
+        return False
+    values = np.concatenate(lasts)
     return bool(np.mean(values == 1) > 0.5 and values.max() == 1)
 
 

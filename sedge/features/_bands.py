@@ -17,6 +17,7 @@ from sedge._validation import (
     check_values,
     full_scale,
     has_opaque_alpha,
+    refuse_8_bits_in_16,
 )
 from sedge.features._holes import without_holes
 
@@ -87,6 +88,8 @@ class Bands:
         if self.depth is not None:
             array = fill(array, self.depth)
         array = apply(_check_bands, array, name, own_units, self.colour)
+        if self.ranges[0, 1] > 1 / _HEADROOM:
+            refuse_8_bits_in_16(array[..., : len(self.groups[0])], name)
         self._refuse_washed_out(array, name)
         return array
 
@@ -112,8 +115,8 @@ class Bands:
         elif image.shape[2] != len(self):
             raise ValueError(
                 f"{name} has {image.shape[2]} channels, but this model was fitted on "
-                f"{len(self)}. Pass the same bands in the same order, or fit a model "
-                "on images like this one."
+                f"{len(self)}. Pass the same bands in the same order (on the command "
+                "line, by --bands and --depth), or fit a model on images like this one."
             )
         return image
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sedge._dispatch import VectorKernels
 from sedge.features._filters import Floats, correlate, mirror
-from sedge.postprocess._thinning import _normals, non_max_suppression
+from sedge.postprocess._thinning import non_max_suppression, ridge_normals
 
 _kernels = VectorKernels("sedge.features._candidate_kernels")
 
@@ -105,7 +105,7 @@ class Candidates:
         thin = non_max_suppression(edges, border=1, n_jobs=n_jobs, check_input=False)
         self.flat = np.flatnonzero(thin > FAINTEST)
         self.strengths = edges.take(self.flat)
-        normals = _normals(edges, slice(0, len(edges)), _NORMAL_RADIUS)
+        normals = ridge_normals(edges, slice(0, len(edges)), _NORMAL_RADIUS)
         self._frames = np.array(
             [
                 *np.divmod(self.flat, edges.shape[1]),

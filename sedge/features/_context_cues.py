@@ -4,12 +4,12 @@ from itertools import islice
 
 import numpy as np
 
+from sedge._merging._merge_tree import MergeTree, sum_leaves
 from sedge.features._candidates import Candidates, Cues, Level, compare_rows
 from sedge.features._filters import Floats
 from sedge.features._palette import Palette
 from sedge.features._side_cues import Appearance
 from sedge.segmentation._hierarchy import build_merge_tree
-from sedge.segmentation._merge_tree import MergeTree, sum_leaves
 
 _CUT_HEIGHTS = (0.1, 0.25)
 _N_RANK_STEPS = 1024

@@ -24,9 +24,9 @@ from sedge.features._half_disc import (
 )
 from sedge.features._textons import FILTER_REACH, texton_map
 
-CUES = ("brightness", "color", "texture")
+CUES = ("brightness", "colour", "texture")
 
-_CHANNELS = {"brightness": ("L",), "color": ("a", "b"), "texture": ("textons",)}
+_CHANNELS = {"brightness": ("L",), "colour": ("a", "b"), "texture": ("textons",)}
 _N_BINS = {"L": 12, "a": 24, "b": 24, "textons": None}
 _CHROMA_RANGE = (-73, 95)
 _ROOT_STEPS = 2**14
@@ -115,7 +115,7 @@ def boundary_cues(
     ----------
     image : array-like of shape (H, W) or (H, W, 3)
         Grey or RGB; uint8, uint16, or float in [0, 1].
-    cues : sequence of {"brightness", "color", "texture"}, default=all
+    cues : sequence of {"brightness", "colour", "texture"}, default=all
         What to compare. Colour gives two cues per radius, a and b.
     radii : sequence of float, default=(10,)
         Radii of the discs in pixels. Brightness takes half of each, rounded up.

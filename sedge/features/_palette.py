@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sedge.features._candidates import Candidates, Cues, Level, compare_rows, multiply
 from sedge.features._filters import Floats, nearest_centres
 from sedge.features._side_cues import Appearance
-from sedge.features._textons import _k_means as k_means
+from sedge.features._textons import k_means
 
 _N_SAMPLES = 2048
 _CHROMA_GAIN = 2.25

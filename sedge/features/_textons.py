@@ -79,7 +79,7 @@ def learn_textons(
         return _sample_responses(mirror(grey, FILTER_REACH), n_samples, seeds[index])
 
     samples = np.hstack(map_threads(sample, range(len(images)), n_jobs))
-    return _k_means(samples, n_textons, seeds[-1])
+    return k_means(samples, n_textons, seeds[-1])
 
 
 def texton_map(
@@ -106,7 +106,7 @@ def texton_map(
     grey = mirror(luminance(rgb), FILTER_REACH)
     if np.ndim(textons) == 0:
         n_textons = check_n_textons(textons, "textons")
-        centres = _k_means(_sample_responses(grey, _SAMPLES_PER_IMAGE, 0), n_textons, 0)
+        centres = k_means(_sample_responses(grey, _SAMPLES_PER_IMAGE, 0), n_textons, 0)
     else:
         centres = _check_centres(textons)
     height, width = rgb.shape[:2]
@@ -179,7 +179,7 @@ def _sample_responses(padded: Floats, n_samples: int, seed: int) -> Floats:
     return np.vstack([correlate(patches, k.reshape(-1, 1)) for k in _filter_bank()])
 
 
-def _k_means(samples: Floats, n_clusters: int, seed: int) -> Floats:
+def k_means(samples: Floats, n_clusters: int, seed: int) -> Floats:
     """Run Lloyd's iterations on columns, with the same result on every processor."""
     chosen = np.random.RandomState(seed).randint(samples.shape[1], size=n_clusters)
     centres = np.ascontiguousarray(samples[:, chosen].T)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ._folders import some_of
-from ._images import Header
-from ._picture import turned_shape
+from sedge.io._folders import some_of
+from sedge.io._images import Header
+from sedge.io._picture import turned_shape
 
 
 class Companion(NamedTuple):

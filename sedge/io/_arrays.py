@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from ._picture import Content, Decoder, Picture, has_bands_last
+from sedge.io._picture import Content, Decoder, Picture, has_bands_last
 
 _BERKELEY_VARIABLES: dict[str, Content] = {
     "groundTruth": "annotations",

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sedge._validation import full_scale
-
-from ._folders import some_of
+from sedge.io._folders import some_of
 
 
 def stack_bands(images: Sequence[ArrayLike]) -> NDArray[Any]:

@@ -24,6 +24,7 @@ _ROLES = frozenset(
     | {"edge", "pred", "prediction", "output", "depth"}
 )
 _NAMES_SHOWN = 5
+_USE_SUBSET = "leave them out (allow_extra=True; --subset in sedge evaluate)"
 
 
 def list_files(folder: PathLike, *, recursive: bool = False) -> list[Path]:
@@ -125,17 +126,19 @@ def find_partners(
     partners = {file: theirs[name] for name, file in ours.items() if name in theirs}
     if not allow_extra and len(partners) == len(files):
         extra = [file for name, file in theirs.items() if name not in ours]
-        require_partners(extra, files[0].parent)
+        require_partners(extra, files[0].parent, _USE_SUBSET)
     return partners
 
 
-def require_partners(lonely: Sequence[Path], where: object) -> None:
+def require_partners(
+    lonely: Sequence[Path], where: object, otherwise: str = "move these away"
+) -> None:
     """Raise an error that names the files without a partner, if there are any."""
     if lonely:
         count = "1 file has" if len(lonely) == 1 else f"{len(lonely)} files have"
         raise ValueError(
             f"{count} no partner of the same name in {where}: {some_of(lonely)}. Add "
-            "what is missing, or move these away."
+            f"what is missing, or {otherwise}."
         )
 
 

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sedge._files import PathLike
-
-from ._picture import Decoder, Picture, turned_shape
+from sedge.io._picture import Decoder, Picture, turned_shape
 
 MAX_PIXELS = 250_000_000
 
@@ -93,18 +92,18 @@ def _choose_decoder(path: Path, file: BinaryIO) -> Decoder:
     if not signature:
         raise ValueError("the file is empty")
     if signature.startswith(_TIFF_SIGNATURES):
-        from ._tiff import TiffDecoder
+        from sedge.io._tiff import TiffDecoder
 
         return TiffDecoder(file)
     if signature == b"\x93NUMPY":
-        from ._arrays import NumpyDecoder
+        from sedge.io._arrays import NumpyDecoder
 
         return NumpyDecoder(path)
     if signature == b"MATLAB":
-        from ._arrays import MatlabDecoder
+        from sedge.io._arrays import MatlabDecoder
 
         return MatlabDecoder(file)
-    from ._pillow import PillowDecoder
+    from sedge.io._pillow import PillowDecoder
 
     return PillowDecoder(file)
 

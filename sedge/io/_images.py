@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 
 from sedge._files import PathLike
 from sedge._validation import full_scale
-
-from ._formats import MAX_PIXELS, ImageFile, open_image
-from ._picture import Content, turn_upright
+from sedge.io._formats import MAX_PIXELS, ImageFile, open_image
+from sedge.io._picture import Content, turn_upright
 
 
 @dataclass(frozen=True)

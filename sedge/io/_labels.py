@@ -12,13 +12,12 @@ from sedge._annotations import (
     Annotation,
     Boundaries,
     Regions,
-    label_changes,
     looks_like_drawing,
+    looks_like_photograph,
 )
 from sedge._files import PathLike
-
-from ._formats import MAX_PIXELS, ImageFile, open_image
-from ._picture import Picture, turn_upright
+from sedge.io._formats import MAX_PIXELS, ImageFile, open_image
+from sedge.io._picture import Picture, turn_upright
 
 Kind = Literal["auto", "regions", "boundaries"]
 Unlabelled = float | Sequence[int] | Literal["transparent"] | None
@@ -27,7 +26,6 @@ KINDS = ("auto", "regions", "boundaries")
 # A soft brush or a resize leaves at least this many shades between the real labels.
 _MIN_BLENDED_SHADES = 16
 _MAX_PEN_WIDTH = 12
-_MIN_PICTURE_SIDE = 32
 
 
 def read_annotations(
@@ -202,8 +200,7 @@ def _find_lines(
 
 def _refuse_shades(regions: Regions) -> None:
     """Raise if most pixels differ from their neighbours, as in a photograph."""
-    labels = regions.array
-    if min(labels.shape) >= _MIN_PICTURE_SIDE and label_changes(labels).mean() > 0.6:
+    if looks_like_photograph(regions.array):
         raise ValueError(
             "most of its pixels differ from their neighbours, as in a photograph or a "
             "soft edge map. Are the arguments swapped? If these are labels, pass "

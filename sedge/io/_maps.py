@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from sedge._files import PathLike
 from sedge._validation import full_scale
-
-from ._formats import MAX_PIXELS, ImageFile, open_image
-from ._labels import read_label_page
-from ._picture import turn_upright
+from sedge.io._formats import MAX_PIXELS, ImageFile, open_image
+from sedge.io._labels import read_label_page
+from sedge.io._picture import turn_upright
 
 # JPEG's rounding leaves the channels of a grey picture this far apart.
 _JPEG_CHANNEL_NOISE = 2

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
 
-from ._picture import Decoder, Picture, cmyk_to_rgb, valid_orientation
+from sedge.io._picture import Decoder, Picture, cmyk_to_rgb, valid_orientation
 
 # Naming the formats keeps files away from Pillow's other plugins, such as Ghostscript.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "JPEG2000")

@@ -10,7 +10,13 @@ import tifffile
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from ._picture import Decoder, Picture, cmyk_to_rgb, has_bands_last, valid_orientation
+from sedge.io._picture import (
+    Decoder,
+    Picture,
+    cmyk_to_rgb,
+    has_bands_last,
+    valid_orientation,
+)
 
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 _COLOUR_SPACES = (

@@ -140,6 +140,8 @@ def write_pages(
 
 def check_suffix(path: PathLike, suffixes: Collection[str]) -> str:
     """Return a path's extension in lower case, if it is one of `suffixes`."""
+    if isinstance(path, np.ndarray):
+        raise TypeError("The path comes first, and the array second.")
     suffix = Path(path).suffix.lower()
     if suffix not in suffixes:
         raise ValueError(

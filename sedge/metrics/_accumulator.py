@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._annotations import check_annotations
-from .._validation import check_choice
-from ..postprocess._thinning import non_max_suppression
-from ._boundary_input import as_strengths, check_max_distance, is_list_of_maps
-from ._boundary_result import BoundaryScores, summarise
-from ._matching import count_matches
-from ._thresholds import even_thresholds
+from sedge._annotations import check_annotations
+from sedge._validation import check_choice
+from sedge.metrics._boundary_input import (
+    as_strengths,
+    check_max_distance,
+    is_list_of_maps,
+)
+from sedge.metrics._boundary_result import BoundaryScores, summarise
+from sedge.metrics._matching import count_matches
+from sedge.metrics._thresholds import even_thresholds
+from sedge.postprocess._thinning import non_max_suppression
 
 # Mean widths in pixels above which soft ridges have not been thinned, and above
 # which even a binary map shows areas and not lines.

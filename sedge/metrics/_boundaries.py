@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._annotations import Annotation, check_annotations, list_targets
-from .._edge_maps import check_edge_maps
-from .._parallel import map_jobs
-from .._validation import check_choice
-from ._accumulator import BoundaryScoreAccumulator, ImageCounts
-from ._boundary_result import BoundaryScores
+from sedge._annotations import Annotation, check_annotations, list_targets
+from sedge._edge_maps import check_edge_maps
+from sedge._parallel import map_jobs
+from sedge._validation import check_choice
+from sedge.metrics._accumulator import BoundaryScoreAccumulator, ImageCounts
+from sedge.metrics._boundary_result import BoundaryScores
 
 
 def boundary_scores(

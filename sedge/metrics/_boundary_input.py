@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._annotations import Boundaries, Regions
-from .._edge_maps import check_edge_map
-from .._validation import check_number
+from sedge._annotations import Boundaries, Regions
+from sedge._edge_maps import check_edge_map
+from sedge._validation import check_number
 
 
 def check_max_distance(max_distance: float) -> float:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._annotations import check_annotations
-from .._skeleton import skeleton
-from .._validation import check_number
-from ._boundary_input import as_strengths, check_max_distance
-from ._matching import drop_unlabelled, pair_pixels
+from sedge._annotations import check_annotations
+from sedge._skeleton import skeleton
+from sedge._validation import check_number
+from sedge.metrics._boundary_input import as_strengths, check_max_distance
+from sedge.metrics._matching import drop_unlabelled, pair_pixels
 
 
 class BoundaryMatches(NamedTuple):

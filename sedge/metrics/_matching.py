@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._annotations import Annotation
-from .._skeleton import framed_shape, thin_planes
-from ._cardinality_kernels import count_levels
-from ._matching_kernels import match_levels, sort_into_cells, tally_changes
+from sedge._annotations import Annotation
+from sedge._skeleton import framed_shape, thin_planes
+from sedge.metrics._cardinality_kernels import count_levels
+from sedge.metrics._matching_kernels import match_levels, sort_into_cells, tally_changes
 
 MAX_TOLERANCE = 200
 

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from sedge._annotations import list_targets
 from sedge._parallel import map_jobs
 from sedge._validation import check_choice
-
-from ._regions_image import ImageRegionScores, score_regions
-from ._regions_result import RegionScores, summarise
-from ._thresholds import even_thresholds
+from sedge.metrics._regions_image import ImageRegionScores, score_regions
+from sedge.metrics._regions_result import RegionScores, summarise
+from sedge.metrics._thresholds import even_thresholds
 
 
 def region_scores(

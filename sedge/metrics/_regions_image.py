@@ -9,8 +9,8 @@ from scipy import sparse
 
 import sedge.metrics._regions_kernels as _kernels
 from sedge._annotations import Regions, check_annotations, looks_like_drawing
-from sedge.segmentation._layout import check_size, check_ucm
-from sedge.segmentation._merge_tree import MergeTree, sum_leaves
+from sedge._merging._layout import check_size, check_ucm
+from sedge._merging._merge_tree import MergeTree, sum_leaves
 
 # Labels are taken for grey levels if there are this many, and this share of the
 # pixels differs from all four neighbours.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._regions_image import ImageRegionScores
+from sedge.metrics._regions_image import ImageRegionScores
 
 _CURVES = ("covering", "pri", "vi", "gce", "lce")
 _COLUMNS = ("threshold", "covering", "reverse_covering", "pri", "vi")

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._files import PathLike
-from ..metrics._boundaries import boundary_scores
-from ..metrics._boundary_result import BoundaryScores, best_point, harmonic_mean
-from ._axes import axes_or_new
+from sedge._files import PathLike
+from sedge.metrics._boundaries import boundary_scores
+from sedge.metrics._boundary_result import BoundaryScores, best_point, harmonic_mean
+from sedge.plot._axes import axes_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

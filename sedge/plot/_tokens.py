@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._validation import check_number
-from ._axes import axes_or_new
+from sedge._validation import check_number
+from sedge.plot._axes import axes_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._dispatch import VectorKernels
-from .._edge_maps import check_edge_map
-from .._parallel import count_threads, map_threads
-from .._skeleton import framed_shape, thin_planes
-from .._validation import check_number
+from sedge._dispatch import VectorKernels
+from sedge._edge_maps import check_edge_map
+from sedge._parallel import count_threads, map_threads
+from sedge._skeleton import framed_shape, thin_planes
+from sedge._validation import check_number
 
 _kernels = VectorKernels("sedge.postprocess._thinning_kernels")
 
@@ -62,7 +62,7 @@ def edge_orientation(
     angles = np.empty(strengths.shape, np.float32)
 
     def orient(rows: slice) -> None:
-        band = np.arctan2(*_normals(strengths, rows, radius), out=angles[rows])
+        band = np.arctan2(*ridge_normals(strengths, rows, radius), out=angles[rows])
         band[band >= np.float32(np.pi)] = 0
 
     map_threads(orient, _bands(strengths), _useful_jobs(strengths, n_jobs))
@@ -149,7 +149,7 @@ def suppress(
 
     def classify(rows: slice) -> None:
         if angles is None:
-            downs, rights = _normals(strengths, rows, radius)
+            downs, rights = ridge_normals(strengths, rows, radius)
         else:
             band = np.ascontiguousarray(angles[rows] % np.pi, np.float32)
             downs, rights = np.abs(np.sin(band)), np.cos(band)
@@ -180,7 +180,7 @@ def suppress(
     return thinned, n_rounds
 
 
-def _normals(
+def ridge_normals(
     edges: NDArray[np.float32], rows: slice, radius: int
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Return the row and column components of the unit normals in a band."""

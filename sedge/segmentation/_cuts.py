@@ -3,10 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sedge._merging._layout import check_ucm, label_zones
+from sedge._merging._merge_tree import MergeTree
 from sedge._validation import check_number
-
-from ._layout import check_ucm, label_zones
-from ._merge_tree import MergeTree
 
 
 def cut(
@@ -47,6 +46,11 @@ def cut(
             "cut(ucm, threshold=0.2) or cut(ucm, n_regions=10)."
         )
     if n_regions is None:
+        if isinstance(threshold, int) and threshold > 1:
+            raise ValueError(
+                f"threshold must lie in [0, 1], got {threshold}. For that many "
+                f"regions, pass n_regions={threshold}."
+            )
         level = check_number(threshold, "threshold", at_least=0, at_most=1)
         labels, _ = label_zones(check_ucm(ucm), level)
         labels += 1

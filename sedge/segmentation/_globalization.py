@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ._linkage import merge_by_mean
-from ._merge_tree import MergeTree
+from sedge._merging._merge_tree import MergeTree
+from sedge.segmentation._linkage import merge_by_mean
 
 # The walk sees only this many regions from the top of the hierarchy.
 _N_REGIONS = 400

@@ -7,18 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import sedge
-import sedge.segmentation._arc_kernels as _kernels
+import sedge._merging._arc_kernels as _kernels
 from sedge._annotations import looks_like_drawing
 from sedge._edge_maps import check_edge_map, looks_inverted
+from sedge._merging._arcs import Arcs
+from sedge._merging._layout import check_size
+from sedge._merging._merge_tree import MergeTree
 from sedge._validation import check_choice, check_number
-from sedge.postprocess._thinning import _normals
-
-from ._arcs import Arcs
-from ._globalization import globalize_tree
-from ._layout import check_size
-from ._linkage import merge_by_mean
-from ._merge_tree import MergeTree
-from ._watershed import bridge_gaps, catchment_basins
+from sedge.postprocess._thinning import ridge_normals
+from sedge.segmentation._globalization import globalize_tree
+from sedge.segmentation._linkage import merge_by_mean
+from sedge.segmentation._watershed import bridge_gaps, catchment_basins
 
 #: The cut with the best covering for the multiscale forest, on BSDS500 val.
 DEFAULT_THRESHOLD = 0.16
@@ -138,7 +137,7 @@ def _sum_strengths(arcs: Arcs, edges: NDArray[np.float32]) -> NDArray[np.float64
         angles = (np.arange(N_ORIENTATIONS) + 0.5) * np.pi / N_ORIENTATIONS
         _kernels.sum_oriented(*paths, edges, np.cos(angles).astype("f4"), totals)
     else:
-        normals = _normals(edges, slice(0, len(edges)), _RIDGE_RADIUS)
+        normals = ridge_normals(edges, slice(0, len(edges)), _RIDGE_RADIUS)
         _kernels.sum_aligned(*paths, edges, *normals, _RIDGE_RADIUS + 1, totals)
     return totals
 

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-import sedge.segmentation._merge_tree_kernels as _kernels
-
-from ._arcs import Arcs
-from ._layout import check_ucm, label_zones
+import sedge._merging._merge_tree_kernels as _kernels
+from sedge._merging._arcs import Arcs
+from sedge._merging._layout import check_ucm, label_zones
 
 
 def segment_from_scribbles(ucm: ArrayLike, scribbles: ArrayLike) -> NDArray[Any]:

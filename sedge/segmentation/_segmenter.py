@@ -26,9 +26,12 @@ from sedge.metrics._regions import region_scores
 from sedge.metrics._regions_image import ImageRegionScores, check_truth, score_regions
 from sedge.metrics._regions_result import summarise
 from sedge.metrics._thresholds import even_thresholds
-
-from ._cuts import cut
-from ._hierarchy import DEFAULT_THRESHOLD, check_options, detect_hierarchy
+from sedge.segmentation._cuts import cut
+from sedge.segmentation._hierarchy import (
+    DEFAULT_THRESHOLD,
+    check_options,
+    detect_hierarchy,
+)
 
 # Finer than the benchmark's, since the maps of some detectors stay near 0.
 _THRESHOLDS = even_thresholds(999)

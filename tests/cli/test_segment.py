@@ -147,3 +147,14 @@ def test_mistakes_write_nothing(folder, capsys, line, message):
     assert segment(line) == 1
     assert message in capsys.readouterr().err
     assert names(folder) == ["a-overlay.png", "a.png"]
+
+
+def test_a_model_of_colour_and_depth_gets_its_depth(folder):
+    grey, depth = np.full_like(PHOTO, 120), 200 - 100 * SQUARE
+    model = sedge.StructuredEdgeDetector(4, random_state=0)
+    sedge.save(model.fit([np.dstack([grey, depth])] * 4, [SQUARE] * 4), "model.npz")
+    (folder / "depth").mkdir()
+    io.write_image("b.png", grey)
+    io.write_image("depth/b.png", depth)
+    assert segment("b.png -m model.npz --depth depth -n 2 -o out.png") == 0
+    assert np.mean(io.read_image("out.png") == SQUARE + 1) > 0.97

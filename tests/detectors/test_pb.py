@@ -45,7 +45,7 @@ def photo():
     "detector",
     [
         PbDetector(),
-        PbDetector(cues=["color"], radii=(4, 9), smoothing="localize"),
+        PbDetector(cues=["colour"], radii=(4, 9), smoothing="localize"),
         PbDetector(universal_textons=False, smoothing=None),
         PbDetector(classifier=DecisionTreeClassifier(min_samples_leaf=20)),
         PbDetector(classifier=LinearSVC()),

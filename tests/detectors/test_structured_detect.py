@@ -97,7 +97,7 @@ def test_any_size_works_and_tiles_leave_no_seam(
     assert (edges.shape, edges.dtype) == ((height, width), np.float32)
     assert 0 <= edges.min() <= edges.max() <= 1
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_base, "_TILE_SIDE", tile_side)
+        patch.setattr(_base, "TILE_SIDE", tile_side)
         assert_array_equal(model.detect(image), edges)
 
 
@@ -163,6 +163,7 @@ def test_multiscale_may_wrap_itself(photo):
         (lambda image: np.where(image > 200, np.nan, 0.5), "image contains NaN"),
         (lambda image: image.astype(np.int64), "image has dtype int64"),
         (lambda image: image.astype(complex), "image has dtype complex"),
+        (lambda image: image.astype(np.uint16), "uint16.*reaches only"),
         (lambda image: image[:0], "no empty axis"),
         (lambda image: image[None], "predict"),
         (lambda image: image[..., [0, 1, 2, 0]], "4 channels.*takes 3"),

@@ -223,6 +223,8 @@ def test_ctrl_c_stops_every_thread(scenes, monkeypatch, request, n_jobs):
     ("spoil", "message"),
     [
         (lambda X, y: (X[0], y[0]), r"detect\(image\).*\[image\]"),
+        (lambda X, y: (y, X), r"y\[0\] looks like a photograph.*swapped"),
+        (lambda X, y: ([x.astype("i8") for x in X], y), r"X\[0\] has dtype int64"),
         (lambda X, y: ([], []), "empty"),
         (lambda X, y: (X, y[:-1]), "7 items for 8 images"),
         (lambda X, y: (X, None), "y must be"),

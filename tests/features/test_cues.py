@@ -22,7 +22,7 @@ def test_lab_levels_match_scikit_image():
 
 
 def test_grey_has_no_colour_gradient(photo):
-    assert not features.boundary_cues(photo[..., 0], cues=["color"]).any()
+    assert not features.boundary_cues(photo[..., 0], cues=["colour"]).any()
 
 
 @pytest.mark.parametrize("width", [5, 64, 100])
@@ -72,7 +72,7 @@ def test_only_texture_separates_stripes_of_equal_brightness():
 
 
 def test_cues_follow_their_names_at_points_too(photo):
-    options = {"cues": ("texture", "brightness", "color"), "radii": (3, 6)}
+    options = {"cues": ("texture", "brightness", "colour"), "radii": (3, 6)}
     names = features.cue_names(**options)
     assert names == ["textons 3", "textons 6", "L 2", "L 3", "a 3", "a 6", "b 3", "b 6"]
     dense = features.boundary_cues(photo, smoothing=None, **options)
@@ -92,8 +92,8 @@ def test_dtypes_and_layouts_agree(photo):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"cues": "color"}, "sequence"),
-        ({"cues": ["color", "color"]}, "distinct"),
+        ({"cues": "colour"}, "sequence"),
+        ({"cues": ["colour", "colour"]}, "distinct"),
         ({"cues": ["depth"]}, "brightness"),
         ({"radii": [0]}, "at least 1"),
         ({"textons": 300}, "at most 256"),

@@ -9,11 +9,11 @@ from scipy import ndimage
 from skimage.morphology import local_minima
 from skimage.segmentation import watershed
 
-from sedge.segmentation._arcs import Arcs
+from sedge._merging._arcs import Arcs
+from sedge._merging._merge_tree import MergeTree
 from sedge.segmentation._globalization import separate_walks
 from sedge.segmentation._hierarchy import _sum_strengths, build_merge_tree
 from sedge.segmentation._linkage import merge_by_mean
-from sedge.segmentation._merge_tree import MergeTree
 from sedge.segmentation._watershed import bridge_gaps, catchment_basins
 
 SHAPES = [(1, 1), (1, 9), (9, 1), (2, 2), (17, 23)]

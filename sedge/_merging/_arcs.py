@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-import sedge.segmentation._arc_kernels as _kernels
+import sedge._merging._arc_kernels as _kernels
 
 
 @dataclass(frozen=True)

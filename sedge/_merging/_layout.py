@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-import sedge.segmentation._merge_tree_kernels as _kernels
+import sedge._merging._merge_tree_kernels as _kernels
 from sedge._validation import as_float, check_values
 
 #: The kernels count up to four points to a pixel in 32 bits.

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import sedge.segmentation._merge_tree_kernels as _kernels
-
-from ._arcs import Arcs
-from ._layout import label_zones
+import sedge._merging._merge_tree_kernels as _kernels
+from sedge._merging._arcs import Arcs
+from sedge._merging._layout import label_zones
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from .._edge_maps import check_edge_map, check_edge_maps, looks_inverted
-from .._parallel import map_jobs
-from .._validation import object_array
-from ._thinning import non_max_suppression
+from sedge._edge_maps import check_edge_map, check_edge_maps, looks_inverted
+from sedge._parallel import map_jobs
+from sedge._storable import StorableMixin
+from sedge._validation import object_array
+from sedge.postprocess._thinning import non_max_suppression
 
 
-class NonMaxSuppression(TransformerMixin, BaseEstimator):
+class NonMaxSuppression(StorableMixin, TransformerMixin, BaseEstimator):
     """Thin edge maps to the crests of their ridges.
 
     This is `non_max_suppression` for many maps. It learns nothing, and can end a
@@ -110,7 +111,7 @@ class NonMaxSuppression(TransformerMixin, BaseEstimator):
         -------
         float
         """
-        from ..metrics import boundary_scores
+        from sedge.metrics import boundary_scores
 
         if sample_weight is not None:
             raise ValueError("The benchmark weighs pixels equally: omit sample_weight.")

@@ -1,0 +1,1 @@
+"""Merge trees and contour maps, which segmentation builds and metrics score."""
