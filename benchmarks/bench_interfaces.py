@@ -111,7 +111,7 @@ def list_calls(detectors, opencv_model):
         features.texton_map: lambda i: [i.image],
         features.spectral_boundaries: lambda i: [i.thin],
         metrics.boundary_scores: lambda i: [[i.labels], [i.thin]],
-        metrics.match_boundaries: lambda i: [i.labels, i.thin, 0.3],
+        metrics.match_boundaries: lambda i: [i.labels, i.thin],
         metrics.region_scores: lambda i: [[i.labels], [i.ucm]],
         segmentation.ultrametric_contour_map: lambda i: [i.edges],
         segmentation.cut: lambda i: [i.ucm, 0.3],

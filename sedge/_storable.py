@@ -1,7 +1,8 @@
 """The state of an estimator, as pickle and model files both store it."""
 
+import copy
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -64,12 +65,30 @@ class StorableMixin:
     def _derived(self, derive: Callable[[], Derived]) -> Derived:
         """Check the state and call ``derive``, again only once it is replaced."""
         state = [value for name, value in [*vars(self).items()] if name.endswith("_")]
-        source, derived = getattr(self, "_cache", ([], None))
+        cache = self._shared_cache()
+        source, derived = cache[0]
         if derived is None or [*map(id, source)] != [*map(id, state)]:
             self._check_state()
             derived = derive()
-            self._cache = state, derived
+            cache[0] = state, derived
         return derived
+
+    def _shared_cache(self) -> list[tuple[list[Any], Any]]:
+        if not hasattr(self, "_cache"):
+            self._cache: list[tuple[list[Any], Any]] = [([], None)]
+        return self._cache
+
+    def _twin(self) -> Self:
+        """Copy the parameters at every depth, and share what was fitted and derived."""
+        twin = object.__new__(type(self))
+        for name, value in vars(self).items():
+            if isinstance(value, StorableMixin):
+                value = value._twin()
+            elif not name.endswith("_"):
+                value = copy.deepcopy(value)
+            vars(twin)[name] = value
+        twin._cache = self._shared_cache()
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         state = {

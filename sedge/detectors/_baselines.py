@@ -10,6 +10,7 @@ from sedge._validation import check_choice, check_images, check_number
 from sedge._windows import Footprint
 from sedge.detectors._base import EdgeMap
 from sedge.detectors._cropping import CropDetector
+from sedge.detectors._hysteresis_kernels import lower_threshold
 from sedge.features._filters import Floats, luminance
 
 OPERATORS = ("sobel", "roberts", "gaussian", "laplacian")
@@ -146,17 +147,13 @@ class CannyDetector(_FixedDetector):
     def _detect_crop(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         from scipy.ndimage import gaussian_filter
         from skimage.feature import canny
-        from skimage.morphology import reconstruction
 
         self._check_parameters()
         smooth = gaussian_filter(luminance(image), self.sigma)
         step = gaussian_filter(_unit_step(self.sigma), self.sigma)
         ridges = canny(smooth, 0, 0, 0, mode="reflect")
         strength = ridges * _sobel_magnitude(smooth) / _sobel_magnitude(step).max()
-        # A strong pixel lends its strength along the ridge, as far as that stays
-        # above the lower threshold.
-        lent = reconstruction(strength, strength / np.float32(self.low_ratio))
-        return np.minimum(lent, 1, dtype=np.float32)
+        return np.minimum(_hysteresis(strength, self.low_ratio), 1)
 
     def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         return self._detect(image, n_jobs)
@@ -179,6 +176,29 @@ def gaussian_gradient(grey: Floats, sigma: float) -> tuple[Floats, Floats]:
     gain = 1 / gaussian_filter(_unit_step(sigma), sigma, (0, 1)).max()
     down, right = (gaussian_filter(grey, sigma, order) for order in [(1, 0), (0, 1)])
     return down * gain, right * gain
+
+
+def _hysteresis(strength: Floats, low_ratio: float) -> EdgeMap:
+    """Lend each pixel's strength along its ridge, while above the lower threshold.
+
+    This is grey reconstruction, but it sorts the ridge pixels alone.
+    """
+    padded = np.pad(strength.astype(np.float32), 1)
+    ridges = np.flatnonzero(padded > 0)
+    own = padded.take(ridges)
+    levels = np.concatenate([own / np.float32(low_ratio), own])
+    order = np.argsort(-levels)
+    out = np.zeros_like(padded, order="C")
+    lower_threshold(
+        np.tile(ridges, 2)[order].astype(np.int64, copy=False),
+        levels[order],
+        (order >= len(ridges)).view(np.uint8),
+        padded.shape[1],
+        np.zeros(padded.size, np.uint8),
+        np.empty(len(ridges), np.int64),
+        out.ravel(),
+    )
+    return out[1:-1, 1:-1]
 
 
 def _unit_step(sigma: float) -> Floats:

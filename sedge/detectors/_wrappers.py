@@ -1,6 +1,5 @@
 """Detectors that hold another detector."""
 
-import copy
 from typing import Any, Self
 
 from numpy.typing import ArrayLike, NDArray
@@ -94,4 +93,4 @@ class Prefit(DetectorWrapper):
         return self._inner()._footprint()
 
     def __sklearn_clone__(self) -> Self:
-        return copy.deepcopy(self)
+        return self._twin()

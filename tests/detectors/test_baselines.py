@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
-from skimage import data, feature, filters
+from skimage import data, feature, filters, morphology
 
 from sedge import CannyDetector, GradientDetector, SecondMomentDetector
+from sedge.detectors._baselines import _hysteresis
 
 GRADIENTS = [
     GradientDetector(name) for name in ("sobel", "roberts", "gaussian", "laplacian")
@@ -97,3 +98,13 @@ def test_bad_parameters_are_named(photo, detector, message):
         detector.detect(photo)
     with pytest.raises(ValueError, match=message):
         detector.fit([photo])
+
+
+@pytest.mark.parametrize("low_ratio", [0.01, 0.4, 1])
+@pytest.mark.parametrize("density", [0, 0.3, 1])
+def test_hysteresis_equals_grey_reconstruction(low_ratio, density):
+    random = np.random.default_rng(0)
+    strength = np.float32(random.integers(1, 30, (31, 40)) / 30)
+    strength *= random.random(strength.shape) < density
+    expected = morphology.reconstruction(strength, strength / np.float32(low_ratio))
+    assert_array_equal(_hysteresis(np.asfortranarray(strength), low_ratio), expected)

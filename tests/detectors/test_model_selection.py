@@ -102,3 +102,11 @@ def test_parameters_reach_the_detector_inside_a_fitted_wrapper(model, scenes):
     changed = clone(wrapper).set_params(detector__detector__stride=8).detect(image)
     assert_array_equal(changed, model.set_params(stride=8).fit(*scenes).detect(image))
     assert not np.array_equal(wrapper.detect(image), changed)
+
+
+def test_refitting_the_original_leaves_a_prefit_clone_alone(model, scenes):
+    X, y = scenes
+    expected = model.fit(X[:4], y[:4]).detect(X[0])
+    copy = clone(Prefit(model))
+    assert not np.array_equal(model.fit(X[4:], y[4:]).detect(X[0]), expected)
+    assert_array_equal(copy.detect(X[0]), expected)

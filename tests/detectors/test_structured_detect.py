@@ -18,10 +18,7 @@ SHIPPED = sedge.load_pretrained()
 
 
 def shipped(**parameters):
-    model = object.__new__(StructuredEdgeDetector)
-    vars(model).update(vars(SHIPPED), **parameters)
-    model._cache = SHIPPED._compiled() and SHIPPED._cache
-    return model
+    return SHIPPED._twin().set_params(**parameters)
 
 
 @pytest.fixture(params=["SE", "SE+SH", "SE+MS+SH"])
