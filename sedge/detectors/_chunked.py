@@ -186,29 +186,13 @@ def _fill(image: Chunked, band: int) -> Chunked:
     depth = image[..., band].rechunk(sides)
     shrunk = [tuple(-(-side // step) for side in axis) for axis in depth.chunks]
     values, holes = depth.map_blocks(
-        _shrink, level, chunks=(2, *shrunk), new_axis=0, meta=np.empty((0, 0, 0), "f4")
+        _holes.shrink,
+        level,
+        chunks=(2, *shrunk),
+        new_axis=0,
+        meta=np.empty((0, 0, 0), "f4"),
     ).compute()
     coarse = _holes.fill_holes(values, holes > 0)
-    fill = partial(_fill_part, band, coarse, level)
+    fill = partial(_holes.fill_window, band, coarse, level)
     footprint = _holes.fill_footprint(level)
     return map_windows(fill, image, footprint, image.dtype, keep_bands=True)
-
-
-def _shrink(depth: NDArray[Any], level: int) -> NDArray[np.float32]:
-    pair = depth.astype(np.float32), _holes.find_holes(depth)
-    for _ in range(level):
-        pair = _holes.halve(*pair)
-    return np.stack(pair, dtype=np.float32)
-
-
-def _fill_part(
-    band: int,
-    coarse: NDArray[np.float32],
-    level: int,
-    crop: NDArray[Any],
-    window: Window,
-    context: Window,
-) -> NDArray[Any]:
-    rows, columns = (slice(s.start >> level, -(-s.stop >> level)) for s in context)
-    filled = _holes.without_holes(crop, band, coarse[rows, columns], level)
-    return filled[relative(window, context)]

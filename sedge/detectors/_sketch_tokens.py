@@ -28,6 +28,7 @@ from sedge.detectors._token_trees import FULL_WEIGHT, grow_token_tree
 from sedge.detectors._token_votes import MAX_LEAVES, TokenForest, Voting, leaf_strengths
 from sedge.detectors._tokens import MAX_TOKENS, TOKEN_SIDE
 from sedge.features._band_learning import learn_bands
+from sedge.features._deferred import check_for_windows
 from sedge.features._token_channels import PATCH, count_channels, feature_lots
 
 _MAX_PATCHES = 10_000_000
@@ -129,6 +130,9 @@ class SketchTokensDetector(BandedDetector):
     >>> model.token_probabilities(data.chelsea()).shape
     (300, 451, 150)
     """
+
+    # Its maps are brighter than the other detectors', so regions need a higher cut.
+    _cut_height = 0.45
 
     def __init__(
         self,
@@ -338,7 +342,7 @@ class SketchTokensDetector(BandedDetector):
         )
 
     def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
-        return self._forest().bands.check_image(image, name)
+        return check_for_windows(self._forest().bands, image, name)
 
     def _footprint(self) -> Footprint:
         return self._voting().footprint

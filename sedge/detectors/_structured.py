@@ -38,6 +38,7 @@ from sedge.features._channels import (
     count_features,
     feature_offsets,
 )
+from sedge.features._deferred import check_for_windows
 from sedge.postprocess._votes import (
     FULL_WEIGHT,
     MASK_SIDE,
@@ -315,7 +316,7 @@ class StructuredEdgeDetector(BandedDetector):
 
     def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
         self._check_detection_parameters()
-        return self._compiled()[2].check_image(image, name)
+        return check_for_windows(self._compiled()[2], image, name)
 
     def _footprint(self) -> Footprint:
         self._check_detection_parameters()

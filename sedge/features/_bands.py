@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -77,21 +78,45 @@ class Bands:
         chunks brings its own ways to ``fill`` it and to ``apply`` the steps that treat
         each pixel alone.
         """
-        # A band that went beyond [0, 1] in training is in the sensor's own units.
-        own_units = (self.ranges[:, 0] < -0.01) | (self.ranges[:, 1] > 1.01)
-        is_raw = bool(own_units.any())
-        array = apply(check_layout, image, name, any_integers=is_raw)
+        array = apply(check_layout, image, name, any_integers=self._is_raw)
         self._refuse_alpha_as_depth(array, name)
-        array = apply(self._match_channels, array, name)
-        if is_raw and array.dtype.kind != "f":
-            array = apply(np.asarray, array, np.float32)
-        if self.depth is not None:
-            array = fill(array, self.depth)
-        array = apply(_check_bands, array, name, own_units, self.colour)
+        array = self._convert(array, name, apply, fill)
         if self.ranges[0, 1] > 1 / _HEADROOM:
             refuse_8_bits_in_16(array[..., : len(self.groups[0])], name)
         self._refuse_washed_out(array, name)
         return array
+
+    def convert(
+        self,
+        crop: NDArray[Any],
+        name: str,
+        fill: Callable[[Any, int], Any] = without_holes,
+    ) -> NDArray[Any]:
+        """Do as `check_image` to a crop, without judging the image as a whole."""
+        array = check_layout(crop, name, any_integers=self._is_raw)
+        return self._convert(array, name, operator.call, fill)
+
+    def copies(self, dtype: np.dtype[Any]) -> bool:
+        """Tell whether `check_image` may have to copy an image of this dtype."""
+        is_ready = dtype.kind == "f" or (dtype.kind == "u" and not self._is_raw)
+        return self.depth is not None or not (is_ready and dtype.isnative)
+
+    @cached_property
+    def _own_units(self) -> NDArray[np.bool_]:
+        """Which bands went beyond [0, 1] in training, so are in a sensor's units."""
+        return (self.ranges[:, 0] < -0.01) | (self.ranges[:, 1] > 1.01)
+
+    @cached_property
+    def _is_raw(self) -> bool:
+        return bool(self._own_units.any())
+
+    def _convert(self, array: Any, name: str, apply: Any, fill: Any) -> NDArray[Any]:
+        array = apply(self._match_channels, array, name)
+        if array.dtype.kind != "f" and self._is_raw:
+            array = apply(np.asarray, array, np.float32)
+        if self.depth is not None:
+            array = fill(array, self.depth)
+        return apply(_check_bands, array, name, self._own_units, self.colour)
 
     def _refuse_alpha_as_depth(self, image: NDArray[Any], name: str) -> None:
         if self.depth == len(self) - 1 == image.shape[2] - 1 and has_opaque_alpha(

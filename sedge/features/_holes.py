@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._windows import Footprint
+from sedge._windows import Footprint, Window, relative
 
 Depth = NDArray[np.float32]
 Holes = NDArray[np.bool_]
@@ -75,6 +75,28 @@ def fill_holes(
     for _ in range(_N_RELAXATIONS):
         filled[index] = sum(filled.take(at) for at in (index, *neighbours)) / 5
     return filled.reshape(depth.shape)
+
+
+def shrink(depth: NDArray[Any], level: int) -> NDArray[np.float32]:
+    """Halve a depth map ``level`` times, and stack its values and its holes."""
+    pair = depth.astype(np.float32), find_holes(depth)
+    for _ in range(level):
+        pair = halve(*pair)
+    return np.stack(pair, dtype=np.float32)
+
+
+def fill_window(
+    band: int,
+    coarse: NDArray[np.float32],
+    level: int,
+    crop: NDArray[Any],
+    window: Window,
+    context: Window,
+) -> NDArray[Any]:
+    """Fill a window from the crop at ``context`` and the filled coarse map."""
+    rows, columns = (slice(s.start >> level, -(-s.stop >> level)) for s in context)
+    filled = without_holes(crop, band, coarse[rows, columns], level)
+    return filled[relative(window, context)]
 
 
 def _block_sums(array: NDArray[np.float32]) -> NDArray[np.float32]:
