@@ -3,7 +3,8 @@
 import resource
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -23,41 +24,57 @@ def variants():
     }
 
 
-def seconds_each(function, images):
-    """Time one pass, so that no image finds its own nodes still in cache."""
-    return seconds(lambda: [function(image) for image in images]) / len(images)
+def in_turns(calls):
+    """Return each call's median time over rounds, so that drift touches all alike."""
+    rounds = [[seconds(call, repeats=1) for call in calls.values()] for _ in range(7)]
+    return dict(zip(calls, np.median(rounds, axis=0), strict=True))
+
+
+def detect_each(detector, images, instruction_set=AVAILABLE[-1], n_jobs=1):
+    """Make one pass, so that no image finds its own nodes still in cache."""
+    detector.set_params(n_jobs=n_jobs)
+    with use_instruction_set(instruction_set):
+        for image in images:
+            detector.detect(image)
+
+
+def predict(detector, images, n_jobs):
+    detector.set_params(n_jobs=n_jobs).predict(images)
 
 
 def detection(args):
     X, y = sedge.datasets.load_bsds500(args.data, "test")
-    images = X[::8]
-    opencv = np.nan
-    if args.opencv_model:
-        floats = [image / np.float32(255) for image in images]
-        opencv = seconds_each(opencv_detector(args.opencv_model).detectEdges, floats)
+    images, builds = X[::10], AVAILABLE[::-1]
+    floats = [image / np.float32(255) for image in images]
+    opencv = args.opencv_model and opencv_detector(args.opencv_model)
     rows = []
     for name, detector in variants().items():
-        times = {}
-        for instruction_set in reversed(AVAILABLE):
-            with use_instruction_set(instruction_set):
-                times[instruction_set] = seconds_each(detector.detect, images)
-        one, batch = times[AVAILABLE[-1]], seconds(detector.predict, X[:100])
-        megabytes = peak_megabytes(detector.detect, X[0])
-        detector.set_params(n_jobs=2)
+        calls = {b: partial(detect_each, detector, images, b) for b in builds}
+        calls["two"] = partial(detect_each, detector, images, n_jobs=2)
+        calls |= {n: partial(predict, detector, X[:40], n) for n in (1, 2)}
+        if opencv:
+            calls["opencv"] = lambda: [opencv.detectEdges(each) for each in floats]
+        times = in_turns(calls)
+        peer, unit = times.get("opencv", np.nan), 1000 / len(images)
+        with ThreadPoolExecutor(1) as thread:  # with no working memory to reuse
+            detect = detector.set_params(n_jobs=1).detect
+            megabytes = thread.submit(peak_megabytes, detect, X[0]).result()
         rows.append(
             [
                 name,
-                *(f"{1000 * t:.1f} ms (1/{opencv / t:.1f})" for t in times.values()),
-                f"{one / seconds_each(detector.detect, images):.2f}",
-                f"{batch / seconds(detector.predict, X[:100]):.2f}",
-                f"{megabytes:.1f} MB",
-                f"{detector.score(X, y):.4f}",
+                f"{detector.set_params(n_jobs=2).score(X, y):.4f}",
+                f"{unit * peer:.1f} ms",
+                *(f"{unit * times[b]:.1f} ms ({peer / times[b]:.1f}×)" for b in builds),
+                f"{times[builds[0]] / times['two']:.2f}",
+                f"{times[1] / times[2]:.2f}",
+                f"{megabytes:.0f} MB",
             ]
         )
     gains = ["Two threads, one image", "Two threads, batch"]
-    print_table(["", *reversed(AVAILABLE), *gains, "New memory", "Test ODS"], rows)
-    print(f"\nOpenCV's detectEdges takes {1000 * opencv:.1f} ms.")
-    print(f"Loading the model takes {1000 * seconds(sedge.load_pretrained):.0f} ms.\n")
+    print_table(["", "Test ODS", "OpenCV", *builds, *gains, "Memory"], rows)
+    print(
+        f"\nLoading the model takes {1000 * seconds(sedge.load_pretrained):.0f} ms.\n"
+    )
 
 
 def fit_detector(data, instruction_set):

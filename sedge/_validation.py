@@ -133,7 +133,6 @@ def check_image(image: ArrayLike, name: str = "image") -> NDArray[Any]:
     """Return an image as (H, W, C) uint8, uint16 or float in [0, 1], uncopied."""
     array = check_layout(image, name)
     check_values(array, name)
-    refuse_8_bits_in_16(array, name)
     return array
 
 

@@ -22,6 +22,8 @@ from sedge.io._write import TIFF_SUFFIXES, check_suffix
 
 # A larger file gets all threads to itself, so memory does not grow with their number.
 _MAX_PIXELS_SIDE_BY_SIDE = 16_000_000
+# Work that holds the whole image takes hundreds of bytes a pixel.
+_MAX_UNTILED_PIXELS_SIDE_BY_SIDE = 1_000_000
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", ".ds_store")
 
 
@@ -118,7 +120,11 @@ def refuse_overwriting(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
 
 
 def run_batch(
-    tasks: Sequence[Task], prepare: Callable[[int], Process], args: argparse.Namespace
+    tasks: Sequence[Task],
+    prepare: Callable[[int], Process],
+    args: argparse.Namespace,
+    *,
+    is_tiled: bool,
 ) -> int:
     """Process every task, name those that fail, and return the exit status.
 
@@ -128,7 +134,8 @@ def run_batch(
     """
     start = time.perf_counter()
     pending = [task for task in tasks if not (args.resume and _is_done(task))]
-    failed = _run_tasks(pending, prepare, args)
+    limit = _MAX_PIXELS_SIDE_BY_SIDE if is_tiled else _MAX_UNTILED_PIXELS_SIDE_BY_SIDE
+    failed = _run_tasks(pending, prepare, args, limit if len(pending) > 1 else -1)
     n_written, n_skipped = len(pending) - len(failed), len(tasks) - len(pending)
     if not args.quiet and (n_written or n_skipped):
         what = f"{count(n_written, 'file')} to {args.output}"
@@ -141,12 +148,14 @@ def run_batch(
 
 
 def _run_tasks(
-    tasks: Sequence[Task], prepare: Callable[[int], Process], args: argparse.Namespace
+    tasks: Sequence[Task],
+    prepare: Callable[[int], Process],
+    args: argparse.Namespace,
+    limit: int,
 ) -> list[Path]:
-    """Run the tasks, and return the inputs that failed."""
+    """Run tasks of up to ``limit`` pixels side by side; return the failed inputs."""
     failed: list[Path] = []
     n_threads = count_threads(args.n_jobs)
-    limit = _MAX_PIXELS_SIDE_BY_SIDE if len(tasks) > 1 else -1
     small = [task for task in tasks if task.n_pixels <= limit]
     large = [task for task in tasks if task.n_pixels > limit]
 

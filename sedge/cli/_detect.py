@@ -67,4 +67,4 @@ def run(args: argparse.Namespace) -> int:
         set_everywhere(detector, "n_jobs", n_jobs)
         return process
 
-    return run_batch(tasks, prepare, args)
+    return run_batch(tasks, prepare, args, is_tiled=detector._footprint() is not None)

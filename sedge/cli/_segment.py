@@ -40,6 +40,7 @@ from sedge.segmentation import cut, segment_from_scribbles, ultrametric_contour_
 from sedge.segmentation._hierarchy import (
     DEFAULT_THRESHOLD,
     N_ORIENTATIONS,
+    default_threshold,
     detect_hierarchy,
 )
 
@@ -62,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         metavar="T",
         help="keep boundaries stronger than this, from 0 to 1 (default: "
-        f"{DEFAULT_THRESHOLD}, or what a saved Segmenter has learned)",
+        f"{DEFAULT_THRESHOLD} for most models, or what a Segmenter has learned)",
     )
     level.add_argument(
         "-n",
@@ -152,7 +153,7 @@ def run(args: argparse.Namespace) -> int:
             set_everywhere(model.detector, "n_jobs", n_jobs)
         return process
 
-    return run_batch(tasks, prepare, args)
+    return run_batch(tasks, prepare, args, is_tiled=False)
 
 
 @dataclass(frozen=True)
@@ -241,7 +242,7 @@ def _load_model(args: argparse.Namespace) -> _Model:
     saved = sedge.load(args.model) if Path(args.model).is_file() else None
     if saved is None or not isinstance(saved, sedge.segmentation.Segmenter):
         detector = None if args.edges else load_detector(args)
-        return _Model(detector, options, {"threshold": DEFAULT_THRESHOLD})
+        return _Model(detector, options, {"threshold": default_threshold(detector)})
     if args.multiscale or args.sharpen is not None:
         raise ValueError(
             f"{args.model} holds a Segmenter, whose threshold belongs to its detector "

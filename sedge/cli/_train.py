@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output",
         type=Path,
         required=True,
-        metavar="_boundariesEL.npz",
+        metavar="MODEL.npz",
         help="the model file to write",
     )
     add_label_arguments(parser)

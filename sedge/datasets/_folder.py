@@ -121,7 +121,10 @@ class _Layer:
         self._open_by_process: dict[int, ImageFile] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Layer, (self.path, self.n_pages, self.turn)
+        # With the stamp, a cache keyed on the pickle notices that the file changed.
+        status = self.path.stat() if self.path.exists() else None
+        stamp = {"stamp": status and (status.st_size, status.st_mtime_ns)}
+        return _Layer, (self.path, self.n_pages, self.turn), stamp
 
     @contextmanager
     def open(self) -> Iterator[ImageFile]:

@@ -1,5 +1,7 @@
 """What the detectors share that learn the bands of their training images."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,3 +30,6 @@ class BandedDetector(BaseEdgeDetector):
         if not isinstance(self.colour_, bool):
             raise ValueError("colour_ is not a bool")
         return Bands(self.band_ranges_, self.colour_, self.depth_channel_)
+
+    def _check_bit_depth(self, image: NDArray[Any], name: str) -> None:
+        """Leave this to `Bands`, which knows the range of the training images."""

@@ -12,7 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 import sedge
 from sedge._parallel import count_threads, map_batch, map_threads
 from sedge._storable import StorableMixin
-from sedge._validation import check_image, check_images, numbered, object_array
+from sedge._validation import (
+    check_image,
+    check_images,
+    numbered,
+    object_array,
+    refuse_8_bits_in_16,
+)
 from sedge._windows import Footprint, Window, split, whole
 from sedge.postprocess._thinning import suppress
 
@@ -39,6 +45,10 @@ class BaseEdgeDetector(
     def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
         """Return the image as `_detect` takes it, or refuse it by name."""
         return check_image(image, name)
+
+    def _check_bit_depth(self, image: NDArray[Any], name: str) -> None:
+        """Judge a whole image, which `_check_image` cannot: it also sees chunks."""
+        refuse_8_bits_in_16(image, name)
 
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         """Compute the unthinned map of a checked (H, W, C) image."""
@@ -68,7 +78,9 @@ class BaseEdgeDetector(
     ) -> EdgeMap:
         count_threads(n_jobs)
         detect = self._detect_thin if nms else self._detect
-        return detect(self._check_image(image, name), n_jobs)
+        pixels = self._check_image(image, name)
+        self._check_bit_depth(pixels, name)
+        return detect(pixels, n_jobs)
 
     def _detect_batch(self, X: Any, *, nms: bool) -> NDArray[np.object_]:
         check_is_fitted(self)

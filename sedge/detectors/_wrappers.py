@@ -36,6 +36,9 @@ class DetectorWrapper(HoldsDetectorMixin, BaseEdgeDetector):
     def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
         return self._inner()._check_image(image, name)
 
+    def _check_bit_depth(self, image: NDArray[Any], name: str) -> None:
+        self._inner()._check_bit_depth(image, name)
+
     def _effective_jobs(self) -> int | None:
         own = getattr(self, "n_jobs", None)
         return self._inner()._effective_jobs() if own is None else own

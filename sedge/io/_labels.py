@@ -225,18 +225,23 @@ def _refuse_filled_areas(drawing: Boundaries) -> None:
 
 def _two_levels(values: NDArray[Any]) -> NDArray[np.bool_]:
     """Recover a binary mask from JPEG's noise, which more labels do not survive."""
+    from scipy import ndimage
+
     grey = values.mean(axis=2, dtype=np.float32)
     low, high = grey.min(), grey.max()
-    is_between = np.abs(grey - (low + high) / 2) < 0.3 * (high - low)
-    if is_between.any():
-        from scipy import ndimage
-
-        if ndimage.binary_erosion(is_between, np.ones((5, 5))).any() or high - low < 64:
-            raise ValueError(
-                "JPEG compression has blurred its labels, and only a black and white "
-                "mask survives that. Export the labels again as PNG or TIFF."
-            )
     is_high: NDArray[np.bool_] = grey > (low + high) / 2
+    is_between = np.abs(grey - (low + high) / 2) < 0.3 * (high - low)
+    is_blurred = is_between.any() and (
+        high - low < 64 or ndimage.binary_erosion(is_between, np.ones((5, 5))).any()
+    )
+    # Away from its rim, where JPEG rings, each side must be of one colour.
+    insides = [values[ndimage.minimum_filter(s, 17)] for s in (is_high, ~is_high)]
+    tails = [np.quantile(each, [0.01, 0.99], axis=0) for each in insides if len(each)]
+    if is_blurred or any((most - least > 20).any() for least, most in tails):
+        raise ValueError(
+            "JPEG compression has blurred its labels, and only a black and white "
+            "mask survives that. Export the labels again as PNG or TIFF."
+        )
     return is_high
 
 

@@ -123,6 +123,10 @@ def read_segmentations(
 def _read_one_band(file: ImageFile, page: int | None) -> NDArray[Any]:
     picture = file.read(page)
     bands = picture.colours()
+    if picture.alpha is not None and np.ptp(picture.alpha) > 0:
+        shown = bands[picture.alpha > 0]
+        if (shown == shown[0]).all():  # one ink, whose opacity is the strength
+            bands = picture.alpha[..., None]
     if bands.shape[2] > 1:
         spread = bands.max(axis=2).astype(np.float32) - bands.min(axis=2)
         if spread.max() > (_JPEG_CHANNEL_NOISE if picture.is_lossy else 0):

@@ -33,6 +33,9 @@ class ImageCounts(NamedTuple):
     areas: NDArray[np.int64]  # pixels at each threshold, before thinning
     peak: float
     is_ranked: bool  # whether positions in a list stand in for thresholds
+    fills_a_byte: bool = False  # whether the map was uint8 and went above 1
+    # For a uint8 map of 0 and 1, its counts as a faint map and not a binary one.
+    if_faint: ImageCounts | None = None
 
 
 class BoundaryScoreAccumulator:
@@ -121,12 +124,15 @@ class BoundaryScoreAccumulator:
         """
         if not self._images:
             raise ValueError("There is nothing to score. Call update first.")
-        counts = np.stack([image.counts for image in self._images])
+        images = self._images
+        if any(image.fills_a_byte for image in images):
+            images = [image.if_faint or image for image in images]
+        counts = np.stack([image.counts for image in images])
         thresholds = even_thresholds(self.n_thresholds)
         if self._images[0].is_ranked:
             thresholds = np.arange(1.0, counts.shape[1] + 1)
         scores = summarise(counts, thresholds, self.max_distance, bool(self.nms))
-        if doubt := self._doubt(scores):
+        if doubt := self._doubt(scores, images):
             warnings.warn(doubt, stacklevel=2)
         return scores
 
@@ -162,11 +168,16 @@ class BoundaryScoreAccumulator:
                 count_matches(strengths, cutoffs, annotations, self.max_distance)
             )
         table = np.concatenate(tables)
-        return ImageCounts(table[:, :4], table[:, 4], peak, is_ranked)
+        counts = ImageCounts(table[:, :4], table[:, 4], peak, is_ranked)
+        if is_ranked or getattr(edges, "dtype", None) != np.uint8 or peak == 0:
+            return counts
+        if edges.max() > 1:
+            return counts._replace(fills_a_byte=True)
+        return counts._replace(if_faint=self._count(annotations, edges / 255))
 
-    def _doubt(self, scores: BoundaryScores) -> str | None:
+    def _doubt(self, scores: BoundaryScores, images: list[ImageCounts]) -> str | None:
         """Say why the scores are probably not what the caller is after."""
-        peak = max(image.peak for image in self._images)
+        peak = max(image.peak for image in images)
         if 0 < peak < _cutoffs(self.n_thresholds)[0]:
             return (
                 f"No map reaches the lowest threshold, {scores.thresholds[0]:g}: the "
@@ -174,7 +185,7 @@ class BoundaryScoreAccumulator:
             )
         if self.nms is not None:
             return None
-        areas = np.sum([image.areas for image in self._images], axis=0)
+        areas = np.sum([image.areas for image in images], axis=0)
         width = areas.sum() / max(scores.counts[..., 3].sum(), 1)
         is_soft = len(np.unique(areas[areas > 0])) > 1
         if width <= (_RIDGE_WIDTH if is_soft else _AREA_WIDTH):

@@ -95,6 +95,13 @@ def ultrametric_contour_map(
     return tree.without_small_regions(min_area).to_ucm()
 
 
+def default_threshold(detector: Any) -> float:
+    """Return the cut that suits a detector's strengths, looking inside wrappers."""
+    while hasattr(detector, "_inner"):
+        detector = detector._inner()
+    return getattr(detector, "_cut_height", DEFAULT_THRESHOLD)
+
+
 def detect_hierarchy(
     detector: Any, image: ArrayLike, *, min_area: int = 0, globalize: bool = True
 ) -> NDArray[np.float32]:

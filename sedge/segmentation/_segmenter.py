@@ -28,8 +28,8 @@ from sedge.metrics._regions_result import summarise
 from sedge.metrics._thresholds import even_thresholds
 from sedge.segmentation._cuts import cut
 from sedge.segmentation._hierarchy import (
-    DEFAULT_THRESHOLD,
     check_options,
+    default_threshold,
     detect_hierarchy,
 )
 
@@ -51,7 +51,7 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         `sedge.Prefit` to learn the threshold alone.
     threshold : float, optional
         Where to cut, in [0, 1]. By default `fit` learns it, and before that it is
-        0.16, which suits the shipped detectors on photographs.
+        0.16, or 0.45 for Sketch Tokens, which suits photographs.
     n_regions : int, optional
         Cut into this many regions instead.
     min_area : int, default=0
@@ -203,7 +203,8 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
     def _level(self) -> dict[str, Any]:
         """Return the arguments of `cut`."""
         if self.threshold is None and self.n_regions is None:
-            return {"threshold": getattr(self, "threshold_", DEFAULT_THRESHOLD)}
+            default = default_threshold(self.detector)
+            return {"threshold": getattr(self, "threshold_", default)}
         return {"threshold": self.threshold, "n_regions": self.n_regions}
 
     def _hierarchy(self, detector: Any, image: ArrayLike) -> NDArray[np.float32]:

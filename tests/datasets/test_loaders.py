@@ -2,6 +2,7 @@ import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -180,3 +181,14 @@ def test_real_bsds500_regions_give_the_stored_boundaries(data_dir):
     assert X[0].shape == (481, 321, 3)
     for ours, theirs in zip(y[0], stored["groundTruth"], strict=True):
         assert_array_equal(ours.boundaries(), theirs["Boundaries"])
+
+
+def test_a_cache_key_changes_with_the_files(tmp_path):
+    for name in ("images", "labels"):
+        (tmp_path / name).mkdir()
+        sedge.io.write_image(tmp_path / name / "a.png", np.zeros((9, 9), np.uint8))
+    _, y = sedge.datasets.load_folder(tmp_path / "images", tmp_path / "labels")
+    before = joblib.hash(y)
+    assert joblib.hash(y) == before
+    sedge.io.write_image(tmp_path / "labels" / "a.png", np.tri(9, dtype=np.uint8))
+    assert joblib.hash(y) != before

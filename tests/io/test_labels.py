@@ -7,6 +7,7 @@ from scipy import ndimage
 from scipy.io import savemat
 from skimage import data
 
+import sedge
 from sedge import Boundaries, Regions, io
 from sedge.metrics import boundary_scores
 
@@ -210,3 +211,14 @@ def test_real_labels_are_all_read_as_regions(data_dir):
     for folder in ["nuclei/train/labels", "nuclei/test/labels"]:
         for path in io.list_files(data_dir / folder):
             assert isinstance(io.read_annotations(path)[0], Regions)
+
+
+@pytest.mark.parametrize(
+    "colours", [[(255, 255, 0), (0, 255, 255)], [(220, 220, 220), (255, 255, 255)]]
+)
+def test_jpeg_labels_of_two_bright_classes_are_refused(tmp_path, colours):
+    picture = np.zeros((120, 200, 3), np.uint8)
+    picture[20:100, 20:90], picture[20:100, 110:180] = colours
+    Image.fromarray(picture).save(tmp_path / "labels.jpg")
+    with pytest.raises(ValueError, match="JPEG"):
+        sedge.io.read_annotations(tmp_path / "labels.jpg")

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy.io import loadmat, savemat
 
+import sedge
 from sedge import Regions, io
 from sedge.metrics import boundary_scores
 
@@ -151,3 +152,10 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, write, name, values, messa
     with pytest.raises(ValueError, match=message):
         write(tmp_path / name, values)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_map_drawn_as_opacity_is_read(tmp_path):
+    strengths = np.arange(60, dtype=np.uint8).reshape(6, 10) * 4
+    ink = np.zeros((6, 10, 3), np.uint8)
+    Image.fromarray(np.dstack([ink, strengths])).save(tmp_path / "map.png")
+    assert_array_equal(sedge.io.read_edge_map(tmp_path / "map.png"), strengths)

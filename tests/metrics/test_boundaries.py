@@ -8,6 +8,7 @@ from scipy import ndimage
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV
 
+import sedge
 from sedge import Boundaries, Regions, io
 from sedge.metrics import (
     BoundaryScoreAccumulator,
@@ -340,3 +341,12 @@ def test_hed_scores_as_published(data_dir):
     assert_allclose(
         [scores.ods, scores.ois, scores.ap], [0.7888, 0.8058, 0.81], atol=0.001
     )
+
+
+def test_a_faint_map_among_8_bit_maps_is_not_binary():
+    truth = np.repeat([0, 1], 30)[:, None] * np.ones(60, int)
+    strong, faint = np.zeros((2, 60, 60), np.uint8)
+    strong[29], faint[10] = 200, 1
+    found = sedge.metrics.boundary_scores([truth] * 2, [strong, faint])
+    assert (found.ods_precision, found.ods_recall) == (1, 0.5)
+    assert sedge.metrics.boundary_scores([truth], [strong // 200]).ods == 1

@@ -116,3 +116,9 @@ def test_mistakes_are_named(data):
         Segmenter("se").segment(X[0])
     with pytest.raises(NotFittedError):
         Segmenter(sedge.StructuredEdgeDetector()).predict(X)
+
+
+def test_the_default_cut_follows_the_detector(photo):
+    tokens = sedge.Prefit(sedge.load_pretrained("sketch-tokens"))
+    default, low = (Segmenter(tokens, threshold=t).segment(photo) for t in (None, 0.16))
+    assert 1 < default.max() < low.max()
