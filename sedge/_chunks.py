@@ -40,7 +40,7 @@ def as_chunked(image: Any, chunks: Any) -> Chunked:
         import dask.array as da
     except ImportError as error:
         raise ImportError(
-            'Working in chunks needs Dask: pip install "scikit-sedge[dask]"'
+            'Working in chunks needs Dask: pip install "dask[array,distributed]" zarr'
         ) from error
 
     shape = getattr(image, "shape", None)

@@ -83,14 +83,14 @@ class StructuredForest(StorableMixin, BaseEstimator):
     mapping_ : str
         The mapping in use.
     nodes_ : ndarray of shape (n_nodes, 3)
-        Feature, threshold and left child; in a leaf, -1, 0 and an index of labels_.
+        Feature, threshold and left child; in a leaf, -1, 0 and a label's index.
     roots_ : ndarray of shape (n_estimators,)
         Index of each tree's first node.
-    cuts_ : ndarray of shape (n_features_in_, 255)
+    cuts_ : ndarray of shape (n_features, 255)
         Where each feature is cut into 256 levels. Thresholds count these.
     n_features_in_ : int
         Number of features seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if ``X`` had any.
 
     References

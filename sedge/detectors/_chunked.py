@@ -38,7 +38,7 @@ def detect_chunked(
     """Find the edges of an image larger than memory, chunk by chunk.
 
     The result equals that of ``detector.detect``, byte for byte, whatever the chunks.
-    This needs Dask: ``pip install "scikit-sedge[dask]"``.
+    This needs Dask: the ``dask`` extra.
 
     Parameters
     ----------

@@ -105,7 +105,7 @@ class SketchTokensDetector(BandedDetector):
         How many entries each leaf has.
     leaf_tokens_, leaf_weights_ : ndarray of shape (n_entries,)
         The tokens in the leaves, and their probabilities in 255ths.
-    band_ranges_ : ndarray of shape (n_channels_in_, 2)
+    band_ranges_ : ndarray of shape (n_channels, 2)
         The range of each band in training.
     colour_ : bool
         Whether the first three bands are RGB.

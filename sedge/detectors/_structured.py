@@ -124,7 +124,7 @@ class StructuredEdgeDetector(BandedDetector):
     step_edges_ : bool
         False if the boundaries in training were thin lines, such as cracks or
         membranes. Sharpening would split each into its two sides, so it is skipped.
-    band_ranges_ : ndarray of shape (n_channels_in_, 2)
+    band_ranges_ : ndarray of shape (n_channels, 2)
         The range of each band in training.
     colour_ : bool
         Whether the first three bands are RGB.
