@@ -54,7 +54,7 @@ def test_grey_in_any_form(detect, photo):
 def test_twelve_bits_in_sixteen(detect, photo):
     grey = photo[..., 0]
     assert (grey.min(), grey.max()) == (0, 255)
-    found, expected = detect(grey * np.uint16(16)), detect(grey)
+    found, expected = detect(grey.astype(np.uint16) * 16), detect(grey)
     np.testing.assert_allclose(found.draw(), expected.draw(), atol=1e-5)
 
 
