@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils import Bunch
 
 import sedge
 from sedge._parallel import count_threads, map_jobs
@@ -17,6 +18,7 @@ from sedge.detectors import _chunked
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
+dask_sizeof = pytest.importorskip("dask.sizeof")
 zarr = pytest.importorskip("zarr")
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sending large graph")
@@ -377,6 +379,8 @@ def test_a_worker_stops_among_chunks(shipped, large, client, stop_a_worker):
 
 def test_a_worker_stops_during_a_grid_search(training, on_cluster, stop_a_worker):
     search = partial(GridSearchCV, small_forest(), {"max_depth": [2, 9]}, cv=2)
+    # As the manual advises: what joblib scatters cannot be computed again.
+    dask_sizeof.sizeof.register(Bunch, lambda bunch: 0)
     stop_a_worker("sedge.detectors._edge_trees", "grow_tree")
     with on_cluster():
         remote = search(error_score="raise").fit(*training)

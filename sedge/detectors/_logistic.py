@@ -80,8 +80,10 @@ def fit_logistic(features: Floats, labels: NDArray[np.bool_]) -> tuple[Floats, f
     spread = features.std(axis=0, dtype=float)
     spread[spread < 1e-6] = np.inf  # such as colour in grey images
     # Unpenalised, the weights of similar cues cancel, and the ridges split.
-    model = LogisticRegression(C=1 / (_PENALTY * len(labels)), solver="newton-cholesky")
-    model.fit(features / spread, labels)
+    # Weights set the penalty, whose own parameter scikit-learn 1.10 renames.
+    weights = np.full(len(labels), 1 / (_PENALTY * len(labels)))
+    model = LogisticRegression(solver="newton-cholesky")
+    model.fit(features / spread, labels, sample_weight=weights)
     return (model.coef_[0] / spread).astype(np.float32), float(model.intercept_[0])
 
 

@@ -97,8 +97,9 @@ def region_cues(
     }
 
     # Merge -1, of a candidate inside a leaf, reads the appended zero.
-    cues = {name: np.append(each, 0)[merge] for name, each in per_merge.items()}
-    cues |= {f"height at {k}": np.append(tree.heights, 0)[m] for k, m in merges.items()}
+    cues = {name: np.pad(each, (0, 1))[merge] for name, each in per_merge.items()}
+    heights = np.pad(tree.heights, (0, 1))
+    cues |= {f"height at {k}": heights[m] for k, m in merges.items()}
     cues["relative height"] = cues["height at 2"] / (scores + 0.01)
     for height, n_merges in zip(
         _CUT_HEIGHTS, tree.count_merges(np.array(_CUT_HEIGHTS)), strict=True
