@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sedge._dispatch import VectorKernels
 from sedge._parallel import map_jobs
 from sedge._storable import check_stored_array
-from sedge._validation import check_choice, check_number
+from sedge._validation import as_random_state, check_choice, check_number
 
 _kernels = VectorKernels("sedge._tree")
 
@@ -277,15 +277,7 @@ def check_trees(nodes: Any, roots: Any, n_features: int, n_values: int) -> None:
 
 def draw_seeds(random_state: Any, n_seeds: int) -> list[int]:
     """Draw independent seeds from a ``random_state`` parameter."""
-    from sklearn.utils import check_random_state
-
-    try:
-        random = check_random_state(random_state)
-    except ValueError as error:
-        raise ValueError(
-            "random_state must be None, an integer from 0 to 2**32 - 1 or a "
-            f"numpy.random.RandomState, got {random_state!r}."
-        ) from error
+    random = as_random_state(random_state)
     return random.randint(2**62, size=n_seeds, dtype=np.int64).tolist()
 
 

@@ -47,6 +47,19 @@ def check_choice(value: Any, name: str, choices: Collection[Any]) -> Any:
     return value
 
 
+def as_random_state(random_state: Any) -> np.random.RandomState:
+    """Read ``random_state`` as scikit-learn does, naming it if it is bad."""
+    from sklearn.utils import check_random_state
+
+    try:
+        return check_random_state(random_state)
+    except ValueError as error:
+        raise ValueError(
+            "random_state must be None, an integer from 0 to 2**32 - 1 or a "
+            f"numpy.random.RandomState, got {random_state!r}."
+        ) from error
+
+
 def check_layout(
     image: ArrayLike, name: str = "image", *, any_integers: bool = False
 ) -> NDArray[Any]:
@@ -175,7 +188,10 @@ def as_float(image: NDArray[Any]) -> NDArray[np.float32]:
 def has_opaque_alpha(image: NDArray[Any]) -> bool:
     """Tell whether an (H, W, C) image is grey or RGB plus a fully opaque alpha."""
     last, white = image[..., -1], full_scale(image.dtype)
-    return image.shape[2] in (2, 4) and last.min() == white and last.max() == white
+    if image.shape[2] not in (2, 4) or last.min() != white:
+        return False
+    # Only floats can go above white.
+    return image.dtype.kind != "f" or bool(last.max() == white)
 
 
 def as_rgb(image: NDArray[Any], name: str = "image") -> NDArray[Any]:

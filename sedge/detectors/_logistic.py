@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import check_random_state
 
 from sedge._annotations import Annotation, check_targets
 from sedge._parallel import map_jobs
 from sedge._storable import check_stored_array
-from sedge._validation import check_images, check_number
+from sedge._validation import as_random_state, check_images, check_number
 from sedge.features._filters import Floats
 from sedge.postprocess import non_max_suppression
 
@@ -50,7 +49,7 @@ class TrainingSet:
         """
         check_number(n_samples, "n_samples", integer=True, at_least=10)
         n_images = len(self.images)
-        seeds = check_random_state(random_state).randint(2**31 - 1, size=n_images)
+        seeds = as_random_state(random_state).randint(2**31 - 1, size=n_images)
         jobs = [
             (self.images[i : i + 1], self.targets[i], seeds[i]) for i in range(n_images)
         ]

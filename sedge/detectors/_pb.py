@@ -7,12 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone, is_classifier
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from sedge._parallel import map_threads
 from sedge._storable import check_stored_array
-from sedge._validation import check_choice
+from sedge._validation import as_random_state, check_choice
 from sedge._windows import Footprint
 from sedge.detectors._base import EdgeMap
 from sedge.detectors._cropping import CropDetector
@@ -195,7 +194,7 @@ class PbDetector(CropDetector):
         names = ("cues", "radii", "smoothing", "n_textons")
         self.cue_settings_ = _check_cue_settings(**{n: getattr(self, n) for n in names})
         training = TrainingSet(X, y, self._check_image)
-        rng = check_random_state(self.random_state)
+        rng = as_random_state(self.random_state)
         self.textons_ = None
         if self.universal_textons and "texture" in self.cues:
             self.textons_ = learn_textons(

@@ -7,14 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone, is_regressor
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_memory
 
 from sedge._annotations import check_annotations, list_targets
 from sedge._meta import HoldsDetectorMixin
 from sedge._parallel import count_threads, map_jobs
 from sedge._storable import check_stored_array
-from sedge._validation import check_choice, check_images, check_number
+from sedge._validation import as_random_state, check_choice, check_images, check_number
 from sedge.detectors._banded import BandedDetector
 from sedge.detectors._base import BaseEdgeDetector, EdgeMap
 from sedge.detectors._combiner import Combiner, check_combiner, default_regressor
@@ -210,7 +209,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, BandedDetector):
         self, images: Any, y: Any, bands: Bands, folds: list[Fold]
     ) -> tuple[list[Combiner], Floats]:
         n_jobs = self._effective_jobs()
-        seed = check_random_state(self.random_state).randint(2**30)
+        seed = as_random_state(self.random_state).randint(2**30)
         draw = partial(
             draw_rows,
             observe=partial(

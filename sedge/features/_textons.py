@@ -8,7 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sedge._parallel import map_threads
-from sedge._validation import as_rgb, check_image, check_images, check_number
+from sedge._validation import (
+    as_random_state,
+    as_rgb,
+    check_image,
+    check_images,
+    check_number,
+)
 from sedge.features._filters import (
     Floats,
     correlate,
@@ -66,11 +72,9 @@ def learn_textons(
     ndarray of shape (n_textons, 13), float32
         The centres, for `texton_map`.
     """
-    from sklearn.utils import check_random_state
-
     images = check_images(X)
     check_n_textons(n_textons, "n_textons")
-    seeds = check_random_state(random_state).randint(2**31 - 1, size=len(images) + 1)
+    seeds = as_random_state(random_state).randint(2**31 - 1, size=len(images) + 1)
     n_samples = min(_SAMPLES_PER_IMAGE, -(-(2**18) // len(images)))
 
     def sample(index: int) -> Floats:
