@@ -1,9 +1,11 @@
 """Models that earlier releases stored must keep opening. Never remake these files.
 
-Each folder holds a tiny model of every estimator, and ``outputs.npz``: an image, and
-what each model made of it.
+Each folder holds a tiny model of every estimator, as a model file and as a pickle, and
+``outputs.npz``: an image, and what each model made of it. ``companions.pickle`` holds
+the annotations and results that people pickle along with a model.
 """
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,13 @@ import sedge
 from sedge._storable import FORMAT_VERSION, StorableMixin
 
 HERE = Path(__file__).parent
-MODELS = sorted(set(HERE.glob("format-*/*.npz")) - set(HERE.glob("*/outputs.npz")))
+MODELS = sorted(HERE.glob("format-*/[A-Z]*"))
+
+
+def read(path):
+    return (
+        sedge.load(path) if path.suffix == ".npz" else pickle.loads(path.read_bytes())
+    )
 
 
 def apply(model, image):
@@ -25,16 +33,29 @@ def apply(model, image):
     return model.predict([image])[0]
 
 
-@pytest.mark.parametrize("path", MODELS, ids=lambda p: f"{p.parent.name}-{p.stem}")
+@pytest.mark.parametrize("path", MODELS, ids=lambda p: f"{p.parent.name}-{p.name}")
 def test_stored_model_gives_its_output(path):
     with np.load(path.with_name("outputs.npz")) as outputs:
         image, expected = outputs["image"], outputs[path.stem]
     # Linear algebra differs in its last bits between libraries and processors.
-    assert_allclose(apply(sedge.load(path), image), expected, atol=2e-3)
+    assert_allclose(apply(read(path), image), expected, atol=2e-3)
 
 
 def test_every_estimator_is_stored_in_the_current_format():
     public = {name for name in dir(sedge) if isinstance(getattr(sedge, name), type)}
     storable = {n for n in public if issubclass(getattr(sedge, n), StorableMixin)}
-    stored = {p.stem for p in MODELS if p.parent.name == f"format-{FORMAT_VERSION}"}
-    assert stored == storable | {"Segmenter"}
+    for suffix in ".npz", ".pickle":
+        stored = HERE.glob(f"format-{FORMAT_VERSION}/[A-Z]*{suffix}")
+        assert {path.stem for path in stored} == storable | {"Segmenter"}
+
+
+def test_pickled_annotations_and_results_still_work():
+    stored = read(HERE / "format-1" / "companions.pickle")
+    for truth in stored["regions"], stored["boundaries"]:
+        edges = 0.8 * truth.boundaries()
+        assert sedge.metrics.boundary_scores([truth], [edges]).ods == 1
+    assert stored["boundary_scores"].ods == 1
+    assert "ODS" in repr(stored["boundary_scores"])
+    assert stored["region_scores"].covering_ods == 1
+    assert "Covering" in repr(stored["region_scores"])
+    assert stored["curves"][0].length > 20
