@@ -40,8 +40,8 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
     return Extension(
         name,
         [source.as_posix()],
-        include_dirs=["sedge"],
-        depends=["sedge/_simd.h"],
+        include_dirs=["sedge/_runtime"],
+        depends=["sedge/_runtime/_simd.h"],
         extra_compile_args=FLAGS + flags + LAST_FLAGS,
     )
 

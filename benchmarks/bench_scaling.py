@@ -11,7 +11,7 @@ import numpy as np
 from common import make_parser, print_table, seconds, seconds_per_image
 
 import sedge
-from sedge import _dispatch, _windows
+from sedge._runtime import _dispatch, _windows
 
 SHAPE = (4083, 6146)
 KINDS = {

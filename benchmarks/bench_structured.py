@@ -12,7 +12,7 @@ from common import make_parser, opencv_detector, peak_megabytes, print_table, se
 from sklearn.ensemble import RandomForestClassifier
 
 import sedge
-from sedge._dispatch import AVAILABLE, use_instruction_set
+from sedge._runtime._dispatch import AVAILABLE, use_instruction_set
 
 
 def variants():

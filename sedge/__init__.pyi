@@ -7,10 +7,13 @@ from . import plot as plot
 from . import segmentation as segmentation
 from ._annotations import Boundaries as Boundaries
 from ._annotations import Regions as Regions
+from ._checks._raster import Raster as Raster
 from ._forest import StructuredForest as StructuredForest
-from ._persistence import load as load
-from ._persistence import load_pretrained as load_pretrained
-from ._persistence import save as save
+from ._imaging._thinning import edge_orientation as edge_orientation
+from ._imaging._thinning import non_max_suppression as non_max_suppression
+from ._storage._model_file import load as load
+from ._storage._model_file import load_pretrained as load_pretrained
+from ._storage._model_file import save as save
 from .detectors import CannyDetector as CannyDetector
 from .detectors import GlobalPbDetector as GlobalPbDetector
 from .detectors import GradientDetector as GradientDetector
@@ -23,7 +26,5 @@ from .detectors import SecondMomentDetector as SecondMomentDetector
 from .detectors import SketchTokensDetector as SketchTokensDetector
 from .detectors import StructuredEdgeDetector as StructuredEdgeDetector
 from .detectors import detect_chunked as detect_chunked
-from .postprocess import edge_orientation as edge_orientation
-from .postprocess import non_max_suppression as non_max_suppression
 
 __version__: str

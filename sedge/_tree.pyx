@@ -3,7 +3,7 @@
 
 A sample is an address in one array of bytes, and a feature is a pair of offsets: its
 value is ``data[address + a] - data[address + b]``. That covers binned tables and
-image patches alike, with no feature matrix. `sedge._trees` checks all arguments.
+image patches alike, with no feature matrix. `sedge._forest._growing` checks all arguments.
 """
 
 cimport cython
@@ -11,11 +11,11 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from sedge._simd cimport prefetch
+from sedge._runtime._simd cimport prefetch
 
 import numpy as np
 
-include "sedge/_tree_labels.pxi"
+include "sedge/_forest/_tree_labels.pxi"
 
 cdef enum:
     MAX_VALUE = 255

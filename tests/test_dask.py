@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils import Bunch
 
 import sedge
-from sedge._parallel import count_threads, map_jobs
+from sedge._runtime._parallel import count_threads, map_jobs
 from sedge.detectors import _chunked
 
 da = pytest.importorskip("dask.array")
@@ -358,21 +358,21 @@ def stop_a_worker(client, tmp_path):
 
 
 def test_a_worker_stops_while_trees_grow(training, on_cluster, stop_a_worker):
-    stop_a_worker("sedge.detectors._edge_trees", "grow_tree")
+    stop_a_worker("sedge.detectors._structured._training", "grow_tree")
     with on_cluster():
         remote = small_forest(8).fit(*training)
     assert_equal(state(remote), state(small_forest(8).fit(*training)))
 
 
 def test_a_worker_stops_during_a_batch(shipped, scenes, on_cluster, stop_a_worker):
-    stop_a_worker("sedge.detectors._structured", "vote")
+    stop_a_worker("sedge.detectors._structured._detector", "vote")
     with on_cluster():
         maps = shipped.predict(scenes[0])
     assert_equal([*maps], [*shipped.predict(scenes[0])])
 
 
 def test_a_worker_stops_among_chunks(shipped, large, client, stop_a_worker):
-    stop_a_worker("sedge.detectors._structured", "vote")
+    stop_a_worker("sedge.detectors._structured._detector", "vote")
     edges = client.compute(sedge.detect_chunked(shipped, large, chunks=100))
     assert_array_equal(edges.result(timeout=60), shipped.detect(large))
 
@@ -381,7 +381,7 @@ def test_a_worker_stops_during_a_grid_search(training, on_cluster, stop_a_worker
     search = partial(GridSearchCV, small_forest(), {"max_depth": [2, 9]}, cv=2)
     # As the manual advises: what joblib scatters cannot be computed again.
     dask_sizeof.sizeof.register(Bunch, lambda bunch: 0)
-    stop_a_worker("sedge.detectors._edge_trees", "grow_tree")
+    stop_a_worker("sedge.detectors._structured._training", "grow_tree")
     with on_cluster():
         remote = search(error_score="raise").fit(*training)
     local = search().fit(*training)

@@ -19,7 +19,8 @@ from numpy.testing import assert_equal
 from scipy.ndimage import gaussian_filter
 
 import sedge
-from sedge import _dispatch, _windows, curves, features, metrics, segmentation
+from sedge import curves, features, metrics, segmentation
+from sedge._runtime import _dispatch, _windows
 
 N_TRIALS = int(os.environ.get("SEDGE_TRIALS", "4"))
 # Around the widths of vectors, masks, patches and blocks.

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sedge._files import atomic_write
+from sedge._storage._atomic import atomic_write
 from sedge.curves._edgelet_chains import connect_corners, crosses_itself, find_chains
 from sedge.curves._edgelet_prior import (
     LENGTHS,

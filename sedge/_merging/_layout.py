@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import sedge._merging._merge_tree_kernels as _kernels
-from sedge._validation import as_float, check_values
+from sedge._checks._images import as_float, check_values
 
 #: The kernels count up to four points to a pixel in 32 bits.
 MAX_PIXELS = 250_000_000

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sedge._parallel import count_threads, map_threads
+from sedge._runtime._parallel import count_threads, map_threads
 from sedge.cli._console import count, describe_error, progress_bar, say
 from sedge.cli._options import add_common_arguments
 from sedge.io import list_files, read_header

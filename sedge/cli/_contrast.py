@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._validation import has_opaque_alpha
+from sedge._checks._images import has_opaque_alpha
 from sedge.cli._options import add_nodata_argument, whole_number
-from sedge.io._bands import as_detector_dtype, fill_nodata
+from sedge.io._stacking import as_detector_dtype, fill_nodata
 
 _CLIPPED_SHARE = 0.001
 _MAX_SAMPLES = 2**20
@@ -40,7 +40,7 @@ def add_contrast_arguments(parser: argparse.ArgumentParser) -> None:
 
 def fit_contrast(image: NDArray[Any], args: argparse.Namespace) -> NDArray[Any]:
     """Return the image as the model in `args` should see it."""
-    from sedge._persistence import pretrained_names
+    from sedge._storage._model_file import pretrained_names
 
     image = fill_nodata(_select(image, args.channels), args.nodata)
     is_shipped = args.model in pretrained_names()

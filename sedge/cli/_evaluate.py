@@ -14,8 +14,8 @@ import numpy as np
 
 from sedge import io
 from sedge._annotations import Regions
-from sedge._parallel import map_jobs
-from sedge._validation import check_number
+from sedge._checks._parameters import check_number
+from sedge._runtime._parallel import map_jobs
 from sedge.cli._console import count, say
 from sedge.cli._evaluate_report import Report, prepare_folder, read_curves
 from sedge.cli._options import add_common_arguments, add_label_arguments, whole_number

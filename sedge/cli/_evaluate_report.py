@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sedge import __version__
-from sedge._files import atomic_write
+from sedge._storage._atomic import atomic_write
 from sedge.metrics import BoundaryScores, RegionScores
 from sedge.plot._curves import FIGURE_SIZE, PrecisionRecallDisplay, read_curve
 

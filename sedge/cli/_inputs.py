@@ -12,9 +12,9 @@ from sedge.cli._contrast import add_contrast_arguments, fit_contrast
 from sedge.cli._options import add_band_arguments, band_folders
 from sedge.io import list_files, read_header, read_pages, stack_bands
 from sedge.io._alignment import Companion, find_turns
-from sedge.io._bands import fill_nodata
 from sedge.io._folders import partners_of_all
 from sedge.io._picture import turn_upright
+from sedge.io._stacking import fill_nodata
 
 _BACKGROUNDS = {None: None, "black": 0.0, "white": 1.0}
 

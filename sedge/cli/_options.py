@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import sedge
-from sedge.cli._startup import import_sklearn
 from sedge.io import MAX_PIXELS
 from sedge.io._labels import KINDS, Unlabelled
 
@@ -116,8 +115,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 def load_detector(args: argparse.Namespace) -> Any:
     """Return the fitted detector that the options of `add_model_arguments` ask for."""
-    import_sklearn()
-    from sedge._persistence import pretrained_names
+    from sedge._storage._model_file import pretrained_names
 
     if args.model in pretrained_names():
         detector = sedge.load_pretrained(args.model)

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 import sedge
 from sedge import io
 from sedge._annotations import label_changes
-from sedge._files import atomic_write
+from sedge._checks._parameters import check_number
 from sedge._merging._layout import check_ucm
 from sedge._merging._merge_tree import MergeTree
-from sedge._validation import check_number
+from sedge._storage._atomic import atomic_write
 from sedge.cli._batch import (
     Process,
     Task,

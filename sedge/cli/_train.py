@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import sedge
-from sedge._parallel import with_progress
+from sedge._runtime._parallel import with_progress
 from sedge.cli._batch import refuse_overwriting
 from sedge.cli._console import count, say
 from sedge.cli._contrast import like_a_photograph

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 import sedge.curves._polyline_kernels as _kernels
-from sedge._files import PathLike, atomic_write
-from sedge._validation import check_number
+from sedge._checks._parameters import check_number
+from sedge._storage._atomic import PathLike, atomic_write
 from sedge.curves._ranges import indices_of, offsets_of
 
 _MAX_COORDINATE = 1e9

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._dispatch import VectorKernels
-from sedge._parallel import map_threads
+from sedge._runtime._dispatch import VectorKernels
+from sedge._runtime._parallel import map_threads
 
 _kernels = VectorKernels("sedge.curves._frechet_kernels")
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import sedge.curves._edgelet_kernels as _kernels
-from sedge._validation import check_choice, check_number
+from sedge._checks._parameters import check_choice, check_number
 from sedge.curves._curves import Curves, pack_meaningful
 from sedge.curves._edgelet_chains import (
     Chains,

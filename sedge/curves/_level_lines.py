@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import sedge.curves._level_line_kernels as _kernels
-from sedge._parallel import map_threads
-from sedge._validation import check_choice, check_number
+from sedge._checks._parameters import check_choice, check_number
+from sedge._runtime._parallel import map_threads
 from sedge.curves._curves import Curves, pack_meaningful
 from sedge.curves._levels import to_levels, to_opponents
 from sedge.curves._ranges import offsets_of

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._validation import as_float, as_rgb, check_image
+from sedge._checks._images import as_float, as_rgb, check_image
 
 #: The kernel for level lines indexes a framed image with 28 bits.
 MAX_PIXELS = 2**28

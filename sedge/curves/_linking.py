@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import sedge.curves._linking_kernels as _kernels
-from sedge._edge_maps import check_edge_map
-from sedge._skeleton import thin_planes
-from sedge._validation import check_choice, check_number
+from sedge._checks._edge_maps import check_edge_map
+from sedge._checks._parameters import check_choice, check_number
+from sedge._imaging._skeleton import thin_planes
 from sedge.curves._curves import Curves, pack
 from sedge.curves._levels import check_size
 from sedge.curves._ranges import Indices, framed_points

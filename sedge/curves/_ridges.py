@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._dispatch import VectorKernels
-from sedge._parallel import map_threads
+from sedge._imaging._filters import correlate
+from sedge._runtime._dispatch import VectorKernels
+from sedge._runtime._parallel import map_threads
 from sedge.curves._levels import to_opponents
 from sedge.curves._ranges import Indices
-from sedge.features._filters import correlate
 
 _kernels = VectorKernels("sedge.curves._ridge_kernels")
 

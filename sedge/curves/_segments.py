@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import sedge.curves._segment_kernels as _kernels
-from sedge._edge_maps import check_edge_map
-from sedge._parallel import count_threads
-from sedge._validation import check_number
+from sedge._checks._edge_maps import check_edge_map
+from sedge._checks._parameters import check_number
+from sedge._imaging._thinning import edge_orientation, non_max_suppression
+from sedge._runtime._parallel import count_threads
 from sedge.curves._curves import Curves, pack
 from sedge.curves._levels import check_size, to_levels
 from sedge.curves._ranges import Indices, framed_points
 from sedge.curves._ridges import MAX_SIGMA, MIN_SIGMA, colour_gradient
-from sedge.postprocess._thinning import edge_orientation, non_max_suppression
 
 _N_BINS = 8
 _CHROMA = 0.5

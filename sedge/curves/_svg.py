@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sedge._validation import as_float, as_rgb, check_image, check_number
+from sedge._checks._images import as_float, as_rgb, check_image
+from sedge._checks._parameters import check_number
 
 if TYPE_CHECKING:
     from sedge.curves._curves import Curve, Curves

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import Annotation
-from sedge._files import PathLike
+from sedge._storage._atomic import PathLike
 from sedge.io import pair_files, read_annotations, read_image
 
 _SPLITS = {

@@ -14,8 +14,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from sedge._annotations import Annotation
-from sedge._files import PathLike
-from sedge._validation import check_choice
+from sedge._checks._parameters import check_choice
+from sedge._storage._atomic import PathLike
 from sedge.datasets._sequence import FileSequence
 from sedge.io import (
     MAX_PIXELS,
@@ -25,12 +25,12 @@ from sedge.io import (
     stack_bands,
 )
 from sedge.io._alignment import Companion, find_turns
-from sedge.io._bands import as_detector_dtype, fill_nodata
 from sedge.io._folders import find_partners, partners_of_all, require_partners
 from sedge.io._formats import ImageFile, open_image
 from sedge.io._images import read_page
 from sedge.io._labels import KINDS, Kind, Unlabelled, read_annotators
 from sedge.io._picture import turn_upright
+from sedge.io._stacking import as_detector_dtype, fill_nodata
 
 _LONG_STACK = 64
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._imaging._bands import Bands
 from sedge.detectors._base import BaseEdgeDetector
-from sedge.features._bands import Bands
 
 
 class BandedDetector(BaseEdgeDetector):

@@ -10,17 +10,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 import sedge
-from sedge._parallel import count_threads, map_batch, map_threads
-from sedge._storable import StorableMixin
-from sedge._validation import (
-    check_image,
-    check_images,
-    numbered,
-    object_array,
-    refuse_8_bits_in_16,
-)
-from sedge._windows import Footprint, Window, split, whole
-from sedge.postprocess._thinning import suppress
+from sedge._checks._images import check_image, refuse_8_bits_in_16
+from sedge._checks._sequences import check_images, numbered, object_array
+from sedge._imaging._thinning import suppress
+from sedge._runtime._parallel import count_threads, map_batch, map_threads
+from sedge._runtime._windows import Footprint, Window, split, whole
+from sedge._storage._state import StorableMixin
 
 EdgeMap = NDArray[np.float32]
 

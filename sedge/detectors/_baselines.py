@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from sedge._validation import check_choice, check_images, check_number
-from sedge._windows import Footprint
+from sedge._checks._parameters import check_choice, check_number
+from sedge._checks._sequences import check_images
+from sedge._imaging._filters import Floats, luminance
+from sedge._runtime._windows import Footprint
 from sedge.detectors._base import EdgeMap
 from sedge.detectors._cropping import CropDetector
 from sedge.detectors._hysteresis_kernels import lower_threshold
-from sedge.features._filters import Floats, luminance
 
 OPERATORS = ("sobel", "roberts", "gaussian", "laplacian")
 

@@ -9,15 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from sedge._chunks import Chunked, as_chunked, is_lazy, map_pixels, map_windows
-from sedge._validation import check_number
-from sedge._windows import Footprint, Window, relative, shape_of, split, whole
+from sedge._checks._parameters import check_number
+from sedge._imaging import _holes, _thinning
+from sedge._runtime._dask import Chunked, as_chunked, is_lazy, map_pixels, map_windows
+from sedge._runtime._windows import Footprint, Window, relative, shape_of, split, whole
 from sedge.detectors._banded import BandedDetector
 from sedge.detectors._base import TILE_SIDE, BaseEdgeDetector, EdgeMap
 from sedge.detectors._baselines import GradientDetector
 from sedge.detectors._wrappers import DetectorWrapper, Prefit, check_detector
-from sedge.features import _holes
-from sedge.postprocess import _thinning
 
 _Step = Callable[[NDArray[Any]], NDArray[Any]]
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._parallel import count_threads, map_threads
-from sedge._validation import as_rgb, check_image
-from sedge._windows import Window, relative, split, whole
+from sedge._checks._images import as_rgb, check_image
+from sedge._runtime._parallel import count_threads, map_threads
+from sedge._runtime._windows import Window, relative, split, whole
 from sedge.detectors._base import TILE_SIDE, BaseEdgeDetector, EdgeMap
 
 #: Takes a crop and a number of threads; the last two axes of its result are pixels.

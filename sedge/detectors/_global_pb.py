@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._parallel import map_threads
+from sedge._imaging._filters import Floats
+from sedge._imaging._thinning import non_max_suppression
+from sedge._runtime._parallel import map_threads
 from sedge.detectors._logistic import TrainingSet, check_logistic, logistic_strength
 from sedge.detectors._pb import PbDetector
 from sedge.features._cues import CUES, CellCue, weigh_cues
-from sedge.features._filters import Floats
 from sedge.features._spectral import (
     check_spectral_settings,
     check_spectral_size,
     spectral_boundaries,
 )
-from sedge.postprocess import non_max_suppression
 
 _TYPICAL_SPECTRAL = 3
 _FAINTEST_LOCAL = 0.02

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import Annotation, check_targets
-from sedge._parallel import map_jobs
-from sedge._storable import check_stored_array
-from sedge._validation import as_random_state, check_images, check_number
-from sedge.features._filters import Floats
-from sedge.postprocess import non_max_suppression
+from sedge._checks._parameters import as_random_state, check_number
+from sedge._checks._sequences import check_images
+from sedge._imaging._filters import Floats
+from sedge._imaging._thinning import non_max_suppression
+from sedge._runtime._parallel import map_jobs
+from sedge._storage._state import check_stored_array
 
 #: Gives an image's candidate pixels as a mask, and the way to their features.
 Proposal = tuple[NDArray[np.bool_], Callable[[NDArray[np.intp]], Floats]]

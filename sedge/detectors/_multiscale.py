@@ -9,11 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from sedge._validation import check_number
-from sedge._windows import Footprint, Window, relative, scratch, shape_of, split, whole
+from sedge._checks._parameters import check_number
+from sedge._imaging._resample import linear_taps, resample
+from sedge._runtime._windows import (
+    Footprint,
+    Window,
+    relative,
+    scratch,
+    shape_of,
+    split,
+    whole,
+)
 from sedge.detectors._base import BaseEdgeDetector, EdgeMap
 from sedge.detectors._wrappers import DetectorWrapper, check_detector
-from sedge.postprocess._resample import linear_taps, resample
 
 _MIN_SCALE, _MAX_SCALE = 1 / 16, 4
 _MAX_DENOMINATOR = 64

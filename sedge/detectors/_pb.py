@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from sedge._parallel import map_threads
-from sedge._storable import check_stored_array
-from sedge._validation import as_random_state, check_choice
-from sedge._windows import Footprint
+from sedge._checks._parameters import as_random_state, check_choice
+from sedge._imaging._filters import N_ORIENTATIONS, Floats
+from sedge._runtime._parallel import map_threads
+from sedge._runtime._windows import Footprint
+from sedge._storage._state import check_stored_array
 from sedge.detectors._base import EdgeMap
 from sedge.detectors._cropping import CropDetector
 from sedge.detectors._logistic import (
@@ -34,7 +35,6 @@ from sedge.features._cues import (
     stack_cues,
     weigh_cues,
 )
-from sedge.features._filters import N_ORIENTATIONS, Floats
 from sedge.features._half_disc import SMOOTHINGS
 from sedge.features._textons import N_FILTERS, check_n_textons, learn_textons
 

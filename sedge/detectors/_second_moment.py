@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._windows import Footprint
+from sedge._imaging._filters import Floats, luminance
+from sedge._runtime._windows import Footprint
 from sedge.detectors._base import EdgeMap
 from sedge.detectors._baselines import check_sigma, gaussian_gradient, gaussian_reach
 from sedge.detectors._cropping import CropDetector
@@ -17,7 +18,6 @@ from sedge.detectors._logistic import (
     fit_logistic,
     logistic_strength,
 )
-from sedge.features._filters import Floats, luminance
 
 
 class SecondMomentDetector(CropDetector):

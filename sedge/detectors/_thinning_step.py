@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from sedge._edge_maps import check_edge_map, check_edge_maps, looks_inverted
-from sedge._parallel import map_jobs
-from sedge._storable import StorableMixin
-from sedge._validation import object_array
-from sedge.postprocess._thinning import non_max_suppression
+from sedge._checks._edge_maps import check_edge_map, check_edge_maps, looks_inverted
+from sedge._checks._sequences import object_array
+from sedge._imaging._thinning import non_max_suppression
+from sedge._runtime._parallel import map_jobs
+from sedge._storage._state import StorableMixin
 
 
 class NonMaxSuppression(StorableMixin, TransformerMixin, BaseEstimator):

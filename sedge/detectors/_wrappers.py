@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from sedge._meta import HoldsDetectorMixin
-from sedge._windows import Footprint, Window
+from sedge._runtime._windows import Footprint, Window
 from sedge.detectors._base import BaseEdgeDetector, EdgeMap
+from sedge.detectors._holding import HoldsDetectorMixin
 
 
 def check_detector(detector: Any) -> BaseEdgeDetector:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._parallel import count_threads, map_threads
-from sedge._validation import as_float, as_rgb, check_choice, check_image
-from sedge._windows import Footprint
+from sedge._checks._images import as_float, as_rgb, check_image
+from sedge._checks._parameters import check_choice
+from sedge._imaging._filters import N_ORIENTATIONS, Floats, add_enlarged, add_weighted
+from sedge._runtime._parallel import count_threads, map_threads
+from sedge._runtime._windows import Footprint
 from sedge.features import _lab_kernels  # type: ignore[attr-defined]
-from sedge.features._filters import N_ORIENTATIONS, Floats, add_enlarged, add_weighted
 from sedge.features._half_disc import (
     MAX_POINT_RADIUS,
     SMOOTHINGS,

@@ -8,11 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._dispatch import VectorKernels
-from sedge._parallel import map_threads
-from sedge._validation import check_choice, check_number
-from sedge._windows import scratch
-from sedge.features._filters import (
+from sedge._checks._parameters import check_choice, check_number
+from sedge._imaging._filters import (
     N_ORIENTATIONS,
     ORIENTATIONS,
     Floats,
@@ -22,6 +19,9 @@ from sedge.features._filters import (
     mirror,
     rotated_grid,
 )
+from sedge._runtime._dispatch import VectorKernels
+from sedge._runtime._parallel import map_threads
+from sedge._runtime._windows import scratch
 
 _kernels = VectorKernels("sedge.features._half_disc_kernels")
 

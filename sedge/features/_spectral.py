@@ -14,10 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._dispatch import VectorKernels
-from sedge._parallel import map_threads
-from sedge._validation import as_float, check_image, check_number
-from sedge.features._filters import (
+from sedge._checks._images import as_float, check_image
+from sedge._checks._parameters import check_number
+from sedge._imaging._filters import (
     N_ORIENTATIONS,
     Floats,
     correlate,
@@ -25,6 +24,8 @@ from sedge.features._filters import (
     mirror,
     oriented_slopes,
 )
+from sedge._runtime._dispatch import VectorKernels
+from sedge._runtime._parallel import map_threads
 
 _kernels = VectorKernels("sedge.features._spectral_kernels")
 

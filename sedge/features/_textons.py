@@ -7,15 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._parallel import map_threads
-from sedge._validation import (
-    as_random_state,
-    as_rgb,
-    check_image,
-    check_images,
-    check_number,
-)
-from sedge.features._filters import (
+from sedge._checks._images import as_rgb, check_image
+from sedge._checks._parameters import as_random_state, check_number
+from sedge._checks._sequences import check_images
+from sedge._imaging._filters import (
     Floats,
     correlate,
     luminance,
@@ -23,6 +18,7 @@ from sedge.features._filters import (
     nearest_centres,
     rotated_grid,
 )
+from sedge._runtime._parallel import map_threads
 
 MAX_TEXTONS = 256
 N_FILTERS = 13

@@ -1,4 +1,3 @@
-from ._bands import stack_bands as stack_bands
 from ._folders import list_files as list_files
 from ._folders import pair_files as pair_files
 from ._formats import MAX_PIXELS as MAX_PIXELS
@@ -10,6 +9,7 @@ from ._labels import read_annotations as read_annotations
 from ._maps import read_edge_map as read_edge_map
 from ._maps import read_segmentations as read_segmentations
 from ._maps import read_ucm as read_ucm
+from ._stacking import stack_bands as stack_bands
 from ._write import write_edge_map as write_edge_map
 from ._write import write_image as write_image
 from ._write import write_labels as write_labels

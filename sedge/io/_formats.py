@@ -8,7 +8,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import BinaryIO
 
-from sedge._files import PathLike
+from sedge._storage._atomic import PathLike
 from sedge.io._picture import Decoder, Picture, turned_shape
 
 MAX_PIXELS = 250_000_000

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._files import PathLike
-from sedge._validation import full_scale
+from sedge._checks._images import full_scale
+from sedge._storage._atomic import PathLike
 from sedge.io._formats import MAX_PIXELS, ImageFile, open_image
 from sedge.io._picture import Content, turn_upright
 

@@ -15,7 +15,7 @@ from sedge._annotations import (
     looks_like_drawing,
     looks_like_photograph,
 )
-from sedge._files import PathLike
+from sedge._storage._atomic import PathLike
 from sedge.io._formats import MAX_PIXELS, ImageFile, open_image
 from sedge.io._picture import Picture, turn_upright
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._files import PathLike
-from sedge._validation import full_scale
+from sedge._checks._images import full_scale
+from sedge._storage._atomic import PathLike
 from sedge.io._formats import MAX_PIXELS, ImageFile, open_image
 from sedge.io._labels import read_label_page
 from sedge.io._picture import turn_upright

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._files import PathLike, atomic_write
-from sedge._validation import check_choice, check_values, full_scale
+from sedge._checks._images import check_values, full_scale
+from sedge._checks._parameters import check_choice
+from sedge._storage._atomic import PathLike, atomic_write
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 EXACT_SUFFIXES = (".png", *TIFF_SUFFIXES, ".npy", ".mat")

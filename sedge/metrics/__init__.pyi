@@ -3,8 +3,8 @@ from ._boundaries import boundary_scorer as boundary_scorer
 from ._boundaries import boundary_scores as boundary_scores
 from ._boundaries import human_boundary_scores as human_boundary_scores
 from ._boundary_result import BoundaryScores as BoundaryScores
-from ._matches import BoundaryMatches as BoundaryMatches
-from ._matches import match_boundaries as match_boundaries
+from ._pixel_outcomes import BoundaryMatches as BoundaryMatches
+from ._pixel_outcomes import match_boundaries as match_boundaries
 from ._regions import region_scorer as region_scorer
 from ._regions import region_scores as region_scores
 from ._regions_result import RegionScores as RegionScores

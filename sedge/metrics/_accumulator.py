@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import check_annotations
-from sedge._validation import check_choice
+from sedge._checks._parameters import check_choice
+from sedge._imaging._thinning import non_max_suppression
 from sedge.metrics._boundary_input import (
     as_strengths,
     check_max_distance,
@@ -18,7 +19,6 @@ from sedge.metrics._boundary_input import (
 from sedge.metrics._boundary_result import BoundaryScores, summarise
 from sedge.metrics._matching import count_matches
 from sedge.metrics._thresholds import even_thresholds
-from sedge.postprocess._thinning import non_max_suppression
 
 # Mean widths in pixels above which soft ridges have not been thinned, and above
 # which even a binary map shows areas and not lines.

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from sedge._annotations import Annotation, check_annotations, list_targets
-from sedge._edge_maps import check_edge_maps
-from sedge._parallel import map_jobs
-from sedge._validation import check_choice
+from sedge._checks._edge_maps import check_edge_maps
+from sedge._checks._parameters import check_choice
+from sedge._runtime._parallel import map_jobs
 from sedge.metrics._accumulator import BoundaryScoreAccumulator, ImageCounts
 from sedge.metrics._boundary_result import BoundaryScores
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import Boundaries, Regions
-from sedge._edge_maps import check_edge_map
-from sedge._validation import check_number
+from sedge._checks._edge_maps import check_edge_map
+from sedge._checks._parameters import check_number
 
 
 def check_max_distance(max_distance: float) -> float:

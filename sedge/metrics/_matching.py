@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import Annotation
-from sedge._skeleton import framed_shape, thin_planes
+from sedge._imaging._skeleton import framed_shape, thin_planes
 from sedge.metrics._cardinality_kernels import count_levels
 from sedge.metrics._matching_kernels import match_levels, sort_into_cells, tally_changes
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import list_targets
-from sedge._parallel import map_jobs
-from sedge._validation import check_choice
+from sedge._checks._parameters import check_choice
+from sedge._runtime._parallel import map_jobs
 from sedge.metrics._regions_image import ImageRegionScores, score_regions
 from sedge.metrics._regions_result import RegionScores, summarise
 from sedge.metrics._thresholds import even_thresholds

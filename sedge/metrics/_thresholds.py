@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._validation import check_number
+from sedge._checks._parameters import check_number
 
 _MAX_THRESHOLDS = 10_000
 

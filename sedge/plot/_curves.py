@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sedge._files import PathLike
+from sedge._storage._atomic import PathLike
 from sedge.metrics._boundaries import boundary_scores
 from sedge.metrics._boundary_result import BoundaryScores, best_point, harmonic_mean
 from sedge.plot._axes import axes_or_new

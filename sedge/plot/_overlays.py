@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._edge_maps import check_edge_map
-from sedge._validation import as_float, check_image, check_number
+from sedge._checks._edge_maps import check_edge_map
+from sedge._checks._images import as_float, check_image
+from sedge._checks._parameters import check_number
 from sedge.metrics._boundaries import boundary_scores
-from sedge.metrics._matches import BoundaryMatches, match_boundaries
+from sedge.metrics._pixel_outcomes import BoundaryMatches, match_boundaries
 from sedge.plot._axes import axes_or_new
 
 if TYPE_CHECKING:

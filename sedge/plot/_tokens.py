@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sedge._validation import check_number
+from sedge._checks._parameters import check_number
 from sedge.plot._axes import axes_or_new
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sedge._checks._parameters import check_number
 from sedge._merging._layout import check_ucm, label_zones
 from sedge._merging._merge_tree import MergeTree
-from sedge._validation import check_number
 
 
 def cut(

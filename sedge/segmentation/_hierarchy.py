@@ -1,37 +1,22 @@
 """From an edge map to a hierarchy of regions."""
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import sedge
-import sedge._merging._arc_kernels as _kernels
 from sedge._annotations import looks_like_drawing
-from sedge._edge_maps import check_edge_map, looks_inverted
-from sedge._merging._arcs import Arcs
+from sedge._checks._edge_maps import check_edge_map, looks_inverted
+from sedge._checks._parameters import check_choice, check_number
+from sedge._merging._building import N_ORIENTATIONS, build_merge_tree, strongest
 from sedge._merging._layout import check_size
-from sedge._merging._merge_tree import MergeTree
-from sedge._validation import check_choice, check_number
-from sedge.postprocess._thinning import ridge_normals
-from sedge.segmentation._globalization import globalize_tree
-from sedge.segmentation._linkage import merge_by_mean
-from sedge.segmentation._watershed import bridge_gaps, catchment_basins
 
 #: The cut with the best covering for the multiscale forest, on BSDS500 val.
 DEFAULT_THRESHOLD = 0.16
 
-N_ORIENTATIONS = 8
 
 _MAX_GAP = 255
-
-# The radius of the blur from which the direction of a ridge is estimated.
-_RIDGE_RADIUS = 2
-
-# A stack's basins are those of its blurred maximum. That makes the arcs long enough
-# for their directions to tell the bins apart.
-_STACK_SIGMA = 1.0
 
 
 def ultrametric_contour_map(
@@ -90,7 +75,7 @@ def ultrametric_contour_map(
     check_options(min_area, globalize)
     check_number(max_gap, "max_gap", integer=True, at_least=0, at_most=_MAX_GAP)
     strengths = _check_edges(edges)
-    _refuse_inverted(_strongest(strengths))
+    _refuse_inverted(strongest(strengths))
     tree = build_merge_tree(strengths, globalize=globalize, max_gap=max_gap)
     return tree.without_small_regions(min_area).to_ucm()
 
@@ -117,40 +102,6 @@ def check_options(min_area: int, globalize: bool) -> None:
     """Check the options that a `Segmenter` passes on."""
     check_number(min_area, "min_area", integer=True, at_least=0)
     check_choice(globalize, "globalize", (True, False))
-
-
-def build_merge_tree(
-    edges: NDArray[np.float32], *, globalize: bool = True, max_gap: int = 20
-) -> MergeTree:
-    """Build the hierarchy of a checked, C-contiguous map or a checked stack."""
-    relief = _strongest(edges)
-    if edges.ndim == 3:
-        from scipy.ndimage import gaussian_filter
-
-        relief = gaussian_filter(relief, _STACK_SIGMA)
-    leaves, n_leaves = catchment_basins(bridge_gaps(relief, max_gap))
-    arcs = Arcs.trace(leaves)
-    totals = _sum_strengths(arcs, edges)
-    children, heights = merge_by_mean(arcs.regions, totals, arcs.lengths, n_leaves)
-    tree = MergeTree(leaves, arcs, children, heights.astype(np.float32))
-    return globalize_tree(tree, totals) if globalize else tree
-
-
-def _sum_strengths(arcs: Arcs, edges: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Sum over each arc the strength of the edges that run along it."""
-    totals = np.zeros(len(arcs.regions))
-    paths = arcs.points, arcs.starts, arcs.tangents()
-    if edges.ndim == 3:
-        angles = (np.arange(N_ORIENTATIONS) + 0.5) * np.pi / N_ORIENTATIONS
-        _kernels.sum_oriented(*paths, edges, np.cos(angles).astype("f4"), totals)
-    else:
-        normals = ridge_normals(edges, slice(0, len(edges)), _RIDGE_RADIUS)
-        _kernels.sum_aligned(*paths, edges, *normals, _RIDGE_RADIUS + 1, totals)
-    return totals
-
-
-def _strongest(edges: NDArray[np.float32]) -> NDArray[np.float32]:
-    return edges if edges.ndim == 2 else reduce(np.maximum, np.moveaxis(edges, 2, 0))
 
 
 def _check_edges(edges: ArrayLike) -> NDArray[np.float32]:

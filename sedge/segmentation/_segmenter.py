@@ -12,16 +12,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from sedge._annotations import check_targets
-from sedge._meta import HoldsDetectorMixin
-from sedge._parallel import map_batch
-from sedge._storable import StorableMixin
-from sedge._validation import (
-    check_images,
-    check_layout,
-    check_number,
-    numbered,
-    object_array,
-)
+from sedge._checks._images import check_layout
+from sedge._checks._parameters import check_number
+from sedge._checks._sequences import check_images, numbered, object_array
+from sedge._runtime._parallel import map_batch
+from sedge._storage._state import StorableMixin
+from sedge.detectors._holding import HoldsDetectorMixin
 from sedge.metrics._regions import region_scores
 from sedge.metrics._regions_image import ImageRegionScores, check_truth, score_regions
 from sedge.metrics._regions_result import summarise

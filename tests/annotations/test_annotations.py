@@ -8,7 +8,7 @@ from skimage.morphology import thin
 
 from sedge import Boundaries, Regions
 from sedge._annotations import check_annotations, check_targets
-from sedge._skeleton import skeleton, thin_planes
+from sedge._imaging._skeleton import skeleton, thin_planes
 
 ROWS, COLUMNS = np.indices((60, 80))
 RADII = np.hypot(ROWS - 30, COLUMNS - 40)

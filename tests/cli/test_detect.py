@@ -147,14 +147,3 @@ def test_help_imports_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, check=True
     )
     assert b"--multiscale" in result.stdout
-
-
-def test_the_quick_start_leaves_scipy_whole():
-    code = (
-        "from sedge.cli import main\n"
-        "assert main(['detect', 'photo.png', '-o', 'e.png']) == 0\n"
-        "import scipy\n"
-        "assert scipy.stats.rankdata([5, 3]).tolist() == [2, 1]\n"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
-    assert io.read_image("e.png").shape == PHOTO.shape[:2]

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from sedge._dispatch import use_instruction_set
+from sedge._runtime._dispatch import use_instruction_set
 from sedge.curves import (
     line_segments,
     link_edges,

@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks, get_tags
 
 import sedge
-from sedge import _dispatch
-from sedge._persistence import pretrained_names
+from sedge._runtime import _dispatch
+from sedge._storage._model_file import pretrained_names
 from sedge.cli import main
 from sedge.detectors import BaseEdgeDetector
 

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import sedge
 from sedge import GlobalPbDetector, PbDetector
-from sedge._dispatch import use_instruction_set
+from sedge._runtime._dispatch import use_instruction_set
 
 SMALL_GPB = {"radii": (4, 8), "n_eigenvectors": 4, "n_anchors": 200}
 

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from skimage import color, data
 
 from sedge import features
-from sedge.features import _filters
+from sedge._imaging import _filters
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from sedge._dispatch import use_instruction_set
+from sedge._runtime._dispatch import use_instruction_set
 from sedge.features import half_disc_gradient, half_disc_gradient_at
 from sedge.features._half_disc import _bin_shares
 

@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, ndimage
 from scipy.interpolate import BSpline
 
-from sedge._dispatch import use_instruction_set
+from sedge._imaging._filters import oriented_slopes
+from sedge._runtime._dispatch import use_instruction_set
 from sedge.features import spectral_boundaries, spectral_eigenvectors
-from sedge.features._filters import oriented_slopes
 
 
 def plain_affinities(edges, stride, rho):

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from sklearn.pipeline import make_pipeline
 
 import sedge
-from sedge._persistence import pretrained_names
+from sedge._storage._model_file import pretrained_names
 
 
 @pytest.fixture(scope="module")

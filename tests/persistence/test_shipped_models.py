@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sedge
-from sedge._persistence import pretrained_names
+from sedge._storage._model_file import pretrained_names
 
 OUTPUTS = Path(__file__).with_name("shipped-outputs.npz")
 # These use no BLAS, whose last bits differ between libraries and processors.

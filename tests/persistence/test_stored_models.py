@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sedge
-from sedge._storable import FORMAT_VERSION, StorableMixin
+from sedge._storage._state import FORMAT_VERSION, StorableMixin
 
 HERE = Path(__file__).parent
 MODELS = sorted(HERE.glob("format-*/[A-Z]*"))

@@ -10,6 +10,7 @@ from scipy import ndimage
 from skimage.measure import label, regionprops
 
 import sedge
+from sedge._runtime import _dispatch
 from sedge.segmentation import cut, segment_from_scribbles, ultrametric_contour_map
 
 ROWS, COLUMNS = np.mgrid[:101, :121]
@@ -195,7 +196,7 @@ def test_layout_and_dtype_change_nothing():
 
 def test_instruction_sets_agree(instruction_set):
     ucm = ultrametric_contour_map(terrain())
-    with sedge._dispatch.use_instruction_set(sedge._dispatch.AVAILABLE[0]):
+    with _dispatch.use_instruction_set(_dispatch.AVAILABLE[0]):
         assert_array_equal(ultrametric_contour_map(terrain()), ucm)
 
 

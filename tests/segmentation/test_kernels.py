@@ -10,11 +10,11 @@ from skimage.morphology import local_minima
 from skimage.segmentation import watershed
 
 from sedge._merging._arcs import Arcs
+from sedge._merging._building import _sum_strengths, build_merge_tree
+from sedge._merging._globalization import separate_walks
+from sedge._merging._linkage import merge_by_mean
 from sedge._merging._merge_tree import MergeTree
-from sedge.segmentation._globalization import separate_walks
-from sedge.segmentation._hierarchy import _sum_strengths, build_merge_tree
-from sedge.segmentation._linkage import merge_by_mean
-from sedge.segmentation._watershed import bridge_gaps, catchment_basins
+from sedge._merging._watershed import bridge_gaps, catchment_basins
 
 SHAPES = [(1, 1), (1, 9), (9, 1), (2, 2), (17, 23)]
 

@@ -1,0 +1,1 @@
+"""Checks of what users pass in: parameters, sequences, images and edge maps."""

@@ -1,0 +1,51 @@
+"""Checks of parameters, with errors that name the remedy."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def check_number(
+    value: Any,
+    name: str,
+    *,
+    integer: bool = False,
+    at_least: float = -math.inf,
+    above: float = -math.inf,
+    at_most: float = math.inf,
+) -> Any:
+    """Return a parameter as an int or a float, if it is finite and in range."""
+    bounds = {"at least": at_least, "above": above, "at most": at_most}
+    wanted = "an integer" if integer else "a finite number"
+    wanted += " and".join(f" {k} {v:g}" for k, v in bounds.items() if math.isfinite(v))
+    message = f"{name} must be {wanted}, got {value!r}."
+    if isinstance(value, bool) or not isinstance(value, Integral if integer else Real):
+        raise ValueError(message)
+    number = int(value) if integer else float(value)  # type: ignore[call-overload]
+    if not (at_least <= number <= at_most and above < number < math.inf):
+        raise ValueError(message)
+    return number
+
+
+def check_choice(value: Any, name: str, choices: Collection[Any]) -> Any:
+    """Return a parameter if it is one of ``choices``."""
+    if isinstance(value, np.ndarray) or value not in tuple(choices):
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}, got {value!r}.")
+    return value
+
+
+def as_random_state(random_state: Any) -> np.random.RandomState:
+    """Read ``random_state`` as scikit-learn does, naming it if it is bad."""
+    from sklearn.utils import check_random_state
+
+    try:
+        return check_random_state(random_state)
+    except ValueError as error:
+        raise ValueError(
+            "random_state must be None, an integer from 0 to 2**32 - 1 or a "
+            f"numpy.random.RandomState, got {random_state!r}."
+        ) from error

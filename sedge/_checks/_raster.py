@@ -1,0 +1,150 @@
+"""Pixels together with what their file, or their owner, declares about them."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal, NamedTuple, Self, get_args
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from sedge._checks._parameters import check_choice
+
+BandRole = Literal["grey", "red", "green", "blue", "depth", "data", "alpha-or-data"]
+
+
+class Exposure(NamedTuple):
+    """What was measured of the brightness of an image, or of a whole file."""
+
+    #: Robust ends of the values, in their stored units.
+    darkest: float
+    brightest: float
+    #: Standard deviation of the noise, in the same units.
+    noise: float
+
+
+class Georeference(NamedTuple):
+    """Where an image lies on the earth."""
+
+    #: x = a * column + b * row + c and y = d * column + e * row + f, as (a, ..., f),
+    #: where (0, 0) is the outer corner of the first pixel. None for control points.
+    transform: tuple[float, float, float, float, float, float] | None
+    #: The GeoTIFF tags, as (code, type, count, value), to be written out unchanged.
+    tags: tuple[tuple[int, int, int, Any], ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Raster:
+    """An image with the facts that say what its values mean.
+
+    Everything that takes an image takes a `Raster`. `sedge.io.read_raster` makes one
+    from a file, and the writers pass its facts on to a result. Make your own to
+    declare what a bare array cannot.
+
+    Attributes
+    ----------
+    pixels : ndarray of shape (H, W) or (H, W, C)
+        The values as they are stored.
+    missing : bool ndarray of shape (H, W), optional
+        Pixels that hold no measurement. They make no edges, and get label 0.
+    nodata : float, optional
+        A pixel is missing too if all its bands have this value, or if one is NaN.
+    value_range : (float, float), optional
+        The values that mean black and white. They replace any that sedge would
+        measure.
+    bit_depth : int, optional
+        How many bits of each integer the sensor used, such as 12 in a uint16.
+    bands : tuple of str, optional
+        The role of each band: "grey", "red", "green", "blue", "depth", "data", or
+        "alpha-or-data" for a band that a TIFF calls alpha, as tifffile and GDAL do
+        with any fourth band.
+    pixel_size : (float, float), optional
+        The height and width of a pixel, in `unit`.
+    unit : str, optional
+        Such as "um" or "m".
+    georeference : Georeference, optional
+        The place of the image on the earth.
+    exposure : Exposure, optional
+        For a page of a stack, that of the whole file, so that all its pages are
+        levelled alike.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sedge
+    >>> heights = np.array([[-9999, 210], [205, 208]], np.int16)
+    >>> sedge.Raster(heights, nodata=-9999).find_missing()
+    array([[ True, False],
+           [False, False]])
+    """
+
+    pixels: NDArray[Any]
+    _: KW_ONLY
+    missing: NDArray[np.bool_] | None = None
+    nodata: float | None = None
+    value_range: tuple[float, float] | None = None
+    bit_depth: int | None = None
+    bands: tuple[BandRole, ...] | None = None
+    pixel_size: tuple[float, float] | None = None
+    unit: str | None = None
+    georeference: Georeference | None = None
+    exposure: Exposure | None = None
+
+    def __post_init__(self) -> None:
+        shape = np.shape(self.pixels)
+        if self.missing is not None and np.shape(self.missing) != shape[:2]:
+            raise ValueError(
+                f"missing must have the image's height and width, {shape[:2]}, got "
+                f"{np.shape(self.missing)}."
+            )
+        if self.value_range is not None:
+            black, white = self.value_range
+            if not -np.inf < black < white < np.inf:
+                raise ValueError(
+                    f"The range needs black below white, got {black:g} and {white:g}."
+                )
+        if self.bands is not None:
+            n_bands = shape[2] if len(shape) == 3 else 1
+            if len(self.bands) != n_bands:
+                raise ValueError(
+                    f"bands must name a role for each of the {n_bands} bands, got "
+                    f"{self.bands!r}."
+                )
+            for role in self.bands:
+                check_choice(role, "Each of bands", get_args(BandRole))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of `pixels`."""
+        return self.pixels.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of `pixels`."""
+        return self.pixels.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes of `pixels`."""
+        return self.pixels.ndim
+
+    def replace(self, **facts: Any) -> Self:
+        """Return a raster with some attributes changed, sharing the others."""
+        return replace(self, **facts)
+
+    def find_missing(self) -> NDArray[np.bool_] | None:
+        """Mark the pixels that are masked, no-data or NaN; None if there are none."""
+        pixels = np.atleast_3d(self.pixels)
+        marks = [] if self.missing is None else [np.asarray(self.missing, bool)]
+        if self.nodata is not None:
+            marks.append((pixels == self.nodata).all(axis=2))
+        if pixels.dtype.kind == "f" and np.isnan(pixels.min()):
+            marks.append(np.isnan(pixels).any(axis=2))
+        missing = np.logical_or.reduce(marks) if marks else None
+        return missing if missing is not None and missing.any() else None
+
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> NDArray[Any]:
+        return (np.array if copy else np.asarray)(self.pixels, dtype)
+
+    def __repr__(self) -> str:
+        return f"<Raster of shape {self.shape}, {self.dtype}>"

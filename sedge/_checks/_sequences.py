@@ -1,0 +1,101 @@
+"""Sequences of images, maps or annotations, and the names of their items in errors."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def check_sequence(items: Any, name: str, noun: str, remedy: str = "") -> Sequence[Any]:
+    """Return a non-empty sequence, reading none of its items.
+
+    Parameters
+    ----------
+    items : iterable
+        What the user passed.
+    name : str
+        The argument's name, such as "X".
+    noun : str
+        What one item is, such as "image".
+    remedy : str, optional
+        What to do about an argument that is no sequence at all.
+
+    Returns
+    -------
+    sequence
+        ``items`` itself if it can be indexed, so that files on disk stay unread.
+    """
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        got = type(items).__name__
+        raise ValueError(
+            f"{name} must be a sequence of {noun}s, got {got}. {remedy}".rstrip()
+        )
+    sequence: Any = items if isinstance(items, Sequence | np.ndarray) else list(items)
+    if len(sequence) == 0:
+        raise ValueError(f"{name} is empty. Pass at least one {noun}.")
+    return sequence
+
+
+def check_images(X: Any, method: str = "detect") -> Sequence[Any]:
+    """Return ``X`` as a sequence of images; ``method`` is the call for just one."""
+    if getattr(X, "ndim", None) in (2, 3):
+        raise ValueError(
+            f"X must be a sequence of images, got one array of shape {X.shape}. For "
+            f"one image call {method}(image) or pass [image]; for a stack of grey "
+            "images pass list(stack)."
+        )
+    remedy = "Read files with sedge.io.read_image or sedge.datasets.load_folder."
+    return check_sequence(X, "X", "image", remedy)
+
+
+def item_name(items: Sequence[Any], name: str, index: int) -> str:
+    """Name an item for an error: by its file if it has one, or else like "X[3]"."""
+    file_names = getattr(items, "names", None)
+    return f"{name}[{index}]" if file_names is None else str(file_names[index])
+
+
+class NamedItem(NamedTuple):
+    """An item of a sequence, to be read by the thread or worker that gets it."""
+
+    name: str
+    #: A slice of length 1, which for a `FileSequence` is still on disk.
+    unread: Sequence[Any]
+
+    def read(self) -> Any:
+        """Return the item."""
+        return self.unread[0]
+
+
+def named_items(items: Sequence[Any], name: str) -> list[NamedItem]:
+    """Split a sequence into tasks, without reading it."""
+    return [
+        NamedItem(item_name(items, name, index), items[index : index + 1])
+        for index in range(len(items))
+    ]
+
+
+def numbered(images: Sequence[Any]) -> list[tuple[int, Sequence[Any]]]:
+    """Pair each index with a slice of one image, so that lazy files stay unread."""
+    return [(index, images[index : index + 1]) for index in range(len(images))]
+
+
+@contextmanager
+def naming_errors(name: str) -> Iterator[None]:
+    """Put an item's name before the message of any ValueError about it."""
+    try:
+        yield
+    except ValueError as error:
+        # A subclass, such as NotFittedError, is about something else than the item.
+        if type(error) is not ValueError:
+            raise
+        raise ValueError(f"{name}: {error}") from error
+
+
+def object_array(items: Sequence[Any]) -> NDArray[np.object_]:
+    """Pack arrays of any shapes into a 1-D object array."""
+    packed = np.empty(len(items), dtype=object)
+    for index, item in enumerate(items):
+        packed[index] = item
+    return packed

@@ -1,0 +1,5 @@
+"""The checked way into the tree core, and the forests for tables."""
+
+from sedge._forest._structured_forest import StructuredForest
+
+__all__ = ["StructuredForest"]

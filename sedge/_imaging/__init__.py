@@ -1,0 +1,1 @@
+"""Operations on images and maps that several methods share."""

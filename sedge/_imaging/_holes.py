@@ -1,0 +1,104 @@
+"""Fill the holes of a depth map so smoothly that they leave no edge."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sedge._runtime._windows import Footprint, Window, relative
+
+Depth = NDArray[np.float32]
+Holes = NDArray[np.bool_]
+
+_N_RELAXATIONS = 12
+
+
+def find_holes(depth: NDArray[Any]) -> Holes:
+    """Mark where the sensor measured nothing."""
+    return (depth == 0) | ~np.isfinite(depth)
+
+
+def without_holes(
+    image: NDArray[Any], band: int, coarse: Depth | None = None, level: int = 0
+) -> NDArray[Any]:
+    """Return an image with one band filled by `fill_holes`, uncopied if it can be."""
+    holes = find_holes(image[..., band])
+    if not holes.any():
+        return image
+    filled = fill_holes(image[..., band].astype(np.float32), holes, coarse, level)
+    image = image.copy()
+    image[..., band] = filled if image.dtype.kind == "f" else np.rint(filled)
+    return image
+
+
+def halve(depth: Depth, holes: Holes) -> tuple[Depth, Holes]:
+    """Average what is known in each 2 x 2 block."""
+    to_even = [(0, size % 2) for size in depth.shape]
+    sums = _block_sums(np.pad(np.where(holes, np.float32(0), depth), to_even))
+    counts = _block_sums(np.pad(~holes, to_even).astype(np.float32))
+    return np.divide(sums, np.maximum(counts, 1), out=sums), counts == 0
+
+
+def fill_footprint(level: int) -> Footprint:
+    """Return what a crop needs to be filled like the whole, given ``coarse``."""
+    return Footprint((_N_RELAXATIONS + 1) << level, 1 << level)
+
+
+def fill_holes(
+    depth: Depth, holes: Holes, coarse: Depth | None = None, level: int = 0
+) -> Depth:
+    """Interpolate the holes from their rims, coarse to fine.
+
+    Each level starts from the one below and relaxes towards the harmonic surface,
+    which continues a plane without a step. For a crop, ``coarse`` is its part of the
+    whole map, halved ``level`` times and then filled.
+    """
+    if not holes.any():
+        return depth
+    if coarse is None and holes.all():
+        return np.zeros_like(depth)
+    if coarse is not None and level == 0:
+        return coarse
+    height, width = depth.shape
+    below = fill_holes(*halve(depth, holes), coarse, level - 1)
+
+    index = np.flatnonzero(holes)
+    rows, columns = np.divmod(index, width)
+    neighbours = (
+        index - width * (rows > 0),
+        index + width * (rows < height - 1),
+        index - (columns > 0),
+        index + (columns < width - 1),
+    )
+    filled = depth.flatten()
+    filled[index] = below[rows // 2, columns // 2]
+    for _ in range(_N_RELAXATIONS):
+        filled[index] = sum(filled.take(at) for at in (index, *neighbours)) / 5
+    return filled.reshape(depth.shape)
+
+
+def shrink(depth: NDArray[Any], level: int) -> NDArray[np.float32]:
+    """Halve a depth map ``level`` times, and stack its values and its holes."""
+    pair = depth.astype(np.float32), find_holes(depth)
+    for _ in range(level):
+        pair = halve(*pair)
+    return np.stack(pair, dtype=np.float32)
+
+
+def fill_window(
+    band: int,
+    coarse: NDArray[np.float32],
+    level: int,
+    crop: NDArray[Any],
+    window: Window,
+    context: Window,
+) -> NDArray[Any]:
+    """Fill a window from the crop at ``context`` and the filled coarse map."""
+    rows, columns = (slice(s.start >> level, -(-s.stop >> level)) for s in context)
+    filled = without_holes(crop, band, coarse[rows, columns], level)
+    return filled[relative(window, context)]
+
+
+def _block_sums(array: NDArray[np.float32]) -> NDArray[np.float32]:
+    pairs = array[::2] + array[1::2]
+    return pairs[:, ::2] + pairs[:, 1::2]

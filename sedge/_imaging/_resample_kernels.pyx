@@ -1,0 +1,119 @@
+# sedge: vectorised
+"""Separable resampling with given taps."""
+
+from libc.stdint cimport int32_t, uint8_t, uint16_t
+from libc.string cimport memcpy, memset
+
+from sedge._runtime._simd cimport float_output
+
+import numpy as np
+
+ctypedef fused pixel:
+    uint8_t
+    uint16_t
+    float
+
+
+cdef void add_row(
+    const pixel* source, Py_ssize_t n, float white, float weight, float_output out
+) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(n):
+        out[x] += source[x] / white * weight
+
+
+cdef inline void blend_columns(
+    const float* line,
+    const int32_t* columns,
+    const float* weights,
+    Py_ssize_t width,
+    int n_taps,
+    int n_channels,
+    float_output out,
+) noexcept nogil:
+    cdef float total
+    cdef Py_ssize_t x, channel, tap
+    for x in range(width):
+        for channel in range(n_channels):
+            total = 0
+            for tap in range(x * n_taps, (x + 1) * n_taps):
+                total += line[columns[tap] * n_channels + channel] * weights[tap]
+            out[x * n_channels + channel] = total
+
+
+cdef void blend_deep_columns(
+    const float* line,
+    const int32_t* columns,
+    const float* weights,
+    Py_ssize_t width,
+    int n_taps,
+    Py_ssize_t n,
+    float* out,
+) noexcept nogil:
+    """Vectorise over the channels, where there are many."""
+    cdef Py_ssize_t x, tap
+    memset(out, 0, width * n * sizeof(float))
+    for x in range(width):
+        for tap in range(x * n_taps, (x + 1) * n_taps):
+            add_row(line + columns[tap] * n, n, 1, weights[tap], out + x * n)
+
+
+cdef void blend_colour_pairs(
+    const float* line,
+    const int32_t* columns,
+    const float* weights,
+    Py_ssize_t width,
+    float_output out,
+) noexcept nogil:
+    """Do the commonest case four floats at a time; the next pixel overwrites one."""
+    cdef float[4] total
+    cdef const float* left
+    cdef const float* right
+    cdef Py_ssize_t x, channel
+    for x in range(width):
+        left, right = line + 3 * columns[2 * x], line + 3 * columns[2 * x + 1]
+        for channel in range(4):
+            total[channel] = (
+                left[channel] * weights[2 * x] + right[channel] * weights[2 * x + 1]
+            )
+        memcpy(out + 3 * x, total, sizeof(total))
+
+
+def resample(
+    const pixel[:, :, ::1] source,
+    float white,
+    const int32_t[:, ::1] rows,
+    const float[:, ::1] row_weights,
+    const int32_t[:, ::1] columns,
+    const float[:, ::1] column_weights,
+    float[:, :, ::1] out,
+):
+    """Set each pixel to the weighted sum of its rows and columns, over `white`."""
+    cdef int n_channels = source.shape[2], n_taps = columns.shape[1]
+    cdef Py_ssize_t n = source.shape[1] * n_channels, width = out.shape[1], x, y, tap
+    cdef float[::1] spare = np.zeros(n + 1, np.float32)
+    cdef float* line = &spare[0]
+    cdef const int32_t* at = &columns[0, 0]
+    cdef const float* weights = &column_weights[0, 0]
+    cdef float* target
+    cdef float weight
+    with nogil:
+        for y in range(out.shape[0]):
+            memset(line, 0, n * sizeof(float))
+            for tap in range(rows.shape[1]):
+                weight = row_weights[y, tap]
+                add_row(&source[rows[y, tap], 0, 0], n, white, weight, line)
+            target = &out[y, 0, 0]
+            if n_channels == 3 and n_taps == 2:
+                x = width - 1
+                blend_colour_pairs(line, at, weights, x, target)
+                target += 3 * x
+                blend_columns(line, at + 2 * x, weights + 2 * x, 1, 2, 3, target)
+            elif n_channels == 1 and n_taps == 2:
+                blend_columns(line, at, weights, width, 2, 1, target)
+            elif n_channels == 1 and n_taps == 4:
+                blend_columns(line, at, weights, width, 4, 1, target)
+            elif n_channels >= 8:
+                blend_deep_columns(line, at, weights, width, n_taps, n_channels, target)
+            else:
+                blend_columns(line, at, weights, width, n_taps, n_channels, target)

@@ -1,0 +1,1 @@
+"""How work runs: instruction sets, threads, tiles, memory and Dask."""

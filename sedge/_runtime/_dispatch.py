@@ -1,0 +1,70 @@
+"""Choose among the builds of a kernel by what the processor supports."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+from sedge._runtime._cpu import vector_level
+
+_SUFFIXES = {"portable": "", "avx2": "_avx2", "avx512": "_avx512"}
+
+#: The instruction sets that this processor can run, slowest first.
+AVAILABLE = tuple(_SUFFIXES)[: vector_level() + 1]
+
+
+def _check_available(name: str) -> str:
+    if name not in AVAILABLE:
+        raise ValueError(
+            f"The instruction set {name!r} (SEDGE_SIMD) is not available on this "
+            f"processor. Choose one of {', '.join(AVAILABLE)}."
+        )
+    return name
+
+
+_current = _check_available(os.environ.get("SEDGE_SIMD") or AVAILABLE[-1])
+
+
+def instruction_set() -> str:
+    """Name the instruction set in use."""
+    return _current
+
+
+@contextmanager
+def use_instruction_set(name: str) -> Iterator[None]:
+    """Run the kernels of every thread with one instruction set."""
+    global _current
+    previous, _current = _current, _check_available(name)
+    try:
+        yield
+    finally:
+        _current = previous
+
+
+@cache
+def _import_build(module: str, name: str) -> ModuleType:
+    # A universal2 wheel runs on x86 but holds the portable build alone.
+    build = module + _SUFFIXES[name]
+    return import_module(build if find_spec(build) else module)
+
+
+class VectorKernels:
+    """The functions of a vectorised kernel, from the build in use.
+
+    Parameters
+    ----------
+    module : str
+        Full name of the portable build.
+    """
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(_import_build(self._module, _current), name)

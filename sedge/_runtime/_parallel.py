@@ -1,0 +1,202 @@
+"""Run work on several threads or workers, with optional progress."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache, partial
+from typing import Any, TypeVar
+
+from sedge._checks._parameters import check_number
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MAX_THREADS = 256
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Turn ``n_jobs`` into a number of threads, by joblib's rules."""
+    from joblib.parallel import get_active_backend
+
+    if n_jobs is not None and check_number(n_jobs, "n_jobs", integer=True) == 0:
+        raise ValueError("n_jobs must not be 0. Use 1 for one thread, -1 for all.")
+    if n_jobs is None:
+        # Not effective_n_jobs, which under Dask counts the cores of a whole cluster.
+        n_jobs = get_active_backend()[1] or 1
+    return int(n_jobs) if n_jobs > 0 else max(1, _cpu_count() + 1 + int(n_jobs))
+
+
+@cache
+def _cpu_count() -> int:
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    # Keyed by process, since a forked child inherits no threads.
+    return ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="sedge")
+
+
+def map_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
+) -> list[Result]:
+    """Apply a function to the parts of one small job, sharing memory.
+
+    A joblib call costs about 10 ms, more than a whole detection, so this uses
+    resting threads. The calling thread works too.
+
+    Parameters
+    ----------
+    function : callable
+        Takes one item. It should release the GIL.
+    items : sequence
+        The parts.
+    n_jobs : int or None
+        Number of threads, as in scikit-learn.
+
+    Returns
+    -------
+    list
+        The results, in order.
+    """
+    n_threads = min(count_threads(n_jobs), len(items), _MAX_THREADS)
+    if n_threads <= 1:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    pending = iter(range(len(items)))
+
+    def work() -> None:
+        try:
+            for index in pending:
+                results[index] = function(items[index])
+        finally:
+            for _ in pending:  # after an error or Ctrl-C, leave the others no work
+                pass
+
+    others = [_pool(os.getpid()).submit(work) for _ in range(n_threads - 1)]
+    try:
+        work()
+    finally:
+        started = [other for other in others if not other.cancel()]
+        wait(started)
+    for other in started:
+        other.result()
+    return results
+
+
+def with_progress(
+    items: Iterable[Item], title: str | None, total: int | None = None
+) -> Iterable[Item]:
+    """Show a progress bar over ``items``, unless ``title`` is None."""
+    if title is None:
+        return items
+    from tqdm.auto import tqdm
+
+    return tqdm(items, desc=title, total=total)
+
+
+def map_jobs(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    n_jobs: int | None,
+    *,
+    progress: str | None = None,
+    shared_memory: bool = False,
+) -> list[Result]:
+    """Apply a function to a batch, on joblib's threads or its active backend.
+
+    Parameters
+    ----------
+    function : callable
+        Takes one item. Under a backend such as Dask's it runs in another
+        process, so it must return its result and change nothing. What it holds
+        goes to each Dask worker once, not with every item.
+    items : sequence
+        The batch.
+    n_jobs : int or None
+        Number of workers, as in scikit-learn.
+    progress : str, optional
+        Title of a progress bar. By default there is none.
+    shared_memory : bool, default=False
+        Keep to threads whatever the backend, for a function that fills an array.
+
+    Returns
+    -------
+    list
+        The results, in order.
+    """
+    from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
+
+    n_threads = count_threads(n_jobs)
+    if n_jobs == 1:
+        return [function(item) for item in with_progress(items, progress, len(items))]
+    require = "sharedmem" if shared_memory else None
+    backend, _ = get_active_backend(prefer="threads", require=require)
+    if hasattr(backend, "client"):
+        return _map_on_cluster(function, items, backend, progress)
+    streams = progress is not None and backend.supports_return_generator
+    parallel = Parallel(
+        n_threads if getattr(backend, "uses_threads", False) else n_jobs,
+        prefer="threads",
+        require=require,
+        return_as="generator" if streams else "list",
+    )
+    results = parallel(delayed(function)(item) for item in items)
+    return list(with_progress(results, progress, len(items)))
+
+
+def map_batch(
+    function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
+) -> list[Result]:
+    """Do as `map_jobs` for short tasks, sparing the delay of joblib's threads."""
+    from joblib.parallel import get_active_backend
+
+    backend, _ = get_active_backend(prefer="threads")
+    run = map_threads if getattr(backend, "uses_threads", False) else map_jobs
+    return run(function, items, n_jobs)
+
+
+def _map_on_cluster(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    backend: Any,
+    progress: str | None,
+) -> list[Result]:
+    """Run a batch through the client of joblib's Dask backend.
+
+    joblib itself would send the function with every item, or else scatter it, and
+    scattered data is lost with its worker. As a task, the scheduler can restore it.
+    """
+    import dask
+    import distributed
+
+    try:
+        distributed.get_worker()
+    except ValueError:
+        submit = partial(backend.client.submit, pure=False, **backend.submit_kwargs)
+    else:  # one fit of a search stays with its data
+        return map_jobs(function, items, 1, progress=progress)
+
+    futures: list[Any] = []
+    large = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
+    try:
+        with dask.config.set(large):
+            futures.append(submit(partial(_identity, function)))
+            # Waiting also keeps the scheduler from seeing an item before the function.
+            if error := futures[0].exception():
+                raise error
+            futures += (submit(partial(_call, item), futures[0]) for item in items)
+        return [future.result() for future in with_progress(futures[1:], progress)]
+    finally:
+        backend.client.cancel(futures)
+
+
+def _identity(value: Item) -> Item:
+    return value
+
+
+def _call(item: Item, function: Callable[[Item], Result]) -> Result:
+    return function(item)

@@ -1,0 +1,1 @@
+"""Stored models, and files that are written whole or not at all."""

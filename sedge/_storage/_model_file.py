@@ -1,0 +1,235 @@
+"""Model files: a zip of plain arrays and one JSON description, with no code."""
+
+import json
+import math
+import zipfile
+import zlib
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import sedge
+from sedge._checks._parameters import check_choice, check_number
+from sedge._storage._atomic import PathLike, atomic_write
+from sedge._storage._state import FORMAT_VERSION, StorableMixin, check_format_version
+
+_MODELS = Path(__file__).parents[1] / "models"
+_DESCRIPTION = "model.json"
+_MAX_DESCRIPTION_BYTES = 2**24
+_PLAIN_KINDS = "biufSU"
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    EOFError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def _storable_class(name: str) -> type:
+    """Find a public estimator by name. A file can name nothing else."""
+    for module in (sedge, sedge.segmentation):
+        found = getattr(module, name) if name in dir(module) else None
+        if isinstance(found, type) and issubclass(found, StorableMixin):
+            return found
+    raise ValueError(f"{name} is not an estimator of this release of sedge")
+
+
+def _stored_state(estimator: Any) -> dict[str, Any]:
+    """Return the parameters and the fitted attributes, and nothing else."""
+    names = {"format_version", *estimator._get_param_names()}
+    state = estimator.__getstate__()
+    return {k: v for k, v in state.items() if k in names or k.endswith("_")}
+
+
+def _describe(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
+    """Turn a value into JSON, moving its arrays into ``arrays``."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype.kind in _PLAIN_KINDS:
+        arrays[f"{path}.npy"] = value
+        return {"array": f"{path}.npy"}
+    if isinstance(value, np.ndarray) and all(isinstance(v, str) for v in value.flat):
+        return {"strings": value.tolist()}
+    if isinstance(value, list | tuple):
+        items = [_describe(v, f"{path}.{i}", arrays) for i, v in enumerate(value)]
+        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {
+            "dict": {k: _describe(v, f"{path}.{k}", arrays) for k, v in value.items()}
+        }
+    if isinstance(value, np.random.RandomState):
+        return {"random_state": _describe(value.get_state(), path, arrays)}
+    if isinstance(value, StorableMixin) and type(value).__module__.startswith("sedge."):
+        state = _describe(_stored_state(value), path, arrays)
+        return {"estimator": type(value).__name__, "state": state}
+    raise TypeError(
+        f"sedge.save stores only sedge's own estimators and plain arrays, but {path} "
+        f"is a {type(value).__name__}. Store this model with pickle or joblib."
+    )
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    """Read one array, after checking that the file really holds what it declares."""
+    with archive.open(name) as member:
+        if np.lib.format.read_magic(member) != (1, 0):
+            raise ValueError(f"{name} is not in NPY format 1.0")
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        held = archive.getinfo(name).file_size - member.tell()
+        if dtype.kind not in _PLAIN_KINDS or math.prod(shape) * dtype.itemsize != held:
+            raise ValueError(f"{name} declares {dtype} {shape} but holds {held} bytes")
+        member.seek(0)
+        return np.lib.format.read_array(member, allow_pickle=False)
+
+
+def _restore(value: Any, archive: zipfile.ZipFile, unread: set[str]) -> Any:
+    """Undo `_describe`. Each array is read once, so sizes add up as declared."""
+    match value:
+        case list():
+            return [_restore(item, archive, unread) for item in value]
+        case {"array": str(name)}:
+            unread.remove(name)
+            return _read_array(archive, name)
+        case {"strings": list(strings)}:
+            return np.array(strings, dtype=object)
+        case {"tuple": list(items)}:
+            return tuple(_restore(items, archive, unread))
+        case {"dict": dict(entries)}:
+            return {k: _restore(v, archive, unread) for k, v in entries.items()}
+        case {"random_state": state}:
+            generator = np.random.RandomState()
+            generator.set_state(_restore(state, archive, unread))
+            return generator
+        case {"estimator": str(name), "state": state}:
+            estimator: Any = object.__new__(_storable_class(name))
+            state = _restore(state, archive, unread)
+            parameters = {k for k in state if not k.endswith("_")} - {"format_version"}
+            if parameters != set(estimator._get_param_names()) or any(
+                key.startswith("_") for key in state
+            ):
+                raise ValueError(f"the parameters of its {name} are not the known ones")
+            estimator.__setstate__(state)
+            return estimator
+        case dict():
+            raise ValueError("its description has an unknown entry")
+    return value
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a model to a file that holds no code.
+
+    Parameters
+    ----------
+    model : estimator
+        Any of sedge's estimators, wrappers included.
+    path : str or path
+        Where to write, by convention ``*.npz``. The file appears whole or not at all.
+
+    See Also
+    --------
+    load : Read the file back.
+    """
+    if not isinstance(model, StorableMixin):
+        raise TypeError(
+            f"save(model, path) takes one of sedge's estimators first, got "
+            f"{type(model).__name__}. If the arguments are not swapped, store it with "
+            "pickle or joblib."
+        )
+    arrays: dict[str, NDArray[Any]] = {}
+    description = {
+        "format_version": FORMAT_VERSION,
+        "model": _describe(model, "model", arrays),
+    }
+    # Members opened by name carry no date, so equal models give equal files.
+    with (
+        atomic_write(path) as partial,
+        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive,
+    ):
+        with archive.open(_DESCRIPTION, "w") as member:
+            member.write(json.dumps(description, indent=1).encode())
+        for name, array in arrays.items():
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
+
+
+def load(path: PathLike, *, max_bytes: int = 2**31) -> Any:
+    """Read a model written by `save`, running no code from the file.
+
+    Parameters
+    ----------
+    path : str or path
+        The model file.
+    max_bytes : int, default=2**31
+        A file whose arrays need more memory is refused before they are read.
+
+    Returns
+    -------
+    estimator
+        The model, checked in full.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, too large or of a newer format.
+    """
+    check_number(max_bytes, "max_bytes", at_least=0)
+    if path in pretrained_names() and not Path(path).exists():
+        raise FileNotFoundError(
+            f"There is no file {path}. For the shipped model, call "
+            f"sedge.load_pretrained({path!r})."
+        )
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+                if size > max_bytes:
+                    raise ValueError(
+                        f"it declares {size:,} bytes of arrays, above max_bytes="
+                        f"{max_bytes:,}; raise max_bytes if you trust it"
+                    )
+                if archive.getinfo(_DESCRIPTION).file_size > _MAX_DESCRIPTION_BYTES:
+                    raise ValueError("its description is too long")
+                description = json.loads(archive.read(_DESCRIPTION))
+                check_format_version(description["format_version"])
+                model = _restore(description["model"], archive, set(archive.namelist()))
+                if not isinstance(model, StorableMixin):
+                    raise ValueError("it holds no estimator")
+        except _DAMAGE as error:
+            raise ValueError(
+                f"Cannot load {path}: {error}. sedge.load reads only whole files "
+                "written by sedge.save; if this is one, copy or save it again."
+            ) from error
+    return model
+
+
+def pretrained_names() -> list[str]:
+    """List the models shipped with sedge."""
+    return sorted(path.stem for path in _MODELS.glob("*.npz"))
+
+
+def load_pretrained(name: str = "se") -> Any:
+    """Load a detector shipped with sedge, trained on BSDS500.
+
+    Parameters
+    ----------
+    name : str, default="se"
+        One of "se", "sketch-tokens", "pb", "gpb", "refined" and "refined-fast".
+
+    Returns
+    -------
+    estimator
+        A fitted detector of your own: changing it affects no other.
+    """
+    return load(_MODELS / f"{check_choice(name, 'name', pretrained_names())}.npz")

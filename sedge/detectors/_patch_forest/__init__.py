@@ -1,0 +1,1 @@
+"""What the forests over image patches share."""

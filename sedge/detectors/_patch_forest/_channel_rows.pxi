@@ -1,0 +1,250 @@
+# Colour and gradient channels, a row at a time: what the forests' channels share.
+
+from libc.math cimport fabsf, sqrtf
+from libc.stdint cimport int32_t, uint8_t, uint16_t
+
+from sedge._runtime._simd cimport float_output
+
+ctypedef fused pixel:
+    uint8_t
+    uint16_t
+    float
+
+cdef enum:
+    RING = 16  # rows kept of a plane that is blurred by a radius of 4
+    N_GRADIENT_CHANNELS = 5
+
+cdef union FloatBits:
+    float value
+    int32_t bits
+
+# The last rows of a plane. Row y is at rows + (y & mask) * pitch.
+cdef struct Ring:
+    float* rows
+    Py_ssize_t pitch
+    int mask
+
+cdef struct Gradient:
+    Ring[3] bands
+    Ring magnitude, dx, dy
+    int n_bands, width
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
+    """Round up to whole vectors. Running into a ring's padding beats a scalar tail."""
+    return (n + 15) & ~15
+
+
+cdef inline float* row(const Ring* ring, int y) noexcept nogil:
+    return ring.rows + (y & ring.mask) * ring.pitch
+
+
+cdef Ring take_ring(float** memory, int n_rows, Py_ssize_t width) noexcept nogil:
+    cdef Ring ring = Ring(memory[0], padded(width) + 16, n_rows - 1)
+    memory[0] += n_rows * ring.pitch
+    return ring
+
+
+cdef Gradient take_gradient(float** memory, int n_bands, int width) noexcept nogil:
+    cdef Gradient gradient
+    cdef int band
+    for band in range(3):
+        if band < n_bands:
+            gradient.bands[band] = take_ring(memory, 4, width)
+    gradient.magnitude = take_ring(memory, RING, width)
+    gradient.dx = take_ring(memory, 8, width)
+    gradient.dy = take_ring(memory, 8, width)
+    gradient.n_bands, gradient.width = n_bands, width
+    return gradient
+
+
+cdef inline float clip(float x, float low, float high) noexcept nogil:
+    x = x if x > low else low
+    return x if x < high else high
+
+
+cdef inline float triangle(
+    float a, float b, float c, float d, float e, float f, float g, float h, float i
+) noexcept nogil:
+    """Weigh nine values 1, 2, 3, 4, 5, 4, 3, 2, 1."""
+    return (
+        (a + i + <float>2 * (b + h)) + (<float>3 * (c + g) + <float>4 * (d + f))
+    ) + <float>5 * e
+
+
+cdef inline float triangle_at(const float* x) noexcept nogil:
+    return triangle(x[-4], x[-3], x[-2], x[-1], x[0], x[1], x[2], x[3], x[4])
+
+
+cdef void blur_down_4(const Ring* ring, int y, int n, float_output out) noexcept nogil:
+    cdef const float* r[9]
+    cdef Py_ssize_t x
+    for x in range(9):
+        r[x] = row(ring, y + x - 4)
+    for x in range(padded(n)):
+        out[x] = triangle(
+            r[0][x], r[1][x], r[2][x], r[3][x], r[4][x], r[5][x], r[6][x], r[7][x],
+            r[8][x],
+        )
+
+
+cdef inline void scale_band(
+    const pixel* source, Py_ssize_t step, int n, const float* scaling, float_output out
+) noexcept nogil:
+    cdef float white = scaling[0], low = scaling[1], gain = scaling[2]
+    cdef Py_ssize_t x
+    for x in range(n):
+        # Dividing gives the same float for a level in each dtype.
+        out[x] = clip((source[x * step] / white - low) * gain, -8, 8)
+
+
+cdef void read_band(
+    const pixel* source,
+    Py_ssize_t step,
+    int n,
+    const float* scaling,
+    const int32_t* columns,
+    int width,
+    int first,
+    float* out,
+) noexcept nogil:
+    """Put a band's row at `first`, and mirror it to both sides."""
+    cdef Py_ssize_t x
+    # Only a constant step lets the compiler vectorise the loads.
+    if step == 3:
+        scale_band(source, 3, n, scaling, out + first)
+    elif step == 1:
+        scale_band(source, 1, n, scaling, out + first)
+    else:
+        scale_band(source, step, n, scaling, out + first)
+    for x in range(first):
+        out[x] = out[first + columns[x]]
+    for x in range(first + n, width):
+        out[x] = out[first + columns[x]]
+
+
+cdef inline float cube_root(float y) noexcept nogil:
+    """Take two Newton steps for y^(-1/3), from a third of its exponent."""
+    cdef FloatBits guess
+    guess.value = y
+    guess.bits = 0x54A21D2A - <int32_t>(guess.bits * <float>0.33333334)
+    cdef float r = guess.value, third = y * <float>0.33333334
+    r = r * (<float>1.3333334 - third * r * r * r)
+    r = r * (<float>1.3333334 - third * r * r * r)
+    return y * r * r
+
+
+cdef void rgb_to_luv(
+    const float* red,
+    const float* green,
+    const float* blue,
+    int n,
+    float_output lightness,
+    float_output u,
+    float_output v,
+) noexcept nogil:
+    """Compute L/270, (u + 88)/270 and (v + 134)/270, with no gamma."""
+    cdef float r, g, b, x, y, z, light, scale
+    cdef Py_ssize_t i
+    for i in range(padded(n)):
+        r, g, b = max(red[i], <float>0), max(green[i], <float>0), max(blue[i], <float>0)
+        x = <float>0.412453 * r + <float>0.357580 * g + <float>0.180423 * b
+        y = <float>0.212671 * r + <float>0.715160 * g + <float>0.072169 * b
+        z = <float>0.019334 * r + <float>0.119193 * g + <float>0.950227 * b
+        light = cube_root(max(y, <float>0.008856))
+        light = <float>(116.0 / 270) * light - <float>(16.0 / 270)
+        light = light if y > <float>0.008856 else <float>(903.3 / 270) * y
+        scale = <float>1 / (x + <float>15 * y + <float>3 * z + <float>1e-20)
+        lightness[i] = light
+        u[i] = light * (<float>52 * x * scale - <float>2.57191) + <float>(88.0 / 270)
+        v[i] = light * (<float>117 * y * scale - <float>6.08845) + <float>(134.0 / 270)
+
+
+cdef inline void keep_steepest(
+    const Ring* band,
+    int y,
+    int n,
+    bint first,
+    bint last,
+    float_output magnitude,
+    float_output dx,
+    float_output dy,
+) noexcept nogil:
+    cdef const float* above = row(band, y - 1)
+    cdef const float* middle = row(band, y)
+    cdef const float* below = row(band, y + 1)
+    cdef float across, down, squared, kept, kept_across, kept_down
+    cdef Py_ssize_t x
+    for x in range(1, 1 + padded(n - 2)):
+        across, down = middle[x + 1] - middle[x - 1], below[x] - above[x]
+        squared = across * across + down * down
+        if not first:
+            kept, kept_across, kept_down = magnitude[x], dx[x], dy[x]
+            across = across if squared > kept else kept_across
+            down = down if squared > kept else kept_down
+            squared = squared if squared > kept else kept
+        dx[x], dy[x] = across, down
+        magnitude[x] = <float>0.5 * sqrtf(squared) if last else squared
+
+
+cdef void differentiate(const Gradient* gradient, int y) noexcept nogil:
+    """Take central differences, in the band where they are largest."""
+    cdef float* magnitude = row(&gradient.magnitude, y)
+    cdef float* dx = row(&gradient.dx, y)
+    cdef float* dy = row(&gradient.dy, y)
+    cdef int n = gradient.width
+    if gradient.n_bands == 1:
+        keep_steepest(&gradient.bands[0], y, n, True, True, magnitude, dx, dy)
+    else:
+        keep_steepest(&gradient.bands[0], y, n, True, False, magnitude, dx, dy)
+        keep_steepest(&gradient.bands[1], y, n, False, False, magnitude, dx, dy)
+        keep_steepest(&gradient.bands[2], y, n, False, True, magnitude, dx, dy)
+
+
+cdef void share_among_bins(
+    const float* magnitude,
+    const float* surround,
+    const float* dx,
+    const float* dy,
+    int n,
+    float_output total,
+    float_output bin_0,
+    float_output bin_45,
+    float_output bin_90,
+    float_output bin_135,
+) noexcept nogil:
+    cdef float strength, across, down, t, diagonal, straight
+    cdef Py_ssize_t x
+    for x in range(5, 5 + padded(n - 10)):
+        strength = magnitude[x] / (
+            triangle_at(surround + x) * <float>(1.0 / 625) + <float>0.01
+        )
+        across, down = fabsf(dx[x]), fabsf(dy[x])
+        t = min(across, down) / (max(across, down) + <float>1e-20)
+        # This is the angle from the nearest axis over 45 degrees, within 0.005.
+        diagonal = strength * (t * (<float>1.3477 - <float>0.3477 * t))
+        straight = strength - diagonal
+        total[x] = strength
+        bin_0[x] = straight if across >= down else <float>0
+        bin_90[x] = <float>0 if across >= down else straight
+        bin_45[x] = diagonal if dx[x] * dy[x] > 0 else <float>0
+        bin_135[x] = <float>0 if dx[x] * dy[x] > 0 else diagonal
+
+
+cdef void orient(
+    const Gradient* gradient, int y, float* spare, const Ring* out
+) noexcept nogil:
+    """Normalise a row's magnitude, and share it between the two nearest bins."""
+    blur_down_4(&gradient.magnitude, y, gradient.width, spare)
+    share_among_bins(
+        row(&gradient.magnitude, y),
+        spare,
+        row(&gradient.dx, y),
+        row(&gradient.dy, y),
+        gradient.width,
+        row(out, y), row(out + 1, y), row(out + 2, y), row(out + 3, y), row(out + 4, y),
+    )
+
+
+cdef inline uint8_t to_byte(float x) noexcept nogil:
+    return <uint8_t><int32_t>clip(x + <float>0.5, 0, 255)

@@ -1,0 +1,336 @@
+# sedge: vectorised
+"""Loops that read planes around candidate pixels, and link the pixels up.
+
+Planes have the axes (row, column, plane), so that one place is one vector.
+"""
+
+from libc.math cimport fabsf, floorf
+from libc.stdint cimport int32_t, uint8_t
+
+from sedge._runtime._simd cimport float_output
+
+cdef enum:
+    BLOCK = 64  # candidates located at once
+    MAX_BINS = 64
+
+
+cdef struct Places:
+    # For each point: its upper left cell, the steps to the cells right of and below
+    # that one, and how far it lies toward them.
+    int32_t cell[BLOCK]
+    int32_t beside[BLOCK]
+    int32_t below[BLOCK]
+    float right[BLOCK]
+    float down[BLOCK]
+
+
+cdef inline int locate(
+    const float[:, :, ::1] planes,
+    float cell,
+    const float[:, ::1] frames,
+    Py_ssize_t start,
+    float across,
+    float along,
+    Places* out,
+) noexcept nogil:
+    """Locate the points of a block, and return their number."""
+    cdef int32_t i, row, column, n = min(<Py_ssize_t>BLOCK, frames.shape[1] - start)
+    cdef int32_t bottom = planes.shape[0] - 1, last = planes.shape[1] - 1
+    cdef const float* rows = &frames[0, start]
+    cdef const float* columns = &frames[1, start]
+    cdef const float* downs = &frames[2, start]
+    cdef const float* rights = &frames[3, start]
+    cdef float y, x, half = 0.5, zero = 0, per_pixel = 1 / cell
+    cdef Places found
+    for i in range(n):
+        y = rows[i] + across * downs[i] + along * rights[i]
+        x = columns[i] + across * rights[i] - along * downs[i]
+        y, x = (y + half) * per_pixel - half, (x + half) * per_pixel - half
+        row = min(max(<int32_t>y, <int32_t>0), bottom)
+        column = min(max(<int32_t>x, <int32_t>0), last)
+        found.cell[i] = row * (last + 1) + column
+        found.beside[i] = (column < last) & (x > zero)
+        found.below[i] = ((row < bottom) & (y > zero)) * (last + 1)
+        found.right[i], found.down[i] = x - column, y - row
+    out[0] = found
+    return n
+
+
+cdef struct Square:
+    const float* corners[4]
+    float right, down
+
+
+cdef inline Square square_at(
+    const float* planes, Py_ssize_t depth, const Places* at, int i
+) noexcept nogil:
+    cdef Square square
+    square.corners[0] = planes + at.cell[i] * depth
+    square.corners[1] = square.corners[0] + at.beside[i] * depth
+    square.corners[2] = square.corners[0] + at.below[i] * depth
+    square.corners[3] = square.corners[2] + at.beside[i] * depth
+    square.right, square.down = at.right[i], at.down[i]
+    return square
+
+
+cdef inline float blend(Square at, Py_ssize_t k) noexcept nogil:
+    cdef float upper = at.corners[0][k], lower = at.corners[2][k]
+    upper += at.right * (at.corners[1][k] - upper)
+    lower += at.right * (at.corners[3][k] - lower)
+    return upper + at.down * (lower - upper)
+
+
+cdef inline void blend_four(Square at, float_output out) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(4):
+        out[k] = blend(at, k)
+
+
+cdef inline float term(float first, float second) noexcept nogil:
+    cdef float gap = first - second
+    return gap * gap / (first + second + <float>1e-4)
+
+
+cdef inline void blend_terms(
+    Square first, Square second, Py_ssize_t n_bins, float_output out
+) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(n_bins):
+        out[k] = term(blend(first, k), blend(second, k))
+
+
+cdef inline float half_total(const float* terms, Py_ssize_t n_bins) noexcept nogil:
+    """Sum in an order that suits vectors, and is the same without them."""
+    cdef float sums[4]
+    cdef Py_ssize_t k
+    cdef const float* end = terms + n_bins
+    for k in range(4):
+        sums[k] = 0
+    while terms != end:
+        for k in range(4):
+            sums[k] += (terms[k] + terms[k + 4]) + (terms[k + 8] + terms[k + 12])
+        terms += 16
+    return ((sums[0] + sums[2]) + (sums[1] + sums[3])) / 2
+
+
+cdef check_bins(Py_ssize_t n_bins):
+    if n_bins % 16 or n_bins > MAX_BINS:
+        raise ValueError("Histograms must have 16, 32, 48 or 64 bins.")
+
+
+def read(
+    const float[:, :, ::1] planes,
+    float cell,
+    const float[:, ::1] frames,
+    float across,
+    float along,
+    float[:, ::1] out,
+):
+    """Interpolate every plane at one offset from each candidate.
+
+    The rows of `frames` are the candidates' rows, columns and normals.
+    """
+    cdef Places at
+    cdef Square square
+    cdef float fours[BLOCK * 4]
+    cdef float* target
+    cdef Py_ssize_t start = 0, depth = planes.shape[2], first, k
+    cdef int i, n
+    with nogil:
+        while start < frames.shape[1]:
+            n = locate(planes, cell, frames, start, across, along, &at)
+            for first in range(0, depth - 3, 4):
+                for i in range(n):
+                    square = square_at(&planes[0, 0, first], depth, &at, i)
+                    blend_four(square, &fours[4 * i])
+                for k in range(4):
+                    target = &out[first + k, start]
+                    for i in range(n):
+                        target[i] = fours[4 * i + k]
+            for k in range(depth - depth % 4, depth):
+                for i in range(n):
+                    square = square_at(&planes[0, 0, 0], depth, &at, i)
+                    out[k, start + i] = blend(square, k)
+            start += n
+
+
+def compare(
+    const float[:, :, ::1] histograms,
+    float cell,
+    const float[:, ::1] frames,
+    float first,
+    float second,
+    float[::1] out,
+):
+    """Measure chi-squared between two offsets across each candidate."""
+    cdef Places here, there
+    cdef float terms[BLOCK * MAX_BINS]
+    cdef const float* bins = &histograms[0, 0, 0]
+    cdef Py_ssize_t start = 0, depth = histograms.shape[2]
+    cdef int i, n
+    check_bins(depth)
+    with nogil:
+        while start < frames.shape[1]:
+            n = locate(histograms, cell, frames, start, first, 0, &here)
+            locate(histograms, cell, frames, start, second, 0, &there)
+            for i in range(n):
+                blend_terms(
+                    square_at(bins, depth, &here, i),
+                    square_at(bins, depth, &there, i),
+                    depth,
+                    &terms[i * depth],
+                )
+            for i in range(n):
+                out[start + i] = half_total(&terms[i * depth], depth)
+            start += n
+
+
+def compare_rows(
+    const float[:, ::1] histograms, const Py_ssize_t[:, ::1] pairs, float[::1] out
+):
+    """Measure chi-squared between the rows that each column of `pairs` names."""
+    cdef float terms[MAX_BINS]
+    cdef const float* first
+    cdef const float* second
+    cdef Py_ssize_t i, k, n_bins = histograms.shape[1]
+    check_bins(n_bins)
+    with nogil:
+        for i in range(pairs.shape[1]):
+            first, second = &histograms[pairs[0, i], 0], &histograms[pairs[1, i], 0]
+            for k in range(n_bins):
+                terms[k] = term(first[k], second[k])
+            out[i] = half_total(terms, n_bins)
+
+
+cdef inline void blur_four(
+    const float* a,
+    const float* b,
+    const float* c,
+    const float* d,
+    Py_ssize_t n,
+    float_output out,
+) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(n):
+        out[k] = (a[k] + d[k] + 3 * (b[k] + c[k])) * <float>0.125
+
+
+cdef inline void blur_across(
+    const float* line, Py_ssize_t width, Py_ssize_t depth, float_output out
+) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef const float* a
+    for x in range(width):
+        a = line + 2 * x * depth
+        blur_four(a, a + depth, a + 2 * depth, a + 3 * depth, depth, out + x * depth)
+
+
+def halve(const float[:, :, ::1] planes, float[:, ::1] line, float[:, :, ::1] out):
+    """Blur by (1, 3, 3, 1) and keep every other cell. `line` is a row and 3 cells."""
+    cdef Py_ssize_t y, x, depth = planes.shape[2]
+    cdef Py_ssize_t bottom = planes.shape[0] - 1, width = planes.shape[1]
+    with nogil:
+        for y in range(out.shape[0]):
+            blur_four(
+                &planes[max(2 * y - 1, 0), 0, 0],
+                &planes[2 * y, 0, 0],
+                &planes[min(2 * y + 1, bottom), 0, 0],
+                &planes[min(2 * y + 2, bottom), 0, 0],
+                width * depth,
+                &line[1, 0],
+            )
+            for x in range(depth):
+                line[0, x] = line[1, x]
+                line[width + 1, x] = line[width + 2, x] = line[width, x]
+            if depth == 1:  # as a constant, it lets the loop over cells vectorise
+                blur_across(&line[0, 0], out.shape[1], 1, &out[y, 0, 0])
+            else:
+                blur_across(&line[0, 0], out.shape[1], depth, &out[y, 0, 0])
+
+
+def count_labels(const uint8_t[:, ::1] labels, int shift, float[:, :, ::1] out):
+    """Add to each cell of side 2**shift the shares of its pixels' labels."""
+    cdef Py_ssize_t y, x, side = 1 << shift
+    cdef float share = 1 / <float>(side * side)
+    cdef const uint8_t* row
+    with nogil:
+        for y in range(out.shape[0] * side):
+            row = &labels[min(y, labels.shape[0] - 1), 0]
+            for x in range(out.shape[1] * side):
+                out[y >> shift, x >> shift, row[min(x, labels.shape[1] - 1)]] += share
+
+
+cdef inline void add_rows(
+    const float** rows, const float* weights, int n_rows, int n, float_output out
+) noexcept nogil:
+    """Add multiples of rows, with the sums in registers if n is a constant."""
+    cdef float sums[MAX_BINS]
+    cdef int j, k
+    for k in range(n):
+        sums[k] = out[k]
+    for j in range(n_rows):
+        if weights[j] != 0:  # keeps GCC from fusing passes, and failing to vectorise
+            for k in range(n):
+                sums[k] += weights[j] * rows[j][k]
+    for k in range(n):
+        out[k] = sums[k]
+
+
+def multiply(const float[:, :] left, const float[:, ::1] right, float[:, ::1] out):
+    """Add a matrix product to `out`, spending little on the zeros of `left`."""
+    cdef const float* rows[BLOCK]
+    cdef float weights[BLOCK]
+    cdef Py_ssize_t i, j, block, start, width = right.shape[1]
+    cdef int n
+    if width > MAX_BINS:
+        raise ValueError("The product must have at most 64 columns.")
+    with nogil:
+        for block in range((left.shape[1] + BLOCK - 1) // BLOCK):
+            start = block * BLOCK
+            for i in range(left.shape[0]):
+                n = 0
+                for j in range(start, min(start + BLOCK, left.shape[1])):
+                    rows[n], weights[n] = &right[j, 0], left[i, j]
+                    n += weights[n] != 0
+                if width == 64:
+                    add_rows(rows, weights, n, 64, &out[i, 0])
+                elif width == 32:
+                    add_rows(rows, weights, n, 32, &out[i, 0])
+                else:
+                    add_rows(rows, weights, n, width, &out[i, 0])
+
+
+def link(
+    const int32_t[:, ::1] index,
+    const float[:, ::1] frames,
+    const float[::1] strengths,
+    Py_ssize_t[::1] out,
+):
+    """Find the candidate that best continues each one, 3 or else 5 px on.
+
+    With n candidates, state i leaves candidate i one way and state n + i the other.
+    `out` holds 2 n, which stands for a contour's end. `index` is -1 off the pixels.
+    """
+    cdef Py_ssize_t n = frames.shape[1], state, i, j, y, x
+    cdef int step, aside
+    cdef float sign, down, right, ahead, shift, cosine, merit, best, half = 0.5
+    with nogil:
+        for state in range(2 * n):
+            i, sign = (state, 1) if state < n else (state - n, -1)
+            down, right, best = frames[2, i], frames[3, i], 0
+            for step in range(3, 7, 2):
+                for aside in range(-2, 3):
+                    ahead, shift = sign * step, <float>0.7 * aside
+                    y = <int>floorf(frames[0, i] + ahead * right + shift * down + half)
+                    x = <int>floorf(frames[1, i] - ahead * down + shift * right + half)
+                    if not (0 <= y < index.shape[0] and 0 <= x < index.shape[1]):
+                        continue
+                    j = index[y, x]
+                    if j < 0:
+                        continue
+                    cosine = sign * (down * frames[2, j] + right * frames[3, j])
+                    merit = strengths[j] * cosine * cosine * (7 - fabsf(shift))
+                    if merit > best and fabsf(cosine) > half:
+                        best, out[state] = merit, j + n * (cosine < 0)
+                if best > 0:
+                    break

@@ -1,0 +1,335 @@
+# sedge: vectorised
+"""Sharpen the leaves' masks and add up their edges.
+
+Patches are taken a column at a time. A strip 16 pixels wide is stored row after row,
+so each patch in it is 256 consecutive words, which match the 256 bits of a mask.
+"""
+
+from libc.math cimport fabsf
+from libc.stdint cimport int16_t, int32_t, uint16_t, uint32_t
+from libc.string cimport memcpy, memset
+
+from sedge._runtime._simd cimport (
+    LANES,
+    bitmap,
+    bitmap_and,
+    bitmap_count,
+    bitmap_dilate,
+    bitmap_load,
+    bitmap_not,
+    bitmap_or,
+    bitmap_store,
+    bitmap_without,
+    float_output,
+    prefetch,
+    words,
+    words_add,
+    words_add_where,
+    words_greater,
+    words_load,
+    words_multiply_high,
+    words_splat,
+    words_store,
+    words_sum,
+)
+
+import numpy as np
+
+cdef enum:
+    SIDE = 16
+    AREA = 256
+    MAX_SEGMENTS = 4
+    MAX_GUIDES = 8
+    BATCH = 32
+
+cdef struct Vote:
+    int32_t leaf  # its mask's index << 8 | (segments - 1) << 6 | weight
+    int32_t offset  # of its patch in the strip
+
+# A vote on its way through the stages. Each stage runs over a whole batch, so the
+# processor can overlap the votes' long chains of dependent steps.
+cdef struct Work:
+    uint16_t[MAX_SEGMENTS][SIDE] segments
+    uint16_t[6][SIDE] nearer  # per pair s < t: nearer to the mean of t than of s
+    uint16_t[SIDE] edges
+    float[MAX_SEGMENTS][MAX_GUIDES] means
+
+cdef struct Strip:
+    const uint16_t* masks
+    int16_t* guide
+    uint16_t* votes
+    Py_ssize_t size  # of one band of the guide, in words
+    int n_guides, sharpen
+
+
+cdef inline const uint16_t* mask_of(const Strip* strip, Vote vote) noexcept nogil:
+    return strip.masks + <Py_ssize_t>(vote.leaf >> 8) * 2 * SIDE
+
+
+cdef inline void unpack(const uint16_t* mask, int n, Work* work) noexcept nogil:
+    cdef bitmap low = bitmap_load(mask), high = bitmap_load(mask + <int>SIDE)
+    bitmap_store(work.segments[0], bitmap_not(bitmap_or(low, high)))
+    bitmap_store(work.segments[1], bitmap_without(low, high))
+    if n > 2:
+        bitmap_store(work.segments[2], bitmap_without(high, low))
+        bitmap_store(work.segments[3], bitmap_and(low, high))
+
+
+cdef inline void find_means(
+    const int16_t* patch, Py_ssize_t size, int n_guides, int n, Work* work
+) noexcept nogil:
+    cdef words total
+    cdef float share
+    cdef int s, band, v
+    for s in range(n):
+        share = <float>1 / max(bitmap_count(bitmap_load(work.segments[s])), 1)
+        for band in range(n_guides):
+            total = words_splat(0)
+            for v in range(AREA // LANES):
+                total = words_add_where(
+                    total,
+                    words_load(patch + band * size + v * LANES),
+                    &work.segments[s][v * (LANES // SIDE)],
+                )
+            work.means[s][band] = <int32_t>words_sum(total) * share
+
+
+cdef inline void compare_means(
+    const int16_t* patch,
+    Py_ssize_t size,
+    int n_guides,
+    const float* first,
+    const float* second,
+    uint16_t* nearer,
+) noexcept nogil:
+    """Mark the pixels nearer to the second mean, which is a linear test."""
+    cdef words[MAX_GUIDES] weights
+    cdef words total, limit
+    cdef float largest = 1, middle = 0, scale
+    cdef int32_t weight
+    cdef int band, v
+    for band in range(n_guides):
+        largest = max(largest, fabsf(second[band] - first[band]))
+    scale = <float>32767 / largest
+    for band in range(n_guides):
+        weight = <int32_t>((second[band] - first[band]) * scale)
+        weights[band] = words_splat(weight)
+        middle = middle + weight * (first[band] + second[band])
+    # Each product below is rounded down, by a half on average.
+    limit = words_splat(<int32_t>(middle * <float>(0.5 / 65536)) - n_guides // 2)
+    for v in range(AREA // LANES):
+        total = words_splat(0)
+        for band in range(n_guides):
+            total = words_add(
+                total,
+                words_multiply_high(
+                    words_load(patch + band * size + v * LANES), weights[band]
+                ),
+            )
+        words_greater(total, limit, nearer + v * (LANES // SIDE))
+
+
+cdef inline void move_borders(int n, int n_steps, Work* work) noexcept nogil:
+    """Give each pixel to the nearest of the segments that touch it; mark edges."""
+    cdef bitmap[MAX_SEGMENTS] segments, reach
+    cdef bitmap nearer, edges
+    cdef int s, t, pair
+    for s in range(n):
+        segments[s] = bitmap_load(work.segments[s])
+    for _ in range(n_steps):
+        for s in range(n):
+            reach[s] = bitmap_dilate(segments[s])
+            segments[s] = reach[s]
+        pair = 0
+        for t in range(n):
+            for s in range(t):
+                nearer = bitmap_load(work.nearer[pair])
+                segments[s] = bitmap_without(segments[s], bitmap_and(reach[t], nearer))
+                segments[t] = bitmap_without(
+                    segments[t], bitmap_without(reach[s], nearer)
+                )
+                pair += 1
+    edges = bitmap_without(bitmap_dilate(segments[0]), segments[0])
+    for s in range(1, n):
+        edges = bitmap_or(
+            edges, bitmap_without(bitmap_dilate(segments[s]), segments[s])
+        )
+    bitmap_store(work.edges, edges)
+
+
+cdef inline void sharpen_batch(
+    const Strip* strip, const Vote* votes, int n_votes, int n, int n_guides, Work* work
+) noexcept nogil:
+    cdef int i, s, t
+    for i in range(n_votes):
+        find_means(strip.guide + votes[i].offset, strip.size, n_guides, n, work + i)
+    for i in range(n_votes):
+        for t in range(n):
+            for s in range(t):
+                compare_means(
+                    strip.guide + votes[i].offset,
+                    strip.size,
+                    n_guides,
+                    work[i].means[s],
+                    work[i].means[t],
+                    work[i].nearer[t * (t - 1) // 2 + s],
+                )
+
+
+cdef inline void cast_votes(
+    const Strip* strip, const Vote* votes, int n_votes, int n
+) noexcept nogil:
+    """Add up votes whose masks all have `n` segments."""
+    cdef Work[BATCH] work
+    cdef uint16_t* target
+    cdef words weight
+    cdef int i, v, size
+    while n_votes:
+        size = min(n_votes, <int>BATCH)
+        for i in range(size):
+            unpack(mask_of(strip, votes[i]), n, &work[i])
+        if strip.sharpen and strip.n_guides == 3:  # a constant unrolls the loops
+            sharpen_batch(strip, votes, size, n, 3, work)
+        elif strip.sharpen:
+            sharpen_batch(strip, votes, size, n, strip.n_guides, work)
+        for i in range(size):
+            move_borders(n, strip.sharpen, &work[i])
+        for i in range(size):
+            weight = words_splat(votes[i].leaf & 63)
+            target = strip.votes + votes[i].offset
+            for v in range(AREA // LANES):
+                words_store(
+                    target + v * LANES,
+                    words_add_where(
+                        words_load(target + v * LANES),
+                        weight,
+                        &work[i].edges[v * (LANES // SIDE)],
+                    ),
+                )
+        votes += size
+        n_votes -= size
+
+
+cdef inline void add_row(const uint16_t* votes, uint32_t* totals) noexcept nogil:
+    cdef uint32_t[SIDE] sums
+    cdef int x
+    for x in range(SIDE):
+        sums[x] = totals[x] + votes[x]
+    memcpy(totals, sums, sizeof(sums))
+
+
+def vote(
+    const int32_t[:, :, ::1] leaves,
+    const int32_t[:, ::1] slots,
+    int stride,
+    const uint16_t[:, :, ::1] masks,
+    const int16_t[:, :, :] guide,
+    int sharpen,
+    uint32_t[:, ::1] totals,
+):
+    """Fill `totals` with the sum of the weighted edges of every patch's leaves.
+
+    The patch in column c and row r of the grid covers `totals` and each band of
+    `guide` from (r, c) x stride. Its leaves are `leaves[s & 1, :, s >> 1]`, where s
+    is `slots[c, r]`.
+    """
+    cdef Py_ssize_t n_rows = slots.shape[1], n_trees = leaves.shape[1]
+    cdef Py_ssize_t height = (n_rows - 1) * stride + SIDE, capacity = n_rows * n_trees
+    cdef Py_ssize_t c, r, tree, y, band
+    cdef int16_t[::1] memory = np.zeros(
+        (guide.shape[0] + 1) * height * SIDE + 32, np.int16
+    )
+    cdef int32_t[:, :, ::1] lists = np.empty((MAX_SEGMENTS, capacity + 1, 2), np.int32)
+    cdef Vote* found = <Vote*>&lists[0, 0, 0]
+    cdef Vote* by_size[MAX_SEGMENTS]
+    cdef int[MAX_SEGMENTS] counts
+    cdef int32_t slot, leaf
+    cdef int i, n_found, kind
+    cdef Strip strip
+    strip.masks = &masks[0, 0, 0]
+    strip.size = height * SIDE
+    strip.votes = <uint16_t*>&memory[0] + (-<size_t>&memory[0] & 63) // 2
+    strip.guide = <int16_t*>strip.votes + strip.size
+    strip.n_guides, strip.sharpen = guide.shape[0], sharpen
+    for kind in range(MAX_SEGMENTS):
+        by_size[kind] = <Vote*>&lists[kind, 0, 0]
+
+    with nogil:
+        memset(&totals[0, 0], 0, totals.shape[0] * totals.strides[0])
+        for c in range(slots.shape[0]):
+            n_found = 0
+            for r in range(n_rows):
+                slot = slots[c, r]
+                for tree in range(n_trees):
+                    leaf = leaves[slot & 1, tree, slot >> 1]
+                    found[n_found] = Vote(leaf, r * stride * SIDE)
+                    n_found += leaf != 0
+            if n_found == 0:
+                continue
+            memset(counts, 0, sizeof(counts))
+            for i in range(n_found):
+                prefetch(mask_of(&strip, found[i]))
+                kind = max(found[i].leaf >> 6 & 3, 1)
+                by_size[kind][counts[kind]] = found[i]
+                counts[kind] += 1
+
+            for band in range(strip.n_guides):
+                for y in range(height):
+                    memcpy(
+                        strip.guide + band * strip.size + y * SIDE,
+                        &guide[band, y, c * stride],
+                        SIDE * sizeof(int16_t),
+                    )
+            cast_votes(&strip, by_size[1], counts[1], 2)
+            cast_votes(&strip, by_size[2], counts[2], 3)
+            cast_votes(&strip, by_size[3], counts[3], 4)
+            for y in range(height):
+                add_row(strip.votes + y * SIDE, &totals[y, c * stride])
+            memset(strip.votes, 0, strip.size * sizeof(uint16_t))
+
+
+cdef void blend_rows(
+    const uint32_t* above,
+    const uint32_t* middle,
+    const uint32_t* below,
+    const float* row_scales,
+    const float* column_scales,
+    Py_ssize_t n,
+    float_output out,
+) noexcept nogil:
+    cdef float a = row_scales[0], b = 2 * row_scales[1], c = row_scales[2]
+    cdef Py_ssize_t x
+    for x in range(n):
+        out[x] = column_scales[x] * (
+            (a * <int32_t>above[x] + c * <int32_t>below[x]) + b * <int32_t>middle[x]
+        )
+
+
+def average(
+    const uint32_t[:, :] totals,
+    const float[::1] row_scales,
+    const float[::1] column_scales,
+    float gain,
+    float[:, :] out,
+):
+    """Scale the totals, blur them by [1, 2, 1] each way, and raise the weak ones.
+
+    The last step has slope `gain` at 0, and keeps 1 at 1, so it flattens no crest.
+    `out` is one pixel smaller on every side. Rows of both must be contiguous.
+    """
+    cdef Py_ssize_t width = out.shape[1], x, y
+    cdef float[::1] spare = np.empty(width + 2, np.float32)
+    cdef float* line = &spare[0]
+    cdef float* target
+    cdef float mean
+    with nogil:
+        for y in range(out.shape[0]):
+            blend_rows(
+                &totals[y, 0], &totals[y + 1, 0], &totals[y + 2, 0],
+                &row_scales[y], &column_scales[0], width + 2, line,
+            )
+            target = &out[y, 0]
+            for x in range(width):
+                mean = (line[x] + line[x + 2]) + (line[x + 1] + line[x + 1])
+                mean = gain * mean / (gain * mean + (<float>1 - mean))
+                target[x] = min(mean, <float>1)

@@ -1,0 +1,87 @@
+"""Which pixels of an edge map are right, wrong or missing."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sedge._annotations import check_annotations
+from sedge._checks._parameters import check_number
+from sedge._imaging._skeleton import skeleton
+from sedge.metrics._boundary_input import as_strengths, check_max_distance
+from sedge.metrics._matching import drop_unlabelled, pair_pixels
+
+
+class BoundaryMatches(NamedTuple):
+    """Which pixels of one map match its ground truth.
+
+    Attributes
+    ----------
+    detected : bool ndarray of shape (H, W)
+        The pixels that took part.
+    matched : float32 ndarray of shape (H, W)
+        The share of annotators whom each detected pixel matches. It is 0 for a
+        false alarm, and wherever nothing is detected.
+    missed : float32 ndarray of shape (H, W)
+        The share of annotators who mark each pixel and find no match for it.
+    """
+
+    detected: NDArray[np.bool_]
+    matched: NDArray[np.float32]
+    missed: NDArray[np.float32]
+
+
+def match_boundaries(
+    y_true: Any,
+    edges: ArrayLike,
+    *,
+    threshold: float = 0.0,
+    max_distance: float = 0.0075,
+    thin: bool = True,
+) -> BoundaryMatches:
+    """Match one edge map with its ground truth at one threshold.
+
+    Parameters
+    ----------
+    y_true : annotation or list of annotations
+        The image's ground truth.
+    edges : array-like of shape (H, W) or (2H + 1, 2W + 1)
+        An edge map after non-maximum suppression, or an ultrametric contour map.
+    threshold : float, default=0.0
+        The non-zero pixels at least this strong are detections.
+    max_distance : float, default=0.0075
+        How far apart matched pixels may lie, as a share of the image's diagonal.
+    thin : bool, default=True
+        Whether to thin the detections morphologically, as the benchmark does.
+
+    Returns
+    -------
+    BoundaryMatches
+        The maps `detected`, `matched` and `missed`.
+
+    Examples
+    --------
+    The line matches one of two annotators:
+
+    >>> rows = np.arange(40)[:, None] * np.ones(40, int)
+    >>> float(match_boundaries([rows > 19, rows > 29], rows == 19).matched[19, 5])
+    0.5
+    """
+    threshold = check_number(threshold, "threshold", at_least=0, at_most=1)
+    max_distance = check_max_distance(max_distance)
+    annotations = check_annotations(y_true, name="y_true")
+    strengths, _ = as_strengths(edges, annotations[0].shape, "edges", "y_true")
+    is_strong = (strengths >= np.float32(threshold)) & (strengths > 0)
+    detected = drop_unlabelled(is_strong, annotations)
+    if thin:
+        detected = skeleton(detected)
+    matched, missed = np.zeros((2, *detected.shape), np.float32)
+    for true_points, mates in pair_pixels(detected, annotations, max_distance):
+        has_mate = mates[:, 0] >= 0
+        matched[tuple(mates[has_mate].T)] += 1
+        missed[tuple(true_points[~has_mate].T)] += 1
+    n_labelled = sum(1 if each.ignore is None else ~each.ignore for each in annotations)
+    n_annotators = np.maximum(n_labelled, 1).astype(np.float32)
+    return BoundaryMatches(detected, matched / n_annotators, missed / n_annotators)

@@ -1,5 +1,0 @@
-"""Steps that follow detection, for any edge map."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

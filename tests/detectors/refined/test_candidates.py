@@ -1,0 +1,182 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
+
+import sedge
+from sedge._imaging._bands import Bands
+from sedge.detectors._refined._candidates import (
+    Candidates,
+    Level,
+    compare_rows,
+    multiply,
+)
+from sedge.detectors._refined._context_cues import contour_cues, region_cues
+from sedge.detectors._refined._palette import Palette, colour_cues, texture_cues
+from sedge.detectors._refined._side_cues import Appearance, contrast_cues, profile_cues
+
+RGB = Bands(np.float32([[0, 1]] * 3), colour=True)
+
+
+def observe(image, strength=2):
+    look = Appearance.of(np.atleast_3d(image), RGB)
+    slope = ndimage.gaussian_gradient_magnitude(look.planes[0] / 255, 1)
+    edges = np.minimum(strength * slope, 1)
+    return Candidates(edges, look.planes[0], None), look
+
+
+def chi_squared(first, second):
+    return ((first - second) ** 2 / (first + second + 1e-4)).sum(axis=0) / 2
+
+
+@pytest.fixture(scope="module")
+def candidates(photo):
+    return observe(photo[:61, :75])[0]
+
+
+def read_plainly(candidates, level, across, along=0):
+    downs, rights = candidates.downs, candidates.rights
+    points = [
+        candidates.rows + across * downs + along * rights,
+        candidates.columns + across * rights - along * downs,
+    ]
+    at = (np.array(points) + 0.5) / level.cell - 0.5
+    planes = np.moveaxis(level.planes, -1, 0)
+    return np.array(
+        [ndimage.map_coordinates(p, at, order=1, mode="nearest") for p in planes]
+    )
+
+
+def random_level(depth, cell):
+    shape = -(-61 // cell), -(-75 // cell), depth
+    return Level(np.random.default_rng(depth).random(shape, np.float32), cell)
+
+
+@pytest.mark.parametrize(("depth", "cell"), [(1, 1), (4, 2), (7, 4), (13, 128)])
+@pytest.mark.parametrize("offset", [(0, 0), (2.5, -1.5), (-90, 40)])
+def test_reading_interpolates(instruction_set, candidates, depth, cell, offset):
+    level = random_level(depth, cell)
+    expected = read_plainly(candidates, level, *offset)
+    assert_allclose(candidates.read(level, *offset), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("depth", [16, 32, 64])
+def test_chi_squared(instruction_set, candidates, depth):
+    level = random_level(depth, 4)
+    sides = [read_plainly(candidates, level, across) for across in (6, -16)]
+    assert_allclose(candidates.compare(level, 1.5, -4), chi_squared(*sides), rtol=1e-4)
+    rows, first, second = level.planes[0], [0, 3, 3], [5, 1, 3]
+    expected = chi_squared(rows[first].T, rows[second].T)
+    assert_allclose(compare_rows(rows, first, second), expected, rtol=1e-5)
+
+
+def test_other_numbers_of_bins_are_refused(candidates):
+    with pytest.raises(ValueError, match="bins"):
+        candidates.compare(random_level(80, 4))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 41, 1), (9, 8, 3), (6, 7, 32)])
+def test_halving(instruction_set, shape):
+    planes = expected = np.random.default_rng(0).random(shape, np.float32)
+    for axis in (0, 1):
+        expected = ndimage.correlate1d(
+            expected, np.array([1, 3, 3, 1]) / 8, axis, mode="nearest", origin=-1
+        )
+    halved = Level(planes, 4).halved()
+    assert halved.cell == 8
+    assert_allclose(halved.planes, expected[::2, ::2], atol=1e-6)
+
+
+@pytest.mark.parametrize("cell", [1, 2])
+def test_counting_labels(instruction_set, cell):
+    labels = np.random.default_rng(0).integers(16, size=(7, 11), dtype=np.uint8)
+    side = 4 // cell
+    padded = np.eye(16)[np.pad(labels, [(0, 1), (0, 1)], mode="edge")]
+    expected = padded.reshape(8 // side, side, 12 // side, side, 16).mean(axis=(1, 3))
+    assert_array_equal(Level.of_labels(labels, 16, cell).planes, expected)
+
+
+@pytest.mark.parametrize("width", [5, 32, 64])
+def test_multiplying(instruction_set, width):
+    random = np.random.default_rng(0)
+    left = random.random((150, 20), np.float32).round(0)
+    right = random.random((150, width), np.float32)
+    assert_allclose(multiply(left.T, right), left.T @ right, rtol=1e-5)
+
+
+def test_links_against_a_plain_search(instruction_set, photo):
+    found = observe(photo[:40, :50])[0]
+    n, index = len(found), dict(zip(found.flat, range(len(found)), strict=True))
+    normals = np.column_stack([found.downs, found.rights])
+
+    def successor(i, sign):
+        (down, right), options = normals[i], []
+        for step in (3, 5):
+            for shift in np.float32(0.7) * np.arange(-2, 3, dtype=np.float32):
+                y = (
+                    int(found.rows[i] + sign * step * right + shift * down + 0.5 + 9)
+                    - 9
+                )
+                x = int(found.columns[i] - sign * step * down + shift * right + 9.5) - 9
+                j = index.get(y * 50 + x) if 0 <= x < 50 else None
+                if j is not None and abs(cos := sign * normals[i] @ normals[j]) > 0.5:
+                    merit = found.strengths[j] * cos**2 * (7 - abs(shift))
+                    options.append((merit, j + n * (cos < 0)))
+            if options:
+                return max(options)[1]
+        return 2 * n
+
+    expected = [successor(i, sign) for sign in (1, -1) for i in range(n)]
+    assert_array_equal(found.links, [*expected, 2 * n])
+
+
+def test_normals_point_to_the_lighter_side():
+    disc = np.hypot(*np.ogrid[-30:31, -30:31]) < 20
+    for image, sign in (disc, -1), (~disc, 1):
+        found = observe(np.uint8(255) * image)[0]
+        outward = (found.rows - 30) * found.downs + (found.columns - 30) * found.rights
+        assert (sign * outward > 18).all()
+        # A closed contour never ends.
+        assert (contour_cues(found, found.strengths)["length"] == 65).all()
+
+
+def test_spreading_gives_ridges_that_thin_back(candidates):
+    values = candidates.strengths * (0.2 + 0.8 * candidates.columns / 75)
+    spread = candidates.spread(values)
+    assert_allclose(spread.take(candidates.flat), values, atol=0.01)
+    thin = sedge.non_max_suppression(spread, border=1)
+    assert np.mean(thin.take(candidates.flat) > 0) > 0.85
+
+
+def test_stripes_count_as_one_material():
+    image = np.full((64, 128, 3), (40, 160, 40), np.uint8)
+    image[:, :64] = 255 * (np.arange(64)[:, None] // 4 % 2 == 0)
+    found, look = observe(image, 4)
+    inside, outline = found.columns < 44, np.abs(found.columns - 63.5) < 1
+    colours = colour_cues(found, Palette.of_colours(look))
+    textures = texture_cues(found, Palette.of_textures(look))
+    for cue in colours["mixed chi2 at 4"], textures["chi2 at 4 after 3"]:
+        assert cue[outline].min() > 5 * cue[inside].max()
+
+
+def test_focus_tells_a_step_from_a_ramp():
+    step = np.repeat([[50.0] * 30 + [200.0] * 30], 40, axis=0)
+    cues = []
+    for sigma in (0, 2.5):
+        found, look = observe(ndimage.gaussian_filter(step, sigma).astype(np.uint8))
+        cues.append(contrast_cues(found, look) | profile_cues(found, look))
+    for name in "sharpness", "focus at 2":
+        assert cues[0][name].min() > cues[1][name].max()
+    assert_allclose(cues[0]["step 0 at 8"], cues[1]["step 0 at 8"], rtol=0.1)
+
+
+def test_regions_are_measured_on_both_sides():
+    image = np.zeros((50, 80), np.uint8)
+    image[:, 20:] = 200
+    found, look = observe(image)
+    scores = np.full(len(found), 0.8, np.float32)
+    cues = region_cues(found, scores, look, {"colour": Palette.of_colours(look)})
+    assert_allclose(cues["smaller area"], 50 * 20, rtol=0.06)
+    assert_allclose(cues["larger area"], 50 * 60, rtol=0.02)
+    assert cues["colour chi2"].min() > 0.85
+    assert cues["height at 2"].min() > 0.5

@@ -1,0 +1,232 @@
+import copy
+import pickle
+from typing import ClassVar
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+
+import sedge
+from sedge.detectors._refined._combiner import combine, make_combiner
+from sedge.detectors._refined._training import Fold, Rows, calibrate
+
+
+def refined(detector=None, **parameters):
+    quick = {"scales": (1,), "n_iterations": 12, "cv": 2, "n_samples": 3000}
+    detector = detector or sedge.GradientDetector()
+    return sedge.RefinedEdgeDetector(detector, random_state=0, **quick | parameters)
+
+
+@pytest.fixture(scope="module")
+def scratched(scenes):
+    """Scenes crossed by thin lines that are strong, but no boundary."""
+    random = np.random.default_rng(0)
+    images = [image[:96, :96].copy() for image in scenes[0]]
+    for image in images:
+        image[random.integers(96, size=2)] = image[:, random.integers(96, size=2)] = 255
+    return images, [labels[:96, :96] for labels in scenes[1]]
+
+
+@pytest.fixture(scope="module")
+def model(scratched):
+    X, y = scratched
+    return refined(max_distance=0.015).fit(X[:6], y[:6])
+
+
+class SpyDetector(sedge.GradientDetector):
+    """Records its fits, and whether it was fitted on each image it is shown."""
+
+    calls: ClassVar[list] = []
+
+    def fit(self, X, y=None):
+        self.seen_ = [int(np.sum(image)) for image in X]
+        self.calls.append("fit")
+        return self
+
+    def _detect(self, image, n_jobs):
+        self.calls.append(int(image.sum()) in self.seen_)
+        return super()._detect(image, n_jobs)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"max_leaf_nodes": 200}, {"loss": "absolute_error", "max_depth": 1}],
+)
+def test_stored_trees_predict_as_scikit_learn(instruction_set, settings):
+    random = np.random.default_rng(0)
+    table = random.random((2300, 4), np.float32)
+    # Neighbouring floats, which a threshold rounded to nearest would not part.
+    table[:, 3] = 1 + random.integers(4, size=2300) * np.finfo(np.float32).eps
+    target = table[:, 0] * table[:, 1] / 2 + 0.4 * (table[:, 3] > 1 + 2e-7)
+    regressors = [
+        HistGradientBoostingRegressor(
+            max_iter=4, max_bins=31, min_samples_leaf=2, **settings
+        ).fit(table[half::2], target[half::2])
+        for half in (0, 1)
+    ]
+    combiner = make_combiner(regressors, "abcd")
+    assert "regressors" not in combiner
+    expected = np.mean([each.predict(table) for each in regressors], axis=0)
+    found = combine(combiner, dict(zip("abcd", table.T, strict=True)), 2)
+    assert_allclose(found, expected, atol=1e-6)
+
+
+def test_calibration_recovers_a_known_curve():
+    random = np.random.default_rng(0)
+    scores = random.random(40_000, np.float32)
+    shares = random.binomial(5, scores**2) / 5
+    identity = make_combiner([Ridge(1e-9).fit([[0], [1]], [0, 1])], ["score"])
+    rows = Rows(["score"], scores[None], shares, np.ones_like(scores))
+    curve = calibrate([Fold([], None, [identity])], [rows])
+    assert (np.diff(curve) > 0).all()
+    assert_allclose(np.interp(scores, *curve), scores**2, atol=0.02)
+
+
+def test_it_beats_its_first_stage(model, scratched):
+    X, y = (part[6:] for part in scratched)
+    first, second = (
+        sedge.metrics.boundary_scores(
+            y, [each.detect(x, nms=True) for x in X], max_distance=0.015
+        ).ods
+        for each in (model.detector_, model)
+    )
+    assert second > first + 0.15
+
+
+def test_combiners_learn_from_unseen_images_only(scratched, tmp_path):
+    X, y = (part[:5] for part in scratched)
+    SpyDetector.calls.clear()
+    model = refined(SpyDetector(), cv=3, cues=["contours"], memory=str(tmp_path))
+    model.fit(X, y)
+    assert SpyDetector.calls == ["fit"] * 4 + [False] * 10
+    assert len(model.detector_.seen_) == 5
+    SpyDetector.calls.clear()
+    model.set_params(cues=[]).fit(X, y)
+    assert SpyDetector.calls == [False] * 5
+
+
+def test_another_regressor(scratched, tmp_path):
+    X, y = scratched
+    model = refined(combiner=Ridge(solver="svd"), cues=["profile"]).fit(X[:4], y[:4])
+    assert len(model.combiners_[0]["regressors"]) == 2
+    assert model.score(X[6:], y[6:]) > model.detector_.score(X[6:], y[6:])
+    assert_array_equal(
+        pickle.loads(pickle.dumps(model)).detect(X[6]), model.detect(X[6])
+    )
+    with pytest.raises(TypeError, match="pickle"):
+        sedge.save(model, tmp_path / "model.npz")
+
+
+def test_a_band_in_its_own_units(scratched):
+    # The boundaries show only in the heights, and the scratches only in the colours.
+    y = scratched[1][:4]
+    X = [
+        np.dstack([(image == 255).all(axis=2) * 0.5] * 3 + [900.0 + 20 * labels])
+        for image, labels in zip(scratched[0], y, strict=False)
+    ]
+    forest = sedge.StructuredEdgeDetector(1, n_patches=2000, random_state=0)
+    model = refined(forest, n_iterations=5, max_distance=0.015).fit(X[:3], y[:3])
+    assert model.depth_channel_ == 3
+    assert model.score(X[3:], y[3:]) > 0.7
+    with pytest.raises(ValueError, match=r"3 channels.*4"):
+        model.detect(X[0][..., :3])
+
+
+def test_ignored_pixels_teach_nothing(scratched):
+    X, y = (part[:2] for part in scratched)
+    everything = [sedge.Regions(labels, ignore=labels >= 0) for labels in y]
+    with pytest.raises(ValueError, match="none of the 0 edge pixels"):
+        refined().fit(X, everything)
+
+
+def test_parameters_apply_at_the_next_fit(model, scratched):
+    changed = copy.deepcopy(model).set_params(scales=(2,), cues=[], n_passes=1)
+    assert_array_equal(changed.detect(scratched[0][6]), model.detect(scratched[0][6]))
+
+
+def test_the_first_stages_parameters_apply_at_once(model, scratched):
+    changed = copy.deepcopy(model).set_params(detector__sigma=3.5)
+    assert changed.detector_.sigma == 3.5
+    assert (changed.detect(scratched[0][6]) != model.detect(scratched[0][6])).any()
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"cues": "contrast"},
+        {"cues": ["color"]},
+        {"scales": ()},
+        {"scales": [1] * 17},
+        {"n_passes": 0},
+        {"n_iterations": 0},
+        {"cv": 1},
+        {"n_samples": 1},
+        {"max_distance": 2},
+        {"combiner": LogisticRegression()},
+        {"combiner": "boosting"},
+        {"detector": "se"},
+    ],
+    ids=str,
+)
+def test_bad_parameters_are_refused_by_name(scratched, bad):
+    with pytest.raises((ValueError, TypeError), match=next(iter(bad))):
+        refined(**bad).fit(*scratched)
+
+
+@pytest.mark.parametrize("shape", [(9000, 9000), (1, 70_000)])
+def test_a_huge_image_is_refused(model, shape):
+    with pytest.raises(ValueError, match="rescale"):
+        model.detect(np.broadcast_to(np.uint8(0), shape))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda m: m.combiners_[0]["splits"][0, 0].put(0, 999),
+        lambda m: m.combiners_[1]["splits"][0, 0].put(2, 999),
+        lambda m: m.combiners_[1]["splits"][0, 0].put(1, -1),
+        lambda m: m.combiners_[0]["values"].put(0, np.nan),
+        lambda m: m.combiners_[0].pop("thresholds"),
+        lambda m: m.combiners_.clear(),
+        lambda m: m.calibration_.put(-1, 2),
+        lambda m: m.scales_.append(1e6),
+        lambda m: m.cues_.append("sound"),
+    ],
+)
+def test_damaged_models_are_refused_at_load(model, damage):
+    damaged = copy.deepcopy(model)
+    damage(damaged)
+    stored = pickle.dumps(damaged)
+    with pytest.raises(ValueError, match="cannot be restored"):
+        pickle.loads(stored)
+
+
+def test_a_combiner_of_other_cues_is_refused(model, scratched):
+    damaged = copy.deepcopy(model)
+    damaged.cues_.remove("profile")
+    with pytest.raises(ValueError, match="other cues"):
+        damaged.detect(scratched[0][0])
+
+
+@pytest.mark.parametrize("name", ["refined", "refined-fast"])
+def test_shipped_models_hold_the_shipped_forest(name):
+    forest = sedge.load_pretrained(name).detector_
+    assert_array_equal(forest.nodes_, sedge.load_pretrained("se").nodes_)
+
+
+@pytest.mark.parametrize(("name", "gain"), [("refined", 0.02), ("refined-fast", 0.01)])
+def test_shipped_models_gain_and_are_calibrated(data_dir, name, gain):
+    X, y = sedge.datasets.load_bsds500(data_dir / "BSDS500", "test", n_images=10)
+    model = sedge.load_pretrained(name)
+    maps = [model.detect(image, nms=True) for image in X]
+    assert (
+        sedge.metrics.boundary_scores(y, maps).ods > model.detector_.score(X, y) + gain
+    )
+    values = np.concatenate([edges.ravel() for edges in maps])
+    matches = map(sedge.metrics.match_boundaries, y, maps)
+    shares = np.concatenate([each.matched.ravel() for each in matches])
+    for low in (0.1, 0.4, 0.7):
+        chosen = (low < values) & (values < low + 0.3)
+        assert shares[chosen].mean() == pytest.approx(values[chosen].mean(), abs=0.1)

@@ -1,0 +1,169 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import rand_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import sedge
+from sedge import StructuredForest
+from sedge._forest import _table_codes
+
+
+@pytest.fixture(scope="module")
+def steps():
+    """Masks of a step, whose column is the first feature."""
+    X = np.random.default_rng(0).uniform(1, 7, (600, 4))
+    return X, np.broadcast_to(np.arange(8) < X[:, 0, None, None], (600, 6, 8))
+
+
+@parametrize_with_checks([StructuredForest(3)])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "recode",
+    [
+        lambda y: y,
+        lambda y: y.astype(int) * -1000,
+        lambda y: y[:, 0],
+        lambda y: y[:, 0] + 0.5,
+        lambda y: y[:, 0].sum(axis=1),
+        lambda y: np.array(list("abcdefgh"))[y[:, 0].sum(axis=1)],
+    ],
+    ids=["bool masks", "int masks", "vectors", "floats", "classes", "strings"],
+)
+def test_predicts_labels_as_they_were_given(steps, recode, tmp_path):
+    X, y = steps[0], recode(steps[1])
+    forest = StructuredForest(8, random_state=0).fit(X[:500], y[:500])
+    predicted = forest.predict(X[500:])
+    assert (predicted.shape, predicted.dtype) == (y[500:].shape, y.dtype)
+    assert (predicted == y[500:]).mean() > 0.93
+    assert forest.score(X[500:], y[500:]) > 0.9
+    sedge.save(forest, tmp_path / "forest.npz")
+    assert_array_equal(sedge.load(tmp_path / "forest.npz").predict(X[500:]), predicted)
+
+
+def test_segment_ids_are_arbitrary(steps):
+    X, y = steps
+    ids = np.random.default_rng(1).integers(1, 10**6, (2, len(y), 1, 1))
+    forest = StructuredForest(8, random_state=0).fit(X[:500], np.where(y, *ids)[:500])
+    assert forest.mapping_ == "pairs"
+    assert forest.score(X[500:], y[500:]) > 0.98
+
+
+def test_full_and_empty_masks_are_told_apart():
+    X = np.arange(40.0)[:, None]
+    y = np.ones((40, 4, 4), int) * (X[:, :, None] > 20)
+    assert_array_equal(StructuredForest(4, random_state=0).fit(X, y).predict(X), y)
+
+
+def test_more_classes_than_a_byte_holds():
+    X, y = np.indices((20, 20)).reshape(2, -1).T, np.arange(400)
+    assert StructuredForest(3, random_state=0).fit(X, y).score(X, y) == 1
+
+
+def test_apply_names_the_leaf_that_predicts(steps):
+    forest = StructuredForest(1, min_samples_leaf=5, random_state=0).fit(*steps)
+    (leaves,) = forest.apply(steps[0]).T
+    assert np.unique(leaves, return_counts=True)[1].min() >= 5
+    assert_array_equal(
+        forest.labels_[forest.nodes_[leaves, 2]], forest.predict(steps[0])
+    )
+
+
+def test_threads_change_nothing(steps):
+    one, two = (
+        StructuredForest(4, n_jobs=n, random_state=0).fit(*steps) for n in (1, 2)
+    )
+    assert_array_equal(one.nodes_, two.nodes_)
+    assert_array_equal(one.apply(steps[0]), two.apply(steps[0]))
+
+
+def test_grid_search_over_masks(steps):
+    forest = StructuredForest(4, random_state=0)
+    search = GridSearchCV(forest, {"max_depth": [1, 12]}, cv=2).fit(*steps)
+    assert search.best_params_ == {"max_depth": 12}
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"n_estimators": 0},
+        {"mapping": "pixels"},
+        {"max_features": 1.5},
+        {"max_depth": 2.0},
+        {"min_samples_leaf": True},
+        {"criterion": "mse"},
+        {"n_classes": 3},
+        {"discretize": None},
+        {"n_jobs": 0},
+        {"random_state": "seed"},
+    ],
+    ids=str,
+)
+def test_bad_parameter_is_named(steps, parameters):
+    with pytest.raises(ValueError, match=next(iter(parameters))):
+        StructuredForest(**parameters).fit(*steps)
+
+
+@given(st.integers(0, 99), st.integers(1, 700), st.sampled_from(["u1", "f4", "f8"]))
+def test_levels_equal_searchsorted(seed, n, dtype):
+    table = np.random.default_rng(seed).exponential(20, (n, 3)).astype(dtype)
+    cuts = _table_codes.learn_cuts(table)
+    levels = _table_codes.to_levels(table, cuts)
+    for column, its_cuts, found in zip(table.T, cuts, levels.T, strict=False):
+        assert_array_equal(found, its_cuts.searchsorted(column))
+        assert len(set(found)) >= min(len(set(column)), 200)
+
+
+def test_medoids_equal_numpy(instruction_set):
+    random = np.random.default_rng(0)
+    bits = random.random((30, 128)) < 0.5
+    proposed = random.integers(30, size=(5, 40), dtype=np.int32)
+    distances = (bits[proposed][:, None] != bits[proposed]).sum(axis=(1, 3))
+    packed = np.packbits(bits, axis=1).view(np.uint64)
+    expected = proposed[distances.argmin(axis=0), np.arange(40)]
+    assert_array_equal(_table_codes.choose_medoids(proposed, packed), expected)
+
+
+def test_rand_indices_equal_scikit_learn():
+    first, second = np.random.default_rng(0).integers(4, size=(2, 9, 30))
+    expected = list(map(rand_score, first, second))
+    assert_allclose(_table_codes.rand_indices(first, second), expected)
+
+
+@pytest.mark.parametrize("shape", [(), (3,)])
+def test_rare_labels_in_a_large_table_are_learned(shape):
+    X = np.random.default_rng(0).integers(100, size=(60_000, 3)).astype(float)
+    rare = np.arange(5, len(X), 12_000)
+    X[rare, 1] = 200
+    y = np.zeros((len(X), *shape), int)
+    y[rare] = 1
+    assert_array_equal(StructuredForest(3, random_state=0).fit(X, y).predict(X), y)
+
+
+@pytest.mark.parametrize("dtype", [bool, int])
+def test_small_objects_in_large_masks_are_learned(dtype):
+    X = np.random.default_rng(0).random((200, 3))
+    y = np.zeros((200, 64, 64), dtype)
+    y[X[:, 0] > 0.5, 40:42, 7:9] = 1
+    assert_array_equal(StructuredForest(5, random_state=0).fit(X, y).predict(X), y)
+
+
+def test_whole_floats_are_measurements():
+    X = np.random.default_rng(0).random((600, 1))
+    y = np.rint(1000 * X[:, 0])
+    assert StructuredForest(4).fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.99
+
+
+def test_failed_refit_leaves_the_forest_whole(steps):
+    X, y = steps
+    forest = StructuredForest(2, random_state=0).fit(X, y)
+    expected = forest.predict(X)
+    with pytest.raises(ValueError, match="inconsistent"):
+        forest.fit(X[:, :2], y[:9])
+    assert_array_equal(forest.predict(X), expected)
