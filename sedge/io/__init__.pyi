@@ -1,5 +1,8 @@
+from ._folders import IMAGE_SUFFIXES as IMAGE_SUFFIXES
+from ._folders import FolderContents as FolderContents
 from ._folders import list_files as list_files
 from ._folders import pair_files as pair_files
+from ._folders import scan_folder as scan_folder
 from ._formats import MAX_PIXELS as MAX_PIXELS
 from ._images import Header as Header
 from ._images import read_header as read_header

@@ -6,17 +6,23 @@ import errno
 import os
 import re
 import unicodedata
+from collections import deque
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from sedge._storage._atomic import PathLike
 
-SUFFIXES = frozenset(
+#: The extensions, in lower case, by which a folder's images are recognised.
+IMAGE_SUFFIXES = SUFFIXES = frozenset(
     {".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp"}
     | {".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk", ".svs", ".jp2", ".j2k"}
     | {".pbm", ".pgm", ".ppm", ".pnm", ".npy", ".mat"}
+    | {".avif", ".heic", ".heif"}
 )
-_JUNK_FOLDERS = ("__MACOSX", "@eaDir")
+# What operating systems and network drives leave among a user's files.
+_SYSTEM_NAMES = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir"})
 # Words that say what a file is for, and not what it shows.
 _ROLES = frozenset(
     {"im", "img", "image", "photo", "rgb", "color", "colour", "raw", "volume", "input"}
@@ -25,6 +31,95 @@ _ROLES = frozenset(
 )
 _NAMES_SHOWN = 5
 _USE_SUBSET = "leave them out (allow_extra=True; --subset in sedge evaluate)"
+
+
+@dataclass(frozen=True)
+class FolderContents:
+    """The images of a folder, and what else it holds, each in file-name order.
+
+    Attributes
+    ----------
+    images : list of Path
+        Files with the extension of an image.
+    other_files : list of Path
+        Files of any other type.
+    subfolders : list of Path
+        Folders that were not entered, as the scan was not recursive.
+    unreadable : list of Path
+        Subfolders that could not be opened, and links that lead nowhere.
+    """
+
+    images: list[Path]
+    other_files: list[Path]
+    subfolders: list[Path]
+    unreadable: list[Path]
+
+
+def scan_folder(folder: PathLike, *, recursive: bool = False) -> FolderContents:
+    """Sort what a folder holds into images and the rest, so that none goes unnoticed.
+
+    Only hidden files and those of the system, such as ``Thumbs.db``, are left out.
+
+    Parameters
+    ----------
+    folder : str or path-like
+        A folder, which may be empty. A file stands for itself, as an image.
+    recursive : bool, default=False
+        Whether to look in subfolders too. Links are followed, and a folder with
+        several names is entered once.
+
+    Returns
+    -------
+    FolderContents
+
+    See Also
+    --------
+    list_files : Only the images, or an error if some could be missing.
+    """
+    root = Path(folder)
+    if not root.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(root))
+    if not root.is_dir():
+        return FolderContents([root], [], [], [])
+
+    found = FolderContents([], [], [], [])
+    # A link to a folder above would lead back here, by way of all its neighbours.
+    entered = set(root.resolve().parents)
+    waiting = deque([root])
+    while waiting:
+        current = waiting.popleft()
+        if current.resolve() in entered:
+            continue
+        entered.add(current.resolve())
+        try:
+            with os.scandir(current) as listing:
+                entries = sorted(listing, key=attrgetter("name"))
+        except OSError:
+            if current is root:
+                raise
+            found.unreadable.append(current)
+            continue
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_NAMES:
+                continue
+            path = current / entry.name
+            is_link = entry.is_symlink()
+            is_folder = os.path.isdir(path) if is_link else entry.is_dir()
+            if is_folder and not recursive:
+                found.subfolders.append(path)
+            elif is_folder and is_link:
+                waiting.append(path)  # last, so that a folder keeps its own name
+            elif is_folder:
+                waiting.appendleft(path)
+            elif path.suffix.lower() in IMAGE_SUFFIXES:
+                found.images.append(path)
+            elif is_link and not os.path.exists(path):
+                found.unreadable.append(path)
+            else:
+                found.other_files.append(path)
+    for paths in (found.images, found.other_files, found.subfolders, found.unreadable):
+        paths.sort(key=attrgetter("parts"))  # Windows compares paths in lower case
+    return found
 
 
 def list_files(folder: PathLike, *, recursive: bool = False) -> list[Path]:
@@ -38,29 +133,30 @@ def list_files(folder: PathLike, *, recursive: bool = False) -> list[Path]:
     folder : str or path-like
         A folder with at least one image. A file stands for itself.
     recursive : bool, default=False
-        Whether to look in subfolders too.
+        Whether to look in subfolders too, linked ones included. One that cannot be
+        opened is an error.
 
     Returns
     -------
     list of Path
+
+    See Also
+    --------
+    scan_folder : Also tell what was skipped.
     """
-    folder = Path(folder)
-    if not folder.exists():
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(folder))
-    if not folder.is_dir():
-        return [folder]
-    files = _walk(folder, recursive)
-    if not files:
-        subfolders = [
-            path.name for path in sorted(folder.iterdir()) if _is_subfolder(path)
-        ]
-        hint = (
-            f" Did you mean a subfolder ({some_of(subfolders)})?" if subfolders else ""
+    found = scan_folder(folder, recursive=recursive)
+    if recursive and found.unreadable:
+        raise ValueError(
+            f"Cannot open {some_of(found.unreadable)}. Check the permissions or the "
+            "link, or list the rest with sedge.io.scan_folder."
         )
+    if not found.images:
+        names = [path.name for path in found.subfolders]
+        hint = f" Did you mean a subfolder ({some_of(names)})?" if names else ""
         raise ValueError(
             f"{folder} holds no PNG, JPEG, TIFF, .npy, .mat or other image.{hint}"
         )
-    return files
+    return found.images
 
 
 def pair_files(
@@ -152,28 +248,6 @@ def some_of(items: Iterable[object]) -> str:
 def fold_name(name: str) -> str:
     """Make names equal that macOS or Windows takes for one."""
     return unicodedata.normalize("NFC", name).casefold()
-
-
-def _walk(folder: Path, recursive: bool) -> list[Path]:
-    files = []
-    for path in sorted(folder.iterdir(), key=lambda path: path.name):
-        if (
-            path.suffix.lower() in SUFFIXES
-            and not path.name.startswith(".")
-            and not path.is_dir()
-        ):
-            files.append(path)
-        elif recursive and _is_subfolder(path) and not path.is_symlink():
-            files += _walk(path, recursive)
-    return files
-
-
-def _is_subfolder(path: Path) -> bool:
-    return (
-        not path.name.startswith(".")
-        and path.name not in _JUNK_FOLDERS
-        and path.is_dir()
-    )
 
 
 def _by_name(files: Sequence[Path]) -> dict[str, Path]:

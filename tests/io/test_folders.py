@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from sedge import io
@@ -91,3 +93,39 @@ def test_ambiguous_pairs_are_refused(folder):
         io.pair_files(images, folder("y", "a.png", "a.mat"))
     with pytest.raises(ValueError, match="both sides"):
         io.pair_files(images, images)
+
+
+def test_a_scan_accounts_for_everything_but_junk(folder):
+    root = folder("x", "a.png", "film.mp4", "Thumbs.db", ".hidden", "more/b.png")
+    assert io.scan_folder(root) == io.FolderContents(
+        [root / "a.png"], [root / "film.mp4"], [root / "more"], []
+    )
+
+
+@pytest.mark.skipif(os.name == "nt", reason="making links takes a privilege")
+def test_linked_folders_are_followed_once(folder):
+    root, elsewhere = folder("x", "own/a.png"), folder("y", "b.png")
+    folder("neighbour", "c.png")
+    links = {"again": "own", "linked": elsewhere, "own/up": "../..", "lost": "nowhere"}
+    for name, target in links.items():
+        (root / name).symlink_to(target)
+    found = io.scan_folder(root, recursive=True)
+    assert found.images == [root / "linked/b.png", root / "own/a.png"]
+    assert found.unreadable == [root / "lost"]
+
+
+def test_an_unreadable_subfolder_is_reported(folder, monkeypatch):
+    root, scandir = folder("x", "locked/a.png", "open/b.png"), os.scandir
+
+    def guarded(path):
+        if path == root / "locked":
+            raise PermissionError(path)
+        return scandir(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", guarded)
+        found = io.scan_folder(root, recursive=True)
+        with pytest.raises(ValueError, match=r"Cannot open.*locked"):
+            io.list_files(root, recursive=True)
+    assert found.images == [root / "open/b.png"]
+    assert found.unreadable == [root / "locked"]
