@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+_N_NAMES_SHOWN = 5
+
 
 def say(message: str) -> None:
     """Print one line, on which no file name can move the cursor."""
@@ -42,3 +44,11 @@ def progress_bar(
 def count(number: int, noun: str) -> str:
     """Return "1 image" or "2 images"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some_of(items: Iterable[object]) -> str:
+    """Join the first few items, and count the rest."""
+    names = [str(item) for item in items]
+    n_more = len(names) - _N_NAMES_SHOWN
+    rest = f" and {n_more:,} more" if n_more > 0 else ""
+    return ", ".join(names[:_N_NAMES_SHOWN]) + rest
