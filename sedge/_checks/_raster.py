@@ -45,6 +45,9 @@ class Raster:
         The values as they are stored.
     missing : bool ndarray of shape (H, W), optional
         Pixels that hold no measurement. They make no edges, and get label 0.
+    is_cut_out : bool, default=False
+        Whether `missing` is the transparent surround of an object. Those pixels then
+        hold a plain backdrop and are not filled in, so the silhouette is an edge.
     nodata : float, optional
         A pixel is missing too if all its bands have this value, or if one is NaN.
     value_range : (float, float), optional
@@ -79,6 +82,7 @@ class Raster:
     pixels: NDArray[Any]
     _: KW_ONLY
     missing: NDArray[np.bool_] | None = None
+    is_cut_out: bool = False
     nodata: float | None = None
     value_range: tuple[float, float] | None = None
     bit_depth: int | None = None
