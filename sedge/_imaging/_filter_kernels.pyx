@@ -11,6 +11,9 @@ from libc.string cimport memcpy
 
 cdef enum:
     BLOCK = 64  # pixels whose sums stay in registers
+    MAX_CENTRES = 256  # a label is one byte
+
+BLOCK_SIZE = BLOCK
 
 
 cdef inline void filter_block(
@@ -20,6 +23,7 @@ cdef inline void filter_block(
     float* out,
     int n,
 ) noexcept nogil:
+    """Filter `n` pixels of a row. The list of `weights` ends with a zero."""
     cdef float sums[BLOCK]
     cdef const float* source
     cdef float weight
@@ -47,6 +51,7 @@ def correlate(
     """Correlate where the kernel fits. `offsets` and `weights` are scratch."""
     cdef Py_ssize_t y, x, block, n_taps = 0, width = out.shape[1]
     with nogil:
+        # 1. List the taps that are not zero, as offsets from the window's corner.
         for y in range(kernel.shape[0]):
             for x in range(kernel.shape[1]):
                 if kernel[y, x] != 0:
@@ -54,6 +59,9 @@ def correlate(
                     weights[n_taps] = kernel[y, x]
                     n_taps += 1
         weights[n_taps] = 0
+
+        # 2. Filter each row in blocks. The last block overlaps the one before, so
+        # that every block has the constant length that the compiler unrolls.
         for y in range(out.shape[0]):
             if width < BLOCK:
                 filter_block(&padded[y, 0], &offsets[0], &weights[0], &out[y, 0], width)
@@ -91,6 +99,7 @@ def add_enlarged(
     cdef float* target
     cdef float share, left, right
     with nogil:
+        # 1. Stretch each row of the plane to the full width.
         for y in range(plane.shape[0]):
             upper = &plane[y, 0]
             target = &wide[y, 0]
@@ -98,6 +107,8 @@ def add_enlarged(
                 left = upper[columns[x]]
                 right = upper[min(columns[x] + 1, last_column)]
                 target[x] = left + column_shares[x] * (right - left)
+
+        # 2. Blend two stretched rows into each row of the output.
         for y in range(out.shape[0]):
             upper = &wide[rows[y], 0]
             lower = &wide[min(rows[y] + 1, last_row), 0]
@@ -134,10 +145,12 @@ def add_slopes(
                 above = &planes[index, y, 1]
                 middle = &planes[index, y + 1, 0]
                 below = &planes[index, y + 2, 1]
+                # 1. Take the central differences of one row of one plane.
                 weight = weights[index] / 2
                 for x in range(width):
                     down[x] = weight * (below[x] - above[x])
                     right[x] = weight * (middle[x + 2] - middle[x])
+                # 2. Project them on each normal.
                 for k in range(normals.shape[0]):
                     target = &out[k, y, 0]
                     row_part, column_part = normals[k, 0], normals[k, 1]
@@ -153,26 +166,34 @@ def nearest_centres(
 ):
     """Label each column of `samples` with the nearest row of `centres`.
 
-    `block` is zeroed scratch of shape (features, 64).
+    The squared distance from x to c is ``|x|^2 + 2 (|c|^2 / 2 - c.x)``. The first
+    term is the same for all centres, so only the bracket is computed.
+
+    `block` is zeroed scratch of shape (n_features, BLOCK_SIZE).
     """
     cdef float distance[BLOCK]
     cdef float least[BLOCK]
     cdef int32_t nearest[BLOCK]
-    cdef float half_norms[256]
+    cdef float half_norms[MAX_CENTRES]
     cdef Py_ssize_t n_features = samples.shape[0], start = 0, n, feature
     cdef const float* values
     cdef float weight
     cdef int32_t centre, i
     with nogil:
+        # 1. Find |c|^2 / 2 for each centre.
         for centre in range(centres.shape[0]):
             half_norms[centre] = 0
             for feature in range(n_features):
                 weight = centres[centre, feature]
                 half_norms[centre] += weight * weight / 2
+
         while start < samples.shape[1]:
+            # 2. Copy a block of samples, so that even the last has a whole length.
             n = min(<Py_ssize_t>BLOCK, samples.shape[1] - start)
             for feature in range(n_features):
                 memcpy(&block[feature, 0], &samples[feature, start], n * sizeof(float))
+
+            # 3. Try each centre on the whole block. The first wins a tie.
             for i in range(BLOCK):
                 least[i] = INFINITY
                 nearest[i] = 0

@@ -1,4 +1,8 @@
-"""Oriented filtering of float planes, shared by the cues, textons and sPb."""
+"""Filters over float32 planes, which round alike on every processor.
+
+A plane is a C-contiguous (H, W) array. The filters do not pad: give them a plane from
+`mirror`, and they return the part where the kernel fits.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,35 +18,54 @@ _kernels = VectorKernels("sedge._imaging._filter_kernels")
 
 Floats = NDArray[np.float32]
 
+#: As in Martin, Fowlkes and Malik (2004). The half-disc kernel is compiled for it.
 N_ORIENTATIONS = 8
 #: Directions of a boundary, counter-clockwise from horizontal as displayed.
 ORIENTATIONS = np.arange(N_ORIENTATIONS) * np.pi / N_ORIENTATIONS
+
+#: The shares of red, green and blue in grey, from ITU-R BT.601.
+LUMA_WEIGHTS = (0.299, 0.587, 0.114)
+
+
+def gaussian_taps(sigma: float, radius: int) -> Floats:
+    """Sample a Gaussian from ``-radius`` to ``radius``, scaled to sum to 1."""
+    distances = np.arange(-radius, radius + 1)
+    taps = np.exp(-0.5 * (distances / sigma) ** 2)
+    return (taps / taps.sum()).astype(np.float32)
 
 
 def rotated_grid(reach: int, orientation: float) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return a square window's coordinates along and across a boundary."""
     rows, columns = np.mgrid[-reach : reach + 1, -reach : reach + 1]
     cos, sin = np.cos(orientation), np.sin(orientation)
+    along = columns * cos - rows * sin
+    across = rows * cos + columns * sin
     # Rounding puts the pixels of a diagonal exactly on it.
-    along, across = np.round(
-        [columns * cos - rows * sin, rows * cos + columns * sin], 9
-    )
-    return along, across
+    return along.round(9), across.round(9)
 
 
 def correlate(padded: Floats, kernel: Floats, out: Floats | None = None) -> Floats:
     """Correlate where the kernel fits, spending nothing on its zeros."""
     if out is None:
         out = np.empty(np.subtract(padded.shape, kernel.shape) + 1, np.float32)
-    scratch = np.empty(kernel.size, np.intp), np.empty(kernel.size + 1, np.float32)
-    _kernels.correlate(padded, kernel, *scratch, out)
+    offsets = np.empty(kernel.size, np.intp)
+    weights = np.empty(kernel.size + 1, np.float32)  # the list ends with a zero
+    _kernels.correlate(padded, kernel, offsets, weights, out)
     return out
+
+
+def blur(padded: Floats, taps: Floats, out: Floats | None = None) -> Floats:
+    """Correlate with 1-D taps along the rows, and then down the columns."""
+    along_rows = correlate(padded, taps.reshape(1, -1))
+    return correlate(along_rows, taps.reshape(-1, 1), out)
 
 
 def luminance(rgb: NDArray[Any]) -> Floats:
     """Return the grey version of a checked (H, W, 3) image."""
-    red, green, blue = (as_float(rgb[..., channel]) for channel in range(3))
-    return np.ascontiguousarray(0.299 * red + 0.587 * green + 0.114 * blue)
+    red, green, blue = (
+        weight * as_float(rgb[..., band]) for band, weight in enumerate(LUMA_WEIGHTS)
+    )
+    return np.ascontiguousarray(red + green + blue)
 
 
 def mirror(plane: NDArray[Any], margin: int) -> NDArray[Any]:
@@ -56,10 +79,10 @@ def add_weighted(plane: Floats, weight: float, out: Floats) -> None:
 
 
 def _locate_in_cells(
-    pixels: NDArray[Any], factor: int, n_cells: int
+    n_pixels: int, factor: int, n_cells: int
 ) -> tuple[NDArray[np.int32], Floats]:
     """Return the cell centre before each pixel, and the share of the next one."""
-    position = np.clip((pixels + 0.5) / factor - 0.5, 0, n_cells - 1)
+    position = np.clip((np.arange(n_pixels) + 0.5) / factor - 0.5, 0, n_cells - 1)
     before = position.astype(np.int32)
     return before, (position - before).astype(np.float32)
 
@@ -69,13 +92,11 @@ def add_enlarged(plane: Floats, factor: int, out: Floats) -> None:
     if factor == 1:
         out += plane
         return
-    tables = [
-        table
-        for n_pixels, n_cells in zip(out.shape, plane.shape, strict=True)
-        for table in _locate_in_cells(np.arange(n_pixels), factor, n_cells)
-    ]
-    wide = np.empty((len(plane), out.shape[1]), np.float32)
-    _kernels.add_enlarged(plane, *tables, wide, out)
+    height, width = out.shape
+    rows, row_shares = _locate_in_cells(height, factor, plane.shape[0])
+    columns, column_shares = _locate_in_cells(width, factor, plane.shape[1])
+    widened = np.empty((len(plane), width), np.float32)
+    _kernels.add_enlarged(plane, rows, row_shares, columns, column_shares, widened, out)
 
 
 def oriented_slopes(planes: Floats, weights: Floats, n_jobs: int | None) -> Floats:
@@ -97,8 +118,8 @@ def oriented_slopes(planes: Floats, weights: Floats, n_jobs: int | None) -> Floa
 def nearest_centres(samples: Floats, centres: Floats) -> NDArray[np.uint8]:
     """Label each column of ``samples`` with the nearest of at most 256 centres."""
     labels = np.empty(samples.shape[1], np.uint8)
-    scratch = np.zeros((len(samples), 64), np.float32)
-    _kernels.nearest_centres(samples, centres, scratch, labels)
+    block = np.zeros((len(samples), _kernels.BLOCK_SIZE), np.float32)
+    _kernels.nearest_centres(samples, centres, block, labels)
     return labels
 
 

@@ -19,6 +19,7 @@ class Taps(NamedTuple):
 
     #: The part of the source that is read. Indices count from its start.
     source: slice
+    #: Both of shape (n_pixels, n_taps). Each row of weights sums to 1.
     indices: NDArray[np.int32]
     weights: NDArray[np.float32]
 
@@ -28,9 +29,16 @@ def linear_taps(span: slice, scale: Fraction, source_size: int) -> Taps:
     # In units of 1 / (2 * up) source pixels, every position is a whole number.
     up, down = scale.numerator, scale.denominator
     radius = 2 * max(up, down)
-    centres = ((2 * np.arange(span.start, span.stop) + 1) * down - up)[:, None]
-    indices = (centres - radius) // (2 * up) + 1 + np.arange(math.ceil(radius / up))
-    weights = np.maximum(radius - np.abs(2 * up * indices - centres), 0)
+    source_pixel = 2 * up
+    pixels = np.arange(span.start, span.stop)[:, None]
+    centres = (2 * pixels + 1) * down - up
+
+    first_inside = (centres - radius) // source_pixel + 1
+    n_taps = math.ceil(2 * radius / source_pixel)
+    indices = first_inside + np.arange(n_taps)
+    weights = np.maximum(radius - np.abs(source_pixel * indices - centres), 0)
+
+    # Past its ends, the source repeats its first and last pixel.
     indices = indices.clip(0, source_size - 1)
     start, stop = int(indices[0, 0]), int(indices[-1, -1]) + 1
     return Taps(
@@ -48,5 +56,12 @@ def resample(
     written = len(rows.indices), len(columns.indices), part.shape[2]
     if part.shape[:2] != read or out.shape != written:
         raise ValueError("The arrays do not match the taps.")
-    white = full_scale(part.dtype)
-    _kernels.resample(for_kernel(part), white, *rows[1:], *columns[1:], out)
+    _kernels.resample(
+        for_kernel(part),
+        full_scale(part.dtype),
+        rows.indices,
+        rows.weights,
+        columns.indices,
+        columns.weights,
+        out,
+    )

@@ -1,5 +1,9 @@
 # sedge: vectorised
-"""Separable resampling with given taps."""
+"""Separable resampling with given taps.
+
+Each row of the output is made in two steps: some rows of the source are blended into
+one line, and then that line's columns are blended.
+"""
 
 from libc.stdint cimport int32_t, uint8_t, uint16_t
 from libc.string cimport memcpy, memset
@@ -17,6 +21,7 @@ ctypedef fused pixel:
 cdef void add_row(
     const pixel* source, Py_ssize_t n, float white, float weight, float_output out
 ) noexcept nogil:
+    """Add a multiple of `n` values, as shares of `white`."""
     cdef Py_ssize_t x
     for x in range(n):
         out[x] += source[x] / white * weight
@@ -31,6 +36,7 @@ cdef inline void blend_columns(
     int n_channels,
     float_output out,
 ) noexcept nogil:
+    """Blend any number of taps and channels. Constant numbers unroll the loops."""
     cdef float total
     cdef Py_ssize_t x, channel, tap
     for x in range(width):
@@ -91,20 +97,25 @@ def resample(
     """Set each pixel to the weighted sum of its rows and columns, over `white`."""
     cdef int n_channels = source.shape[2], n_taps = columns.shape[1]
     cdef Py_ssize_t n = source.shape[1] * n_channels, width = out.shape[1], x, y, tap
-    cdef float[::1] spare = np.zeros(n + 1, np.float32)
-    cdef float* line = &spare[0]
+    # `blend_colour_pairs` reads one float past the last pixel.
+    cdef float[::1] line_memory = np.zeros(n + 1, np.float32)
+    cdef float* line = &line_memory[0]
     cdef const int32_t* at = &columns[0, 0]
     cdef const float* weights = &column_weights[0, 0]
     cdef float* target
     cdef float weight
     with nogil:
         for y in range(out.shape[0]):
+            # 1. Blend the source's rows into one line.
             memset(line, 0, n * sizeof(float))
             for tap in range(rows.shape[1]):
                 weight = row_weights[y, tap]
                 add_row(&source[rows[y, tap], 0, 0], n, white, weight, line)
+
+            # 2. Blend its columns. Enlarging takes 2 taps, and halving takes 4.
             target = &out[y, 0, 0]
             if n_channels == 3 and n_taps == 2:
+                # The last pixel has no next one to overwrite its fourth float.
                 x = width - 1
                 blend_colour_pairs(line, at, weights, x, target)
                 target += 3 * x
