@@ -13,6 +13,7 @@ from ._imaging._thinning import edge_orientation as edge_orientation
 from ._imaging._thinning import non_max_suppression as non_max_suppression
 from ._storage._model_file import load as load
 from ._storage._model_file import load_pretrained as load_pretrained
+from ._storage._model_file import pretrained_names as pretrained_names
 from ._storage._model_file import save as save
 from .detectors import CannyDetector as CannyDetector
 from .detectors import GlobalPbDetector as GlobalPbDetector

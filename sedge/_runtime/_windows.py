@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from sedge._runtime._buffers import aligned_empty
+
 Window = tuple[slice, slice]
 
 # A smaller part is mostly margin, and does not repay a thread.
 _MIN_PIXELS_PER_THREAD = 128 * 128
 _MAX_KEPT_BYTES = 2**25
-_CACHE_LINE = 64
 
 _kept = threading.local()
 
@@ -60,32 +61,32 @@ def relative(inner: Window, outer: Window) -> Window:
 def split(window: Window, max_side: int, n_threads: int = 1) -> list[Window]:
     """Cut a window into even tiles, enough to keep the threads equally busy."""
     height, width = shape_of(window)
-    counts = [-(-height // max_side), -(-width // max_side)]
+    n_down, n_across = math.ceil(height / max_side), math.ceil(width / max_side)
     n_threads = max(1, min(n_threads, height * width // _MIN_PIXELS_PER_THREAD))
-    while math.prod(counts) % n_threads and math.prod(counts) < 4 * n_threads:
-        # Sky and ground differ in cost more than left and right, so prefer columns.
-        counts[height * counts[1] < 2 * width * counts[0]] += 1
-    rows, columns = (
-        [
-            slice(span.start + size * a // count, span.start + size * b // count)
-            for a, b in pairwise(range(count + 1))
-        ]
-        for span, size, count in zip(window, (height, width), counts, strict=True)
-    )
-    return list(product(rows, columns))
+
+    # Add cuts until the threads get the same number of tiles, or so many that one
+    # more hardly matters.
+    while (n_down * n_across) % n_threads and n_down * n_across < 4 * n_threads:
+        # Sky and ground differ in cost more than left and right do, so cut columns
+        # unless the tiles are already twice as tall as wide.
+        if height * n_across < 2 * width * n_down:
+            n_across += 1
+        else:
+            n_down += 1
+    rows, columns = window
+    return list(product(_even_spans(rows, n_down), _even_spans(columns, n_across)))
+
+
+def _even_spans(span: slice, count: int) -> list[slice]:
+    length = span.stop - span.start
+    cuts = [span.start + length * index // count for index in range(count + 1)]
+    return [slice(start, stop) for start, stop in pairwise(cuts)]
 
 
 def mirrored(start: int, stop: int, size: int) -> NDArray[np.int32]:
     """Index a range of an axis that continues as its own mirror image."""
     index = np.arange(start, stop, dtype=np.int32) % (2 * size)
     return np.minimum(index, 2 * size - 1 - index)
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Allocate an array that starts on a cache line."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(n_bytes + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
 def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

@@ -54,6 +54,8 @@ def _stored_state(estimator: Any) -> dict[str, Any]:
 
 def _describe(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
     """Turn a value into JSON, moving its arrays into ``arrays``."""
+    from sklearn.frozen import FrozenEstimator
+
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
@@ -72,6 +74,8 @@ def _describe(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
         }
     if isinstance(value, np.random.RandomState):
         return {"random_state": _describe(value.get_state(), path, arrays)}
+    if isinstance(value, FrozenEstimator):
+        return {"frozen": _describe(value.estimator, path, arrays)}
     if isinstance(value, StorableMixin) and type(value).__module__.startswith("sedge."):
         state = _describe(_stored_state(value), path, arrays)
         return {"estimator": type(value).__name__, "state": state}
@@ -96,6 +100,8 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
 
 def _restore(value: Any, archive: zipfile.ZipFile, unread: set[str]) -> Any:
     """Undo `_describe`. Each array is read once, so sizes add up as declared."""
+    from sklearn.frozen import FrozenEstimator
+
     match value:
         case list():
             return [_restore(item, archive, unread) for item in value]
@@ -113,18 +119,25 @@ def _restore(value: Any, archive: zipfile.ZipFile, unread: set[str]) -> Any:
             generator.set_state(_restore(state, archive, unread))
             return generator
         case {"estimator": str(name), "state": state}:
-            estimator: Any = object.__new__(_storable_class(name))
-            state = _restore(state, archive, unread)
-            parameters = {k for k in state if not k.endswith("_")} - {"format_version"}
-            if parameters != set(estimator._get_param_names()) or any(
-                key.startswith("_") for key in state
-            ):
-                raise ValueError(f"the parameters of its {name} are not the known ones")
-            estimator.__setstate__(state)
-            return estimator
+            return _rebuild(name, _restore(state, archive, unread))
+        case {"frozen": inner}:
+            return FrozenEstimator(_restore(inner, archive, unread))
         case dict():
             raise ValueError("its description has an unknown entry")
     return value
+
+
+def _rebuild(class_name: str, state: dict[str, Any]) -> StorableMixin:
+    """Make an estimator from its state, which may name nothing but its own parts."""
+    estimator: Any = object.__new__(_storable_class(class_name))
+    parameters = set(estimator._get_param_names())
+    for name in state.keys() - parameters - {"format_version"}:
+        if name.startswith("_") or not name.endswith("_"):
+            raise ValueError(f"{name} is not among the parameters of {class_name}")
+    estimator.__setstate__(state)
+    if absent := parameters - vars(estimator).keys():
+        raise ValueError(f"its {class_name} lacks the parameters {sorted(absent)}")
+    return estimator
 
 
 def save(model: Any, path: PathLike) -> None:
@@ -215,7 +228,13 @@ def load(path: PathLike, *, max_bytes: int = 2**31) -> Any:
 
 
 def pretrained_names() -> list[str]:
-    """List the models shipped with sedge."""
+    """List the models shipped with sedge.
+
+    Returns
+    -------
+    list of str
+        The names that `load_pretrained` takes.
+    """
     return sorted(path.stem for path in _MODELS.glob("*.npz"))
 
 

@@ -1,16 +1,17 @@
 """The state of an estimator, as pickle and model files both store it."""
 
 import copy
+import operator
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Derived = TypeVar("Derived")
+Compiled = TypeVar("Compiled")
 
 #: Raised whenever stored state changes meaning. Earlier versions must still load.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def check_format_version(version: Any) -> None:
@@ -49,63 +50,91 @@ def _in_native_layout(value: Any) -> Any:
     return np.require(value, value.dtype.newbyteorder("="), ["C", "A", "E"])
 
 
+class _CompiledCache:
+    """What was compiled from fitted attributes. Shallow copies of a model share it."""
+
+    def __init__(self) -> None:
+        # The attributes and the result in one tuple, so that no thread sees half.
+        self.entry: tuple[list[Any], Any] | None = None
+
+
 class StorableMixin:
     """Give an estimator a versioned state that is checked when it is restored.
 
-    The state is the parameters and the attributes that end in an underscore.
-    Attributes that start with one are caches, and are left out.
+    A pickle holds all attributes. A model file holds the parameters, and the fitted
+    attributes, whose names end in an underscore.
     """
 
     # Outside __dict__, which scikit-learn expects prediction to leave unchanged.
     __slots__ = ("_cache",)
+    _cache: _CompiledCache
+
+    #: Parameters that older stored models lack, each with the value that makes such a
+    #: model behave as it did. Those of the base classes count too.
+    _added_parameters: ClassVar[dict[str, Any]] = {}
+
+    def _migrate(self, version: int) -> None:
+        """Update the fitted attributes of a model stored in an older format version."""
 
     def _check_state(self) -> None:
         """Raise ValueError unless the fitted attributes are safe for the kernels."""
 
-    def _derived(self, derive: Callable[[], Derived]) -> Derived:
-        """Check the state and call ``derive``, again only once it is replaced."""
-        state = [value for name, value in [*vars(self).items()] if name.endswith("_")]
-        cache = self._shared_cache()
-        source, derived = cache[0]
-        if derived is None or [*map(id, source)] != [*map(id, state)]:
-            self._check_state()
-            derived = derive()
-            cache[0] = state, derived
-        return derived
+    def _fitted_attributes(self) -> dict[str, Any]:
+        # The copy guards against a thread that sets an attribute meanwhile.
+        attributes = vars(self).copy()
+        return {name: attributes[name] for name in attributes if name.endswith("_")}
 
-    def _shared_cache(self) -> list[tuple[list[Any], Any]]:
+    def _derived(self, compile_state: Callable[[], Compiled]) -> Compiled:
+        """Return ``compile_state()``, cached until a fitted attribute is replaced.
+
+        The state is checked before each compilation, so that an attribute which a
+        user assigned reaches no kernel unchecked.
+        """
+        attributes = list(self._fitted_attributes().values())
+        cache = self._compiled_cache()
+        entry = cache.entry
+        if entry is None or not _same_objects(entry[0], attributes):
+            self._check_state()
+            entry = cache.entry = attributes, compile_state()
+        return entry[1]
+
+    def _compiled_cache(self) -> _CompiledCache:
         if not hasattr(self, "_cache"):
-            self._cache: list[tuple[list[Any], Any]] = [([], None)]
+            self._cache = _CompiledCache()
         return self._cache
 
-    def _twin(self) -> Self:
-        """Copy the parameters at every depth, and share what was fitted and derived."""
-        twin = object.__new__(type(self))
+    def _shallow_copy(self) -> Self:
+        """Copy the parameters at every depth, and share what was fitted or compiled."""
+        copied = object.__new__(type(self))
         for name, value in vars(self).items():
             if isinstance(value, StorableMixin):
-                value = value._twin()
+                value = value._shallow_copy()
             elif not name.endswith("_"):
                 value = copy.deepcopy(value)
-            vars(twin)[name] = value
-        twin._cache = self._shared_cache()
-        return twin
+            vars(copied)[name] = value
+        copied._cache = self._compiled_cache()
+        return copied
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {
-            name: value
-            for name, value in vars(self).items()
-            if not name.startswith("_") or name == "_metadata_request"
-        }
-        return {"format_version": FORMAT_VERSION, **state}
+        return {"format_version": FORMAT_VERSION, **vars(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = {name: _in_native_layout(value) for name, value in state.items()}
+        version = state.pop("format_version", None)
         try:
-            check_format_version(state.pop("format_version", None))
+            check_format_version(version)
+            for base in reversed(type(self).__mro__):
+                vars(self).update(vars(base).get("_added_parameters", {}))
             vars(self).update(state)
-            if any(name.endswith("_") for name in state):
+            if self._fitted_attributes():
+                if version < FORMAT_VERSION:
+                    self._migrate(version)
                 self._check_state()
         except (ValueError, TypeError, AttributeError) as error:
             raise ValueError(
                 f"This {type(self).__name__} cannot be restored: {error}"
             ) from error
+
+
+def _same_objects(first: list[Any], second: list[Any]) -> bool:
+    return len(first) == len(second) and all(map(operator.is_, first, second))

@@ -96,4 +96,4 @@ class Prefit(DetectorWrapper):
         return self._inner()._footprint()
 
     def __sklearn_clone__(self) -> Self:
-        return self._twin()
+        return self._shallow_copy()

@@ -171,7 +171,7 @@ def test_damaged_file_is_refused_or_harmless(saved, photo, data):
 
 def test_description_is_plain_json_beside_plain_arrays(saved):
     with np.load(saved, allow_pickle=False) as archive:
-        assert json.loads(archive["model.json"])["format_version"] == 1
+        assert json.loads(archive["model.json"])["format_version"] == 2
         assert archive["model.nodes_"].dtype == np.int32
 
 

@@ -18,7 +18,7 @@ SHIPPED = sedge.load_pretrained()
 
 
 def shipped(**parameters):
-    return SHIPPED._twin().set_params(**parameters)
+    return SHIPPED._shallow_copy().set_params(**parameters)
 
 
 @pytest.fixture(params=["SE", "SE+SH", "SE+MS+SH"])
