@@ -11,6 +11,8 @@ from sedge.metrics._regions_image import ImageRegionScores
 
 _CURVES = ("covering", "pri", "vi", "gce", "lce")
 _COLUMNS = ("threshold", "covering", "reverse_covering", "pri", "vi")
+_CURVE_POINT = np.dtype([(name, float) for name in _CURVES])
+_ROW = np.dtype([(name, float) for name in _COLUMNS])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +44,10 @@ class RegionScores:
     per_image : structured ndarray of shape (n_images,)
         Each image's best `threshold` for `covering`, the `reverse_covering` there
         (of the segments by all annotators' regions), and its best `pri` and `vi`.
+    image_curves : structured ndarray of shape (n_images, n_thresholds)
+        Each image's own `covering`, `pri`, `vi`, `gce` and `lce`.
+    image_weights : ndarray of shape (n_images,)
+        Each image's weight in covering: its labelled pixels, summed over annotators.
     """
 
     covering_ods: float
@@ -63,6 +69,8 @@ class RegionScores:
     gce: NDArray[np.float64]
     lce: NDArray[np.float64]
     per_image: NDArray[np.void]
+    image_curves: NDArray[np.void]
+    image_weights: NDArray[np.float64]
 
     @property
     def n_thresholds(self) -> int:
@@ -80,7 +88,7 @@ class RegionScores:
         return {"n_thresholds": self.n_thresholds}
 
     def to_dict(self) -> dict[str, Any]:
-        """Return everything as plain values, ready for JSON.
+        """Return all but the images' own curves as plain values, ready for JSON.
 
         Returns
         -------
@@ -109,11 +117,17 @@ class RegionScores:
         pri = [self.pri_threshold, self.pri_ods, self.pri_ois]
         vi = [self.vi_threshold, self.vi_ods, self.vi_ois]
         numbers = np.arange(1, self.n_images + 1)
-        rows = [numbers, *(self.per_image[name] for name in _COLUMNS[:3])]
+        best = self.per_image
+        columns = [
+            numbers,
+            best["threshold"],
+            best["covering"],
+            best["reverse_covering"],
+        ]
         return {
             "eval_cover.txt": np.array([[self.covering_threshold, *cover]]),
             "eval_cover_th.txt": np.column_stack([self.thresholds, self.covering]),
-            "eval_cover_img.txt": np.column_stack(rows),
+            "eval_cover_img.txt": np.column_stack(columns),
             "eval_RI_VOI.txt": np.array([pri + vi]),
             "eval_RI_VOI_thr.txt": np.column_stack(
                 [self.thresholds, self.pri, self.vi]
@@ -140,44 +154,63 @@ def summarise(
     images: Sequence[ImageRegionScores], thresholds: NDArray[np.float64]
 ) -> RegionScores:
     """Pool the images. Covering weighs them by their pixels, the rest equally."""
+    check_same_kind(images)
+    if not images[0].is_hierarchy:
+        thresholds = np.arange(1.0, len(images[0].covering) + 1)
+    weights = np.array([image.weight for image in images])
+    curves = np.empty((len(images), len(thresholds)), _CURVE_POINT)
+    for name in _CURVES:
+        curves[name] = [getattr(image, name) for image in images]
+    covering = np.average(curves["covering"], axis=0, weights=weights)
+    pri, vi = curves["pri"].mean(axis=0), curves["vi"].mean(axis=0)
+    gce, lce = curves["gce"].mean(axis=0), curves["lce"].mean(axis=0)
+
+    per_image = np.array([_best_of_image(each, thresholds) for each in images], _ROW)
+    best_coverings = [image.best_covering for image in images]
+    best_cut = covering.argmax()
+    return RegionScores(
+        covering_ods=float(covering[best_cut]),
+        covering_ois=float(np.average(per_image["covering"], weights=weights)),
+        covering_best=float(np.average(best_coverings, weights=weights)),
+        covering_threshold=float(thresholds[best_cut]),
+        pri_ods=float(pri.max()),
+        pri_ois=float(per_image["pri"].mean()),
+        pri_threshold=float(thresholds[pri.argmax()]),
+        vi_ods=float(vi.min()),
+        vi_ois=float(per_image["vi"].mean()),
+        vi_threshold=float(thresholds[vi.argmin()]),
+        gce_ods=float(gce[best_cut]),
+        lce_ods=float(lce[best_cut]),
+        thresholds=thresholds,
+        covering=covering,
+        pri=pri,
+        vi=vi,
+        gce=gce,
+        lce=lce,
+        per_image=per_image,
+        image_curves=curves,
+        image_weights=weights,
+    )
+
+
+def check_same_kind(images: Sequence[ImageRegionScores]) -> None:
+    """Refuse images whose cuts do not correspond."""
     if len({(image.is_hierarchy, len(image.covering)) for image in images}) > 1:
         raise ValueError(
             "Either every image needs a contour map, or every image the same number "
             "of segmentations, since their positions stand in for thresholds."
         )
-    if not images[0].is_hierarchy:
-        thresholds = np.arange(1.0, len(images[0].covering) + 1)
-    weights = [image.weight for image in images]
-    covering, pri, vi, gce, lce = (
-        np.array([getattr(image, name) for image in images]) for name in _CURVES
-    )
-    curves = {
-        "covering": np.average(covering, axis=0, weights=weights),
-        "pri": pri.mean(axis=0),
-        "vi": vi.mean(axis=0),
-        "gce": gce.mean(axis=0),
-        "lce": lce.mean(axis=0),
-    }
-    level = curves["covering"].argmax()
-    rows = [
-        (thresholds[k], m.covering[k], m.reverse_covering[k], m.pri.max(), m.vi.min())
-        for m, k in zip(images, covering.argmax(axis=1), strict=True)
-    ]
-    best = [image.best_covering for image in images]
-    return RegionScores(
-        covering_ods=float(curves["covering"][level]),
-        covering_ois=float(np.average(covering.max(axis=1), weights=weights)),
-        covering_best=float(np.average(best, weights=weights)),
-        covering_threshold=float(thresholds[level]),
-        pri_ods=float(curves["pri"].max()),
-        pri_ois=float(pri.max(axis=1).mean()),
-        pri_threshold=float(thresholds[curves["pri"].argmax()]),
-        vi_ods=float(curves["vi"].min()),
-        vi_ois=float(vi.min(axis=1).mean()),
-        vi_threshold=float(thresholds[curves["vi"].argmin()]),
-        gce_ods=float(curves["gce"][level]),
-        lce_ods=float(curves["lce"][level]),
-        thresholds=thresholds,
-        per_image=np.array(rows, [(name, float) for name in _COLUMNS]),
-        **curves,
+
+
+def _best_of_image(
+    image: ImageRegionScores, thresholds: NDArray[np.float64]
+) -> tuple[float, ...]:
+    """Return an image's row of `RegionScores.per_image`."""
+    best_cut = image.covering.argmax()
+    return (
+        thresholds[best_cut],
+        image.covering[best_cut],
+        image.reverse_covering[best_cut],
+        image.pri.max(),
+        image.vi.min(),
     )

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import rand_score
 
 import sedge
-from sedge.metrics import region_scorer, region_scores
+from sedge.metrics import RegionScoreAccumulator, region_scorer, region_scores
 
 HALVES = np.repeat([[1, 2]], 20, axis=1).repeat(40, axis=0)
 CURVES = ("covering", "pri", "vi", "gce", "lce")
@@ -232,3 +232,26 @@ def test_agrees_with_berkeley(data_dir, folder, inputs):
     for name, table in tables.items():
         expected = np.loadtxt(bench / folder / name, ndmin=2)
         assert_allclose(table, expected, rtol=0, atol=1e-5, err_msg=name)
+
+
+def test_one_image_at_a_time_gives_the_same_scores():
+    rng = np.random.default_rng(3)
+    y, ucms = [blobs(rng) for _ in range(3)], [random_ucm(rng) for _ in range(3)]
+    first, second = (RegionScoreAccumulator(n_thresholds=9) for _ in range(2))
+    for accumulator, truth, ucm in zip([first, second, second], y, ucms, strict=True):
+        accumulator.update(truth, ucm)
+    first.merge(second)
+    assert first.compute().to_dict() == region_scores(y, ucms, n_thresholds=9).to_dict()
+    with pytest.raises(ValueError, match="same number"):
+        first.update(y[0], y[0])
+    with pytest.raises(ValueError, match="same n_thresholds"):
+        first.merge(RegionScoreAccumulator())
+    assert len(first) == 3
+    first.reset()
+    with pytest.raises(ValueError, match="nothing to score"):
+        first.compute()
+
+
+def test_many_regions_of_one_pixel_are_no_edge_map():
+    labels = np.arange(1600, dtype=np.uint16).reshape(40, 40)
+    assert region_scores([HALVES], [labels]).covering_ods == pytest.approx(1 / 800)
