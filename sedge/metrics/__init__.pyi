@@ -5,6 +5,7 @@ from ._boundaries import human_boundary_scores as human_boundary_scores
 from ._boundary_result import BoundaryScores as BoundaryScores
 from ._pixel_outcomes import BoundaryMatches as BoundaryMatches
 from ._pixel_outcomes import match_boundaries as match_boundaries
+from ._regions import RegionScoreAccumulator as RegionScoreAccumulator
 from ._regions import region_scorer as region_scorer
 from ._regions import region_scores as region_scores
 from ._regions_result import RegionScores as RegionScores

@@ -126,7 +126,7 @@ def _measure_overlaps(annotations: list[Regions], cuts: _Cuts) -> _Overlaps:
 
     sums = np.zeros((len(annotations), len(distinct_n_merges), _kernels.N_SUMS))
     best_covered = []
-    # Each node's best IoU with a region of any annotator, and its largest labelled area.
+    # Over all annotators, each node's best IoU and its largest labelled area.
     node_ious = np.zeros(n_nodes)
     node_areas = np.zeros(n_nodes)
     scratch = np.empty((2, n_nodes), np.int32)
