@@ -15,19 +15,15 @@ _RANGE_SLACK = 1e-4
 _MAX_CHUNKED_BYTES = 2**30
 
 
-def check_layout(
-    image: ArrayLike, name: str = "image", *, any_integers: bool = False
-) -> NDArray[Any]:
-    """Return an image as (H, W, C) after checking its shape and dtype, not values.
-
-    With ``any_integers``, integers that have no white level become plain floats.
-    """
+def check_shape(image: ArrayLike, name: str = "image") -> NDArray[Any]:
+    """Return an array of real numbers as (H, W, C), in the machine's byte order."""
     _refuse_large_chunked(image, name)
     array = np.asarray(image)
-    if array.dtype.kind in "OSU":
+    if array.dtype.kind not in "biuf":
+        got = f"dtype {array.dtype}" if array.ndim else type(image).__name__
         raise ValueError(
-            f"{name} must be an array of pixels, got {type(image).__name__}. "
-            "Read files with sedge.io.read_image."
+            f"{name} must be an array of pixels, got {got}. Read files, bytes and "
+            "file objects with sedge.io.read_image."
         )
     if array.ndim not in (2, 3) or array.size == 0:
         raise ValueError(
@@ -43,6 +39,17 @@ def check_layout(
         )
     if array.dtype.kind == "b":
         return array * np.uint8(255)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def check_layout(
+    image: ArrayLike, name: str = "image", *, any_integers: bool = False
+) -> NDArray[Any]:
+    """Return an image as (H, W, C) after checking its shape and dtype, not values.
+
+    With ``any_integers``, integers that have no white level become plain floats.
+    """
+    array = check_shape(image, name)
     if array.dtype.kind != "f" and array.dtype.str[1:] not in ("u1", "u2"):
         if any_integers and array.dtype.kind in "iu":
             return array.astype(np.float32)
@@ -50,7 +57,7 @@ def check_layout(
             f"{name} has dtype {array.dtype}, whose range is ambiguous. Convert it "
             "to uint8 (white is 255), uint16 (65535), or float in [0, 1]."
         )
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    return array
 
 
 def _refuse_large_chunked(image: Any, name: str) -> None:

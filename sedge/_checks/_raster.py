@@ -19,6 +19,8 @@ class Exposure(NamedTuple):
     brightest: float
     #: Standard deviation of the noise, in the same units.
     noise: float
+    #: The smallest difference between two values, such as 16 for 8 bits stored as 12.
+    step: float
 
 
 class Georeference(NamedTuple):

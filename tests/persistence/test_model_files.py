@@ -89,7 +89,7 @@ def test_cut_off_file_is_refused(saved, tmp_path, share):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"format_version": 1', b'"format_version": 2', "upgrade sedge"),
+        (b'"format_version": 2', b'"format_version": 3', "upgrade sedge"),
         (b"StructuredEdgeDetector", b"load_pretrained", "not an estimator"),
         (b"StructuredEdgeDetector", b"os.system", "not an estimator"),
         (b'"stride"', b'"detect"', "parameters"),
