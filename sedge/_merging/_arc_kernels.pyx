@@ -19,17 +19,25 @@ cdef enum:
     LEFT = 4
     UP = 8
     ANY = 15
+    # Arcs end here: more than two cracks meet, or it is on the image's rim.
     JUNCTION = 16
 
+# Indexed by RIGHT, DOWN, LEFT or UP.
 cdef int32_t[9] ROW_STEP = [0, 0, 1, 0, 0, 0, 0, 0, -1]
 cdef int32_t[9] COLUMN_STEP = [0, 1, 0, 0, -1, 0, 0, 0, 0]
 
-# An arc is split where it strays from its chord by more than both of these.
+# An arc is split where it strays from its chord by more than both of these. The
+# first, in pixels, keeps the staircase of a slanted line in one piece.
 cdef double MAX_DEVIATION = 2.0
 cdef double MAX_RELATIVE_DEVIATION = 0.05
 
-# Strengths that differ by no more than this share are level.
+# Strengths that differ by no more than this share count as equal.
 cdef float FLATNESS = 0.01
+
+cdef enum:
+    # A split leaves at least one part in so many on either side. Peeling a spiral one
+    # turn at a time would take quadratic time.
+    MAX_IMBALANCE = 64
 
 
 def link_corners(const int32_t[:, ::1] labels, uint8_t[:, ::1] corners):
@@ -53,6 +61,7 @@ def link_corners(const int32_t[:, ::1] labels, uint8_t[:, ::1] corners):
                     right * RIGHT + down * DOWN + left * LEFT + up * UP
                     + (degree != 2) * JUNCTION
                 )
+            # The first and last corner of a row can only have a crack inwards.
             right, left = above[0] != below[0], above[width - 1] != below[width - 1]
             row[0], row[width] = JUNCTION + right * RIGHT, JUNCTION + left * LEFT
             n_ends += right + left
@@ -68,20 +77,21 @@ def trace_arcs(
 ):
     """Follow and erase the cracks in `corners`, and return the number of arcs."""
     cdef Py_ssize_t y, x, n_arcs = 0, stride = corners.shape[1]
-    cdef int lap, way, least
+    cdef int finds_loops, way, least
     cdef uint8_t* corner
     cdef int32_t* sides
     with nogil:
         starts[0] = 0
-        # Whatever remains after the arcs between junctions is closed loops.
-        for lap in range(2):
-            least = 0 if lap else JUNCTION
+        # The first pass starts only at junctions. What it leaves is closed loops, which
+        # the second starts anywhere.
+        for finds_loops in range(2):
+            least = 0 if finds_loops else JUNCTION
             for y in range(corners.shape[0]):
                 for x in range(stride):
                     corner = &corners[y, x]
                     while (corner[0] > least) & (corner[0] != JUNCTION):
                         corner[0] |= JUNCTION
-                        way = corner[0] & -corner[0]
+                        way = corner[0] & -corner[0]  # the lowest bit
                         sides = &regions[n_arcs, 0]
                         sides[0] = labels[y - (way != DOWN), x - (way != RIGHT)]
                         sides[1] = labels[y - (way == UP), x - (way == LEFT)]
@@ -100,6 +110,7 @@ cdef inline int32_t _follow(
     int way,
     int32_t* out,
 ) noexcept nogil:
+    """Write the points up to the next junction, erase their cracks, and count them."""
     cdef int32_t n_points = 1
     cdef int back
     out[0], out[1] = <int32_t>y, <int32_t>x
@@ -131,6 +142,7 @@ def orient_arcs(
 cdef void _orient(
     const int32_t* points, Py_ssize_t first, Py_ssize_t last, float* tangents
 ) noexcept nogil:
+    """Split a path into straight pieces, as Ramer, Douglas and Peucker do."""
     cdef Py_ssize_t point, split = _split_point(points, first, last)
     cdef float down, right, length
     while split:
@@ -146,7 +158,7 @@ cdef void _orient(
     right = points[2 * last + 1] - points[2 * first + 1]
     length = sqrtf(down * down + right * right)
     for point in range(first, last):
-        if length == 0:  # a loop too small to split, whose cracks speak for themselves
+        if length == 0:  # a loop too small to split, where each crack is a piece
             tangents[2 * point] = points[2 * point + 2] - points[2 * point]
             tangents[2 * point + 1] = points[2 * point + 3] - points[2 * point + 1]
         else:
@@ -157,11 +169,12 @@ cdef Py_ssize_t _split_point(
     const int32_t* points, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
     """Return the point farthest from the chord, or 0 if the piece is straight."""
-    cdef Py_ssize_t point, split = 0, margin = (last - first) // 64
+    cdef Py_ssize_t point, split = 0, margin = (last - first) // MAX_IMBALANCE
     cdef double y, x, along, distance, farthest
     cdef double dy = points[2 * last] - points[2 * first]
     cdef double dx = points[2 * last + 1] - points[2 * first + 1]
-    cdef double chord = dy * dy + dx * dx, scale = 1 / max(chord, 1.0)
+    cdef double chord = dy * dy + dx * dx  # squared, like the distances below
+    cdef double scale = 1 / max(chord, 1.0)
     if last - first <= 2 * MAX_DEVIATION:
         return 0
     farthest = max(MAX_DEVIATION**2, MAX_RELATIVE_DEVIATION**2 * chord)
@@ -172,7 +185,6 @@ cdef Py_ssize_t _split_point(
         distance = (y - along * dy) ** 2 + (x - along * dx) ** 2
         if distance > farthest:
             farthest, split = distance, point
-    # Peeling a spiral one turn at a time would take quadratic time.
     return min(max(split, first + margin), last - margin) if split else 0
 
 
@@ -195,6 +207,7 @@ def sum_oriented(
             for point in range(starts[arc], starts[arc + 1] - 1):
                 y = points[point, 0] + points[point + 1, 0]
                 x = points[point, 1] + points[point + 1, 1]
+                # The cosine of its angle in [0, pi] decides the bin, and pi is 0 again.
                 cosine = tangents[point, 1] * (1 if tangents[point, 0] < 0 else -1)
                 k = 0
                 for limit in range(limits.shape[0]):
@@ -227,12 +240,13 @@ def sum_aligned(
             for point in range(starts[arc], starts[arc + 1] - 1):
                 y = points[point, 0] + points[point + 1, 0]
                 x = points[point, 1] + points[point + 1, 1]
+                # Move from the crack's cell to the stronger of its two pixels.
                 after = edges[y >> 1, x >> 1] > edges[(y - 1) >> 1, (x - 1) >> 1]
                 y, x = (y - 1 + after) >> 1, (x - 1 + after) >> 1
                 down, right, strength = downs[y, x], rights[y, x], edges[y, x]
                 cosine = fabsf(tangents[point, 0] * right - tangents[point, 1] * down)
                 if not _is_flat(edges, y, x, reach * down, reach * right):
-                    # The root forgives short arcs their rough directions.
+                    # The root softens the penalty, as short arcs have rough directions.
                     strength *= sqrtf(min(cosine, 1))
                 totals[arc] += strength
 
@@ -240,6 +254,7 @@ def sum_aligned(
 cdef inline bint _is_flat(
     const float[:, ::1] edges, Py_ssize_t y, Py_ssize_t x, float down, float right
 ) noexcept nogil:
+    """Tell whether the map is as strong one step (down, right) to either side."""
     cdef Py_ssize_t side, row, column
     for side in range(-1, 2, 2):
         row = min(max(y + side * <Py_ssize_t>down, 0), edges.shape[0] - 1)

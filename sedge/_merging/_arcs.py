@@ -6,6 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sedge._merging._arc_kernels as _kernels
+from sedge._merging._layout import ucm_shape
+
+
+def pair_keys(pairs: NDArray[np.int32]) -> NDArray[np.int64]:
+    """Return one number per row of two labels, whichever way round they stand."""
+    first, second = pairs.T.astype(np.int64)
+    return np.minimum(first, second) << 32 | np.maximum(first, second)
 
 
 @dataclass(frozen=True)
@@ -35,16 +42,24 @@ class Arcs:
         height, width = labels.shape
         corners = np.empty((height + 1, width + 1), np.uint8)
         n_cracks = _kernels.link_corners(labels, corners)
+        # At worst each crack is an arc of its own, with two points.
         points = np.empty((2 * n_cracks, 2), np.int32)
         starts = np.empty(n_cracks + 1, np.int32)
         regions = np.empty((n_cracks, 2), np.int32)
-        n = _kernels.trace_arcs(labels, corners, points, starts, regions)
-        return cls((height, width), points[: starts[n]], starts[: n + 1], regions[:n])
+        n_arcs = _kernels.trace_arcs(labels, corners, points, starts, regions)
+        n_points = starts[n_arcs]
+        return cls(
+            (height, width), points[:n_points], starts[: n_arcs + 1], regions[:n_arcs]
+        )
 
     @property
     def lengths(self) -> NDArray[np.int32]:
         """The number of cracks in each arc."""
         return np.diff(self.starts) - 1
+
+    def touch(self, labels: NDArray[np.int32]) -> NDArray[np.bool_]:
+        """Mark the arcs that have one of these labels on a side."""
+        return np.isin(self.regions, labels, kind="table").any(axis=1)
 
     def tangents(self) -> NDArray[np.float32]:
         """Return the unit vector along the straight piece that leaves each point."""
@@ -60,6 +75,6 @@ class Arcs:
 
     def paint(self, values: NDArray[np.floating]) -> NDArray[np.floating]:
         """Draw a non-negative value per arc in the layout of a contour map."""
-        canvas = np.zeros((2 * self.shape[0] + 1, 2 * self.shape[1] + 1), values.dtype)
+        canvas = np.zeros(ucm_shape(self.shape), values.dtype)
         _kernels.paint_arcs(self.points, self.starts, values, canvas)
         return canvas

@@ -13,9 +13,11 @@ from sedge._merging._linkage import merge_by_mean
 from sedge._merging._merge_tree import MergeTree
 from sedge._merging._watershed import bridge_gaps, catchment_basins
 
+#: The planes of an oriented stack, as in Berkeley's gPb.
 N_ORIENTATIONS = 8
 
-# The radius of the blur from which the direction of a ridge is estimated.
+# The radius of the blur from which the direction of a ridge is estimated. A larger one
+# is steadier in noise, and mixes up ridges that are close.
 _RIDGE_RADIUS = 2
 
 # A stack's basins are those of its blurred maximum. That makes the arcs long enough
@@ -24,20 +26,40 @@ _STACK_SIGMA = 1.0
 
 
 def build_merge_tree(
-    edges: NDArray[np.float32], *, globalize: bool = True, max_gap: int = 20
+    edges: NDArray[np.float32],
+    *,
+    globalize: bool = True,
+    max_gap: int = 20,
+    missing: NDArray[np.bool_] | None = None,
 ) -> MergeTree:
-    """Build the hierarchy of a checked, C-contiguous map or a checked stack."""
+    """Build the hierarchy of a checked, C-contiguous map or a checked stack.
+
+    The arguments are those of `sedge.segmentation.ultrametric_contour_map`.
+    `missing` is None unless it marks a pixel.
+    """
     relief = strongest(edges)
     if edges.ndim == 3:
         from scipy.ndimage import gaussian_filter
 
         relief = gaussian_filter(relief, _STACK_SIGMA)
-    leaves, n_leaves = catchment_basins(bridge_gaps(relief, max_gap))
+    leaves, n_leaves = catchment_basins(bridge_gaps(relief, max_gap, missing), missing)
+
     arcs = Arcs.trace(leaves)
     totals = _sum_strengths(arcs, edges)
+    if missing is not None:
+        totals[arcs.touch(leaves[missing])] = np.inf
+
     children, heights = merge_by_mean(arcs.regions, totals, arcs.lengths, n_leaves)
-    tree = MergeTree(leaves, arcs, children, heights.astype(np.float32))
+    tree = MergeTree(leaves, arcs, children, heights.astype(np.float32), missing)
     return globalize_tree(tree, totals) if globalize else tree
+
+
+def strongest(edges: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return a map as it is, and a stack's maximum over its orientations."""
+    if edges.ndim == 2:
+        return edges
+    # Plane by plane, since max(axis=2) is slow over so short an axis.
+    return reduce(np.maximum, np.moveaxis(edges, 2, 0))
 
 
 def _sum_strengths(arcs: Arcs, edges: NDArray[np.float32]) -> NDArray[np.float64]:
@@ -45,13 +67,10 @@ def _sum_strengths(arcs: Arcs, edges: NDArray[np.float32]) -> NDArray[np.float64
     totals = np.zeros(len(arcs.regions))
     paths = arcs.points, arcs.starts, arcs.tangents()
     if edges.ndim == 3:
-        angles = (np.arange(N_ORIENTATIONS) + 0.5) * np.pi / N_ORIENTATIONS
-        _kernels.sum_oriented(*paths, edges, np.cos(angles).astype("f4"), totals)
+        bin_limits = (np.arange(N_ORIENTATIONS) + 0.5) * np.pi / N_ORIENTATIONS
+        cosines = np.cos(bin_limits).astype(np.float32)
+        _kernels.sum_oriented(*paths, edges, cosines, totals)
     else:
         normals = ridge_normals(edges, slice(0, len(edges)), _RIDGE_RADIUS)
         _kernels.sum_aligned(*paths, edges, *normals, _RIDGE_RADIUS + 1, totals)
     return totals
-
-
-def strongest(edges: NDArray[np.float32]) -> NDArray[np.float32]:
-    return edges if edges.ndim == 2 else reduce(np.maximum, np.moveaxis(edges, 2, 0))

@@ -7,14 +7,17 @@ contour is weakened. The constants were chosen on BSDS500 train and val.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._merging._arcs import pair_keys
 from sedge._merging._linkage import merge_by_mean
 from sedge._merging._merge_tree import MergeTree
 
-# The walk sees only this many regions from the top of the hierarchy.
+# The walk sees only this many regions from the top of the hierarchy. Its cost grows
+# with the square of their number.
 _N_REGIONS = 400
 
 # A boundary of strength s lets through (1 - s) to this power of the walks.
@@ -30,35 +33,56 @@ _SMALL_REGION_EXITS = 800
 _EXPONENT = 0.3
 
 
+class _Borders(NamedTuple):
+    """The borders between regions, one row each."""
+
+    pairs: NDArray[np.int32]
+    lengths: NDArray[np.int32]
+    strengths: NDArray[np.float64]
+
+
 def globalize_tree(tree: MergeTree, totals: NDArray[np.float64]) -> MergeTree:
     """Merge the top of a tree again, given the summed strength of each arc."""
-    n_fine = max(tree.n_leaves - _N_REGIONS, 0)
-    nodes, regions = np.unique(tree.nodes_after(n_fine), return_inverse=True)
+    # Keep the first merges, and number the regions that they leave.
+    n_kept = max(tree.n_leaves - _N_REGIONS, 0)
+    nodes, leaf_regions = np.unique(tree.nodes_after(n_kept), return_inverse=True)
     n_regions = len(nodes)
-    if n_regions == 1:
+    borders = _find_borders(tree, totals, leaf_regions)
+    is_crossable = np.isfinite(borders.strengths)  # all but the rims of holes
+    if not is_crossable.any():
         return tree
-    first, second = regions[tree.arcs.regions.T]
-    is_coarse = first != second
-    keys = np.minimum(first, second) * n_regions + np.maximum(first, second)
-    keys, borders = np.unique(keys[is_coarse], return_inverse=True)
-    pairs = np.column_stack(np.divmod(keys, n_regions)).astype(np.int32)
-    lengths = np.bincount(borders, tree.arcs.lengths[is_coarse]).astype(np.int32)
-    strengths = np.bincount(borders, totals[is_coarse]) / lengths
-    areas = np.bincount(regions, np.bincount(tree.leaves.ravel()))
 
-    rates = lengths / np.sqrt(areas.sum()) * _permeability(strengths)
-    separations = separate_walks(pairs, rates, _STOP_RATE * areas / areas.sum())
-    strengths = _weaken(strengths, separations / separations.max())
-    children, heights = merge_by_mean(pairs, strengths * lengths, lengths, n_regions)
+    # Let the walks run, and weaken the borders that fail to keep them apart.
+    areas = np.bincount(leaf_regions, np.bincount(tree.leaves.ravel()))
+    image_area = areas.sum() - (0 if tree.missing is None else tree.missing.sum())
+    rates = borders.lengths / np.sqrt(image_area) * _permeability(borders.strengths)
+    separations = separate_walks(borders.pairs, rates, _STOP_RATE * areas / image_area)
+    separations /= separations[is_crossable].max()
+    weakened = _weaken(borders.strengths, separations)
 
-    coarse_nodes = tree.n_leaves + n_fine + np.arange(n_regions - 1)
-    children = np.concatenate([nodes, coarse_nodes]).astype(np.int32)[children]
-    heights = np.concatenate([_weaken(tree.heights[:n_fine], 0.0), heights])
-    return replace(
-        tree,
-        children=np.concatenate([tree.children[:n_fine], children]),
-        heights=np.maximum.accumulate(heights).astype(tree.heights.dtype),
+    # Merge the regions anew, and put these merges on top of the kept ones.
+    top_children, top_heights = merge_by_mean(
+        borders.pairs, weakened * borders.lengths, borders.lengths, n_regions
     )
+    new_nodes = tree.n_leaves + n_kept + np.arange(n_regions - 1)
+    top_nodes = np.concatenate([nodes, new_nodes]).astype(np.int32)
+    children = np.concatenate([tree.children[:n_kept], top_nodes[top_children]])
+    heights = np.concatenate([_weaken(tree.heights[:n_kept], 0.0), top_heights])
+    heights = np.maximum.accumulate(heights).astype(tree.heights.dtype)
+    return replace(tree, children=children, heights=heights)
+
+
+def _find_borders(
+    tree: MergeTree, totals: NDArray[np.float64], leaf_regions: NDArray[np.intp]
+) -> _Borders:
+    """Gather the arcs between leaves into borders between the leaves' regions."""
+    sides = leaf_regions.astype(np.int32)[tree.arcs.regions]
+    is_between = sides[:, 0] != sides[:, 1]
+    keys, arc_borders = np.unique(pair_keys(sides[is_between]), return_inverse=True)
+    pairs = np.column_stack(np.divmod(keys, 1 << 32)).astype(np.int32)
+    lengths = np.bincount(arc_borders, tree.arcs.lengths[is_between]).astype(np.int32)
+    strengths = np.bincount(arc_borders, totals[is_between]) / lengths
+    return _Borders(pairs, lengths, strengths)
 
 
 def separate_walks(
@@ -75,6 +99,8 @@ def separate_walks(
     from scipy.sparse import csc_array
     from scipy.sparse.linalg import splu
 
+    # The graph's Laplacian, plus the stop rates on its diagonal. Entry (i, j) of its
+    # inverse is the time that a walk from i spends at j.
     n_nodes = len(stop_rates)
     first, second = pairs.T
     nodes = np.arange(n_nodes, dtype=np.int32)
@@ -93,7 +119,8 @@ def separate_walks(
 
 
 def _permeability(strengths: NDArray[np.floating]) -> NDArray[np.float64]:
-    return (1 - strengths.astype(float)) ** _OPACITY
+    """Return the share of the walks that each boundary lets through."""
+    return np.maximum(1 - strengths.astype(float), 0) ** _OPACITY
 
 
 def _weaken(

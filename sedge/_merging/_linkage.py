@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 import sedge._merging._linkage_kernels as _kernels
 
+# The structs of `_linkage_kernels`, which explains their fields.
+_NONE = -1
 _BORDER = np.dtype(
     [
         ("queued", np.float64),
@@ -46,18 +48,28 @@ def merge_by_mean(
     if n_regions == 1:
         return children, heights
     costs = totals / lengths
-    # A stable order, far sooner than by argsort: positive floats sort as their bits.
-    bits = costs.astype(np.float32).view(np.int32).astype(np.int64)
-    order = np.sort(bits << 32 | np.arange(len(costs))) & 0xFFFFFFFF
+    order = _ascending(costs)
     borders = np.empty(len(order), _BORDER)
     borders["queued"] = costs[order]
     borders["total"] = totals[order]
     borders["length"] = lengths[order]
     borders["regions"] = pairs.take(order, axis=0)
     regions = np.zeros(n_regions, _REGION)
-    regions["first_end"] = -1
+    regions["first_end"] = _NONE
     regions["node"] = np.arange(n_regions)
-    buckets = np.full(2 * len(order), -1, np.int32)
+    # A hash table that is at most half full keeps its chains short.
+    buckets = np.full(2 * len(order), _NONE, np.int32)
     heap = np.empty(len(order), _ENTRY)
     _kernels.merge_by_mean(borders, regions, buckets, heap, children, heights)
     return children, heights
+
+
+def _ascending(costs: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Return the stable order of non-negative costs, compared as float32.
+
+    Such floats sort as their bits do. With the index in the low half of each key, a
+    plain sort gives the order, far sooner than a stable argsort.
+    """
+    bits = costs.astype(np.float32).view(np.int32).astype(np.int64)
+    keys = bits << 32 | np.arange(len(costs))
+    return np.sort(keys) & 0xFFFFFFFF

@@ -17,9 +17,10 @@ cdef struct Border:
 
 cdef struct Region:
     int32_t first_end
-    int32_t n_ends
-    int32_t node
+    int32_t n_ends  # counts those of borders that are gone, too
+    int32_t node  # in the merge tree
 
+# A border that waits in the heap.
 cdef struct Entry:
     double cost
     int32_t border
@@ -29,6 +30,9 @@ cdef struct Graph:
     Region* regions
     int32_t* buckets
     uint64_t n_buckets
+
+# 2 ** 64 over the golden ratio, the multiplier of Fibonacci hashing.
+cdef uint64_t HASH_MULTIPLIER = 0x9E3779B97F4A7C15ULL
 
 
 def merge_by_mean(
@@ -51,11 +55,14 @@ def merge_by_mean(
     cdef Border* border
     cdef double cost, height = 0
     with nogil:
+        # Build the graph, in which arcs between the same regions become one border.
         for index in range(borders.shape[0]):
             if _register(&graph, index):
                 _attach(&graph, 2 * index)
                 _attach(&graph, 2 * index + 1)
+
         while n_merges < heights.shape[0] and (n_waiting or cursor < borders.shape[0]):
+            # Take the next border, from the sorted array or from the heap.
             if cursor < borders.shape[0] and (
                 n_waiting == 0 or borders[cursor].queued <= heap[0].cost
             ):
@@ -67,12 +74,16 @@ def merge_by_mean(
             border = &borders[index]
             if border.length == 0:
                 continue
+
+            # If it has become dearer, it must wait.
             cost = border.total / border.length
             if cost > border.queued:
                 border.queued = cost
                 _sift_up(&heap[0], n_waiting, Entry(cost, index))
                 n_waiting += 1
                 continue
+
+            # Otherwise the region with fewer borders becomes part of the other.
             small, large = border.regions[0], border.regions[1]
             if regions[small].n_ends > regions[large].n_ends:
                 small, large = large, small
@@ -103,6 +114,7 @@ cdef inline void _hand_over(Graph* graph, int32_t small, int32_t large) noexcept
 
 
 cdef inline void _attach(Graph* graph, int32_t end) noexcept nogil:
+    """Put one end of a border first in its region's list."""
     cdef Border* border = &graph.borders[end >> 1]
     cdef Region* region = &graph.regions[border.regions[end & 1]]
     border.next_end[end & 1] = region.first_end
@@ -111,6 +123,7 @@ cdef inline void _attach(Graph* graph, int32_t end) noexcept nogil:
 
 
 cdef inline uint64_t _pair(const Border* border) noexcept nogil:
+    """Return the key of a border's two regions, whichever way round they stand."""
     cdef uint64_t a = border.regions[0], b = border.regions[1]
     return min(a, b) << 32 | max(a, b)
 
@@ -118,7 +131,8 @@ cdef inline uint64_t _pair(const Border* border) noexcept nogil:
 cdef inline int32_t* _find(Graph* graph, int32_t index) noexcept nogil:
     """Return the link to the border between the same regions, or the chain's end."""
     cdef uint64_t pair = _pair(&graph.borders[index])
-    cdef uint64_t mixed = (pair * 0x9E3779B97F4A7C15ULL) >> 32
+    cdef uint64_t mixed = (pair * HASH_MULTIPLIER) >> 32
+    # Scaling 32 bits to the number of buckets is quicker than a remainder.
     cdef int32_t* link = &graph.buckets[(mixed * graph.n_buckets) >> 32]
     while link[0] != NONE and _pair(&graph.borders[link[0]]) != pair:
         link = &graph.borders[link[0]].next_in_bucket
@@ -151,19 +165,21 @@ cdef inline bint _register(Graph* graph, int32_t index) noexcept nogil:
     return link[0] == index
 
 
-cdef inline void _sift_up(Entry* heap, Py_ssize_t hole, Entry entry) noexcept nogil:
-    while hole and heap[(hole - 1) >> 1].cost > entry.cost:
-        heap[hole] = heap[(hole - 1) >> 1]
-        hole = (hole - 1) >> 1
-    heap[hole] = entry
+cdef inline void _sift_up(Entry* heap, Py_ssize_t slot, Entry entry) noexcept nogil:
+    """Put an entry into a binary min-heap, at the index `slot` or above it."""
+    while slot and heap[(slot - 1) >> 1].cost > entry.cost:
+        heap[slot] = heap[(slot - 1) >> 1]
+        slot = (slot - 1) >> 1
+    heap[slot] = entry
 
 
 cdef inline int32_t _pop(Entry* heap, Py_ssize_t size) noexcept nogil:
+    """Remove the cheapest entry, and return its border."""
     cdef int32_t cheapest = heap[0].border
-    cdef Py_ssize_t hole = 0, child = 1
+    cdef Py_ssize_t slot = 0, child = 1
     while child < size - 1:
         child += heap[child + 1].cost < heap[child].cost
-        heap[hole] = heap[child]
-        hole, child = child, 2 * child + 1
-    _sift_up(heap, hole, heap[size - 1])
+        heap[slot] = heap[child]
+        slot, child = child, 2 * child + 1
+    _sift_up(heap, slot, heap[size - 1])
     return cheapest

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 import sedge._merging._merge_tree_kernels as _kernels
 from sedge._merging._arcs import Arcs
-from sedge._merging._layout import label_zones
+from sedge._merging._layout import PIXELS, ContourMap, label_regions, missing_pixels
+
+Heights = NDArray[np.floating[Any]]
 
 
 @dataclass(frozen=True)
@@ -27,20 +29,28 @@ class MergeTree:
     children : int32 ndarray of shape (n - 1, 2)
         The nodes that each merge joins.
     heights : float ndarray of shape (n - 1,)
-        The height of each merge, never decreasing.
+        The height of each merge, never decreasing. It is infinite for a hole.
+    missing : bool ndarray of shape (H, W), optional
+        The pixels of the holes, which have leaves of their own.
     """
 
     leaves: NDArray[np.int32]
     arcs: Arcs
     children: NDArray[np.int32]
-    heights: NDArray[np.floating[Any]]
+    heights: Heights
+    missing: NDArray[np.bool_] | None = None
 
     @classmethod
-    def from_ucm(cls, ucm: NDArray[np.floating[Any]], level: float = 0) -> "MergeTree":
-        """Read the tree above `level` from a checked contour map."""
-        leaves, n_leaves = label_zones(ucm, level)
+    def from_ucm(cls, ucm: ContourMap, height: float = 0) -> "MergeTree":
+        """Read the tree above a height, which is below 1, from a checked map."""
+        leaves, n_leaves = label_regions(ucm, height)
+        missing = missing_pixels(ucm)
         arcs = Arcs.trace(leaves)
-        return cls(leaves, arcs, *_span(arcs.regions, arcs.read(ucm), n_leaves))
+        arc_heights = arcs.read(ucm)
+        if missing is not None:
+            arc_heights[arcs.touch(leaves[missing])] = np.inf
+        children, heights = _single_linkage(arcs.regions, arc_heights, n_leaves)
+        return cls(leaves, arcs, children, heights, missing)
 
     @property
     def n_leaves(self) -> int:
@@ -49,8 +59,8 @@ class MergeTree:
 
     def count_merges(self, thresholds: NDArray[np.float64]) -> NDArray[np.int64]:
         """Count the merges that are no higher than each threshold."""
-        levels = thresholds.astype(self.heights.dtype)
-        return np.searchsorted(self.heights, levels, "right").astype(np.int64)
+        rounded = thresholds.astype(self.heights.dtype)
+        return np.searchsorted(self.heights, rounded, "right").astype(np.int64)
 
     def nodes_after(self, n_merges: int) -> NDArray[np.int32]:
         """Return the node that holds each leaf after the first `n_merges`."""
@@ -61,63 +71,80 @@ class MergeTree:
     def merges_between(self, pairs: NDArray[np.int32]) -> NDArray[np.int32]:
         """Return the merge that unites each (leaf, leaf) row, or -1 if they are one."""
         merges = np.empty(len(pairs), np.int32)
-        scratch = np.empty((4, 2 * self.n_leaves - 1), np.int32)
-        _kernels.find_merges(self.children, pairs, scratch, merges)
+        work = np.empty((4, 2 * self.n_leaves - 1), np.int32)
+        _kernels.find_merges(self.children, pairs, work, merges)
         return merges
 
-    def to_ucm(self) -> NDArray[np.floating[Any]]:
+    def is_hole(self) -> NDArray[np.bool_]:
+        """Mark the leaves that consist of missing pixels."""
+        marks = np.zeros(self.n_leaves, bool)
+        if self.missing is not None:
+            marks[self.leaves[self.missing]] = True
+        return marks
+
+    def to_ucm(self) -> ContourMap:
         """Draw each boundary at the height at which its two sides merge."""
-        return self.arcs.paint(self.heights[self.merges_between(self.arcs.regions)])
+        arc_heights = self.heights[self.merges_between(self.arcs.regions)]
+        if self.missing is None:
+            return self.arcs.paint(arc_heights)
+        ucm = self.arcs.paint(np.minimum(arc_heights, 1))
+        ucm[PIXELS] = self.missing
+        return ucm
 
     def without_small_regions(self, min_area: int) -> "MergeTree":
         """Join each region below `min_area` to a neighbour at height 0.
 
         That neighbour is the one along its longest arc with the region that it
-        would have merged with.
+        would have merged with. A region with only holes around it stays.
         """
         if min_area <= 1:
             return self
+        # Sort the arcs by the merge that removes them, and each merge's by length.
         merges = self.merges_between(self.arcs.regions)
-        # Each merge's arcs, with the longest last.
         order = np.lexsort((self.arcs.lengths, merges))
-        links = self.arcs.regions[order[np.cumsum(np.bincount(merges)) - 1]]
-        is_large = self.areas()[self.children].min(axis=1) >= min_area
-        children, heights = _span(links, self.heights * is_large, self.n_leaves)
+        longest_arcs = order[np.cumsum(np.bincount(merges)) - 1]
+
+        is_small = self.areas()[self.children].min(axis=1) < min_area
+        lowered = self.heights.copy()
+        lowered[is_small & np.isfinite(lowered)] = 0
+        pairs = self.arcs.regions[longest_arcs]
+        children, heights = _single_linkage(pairs, lowered, self.n_leaves)
         return replace(self, children=children, heights=heights)
 
     def areas(self) -> NDArray[np.float64]:
         """Return the number of pixels in each node."""
-        return sum_leaves(self.children, np.bincount(self.leaves.ravel())[:, None])[
-            :, 0
-        ]
+        leaf_areas = np.bincount(self.leaves.ravel())
+        return sum_leaves(self.children, leaf_areas[:, np.newaxis]).ravel()
 
     def means(self, image: NDArray[Any]) -> NDArray[np.float64]:
         """Return the mean of an (H, W, C) image in each node, as (n_nodes, C)."""
         leaves = self.leaves.ravel().astype(np.intp)
-        bands = [None, *image.reshape(leaves.size, -1).T]
-        sums = sum_leaves(
-            self.children, np.column_stack([np.bincount(leaves, b) for b in bands])
-        )
-        return sums[:, 1:] / sums[:, :1]
-
-
-def _span(
-    pairs: NDArray[np.int32], heights: NDArray[np.floating[Any]], n_leaves: int
-) -> tuple[NDArray[np.int32], NDArray[np.floating[Any]]]:
-    """Return the children and heights of single linkage along pairs of leaves."""
-    order = np.argsort(heights, kind="stable")
-    children = np.empty((n_leaves - 1, 2), np.int32)
-    used = np.empty(n_leaves - 1, np.int32)
-    parents = np.arange(2 * n_leaves - 1, dtype=np.int32)
-    _kernels.span_regions(pairs[order], parents, children, used)
-    return children, heights[order[used]]
+        columns = [np.bincount(leaves)]
+        for plane in image.reshape(leaves.size, -1).T:
+            columns.append(np.bincount(leaves, weights=plane))
+        sums = sum_leaves(self.children, np.column_stack(columns))
+        areas, totals = sums[:, :1], sums[:, 1:]
+        return totals / areas
 
 
 def sum_leaves(
     children: NDArray[np.int32], values: NDArray[Any]
 ) -> NDArray[np.float64]:
     """Sum the rows of (n_leaves, C) values over the leaves of each node."""
-    sums = np.empty((2 * len(children) + 1, values.shape[1]))
-    sums[: len(children) + 1] = values
+    n_leaves = len(children) + 1
+    sums = np.empty((2 * n_leaves - 1, values.shape[1]))
+    sums[:n_leaves] = values
     _kernels.accumulate(children, sums)
     return sums
+
+
+def _single_linkage(
+    pairs: NDArray[np.int32], heights: Heights, n_leaves: int
+) -> tuple[NDArray[np.int32], Heights]:
+    """Return the children and heights of merging pairs of leaves, lowest first."""
+    order = np.argsort(heights, kind="stable")
+    children = np.empty((n_leaves - 1, 2), np.int32)
+    used = np.empty(n_leaves - 1, np.int32)
+    parents = np.arange(2 * n_leaves - 1, dtype=np.int32)
+    _kernels.span_regions(pairs[order], parents, children, used)
+    return children, heights[order[used]]

@@ -8,46 +8,64 @@ ctypedef fused height_t:
 
 
 cdef inline int32_t _root(int32_t* parents, int32_t item) noexcept nogil:
+    """Find the root in a union-find forest, halving the path on the way."""
     while parents[item] != item:
         parents[item] = parents[parents[item]]
         item = parents[item]
     return item
 
 
-def label_zones(
+def has_marked_pixels(const height_t[:, ::1] ucm):
+    """Tell whether a contour map is other than 0 on any of its pixels."""
+    cdef Py_ssize_t y, x
+    cdef const height_t* row
+    cdef int is_marked = False
+    with nogil:
+        for y in range(1, ucm.shape[0], 2):
+            row = &ucm[y, 1]
+            for x in range(ucm.shape[1] // 2):
+                is_marked |= row[2 * x] != 0
+    return is_marked != 0
+
+
+def label_regions(
     const height_t[:, ::1] ucm,
-    double limit,
+    double height,
     int32_t[:, ::1] labels,
     int32_t[::1] parents,
 ):
-    """Label, in reading order, the zones that cracks above `limit` enclose.
+    """Label, in reading order, the regions that cracks above `height` enclose.
 
-    Returns their number.
+    Returns their number. A run is a stretch of one row without such a crack.
     """
     cdef Py_ssize_t y, x
-    cdef height_t level = <height_t>limit
-    cdef int32_t run = 0, n_runs = 0, n_zones = 0, above, joined, a, b
+    cdef height_t limit = <height_t>height
+    cdef int32_t run = 0, n_runs = 0, n_regions = 0, parent, joined, a, b
     with nogil:
+        # Number the runs, and unite each with those above that it is open to.
         for y in range(labels.shape[0]):
             for x in range(labels.shape[1]):
-                if x == 0 or ucm[2 * y + 1, 2 * x] > level:
+                if x == 0 or ucm[2 * y + 1, 2 * x] > limit:
                     run, joined = n_runs, -1
                     parents[run] = run
                     n_runs += 1
                 labels[y, x] = run
-                if y and ucm[2 * y, 2 * x + 1] <= level and labels[y - 1, x] != joined:
+                if y and ucm[2 * y, 2 * x + 1] <= limit and labels[y - 1, x] != joined:
                     joined = labels[y - 1, x]
                     a, b = _root(&parents[0], run), _root(&parents[0], joined)
                     parents[max(a, b)] = min(a, b)
-        # A parent precedes its children, so it already holds its zone.
+
+        # Replace each run's parent by its region. A parent precedes its children, so
+        # it holds its region already.
         for run in range(n_runs):
-            above = parents[run]
-            parents[run] = n_zones if above == run else parents[above]
-            n_zones += above == run
+            parent = parents[run]
+            parents[run] = n_regions if parent == run else parents[parent]
+            n_regions += parent == run
+
         for y in range(labels.shape[0]):
             for x in range(labels.shape[1]):
                 labels[y, x] = parents[labels[y, x]]
-    return n_zones
+    return n_regions
 
 
 def span_regions(
@@ -93,7 +111,7 @@ def accumulate(const int32_t[:, ::1] children, double[:, ::1] sums):
 def find_merges(
     const int32_t[:, ::1] children,
     const int32_t[:, ::1] pairs,
-    int32_t[:, ::1] scratch,
+    int32_t[:, ::1] work,
     int32_t[::1] merges,
 ):
     """Find the merge that unites each pair of leaves, or -1 for a leaf with itself.
@@ -102,12 +120,15 @@ def find_merges(
     along these links are short, and the last link on a path is the answer.
     """
     cdef Py_ssize_t n_leaves = children.shape[0] + 1, pair
-    cdef int32_t* head = &scratch[0, 0]
-    cdef int32_t* size = &scratch[1, 0]
-    cdef int32_t* link = &scratch[2, 0]
-    cdef int32_t* linked_at = &scratch[3, 0]
+    # For each node: the leaf at which its links end, and its number of leaves.
+    cdef int32_t* head = &work[0, 0]
+    cdef int32_t* size = &work[1, 0]
+    # For each leaf: the leaf to which it is linked, and by which merge.
+    cdef int32_t* link = &work[2, 0]
+    cdef int32_t* linked_at = &work[3, 0]
     cdef int32_t merge, a, b, earlier
     with nogil:
+        # Make the links.
         for a in range(n_leaves):
             head[a], size[a], linked_at[a] = a, 1, INT32_MAX
         for merge in range(n_leaves - 1):
@@ -116,12 +137,15 @@ def find_merges(
                 a, b = b, a
             link[head[a]], linked_at[head[a]] = head[b], merge
             head[n_leaves + merge], size[n_leaves + merge] = head[b], size[a] + size[b]
+
+        # Follow the earlier link of the two, until the paths meet.
         for pair in range(pairs.shape[0]):
             a, b, merge = pairs[pair, 0], pairs[pair, 1], -1
             while a != b:
                 earlier = a if linked_at[a] < linked_at[b] else b
                 merge = linked_at[earlier]
-                a, b = link[earlier], a ^ b ^ earlier
+                b = a ^ b ^ earlier  # the other of the two, without a branch
+                a = link[earlier]
             merges[pair] = merge
 
 
@@ -157,7 +181,7 @@ def fill_seeded_regions(
 def join_to_seeds(const int32_t[:, ::1] pairs, int32_t n_seeds, int32_t[::1] parents):
     """Merge along `pairs`, keeping the first `n_seeds` nodes apart.
 
-    Leaves the seed of each node in `parents`.
+    Leaves in `parents` the seed of each node, or a later node if it reaches none.
     """
     cdef Py_ssize_t pair
     cdef int32_t a, b

@@ -7,30 +7,35 @@ import sedge._merging._watershed_kernels as _kernels
 from sedge._imaging._skeleton import skeleton
 
 # A map with fewer zeros than this is a relief of its own, and leaks little.
-_MIN_VOID_SHARE = 0.5
+_MIN_ZERO_SHARE = 0.5
 
 # Lines that leave the image are continued this far, so that thinning ends them outside.
 _MARGIN = 16
 
 
-def bridge_gaps(edges: NDArray[np.float32], reach: int) -> NDArray[np.float32]:
+def bridge_gaps(
+    edges: NDArray[np.float32], max_gap: int, missing: NDArray[np.bool_] | None = None
+) -> NDArray[np.float32]:
     """Make the zeros of a sparse map slope away from the loose ends of its lines.
 
     A gap in a contour thus becomes a pass between two basins, and not a leak.
     """
-    is_void = edges == 0
-    if reach == 0 or np.count_nonzero(is_void) < _MIN_VOID_SHARE * edges.size:
+    is_zero = edges == 0
+    counted = is_zero if missing is None else is_zero[~missing]
+    if max_gap == 0 or np.count_nonzero(counted) < _MIN_ZERO_SHARE * counted.size:
         return edges
-    return edges - is_void * _distances(_loose_ends(~is_void), reach)
+    return edges - is_zero * _distances(_loose_ends(~is_zero), max_gap)
 
 
 def _loose_ends(is_edge: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Mark the ends of the centre lines, except where they leave the image."""
     lines = skeleton(np.pad(is_edge, _MARGIN, mode="edge")).view(np.uint8)
-    in_column = lines[:-2] + lines[1:-1] + lines[2:]
-    in_block = in_column[:, :-2] + in_column[:, 1:-1] + in_column[:, 2:]
-    is_end = (in_block <= 2) & (lines[1:-1, 1:-1] == 1)
-    return is_end[_MARGIN - 1 : 1 - _MARGIN, _MARGIN - 1 : 1 - _MARGIN]
+    # The 3 x 3 block around an end holds the end itself and at most one more pixel.
+    n_in_column = lines[:-2] + lines[1:-1] + lines[2:]
+    n_in_block = n_in_column[:, :-2] + n_in_column[:, 1:-1] + n_in_column[:, 2:]
+    is_end = (n_in_block <= 2) & (lines[1:-1, 1:-1] == 1)
+    margin = _MARGIN - 1  # the sums have used up one pixel of it
+    return is_end[margin:-margin, margin:-margin]
 
 
 def _distances(sources: NDArray[np.bool_], limit: int) -> NDArray[np.uint8]:
@@ -49,15 +54,28 @@ def _distances(sources: NDArray[np.bool_], limit: int) -> NDArray[np.uint8]:
     return distances
 
 
-def catchment_basins(relief: NDArray[np.float32]) -> tuple[NDArray[np.int32], int]:
+def catchment_basins(
+    relief: NDArray[np.float32], missing: NDArray[np.bool_] | None = None
+) -> tuple[NDArray[np.int32], int]:
     """Label from 0 the pixels that drain to each regional minimum, and count these.
 
     Water follows the steepest descent among four neighbours, and crosses a plateau
     by the shortest way. A ridge one pixel wide joins its upper or left side, so
     that the boundary falls where the Berkeley benchmark expects it.
+
+    No water crosses a missing pixel. These all get one label, the last.
     """
+    if missing is not None and missing.all():
+        return np.zeros(relief.shape, np.int32), 1
     framed = np.pad(np.ascontiguousarray(relief), 1, constant_values=np.inf)
+    if missing is not None:
+        framed[1:-1, 1:-1][missing] = np.inf
     flow = np.empty(framed.shape, np.int32)
     queue = np.empty(framed.size, np.int32)
-    n_basins = _kernels.label_basins(framed.ravel(), len(flow[0]), flow.ravel(), queue)
-    return ~flow[1:-1, 1:-1], n_basins
+    stride = framed.shape[1]
+    n_basins = _kernels.label_basins(framed.ravel(), stride, flow.ravel(), queue)
+    basins = ~flow[1:-1, 1:-1]  # the kernel leaves their complements
+    if missing is None:
+        return basins, n_basins
+    basins[missing] = n_basins
+    return basins, n_basins + 1

@@ -33,6 +33,7 @@ cdef void _descend(
         after = pixel + (1 if right < below else down)
         before = after if min(right, below) < min(left, above) else before
         flow[pixel] = before * (min(left, above, right, below) < relief[pixel])
+    # The frame counts as labelled, so that the later steps pass it over.
     for pixel in range(stride):
         flow[pixel] = flow[size - 1 - pixel] = -1
     for pixel in range(size // stride):
@@ -49,7 +50,8 @@ cdef void _drain_plateaus(
     """Point each pixel of a plateau along the shortest way off it."""
     cdef Py_ssize_t[4] steps = [-stride, -1, stride, 1]
     cdef Py_ssize_t pixel, other, side, head, tail = 0
-    # The outlets are negated at first, so that they do not pass for outlets in turn.
+    # Queue the pixels beside one that is as high and drains. Their flow is negated
+    # at first, so that their own neighbours do not yet take them for such a pixel.
     for pixel in range(stride, size - stride):
         if flow[pixel] == 0:
             for side in range(4):
@@ -61,6 +63,8 @@ cdef void _drain_plateaus(
                     break
     for head in range(tail):
         flow[queue[head]] *= -1
+
+    # Spread from them across the plateau, breadth first.
     head = 0
     while head < tail:
         pixel = queue[head]
@@ -77,6 +81,7 @@ cdef void _drain_plateaus(
 cdef Py_ssize_t _label_minima(
     Py_ssize_t size, Py_ssize_t stride, int32_t* flow, int32_t* stack
 ) noexcept nogil:
+    """Label each connected set of pixels that still drain nowhere, and count them."""
     cdef Py_ssize_t[4] steps = [-stride, -1, stride, 1]
     cdef Py_ssize_t first, pixel, side, depth
     cdef int32_t n_basins = 0
@@ -101,12 +106,14 @@ cdef Py_ssize_t _label_minima(
 cdef void _follow_flow(
     Py_ssize_t size, Py_ssize_t stride, int32_t* flow
 ) noexcept nogil:
+    """Give each pixel the label at which its flow ends."""
     cdef Py_ssize_t first
     cdef int32_t basin, pixel, below
     for first in range(stride, size - stride):
         basin = flow[first]
         while basin >= 0:
             basin = flow[basin]
+        # Label the whole way, so that no pixel is walked over again.
         pixel = <int32_t>first
         while pixel >= 0:
             below = flow[pixel]

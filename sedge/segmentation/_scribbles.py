@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import sedge._merging._merge_tree_kernels as _kernels
-from sedge._merging._arcs import Arcs
-from sedge._merging._layout import check_ucm, label_zones
+from sedge._merging._arcs import Arcs, pair_keys
+from sedge._merging._layout import ContourMap, check_ucm, label_regions, missing_pixels
 
 
 def segment_from_scribbles(ucm: ArrayLike, scribbles: ArrayLike) -> NDArray[Any]:
@@ -30,43 +30,58 @@ def segment_from_scribbles(ucm: ArrayLike, scribbles: ArrayLike) -> NDArray[Any]
     -------
     ndarray of shape (H, W)
         A label for every pixel, in the dtype of `scribbles`. Drawn pixels keep theirs.
+        Missing pixels get 0, and so do parts that they cut off from every stroke.
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from sedge.segmentation import segment_from_scribbles
     >>> ucm = np.zeros((3, 9))
     >>> ucm[:, 2], ucm[:, 4], ucm[:, 6] = 0.3, 0.9, 0.2
     >>> segment_from_scribbles(ucm, [[5, 0, 0, 8]])
     array([[5, 5, 8, 8]])
     """
     ucm = check_ucm(ucm)
-    zones, n_zones = label_zones(ucm, 0)
-    strokes = _check_scribbles(scribbles, zones.shape).ravel()
+    missing = missing_pixels(ucm)
+    leaves, n_leaves = label_regions(ucm, 0)
+    strokes = _check_scribbles(scribbles, leaves.shape)
+    if missing is not None:
+        strokes = np.where(missing, 0, strokes)
+
+    # Number the labels from 1, and let each stroke fill its finest region.
     drawn = np.flatnonzero(strokes)
-    labels, ranks = np.unique(strokes[drawn], return_inverse=True)
-    seeds = np.zeros(zones.size, np.int32)
-    seeds[drawn] = ranks + 1
-    queue = np.empty_like(seeds)
-    _kernels.fill_seeded_regions(zones.ravel(), zones.shape[1], seeds, queue)
+    labels, ranks = np.unique(strokes.ravel()[drawn], return_inverse=True)
+    n_labels = len(labels)
+    seeds = np.zeros(leaves.shape, np.int32)
+    seeds.ravel()[drawn] = ranks + 1
+    queue = np.empty(seeds.size, np.int32)
+    _kernels.fill_seeded_regions(leaves.ravel(), leaves.shape[1], seeds.ravel(), queue)
 
-    # One node for all that each label has claimed, then one per unclaimed zone.
-    claims = seeds.reshape(zones.shape)
-    nodes = np.where(claims > 0, claims - 1, zones + len(labels))
-    owners = np.arange(len(labels) + n_zones, dtype=np.int32)
-    _kernels.join_to_seeds(_weakest_first(Arcs.trace(nodes), ucm), len(labels), owners)
-    return labels.take(owners, mode="clip").take(nodes)
+    # Make a graph with one node for each label, followed by one for each leaf.
+    nodes = np.where(seeds > 0, seeds - 1, leaves + n_labels)
+    pairs = _weakest_first(Arcs.trace(nodes), ucm)
+    if missing is not None:
+        pairs = pairs[~np.isin(pairs, nodes[missing]).any(axis=1)]
+
+    # Merge along it, but never two labels. A node that meets none gets the added 0.
+    owners = np.arange(n_labels + n_leaves, dtype=np.int32)
+    _kernels.join_to_seeds(pairs, n_labels, owners)
+    return np.pad(labels, (0, 1)).take(owners, mode="clip").take(nodes)
 
 
-def _weakest_first(arcs: Arcs, ucm: NDArray[np.floating[Any]]) -> NDArray[np.int32]:
+def _weakest_first(arcs: Arcs, ucm: ContourMap) -> NDArray[np.int32]:
     """Order the pairs of neighbours by height, then by falling boundary length."""
-    first, second = arcs.regions.T.astype(np.int64)
-    pairs = np.minimum(first, second) << 32 | np.maximum(first, second)
-    heights = arcs.read(ucm)
-    order = np.lexsort((pairs, heights))
-    pairs, heights = pairs[order], heights[order]
-    is_new = np.ones(len(order), bool)
-    is_new[1:] = (pairs[1:] != pairs[:-1]) | (heights[1:] != heights[:-1])
-    lengths = np.bincount(np.cumsum(is_new) - 1, arcs.lengths[order])
-    return arcs.regions[order[is_new][np.lexsort((-lengths, heights[is_new]))]]
+    # Group the arcs that have the same height and the same two sides.
+    keys, heights = pair_keys(arcs.regions), arcs.read(ucm)
+    order = np.lexsort((keys, heights))
+    keys, heights = keys[order], heights[order]
+    starts_group = np.ones(len(order), bool)
+    starts_group[1:] = (keys[1:] != keys[:-1]) | (heights[1:] != heights[:-1])
+
+    group_lengths = np.bincount(np.cumsum(starts_group) - 1, arcs.lengths[order])
+    group_order = np.lexsort((-group_lengths, heights[starts_group]))
+    first_arcs = order[starts_group]
+    return arcs.regions[first_arcs[group_order]]
 
 
 def _check_scribbles(scribbles: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
