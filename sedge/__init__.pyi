@@ -7,8 +7,10 @@ from . import plot as plot
 from . import segmentation as segmentation
 from ._annotations import Boundaries as Boundaries
 from ._annotations import Regions as Regions
+from ._checks._edge_maps import check_edge_map as check_edge_map
 from ._checks._raster import Raster as Raster
 from ._forest import StructuredForest as StructuredForest
+from ._imaging._published_thinning import published_thinning as published_thinning
 from ._imaging._thinning import edge_orientation as edge_orientation
 from ._imaging._thinning import non_max_suppression as non_max_suppression
 from ._storage._model_file import load as load

@@ -15,13 +15,17 @@ import numpy as np
 from sedge import io
 from sedge._annotations import Regions
 from sedge._checks._parameters import check_number
+from sedge._merging._layout import ucm_shape
 from sedge._runtime._parallel import map_jobs
 from sedge.cli._console import count, say
 from sedge.cli._evaluate_report import Report, prepare_folder, read_curves
 from sedge.cli._options import add_common_arguments, add_label_arguments, whole_number
-from sedge.metrics import BoundaryScoreAccumulator, _regions_result
-from sedge.metrics._boundaries import leave_one_out
-from sedge.metrics._boundary_input import describe_mismatch, ucm_shape
+from sedge.metrics import (
+    BoundaryScoreAccumulator,
+    _regions_result,
+    check_map_shape,
+    leave_one_out,
+)
 from sedge.metrics._regions_image import ImageRegionScores, score_regions
 from sedge.metrics._thresholds import even_thresholds
 
@@ -219,10 +223,7 @@ def _plan_pair(
             f"{truth.n_pages}. Each map needs its own ground truth."
         )
     for shape, truth_shape in zip(maps.shapes, truth_shapes, strict=True):
-        if shape != truth_shape:
-            raise ValueError(
-                describe_mismatch(str(map_file), shape, str(truth_file), truth_shape)
-            )
+        check_map_shape(shape, truth_shape, str(map_file), str(truth_file))
     pages = range(truth.n_pages) if truth.n_pages > 1 else [None]
     return [_Task(map_file, truth_file, page, content) for page in pages]
 

@@ -100,7 +100,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Train, save, and print the score on the held-out images."""
-    from sedge.metrics._boundary_input import check_max_distance
+    from sedge.metrics._boundary_settings import check_max_distance
 
     X, y = sedge.datasets.load_folder(
         args.images,

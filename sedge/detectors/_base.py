@@ -9,13 +9,13 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-import sedge
 from sedge._checks._images import check_image, refuse_8_bits_in_16
 from sedge._checks._sequences import check_images, numbered, object_array
 from sedge._imaging._thinning import suppress
 from sedge._runtime._parallel import count_threads, map_batch, map_threads
 from sedge._runtime._windows import Footprint, Window, split, whole
 from sedge._storage._state import StorableMixin
+from sedge.metrics._boundary_scorer import boundary_scorer
 
 EdgeMap = NDArray[np.float32]
 
@@ -148,9 +148,12 @@ class BaseEdgeDetector(
         """
         if sample_weight is not None:
             raise ValueError("ODS weighs no images. Leave sample_weight as None.")
-        maps = self._detect_batch(X, nms=True)
-        n_jobs = self._effective_jobs()
-        return sedge.metrics.boundary_scores(y, maps, nms=False, n_jobs=n_jobs).ods
+        scorer = boundary_scorer(n_jobs=self._effective_jobs())
+        return float(scorer(self, X, y))
+
+    def _predict_thinned(self, X: Any) -> NDArray[np.object_]:
+        """Return the maps that `score` and `boundary_scorer` judge."""
+        return self._detect_batch(X, nms=True)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -16,6 +16,7 @@ from sedge._checks._sequences import object_array
 from sedge._imaging._thinning import non_max_suppression
 from sedge._runtime._parallel import map_jobs
 from sedge._storage._state import StorableMixin
+from sedge.metrics._boundary_scorer import boundary_scorer
 
 
 class NonMaxSuppression(StorableMixin, TransformerMixin, BaseEstimator):
@@ -111,11 +112,13 @@ class NonMaxSuppression(StorableMixin, TransformerMixin, BaseEstimator):
         -------
         float
         """
-        from sedge.metrics import boundary_scores
-
         if sample_weight is not None:
             raise ValueError("The benchmark weighs pixels equally: omit sample_weight.")
-        return boundary_scores(y, self.transform(X), nms=False, n_jobs=self.n_jobs).ods
+        return float(boundary_scorer(n_jobs=self.n_jobs)(self, X, y))
+
+    def _predict_thinned(self, X: Any) -> NDArray[np.object_]:
+        """Return the maps that `boundary_scorer` judges, which it must not thin."""
+        return self.transform(X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -130,7 +133,7 @@ def _thin_one(
 ) -> NDArray[np.float32]:
     name = f"X[{numbered[0]}]"
     # A detector's own map of strong texture is mostly bright, and must get through.
-    edges = check_edge_map(numbered[1], name, allow_inverted=True)
+    edges = check_edge_map(numbered[1], name, check_inverted=False)
     if looks_inverted(edges):
         message = f"{name} looks inverted. If its edges are dark, pass 1 - map."
         warnings.warn(message, stacklevel=2)

@@ -1,11 +1,15 @@
 from ._accumulator import BoundaryScoreAccumulator as BoundaryScoreAccumulator
-from ._boundaries import boundary_scorer as boundary_scorer
 from ._boundaries import boundary_scores as boundary_scores
 from ._boundaries import human_boundary_scores as human_boundary_scores
+from ._boundaries import leave_one_out as leave_one_out
+from ._boundary_input import check_map_shape as check_map_shape
 from ._boundary_result import BoundaryScores as BoundaryScores
+from ._boundary_scorer import boundary_scorer as boundary_scorer
 from ._pixel_outcomes import BoundaryMatches as BoundaryMatches
 from ._pixel_outcomes import match_boundaries as match_boundaries
 from ._regions import RegionScoreAccumulator as RegionScoreAccumulator
 from ._regions import region_scorer as region_scorer
 from ._regions import region_scores as region_scores
 from ._regions_result import RegionScores as RegionScores
+from ._thresholds import even_thresholds as even_thresholds
+from ._tolerance import choose_tolerance as choose_tolerance

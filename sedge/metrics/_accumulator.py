@@ -1,24 +1,24 @@
-"""Score edge maps one at a time."""
+"""Score edge maps an image or a batch at a time."""
 
 from __future__ import annotations
 
 import warnings
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sedge._annotations import check_annotations
+from sedge._annotations import list_targets
+from sedge._checks._edge_maps import check_edge_maps, from_tensor
 from sedge._checks._parameters import check_choice
-from sedge._imaging._thinning import non_max_suppression
-from sedge.metrics._boundary_input import (
-    as_strengths,
-    check_max_distance,
-    is_list_of_maps,
-)
+from sedge._checks._sequences import NamedItem, named_items
+from sedge._runtime._parallel import map_batch, map_jobs
+from sedge.metrics._boundary_input import is_batch
 from sedge.metrics._boundary_result import BoundaryScores, summarise
-from sedge.metrics._matching import count_matches
-from sedge.metrics._thresholds import even_thresholds
+from sedge.metrics._boundary_settings import Settings, Tolerance, check_settings
+from sedge.metrics._image_counts import ImageCounts, count_image
+from sedge.metrics._matching import DETECTED
+from sedge.metrics._thresholds import even_thresholds, float32_cutoffs
 
 # Mean widths in pixels above which soft ridges have not been thinned, and above
 # which even a binary map shows areas and not lines.
@@ -26,36 +26,23 @@ _RIDGE_WIDTH = 2
 _AREA_WIDTH = 10
 
 
-class ImageCounts(NamedTuple):
-    """What the scores need to know of one image."""
-
-    counts: NDArray[np.int64]
-    areas: NDArray[np.int64]  # pixels at each threshold, before thinning
-    peak: float
-    is_ranked: bool  # whether positions in a list stand in for thresholds
-    fills_a_byte: bool = False  # whether the map was uint8 and went above 1
-    # For a uint8 map of 0 and 1, its counts as a faint map and not a binary one.
-    if_faint: ImageCounts | None = None
-
-
 class BoundaryScoreAccumulator:
-    """Score edge maps one at a time, keeping only their counts.
+    """Score edge maps an image or a batch at a time, keeping only their counts.
 
     It suits training loops and sets too large for memory, and gives the same
     result as `boundary_scores`.
 
     Parameters
     ----------
-    n_thresholds : int, default=99
-        Number of thresholds, evenly spaced strictly between 0 and 1.
-    max_distance : float, default=0.0075
-        How far apart matched pixels may lie, as a share of the image's diagonal.
-    nms : bool, optional
-        Whether to apply `sedge.non_max_suppression` first. By default it is not
-        applied, and a warning says so if the maps seem to need it.
+    protocol, n_thresholds, tolerance, max_distance
+        As in `boundary_scores`.
+    nms, nms_blur, nms_reach, nms_multiplier, thin, thin_truth, check_inverted
+        As in `boundary_scores`.
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from sedge.metrics import BoundaryScoreAccumulator
     >>> truth = np.zeros((40, 40), int)
     >>> truth[20:] = 1
     >>> edges = np.zeros((40, 40))
@@ -69,29 +56,95 @@ class BoundaryScoreAccumulator:
     def __init__(
         self,
         *,
+        protocol: str | None = None,
         n_thresholds: int = 99,
-        max_distance: float = 0.0075,
+        tolerance: Tolerance = None,
+        max_distance: float | None = None,
         nms: bool | None = None,
+        nms_blur: int = 1,
+        nms_reach: int = 1,
+        nms_multiplier: float = 1.01,
+        thin: bool = True,
+        thin_truth: bool = True,
+        check_inverted: bool = True,
     ) -> None:
-        self.n_thresholds = len(even_thresholds(n_thresholds))
-        self.max_distance = check_max_distance(max_distance)
-        self.nms = check_choice(nms, "nms", (None, True, False))
+        self._settings = check_settings(
+            protocol=protocol,
+            n_thresholds=n_thresholds,
+            tolerance=tolerance,
+            max_distance=max_distance,
+            nms=nms,
+            nms_blur=nms_blur,
+            nms_reach=nms_reach,
+            nms_multiplier=nms_multiplier,
+            thin=thin,
+            thin_truth=thin_truth,
+        )
+        self._check_inverted = check_choice(
+            check_inverted, "check_inverted", (True, False)
+        )
         self._images: list[ImageCounts] = []
 
     def __len__(self) -> int:
         return len(self._images)
 
-    def update(self, y_true: Any, edges: Any) -> None:
-        """Add one image.
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that decide the result."""
+        return self._settings.as_arguments()
+
+    def update(self, y_true: Any, edges: Any, *, name: str = "edges") -> None:
+        """Add one image, or a batch as a network returns it.
 
         Parameters
         ----------
         y_true : annotation or list of annotations
-            The image's ground truth.
-        edges : array-like
-            Its edge map, or any other item that `boundary_scores` takes in `maps`.
+            The image's ground truth. For a batch, one such item per image.
+        edges : array-like or tensor
+            The image's map, or any other item that `boundary_scores` takes in
+            `maps`; or a batch of shape (N, H, W) or (N, 1, H, W). A tensor may have
+            gradients, be in half precision, or lie on a GPU.
+        name : str, default="edges"
+            What to call a single map in errors, such as its file's name.
         """
-        self._extend([self._count(y_true, edges)])
+        if is_batch(y_true, edges):
+            self.update_batch(y_true, edges)
+            return
+        image = count_image(
+            y_true,
+            edges,
+            self._settings,
+            check_inverted=self._check_inverted,
+            truth_name="y_true",
+            name=name,
+        )
+        self._extend([image])
+
+    def update_batch(
+        self,
+        y_true: Any,
+        maps: Any,
+        *,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        """Add several images of any sizes. After an error, none has been added.
+
+        Parameters
+        ----------
+        y_true, maps, n_jobs, verbose
+            As in `boundary_scores`.
+        """
+        maps = check_edge_maps(maps)
+        truths = list_targets(from_tensor(y_true), len(maps), "y_true")
+        pairs = list(
+            zip(named_items(truths, "y_true"), named_items(maps, "maps"), strict=True)
+        )
+        count = partial(_count_pair, self._settings, self._check_inverted)
+        if verbose:
+            self._extend(map_jobs(count, pairs, n_jobs, progress="Scoring"))
+        else:
+            self._extend(map_batch(count, pairs, n_jobs))
 
     def merge(self, other: BoundaryScoreAccumulator) -> None:
         """Add the images of another accumulator, such as another process's.
@@ -101,13 +154,10 @@ class BoundaryScoreAccumulator:
         other : BoundaryScoreAccumulator
             One with the same settings.
         """
-        ours, theirs = (
-            (a.n_thresholds, a.max_distance, bool(a.nms)) for a in (self, other)
-        )
-        if ours != theirs:
+        if self.settings != other.settings:
             raise ValueError(
-                "Only accumulators with the same n_thresholds, max_distance and nms "
-                f"can be merged, got {ours} and {theirs}."
+                "Only accumulators with the same n_thresholds, tolerance and thinning "
+                f"can be merged, got {self.settings} and {other.settings}."
             )
         self._extend(other._images)
 
@@ -122,19 +172,19 @@ class BoundaryScoreAccumulator:
         -------
         BoundaryScores
         """
-        if not self._images:
-            raise ValueError("There is nothing to score. Call update first.")
         images = self._images
-        if any(image.fills_a_byte for image in images):
-            images = [image.if_faint or image for image in images]
+        if not images:
+            raise ValueError("There is nothing to score. Call update first.")
+        _refuse_mixed_uint8(images)
         counts = np.stack([image.counts for image in images])
-        thresholds = even_thresholds(self.n_thresholds)
-        if self._images[0].is_ranked:
+        if images[0].is_ranked:
             thresholds = np.arange(1.0, counts.shape[1] + 1)
-        scores = summarise(counts, thresholds, self.max_distance, bool(self.nms))
-        if doubt := self._doubt(scores, images):
-            warnings.warn(doubt, stacklevel=2)
-        return scores
+        else:
+            thresholds = even_thresholds(self._settings.n_thresholds)
+        if warning := _likely_mistake(images, self._settings):
+            warnings.warn(warning, stacklevel=2)
+        tolerances = np.array([image.tolerance for image in images])
+        return summarise(counts, thresholds, tolerances, self._settings)
 
     def _extend(self, images: list[ImageCounts]) -> None:
         kinds = {
@@ -147,63 +197,52 @@ class BoundaryScoreAccumulator:
             )
         self._images.extend(images)
 
-    def _count(
-        self, truth: Any, edges: Any, truth_name: str = "y_true", name: str = "edges"
-    ) -> ImageCounts:
-        annotations = check_annotations(truth, name=truth_name)
-        is_ranked = is_list_of_maps(edges)
-        if is_ranked:
-            items, cutoffs = check_annotations(edges, name=name), _cutoffs(1)
-        else:
-            items, cutoffs = [edges], _cutoffs(self.n_thresholds)
-        tables, peak = [], 0.0
-        for item in items:
-            strengths, is_thin = as_strengths(
-                item, annotations[0].shape, name, truth_name
-            )
-            peak = max(peak, float(strengths.max()))
-            if self.nms and not is_thin:
-                strengths = non_max_suppression(strengths, check_input=False)
-            tables.append(
-                count_matches(strengths, cutoffs, annotations, self.max_distance)
-            )
-        table = np.concatenate(tables)
-        counts = ImageCounts(table[:, :4], table[:, 4], peak, is_ranked)
-        if is_ranked or getattr(edges, "dtype", None) != np.uint8 or peak == 0:
-            return counts
-        if edges.max() > 1:
-            return counts._replace(fills_a_byte=True)
-        return counts._replace(if_faint=self._count(annotations, edges / 255))
 
-    def _doubt(self, scores: BoundaryScores, images: list[ImageCounts]) -> str | None:
-        """Say why the scores are probably not what the caller is after."""
-        peak = max(image.peak for image in images)
-        if 0 < peak < _cutoffs(self.n_thresholds)[0]:
-            return (
-                f"No map reaches the lowest threshold, {scores.thresholds[0]:g}: the "
-                f"strongest pixel is {peak:g}. Scale the maps to fill [0, 1]."
-            )
-        if self.nms is not None:
-            return None
-        areas = np.sum([image.areas for image in images], axis=0)
-        width = areas.sum() / max(scores.counts[..., 3].sum(), 1)
-        is_soft = len(np.unique(areas[areas > 0])) > 1
-        if width <= (_RIDGE_WIDTH if is_soft else _AREA_WIDTH):
-            return None
-        return (
-            f"The edges are about {width:.1f} px wide, and published scores are of "
-            "thinned maps. Pass nms=True (--nms) to thin them, or nms=False (--no-nms) "
-            "to score them as they are. Masks and label maps must be passed as "
-            "sedge.Regions (--labels)."
+def _count_pair(
+    settings: Settings, check_inverted: bool, pair: tuple[NamedItem, NamedItem]
+) -> ImageCounts:
+    truth, edges = pair
+    return count_image(
+        truth.read(),
+        edges.read(),
+        settings,
+        check_inverted=check_inverted,
+        truth_name=truth.name,
+        name=edges.name,
+    )
+
+
+def _refuse_mixed_uint8(images: list[ImageCounts]) -> None:
+    """Refuse a map of 0 and 1 among 8-bit maps, where 1 may be certain or faint."""
+    names = {image.uint8_top: image.name for image in reversed(images)}
+    if 1 in names and 255 in names:
+        raise ValueError(
+            f"{names[1]} is uint8 and holds only 0 and 1, as a binary map does, but "
+            f"{names[255]} goes higher. If all are 8-bit maps and one is faint, divide "
+            "them by 255 (--max-value 255). Otherwise pass the binary ones as bool."
         )
 
 
-def _cutoffs(n_thresholds: int) -> NDArray[np.float32]:
-    """Return the weakest float32 strength that passes each threshold."""
-    exact = even_thresholds(n_thresholds)
-    cutoffs = exact.astype(np.float32)
-    # Berkeley's linspace puts a few thresholds a rounding error above the grey level
-    # that they equal, such as 85 / 255 for 2 / 6, and that level then fails.
-    rounded = np.linspace(exact[0], 1 - exact[0], n_thresholds)
-    fails = np.isin(exact, np.arange(256) / 255) & (rounded > exact)
-    return np.where(fails, np.nextafter(cutoffs, np.float32(1)), cutoffs)
+def _likely_mistake(images: list[ImageCounts], settings: Settings) -> str | None:
+    """Say why the scores are probably not what the caller is after."""
+    peak = max(image.peak for image in images)
+    lowest = float32_cutoffs(settings.n_thresholds)[0]
+    if 0 < peak < lowest:
+        return (
+            f"No map reaches the lowest threshold, {lowest:g}: the strongest pixel is "
+            f"{peak:g}. Scale the maps to fill [0, 1]."
+        )
+    if settings.nms is not None or not settings.thin:
+        return None
+    areas = np.sum([image.areas for image in images], axis=0)
+    length = sum(image.counts[:, DETECTED].sum() for image in images)
+    width = areas.sum() / max(length, 1)
+    is_soft = len(np.unique(areas[areas > 0])) > 1
+    if width <= (_RIDGE_WIDTH if is_soft else _AREA_WIDTH):
+        return None
+    return (
+        f"The edges are about {width:.1f} px wide, and published scores are of "
+        "thinned maps. Pass nms=True (--nms) to thin them, or nms=False (--no-nms) "
+        "to score them as they are. Masks and label maps must be passed as "
+        "sedge.Regions (--labels)."
+    )

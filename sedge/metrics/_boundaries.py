@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from sedge._annotations import Annotation, check_annotations, list_targets
-from sedge._checks._edge_maps import check_edge_maps
-from sedge._checks._parameters import check_choice
-from sedge._runtime._parallel import map_jobs
-from sedge.metrics._accumulator import BoundaryScoreAccumulator, ImageCounts
+from sedge.metrics._accumulator import BoundaryScoreAccumulator
 from sedge.metrics._boundary_result import BoundaryScores
+from sedge.metrics._boundary_settings import Tolerance
 
 
 def boundary_scores(
     y_true: Any,
     maps: Any,
     *,
+    protocol: str | None = None,
     n_thresholds: int = 99,
-    max_distance: float = 0.0075,
+    tolerance: Tolerance = None,
+    max_distance: float | None = None,
     nms: bool | None = None,
+    nms_blur: int = 1,
+    nms_reach: int = 1,
+    nms_multiplier: float = 1.01,
+    thin: bool = True,
+    thin_truth: bool = True,
+    check_inverted: bool = True,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> BoundaryScores:
@@ -41,15 +45,31 @@ def boundary_scores(
         - an ultrametric contour map of shape (2H + 1, 2W + 1);
         - a segmentation, as `sedge.Regions`;
         - a list of label maps, whose positions from 1 replace the thresholds.
+    protocol : {"bsds500", "nyud", "biped", "multicue"}, optional
+        The data set whose published `max_distance` applies: 0.011 for NYUD, and
+        0.0075 for the others.
     n_thresholds : int, default=99
         Number of thresholds, evenly spaced strictly between 0 and 1.
-    max_distance : float, default=0.0075
-        How far apart matched pixels may lie, as a share of the image's diagonal.
-        The default is 4.3 px on BSDS500; papers use 0.011 on NYUD.
+    tolerance : float or "auto", optional
+        How far apart matched pixels may lie, in pixels. By default it is 0.0075 of
+        the diagonal (4.3 px on BSDS500) and at least one diagonal step; where that
+        would span whole cells, an error asks for a value. "auto" then takes one
+        from the spacing of the labels, by `choose_tolerance`.
+    max_distance : float, optional
+        The tolerance as a share of each image's diagonal instead.
     nms : bool, optional
-        Whether to apply `sedge.non_max_suppression` first, as papers do with a
+        Whether to apply `sedge.published_thinning` first, as papers do with a
         detector's raw output. Contour maps and segmentations are left alone. By
         default it is not applied, and a warning says so if the maps seem to need it.
+    nms_blur, nms_reach, nms_multiplier : int, int and float, default=1, 1 and 1.01
+        The settings of `sedge.published_thinning`.
+    thin : bool, default=True
+        Whether to thin the pixels above each threshold to lines before matching.
+    thin_truth : bool, default=True
+        Whether `sedge.Boundaries` count by their centre lines. If False, every
+        drawn pixel is to be found, as in Berkeley's code.
+    check_inverted : bool, default=True
+        Whether to refuse a bright map that shows the true lines in dark.
     n_jobs : int, optional
         Number of images scored at once. The result does not depend on it.
     verbose : bool, default=False
@@ -75,6 +95,7 @@ def boundary_scores(
     One of two true lines is found:
 
     >>> import numpy as np
+    >>> from sedge.metrics import boundary_scores
     >>> truth = np.repeat([0, 1, 2], 20)[:, None] * np.ones(60, int)
     >>> edges = np.zeros((60, 60))
     >>> edges[19] = 0.8
@@ -83,22 +104,29 @@ def boundary_scores(
     (1.0, 0.5)
     """
     accumulator = BoundaryScoreAccumulator(
-        n_thresholds=n_thresholds, max_distance=max_distance, nms=nms
+        protocol=protocol,
+        n_thresholds=n_thresholds,
+        tolerance=tolerance,
+        max_distance=max_distance,
+        nms=nms,
+        nms_blur=nms_blur,
+        nms_reach=nms_reach,
+        nms_multiplier=nms_multiplier,
+        thin=thin,
+        thin_truth=thin_truth,
+        check_inverted=check_inverted,
     )
-    maps = check_edge_maps(maps)
-    truths = list_targets(y_true, len(maps), "y_true")
-    images = map_jobs(
-        partial(_count_numbered, accumulator),
-        list(enumerate(zip(truths, maps, strict=True))),
-        n_jobs,
-        progress="Scoring" if verbose else None,
-    )
-    accumulator._extend(images)
+    accumulator.update_batch(y_true, maps, n_jobs=n_jobs, verbose=verbose)
     return accumulator.compute()
 
 
 def human_boundary_scores(
-    y_true: Any, *, max_distance: float = 0.0075, n_jobs: int | None = None
+    y_true: Any,
+    *,
+    protocol: str | None = None,
+    tolerance: Tolerance = None,
+    max_distance: float | None = None,
+    n_jobs: int | None = None,
 ) -> BoundaryScores:
     """Score each annotator against the others of the same image.
 
@@ -108,8 +136,8 @@ def human_boundary_scores(
     ----------
     y_true : sequence of length n_images
         For each image a list of annotations. Images with only one are left out.
-    max_distance : float, default=0.0075
-        How far apart matched pixels may lie, as a share of the image's diagonal.
+    protocol, tolerance, max_distance
+        How far apart matched pixels may lie, as in `boundary_scores`.
     n_jobs : int, optional
         Number of annotations scored at once.
 
@@ -119,80 +147,45 @@ def human_boundary_scores(
         A single point, at `ods_recall` and `ods_precision`, with a row per
         annotation.
     """
-    items = list_targets(y_true, None, "y_true")
-    images = [
-        check_annotations(item, name=f"y_true[{i}]") for i, item in enumerate(items)
-    ]
-    pairs = [pair for annotations in images for pair in leave_one_out(annotations)]
+    pairs = []
+    for index, item in enumerate(list_targets(y_true, None, "y_true")):
+        pairs += leave_one_out(check_annotations(item, name=f"y_true[{index}]"))
     if not pairs:
         raise ValueError("Agreement needs an image with at least two annotators.")
     others, left_out = zip(*pairs, strict=True)
     return boundary_scores(
-        others, left_out, n_thresholds=1, max_distance=max_distance, n_jobs=n_jobs
+        others,
+        left_out,
+        protocol=protocol,
+        n_thresholds=1,
+        tolerance=tolerance,
+        max_distance=max_distance,
+        n_jobs=n_jobs,
     )
 
 
-def leave_one_out(
-    annotations: list[Annotation],
-) -> list[tuple[list[Annotation], Annotation]]:
-    """Pair each annotation with the others, if there are any."""
-    return [
-        (annotations[:index] + annotations[index + 1 :], annotation)
-        for index, annotation in enumerate(annotations)
-        if len(annotations) > 1
-    ]
-
-
-def boundary_scorer(
-    score: str = "ods",
-    *,
-    n_thresholds: int = 99,
-    max_distance: float = 0.0075,
-    nms: bool = True,
-    n_jobs: int | None = None,
-) -> Callable[..., float]:
-    """Make a scorer for `GridSearchCV`, `cross_val_score` and their kin.
+def leave_one_out(y_true: Any) -> list[tuple[list[Annotation], Annotation]]:
+    """Pair each annotation of one image with the others, to score it against them.
 
     Parameters
     ----------
-    score : {"ods", "ois", "ap", "r50"}, default="ods"
-        What to maximise.
-    n_thresholds : int, default=99
-        Number of thresholds, evenly spaced strictly between 0 and 1.
-    max_distance : float, default=0.0075
-        How far apart matched pixels may lie, as a share of the image's diagonal.
-    nms : bool, default=True
-        Whether to thin what `predict` returns. Pass False if it is thin already.
-    n_jobs : int, optional
-        Number of images scored at once.
+    y_true : annotation or list of annotations
+        The image's ground truth.
 
     Returns
     -------
-    callable
-        A value for `scoring`, called as ``scorer(estimator, X, y)``.
+    list of (list of annotations, annotation)
+        Arguments for `BoundaryScoreAccumulator.update`. It is empty for an image
+        with one annotator.
+
+    See Also
+    --------
+    human_boundary_scores : The scores of all such pairs in a data set.
     """
-    from sklearn.metrics import make_scorer
-
-    check_choice(score, "score", ("ods", "ois", "ap", "r50"))
-    settings: dict[str, Any] = {
-        "n_thresholds": n_thresholds,
-        "max_distance": max_distance,
-        "nms": nms,
-    }
-    # A search would turn a later error into NaN scores.
-    BoundaryScoreAccumulator(**settings)
-    scorer: Callable[..., float] = make_scorer(
-        _boundary_score, score=score, n_jobs=n_jobs, **settings
-    )
-    return scorer
-
-
-def _count_numbered(
-    accumulator: BoundaryScoreAccumulator, task: tuple[int, tuple[Any, Any]]
-) -> ImageCounts:
-    index, (truth, edges) = task
-    return accumulator._count(truth, edges, f"y_true[{index}]", f"maps[{index}]")
-
-
-def _boundary_score(y_true: Any, maps: Any, *, score: str, **settings: Any) -> float:
-    return float(getattr(boundary_scores(y_true, maps, **settings), score))
+    annotations = check_annotations(y_true, name="y_true")
+    if len(annotations) == 1:
+        return []
+    return [
+        (annotations[:index] + annotations[index + 1 :], annotation)
+        for index, annotation in enumerate(annotations)
+    ]

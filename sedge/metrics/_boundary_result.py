@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from sedge.metrics._boundary_settings import PROTOCOLS, Settings
+from sedge.metrics._matching import DETECTED, MATCHED_DETECTED, MATCHED_TRUE, TRUE
 
 _POINT = np.dtype(
     [(name, float) for name in ("threshold", "recall", "precision", "f_measure")]
@@ -39,10 +42,13 @@ class BoundaryScores:
         Each image's best `threshold`, with its `recall`, `precision` and `f_measure`.
     counts : int ndarray of shape (n_images, n_thresholds, 4)
         Matched true pixels, true pixels, matched detected pixels, detected pixels.
-    max_distance : float
-        The tolerance used, as a share of the diagonal.
+    tolerances : ndarray of shape (n_images,)
+        The tolerance of each image, in pixels.
+    max_distance : float or None
+        The tolerance as a share of the diagonal: the one given, or the default's.
+        None if it was given in pixels.
     nms : bool
-        Whether non-maximum suppression was applied first.
+        Whether `sedge.published_thinning` was applied first.
     """
 
     ods: float
@@ -60,8 +66,11 @@ class BoundaryScores:
     f_measure: NDArray[np.float64]
     per_image: NDArray[np.void]
     counts: NDArray[np.int64]
-    max_distance: float
+    max_distance: float | None
     nms: bool
+    # A result that was pickled without these two reads the defaults.
+    tolerances: NDArray[np.float64] | None = None
+    _settings: Settings | None = None
 
     @property
     def n_thresholds(self) -> int:
@@ -74,13 +83,42 @@ class BoundaryScores:
         return len(self.per_image)
 
     @property
+    def tolerance(self) -> float:
+        """The tolerance in pixels; the median, if the images differ in it."""
+        return np.nan if self.tolerances is None else float(np.median(self.tolerances))
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The arguments of `boundary_scores` that decide the result."""
+        if self._settings is not None:
+            return self._settings.as_arguments()
         return {
             "n_thresholds": self.n_thresholds,
             "max_distance": self.max_distance,
             "nms": self.nms,
         }
+
+    def select(self, images: ArrayLike) -> BoundaryScores:
+        """Return the scores of some of the images, without matching them again.
+
+        Parameters
+        ----------
+        images : array-like of int or bool
+            Their indices, which may repeat as in a bootstrap sample, or a mask.
+
+        Returns
+        -------
+        BoundaryScores
+        """
+        chosen = np.asarray(images)
+        if chosen.ndim != 1 or chosen.size == 0 or not len(self.per_image[chosen]):
+            raise ValueError("images must be a list that selects at least one image.")
+        return replace(
+            self,
+            **_pooled_scores(self.counts[chosen], self.thresholds),
+            per_image=self.per_image[chosen],
+            tolerances=None if self.tolerances is None else self.tolerances[chosen],
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Return all but the counts as plain values, ready for JSON.
@@ -88,7 +126,8 @@ class BoundaryScores:
         Returns
         -------
         dict
-            The scores by name, and "settings", "curve" and "per_image".
+            The scores by name, and "tolerance" in pixels, "settings",
+            "curve" and "per_image".
         """
         scores = (
             "ods", "ods_threshold", "ods_recall", "ods_precision",
@@ -96,13 +135,16 @@ class BoundaryScores:
         )  # fmt: skip
         curve = ("thresholds", "recall", "precision", "f_measure")
         columns = _POINT.names or ()
+        rows = [dict(zip(columns, row, strict=True)) for row in self.per_image.tolist()]
+        if self.tolerances is not None:
+            for row, pixels in zip(rows, self.tolerances.tolist(), strict=True):
+                row["tolerance"] = pixels
         return {
             **{name: getattr(self, name) for name in scores},
+            "tolerance": None if self.tolerances is None else self.tolerance,
             "settings": self.settings,
             "curve": {name: getattr(self, name).tolist() for name in curve},
-            "per_image": [
-                dict(zip(columns, row, strict=True)) for row in self.per_image.tolist()
-            ],
+            "per_image": rows,
         }
 
     def berkeley_tables(self) -> dict[str, NDArray[np.float64]]:
@@ -126,56 +168,81 @@ class BoundaryScores:
     def __repr__(self) -> str:
         settings = ", ".join(f"{key}={value}" for key, value in self.settings.items())
         images = "1 image" if self.n_images == 1 else f"{self.n_images} images"
+        ap = f"{self.ap:.4f}"
+        if len(np.unique(self.recall[self.precision > 0])) == 1:
+            ap += "  (not meaningful: the curve is one point, as for a binary map)"
         return (
-            f"Boundary scores of {images} ({settings})\n"
+            f"Boundary scores of {images}{self._within()} ({settings})\n"
             "      score  recall  precision  threshold\n"
             f"ODS  {self.ods:.4f}  {self.ods_recall:.4f}  {self.ods_precision:9.4f}"
             f"  {self.ods_threshold:9.4f}\n"
             f"OIS  {self.ois:.4f}  {self.ois_recall:.4f}  {self.ois_precision:9.4f}\n"
-            f"AP   {self.ap:.4f}\n"
+            f"AP   {ap}\n"
             f"R50  {self.r50:.4f}"
         )
+
+    def _within(self) -> str:
+        """State the tolerance, or its range over the images."""
+        if self.tolerances is None:
+            return ""
+        low, high = f"{self.tolerances.min():.3g}", f"{self.tolerances.max():.3g}"
+        return f" within {low} px" if low == high else f" within {low} to {high} px"
 
 
 def summarise(
     counts: NDArray[np.int64],
     thresholds: NDArray[np.float64],
-    max_distance: float,
-    nms: bool,
+    tolerances: NDArray[np.float64],
+    settings: Settings,
 ) -> BoundaryScores:
     """Compute every score from counts of shape (n_images, n_thresholds, 4)."""
+    recalls, precisions, _ = _rates(counts)
+    per_image = [
+        best_point(thresholds, recall, precision)
+        for recall, precision in zip(recalls, precisions, strict=True)
+    ]
+    max_distance = settings.max_distance
+    if max_distance is None and settings.tolerance is None:
+        max_distance = PROTOCOLS["bsds500"]
+    return BoundaryScores(
+        **_pooled_scores(counts, thresholds),
+        thresholds=thresholds,
+        per_image=np.array(per_image, _POINT),
+        max_distance=max_distance,
+        nms=bool(settings.nms),
+        tolerances=tolerances,
+        _settings=settings,
+    )
+
+
+def _pooled_scores(
+    counts: NDArray[np.int64], thresholds: NDArray[np.float64]
+) -> dict[str, Any]:
+    """Return the attributes of `BoundaryScores` that depend on all the images."""
     pooled = counts.sum(axis=0)
     recall, precision, f_measure = _rates(pooled)
     ods_threshold, ods_recall, ods_precision, ods = best_point(
         thresholds, recall, precision
     )
-    recalls, precisions, f_measures = _rates(counts)
+    _, _, f_measures = _rates(counts)
     at_own_best = counts[np.arange(len(counts)), f_measures.argmax(axis=1)]
     ois_recall, ois_precision, ois = map(float, _rates(at_own_best.sum(axis=0)))
-    per_image = [
-        best_point(thresholds, *curve)
-        for curve in zip(recalls, precisions, strict=True)
-    ]
-    has_output = pooled[:, 3] > 0
-    return BoundaryScores(
-        ods=ods,
-        ods_threshold=ods_threshold,
-        ods_recall=ods_recall,
-        ods_precision=ods_precision,
-        ois=ois,
-        ois_recall=ois_recall,
-        ois_precision=ois_precision,
-        ap=_average_precision(recall, precision),
-        r50=_recall_at_half_precision(recall[has_output], precision[has_output]),
-        thresholds=thresholds,
-        recall=recall,
-        precision=precision,
-        f_measure=f_measure,
-        per_image=np.array(per_image, _POINT),
-        counts=counts,
-        max_distance=max_distance,
-        nms=nms,
-    )
+    has_output = pooled[:, DETECTED] > 0
+    return {
+        "ods": ods,
+        "ods_threshold": ods_threshold,
+        "ods_recall": ods_recall,
+        "ods_precision": ods_precision,
+        "ois": ois,
+        "ois_recall": ois_recall,
+        "ois_precision": ois_precision,
+        "ap": _average_precision(recall, precision),
+        "r50": _recall_at_half_precision(recall[has_output], precision[has_output]),
+        "recall": recall,
+        "precision": precision,
+        "f_measure": f_measure,
+        "counts": counts,
+    }
 
 
 def harmonic_mean(recall: NDArray[Any], precision: NDArray[Any]) -> NDArray[np.float64]:
@@ -188,8 +255,8 @@ def _ratio(part: NDArray[Any], whole: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _rates(counts: NDArray[np.int64]) -> tuple[NDArray[np.float64], ...]:
-    recall = _ratio(counts[..., 0], counts[..., 1])
-    precision = _ratio(counts[..., 2], counts[..., 3])
+    recall = _ratio(counts[..., MATCHED_TRUE], counts[..., TRUE])
+    precision = _ratio(counts[..., MATCHED_DETECTED], counts[..., DETECTED])
     return recall, precision, harmonic_mean(recall, precision)
 
 
@@ -223,8 +290,6 @@ def _recall_at_half_precision(
     recall: NDArray[np.float64], precision: NDArray[np.float64]
 ) -> float:
     distinct, indices = np.unique(precision, return_index=True)
-    return (
-        float(np.interp(0.5, distinct, recall[indices], right=0))
-        if len(distinct)
-        else 0.0
-    )
+    if len(distinct) == 0:
+        return 0.0
+    return float(np.interp(0.5, distinct, recall[indices], right=0))

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._annotations import Annotation
 from sedge._imaging._skeleton import framed_shape, thin_planes
 from sedge.metrics._cardinality_kernels import count_levels
 from sedge.metrics._matching_kernels import match_levels, sort_into_cells, tally_changes
 
-MAX_TOLERANCE = 200
+#: The columns of a table of counts.
+MATCHED_TRUE, TRUE, MATCHED_DETECTED, DETECTED = range(4)
+
+Mask = NDArray[np.bool_]
 
 # Distances count in hundredths of a pixel, as Berkeley's do. One more pair
 # outweighs them all.
@@ -40,15 +42,8 @@ class _Pixels(NamedTuple):
 class _Grid:
     """Square cells over a framed image, such that 3x3 cover a pixel's reach."""
 
-    def __init__(self, shape: tuple[int, ...], max_distance: float) -> None:
-        tolerance = max_distance * math.hypot(*shape)
-        if tolerance > MAX_TOLERANCE:
-            raise ValueError(
-                f"max_distance={max_distance:g} is {tolerance:.0f} px at shape "
-                f"{shape}, and the limit is {MAX_TOLERANCE} px. Lower max_distance, "
-                "which is a share of the image's diagonal."
-            )
-        # The margin lets max_distance = pixels / diagonal survive its rounding.
+    def __init__(self, shape: tuple[int, ...], tolerance: float) -> None:
+        # The margin lets a tolerance such as the root of 2 survive its rounding.
         reach = int(tolerance**2 + 1e-9)
         costs = np.rint(_STEPS_PER_PIXEL * np.sqrt(np.arange(reach + 1)))
         self.gains = (_PAIR_GAIN - costs).astype(np.int32)
@@ -82,8 +77,8 @@ class _Grid:
 class _Matcher:
     """Matches changing subsets of a map's pixels with one annotator at a time."""
 
-    def __init__(self, mask: NDArray[np.bool_], max_distance: float) -> None:
-        self.grid = _Grid(mask.shape, max_distance)
+    def __init__(self, mask: NDArray[np.bool_], tolerance: float) -> None:
+        self.grid = _Grid(mask.shape, tolerance)
         self.pixels = self.grid.sort(mask)
 
     def read(
@@ -175,18 +170,21 @@ class _Matcher:
 def count_matches(
     edges: NDArray[np.float32],
     thresholds: NDArray[np.float32],
-    annotations: Sequence[Annotation],
-    max_distance: float,
-) -> NDArray[np.int64]:
+    lines: Sequence[Mask],
+    ignored: Sequence[Mask | None],
+    tolerance: float,
+    *,
+    thin: bool = True,
+    excluded: Mask | None = None,
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return Berkeley's four counts and the area at each of the ascending thresholds.
 
-    The columns are matched true pixels, true pixels, matched detected pixels,
-    detected pixels, and the last before thinning.
+    `lines` and `ignored` hold a mask per annotator, and `tolerance` is in pixels.
+    Detections in the mask `excluded` are thinned with the others, and then left out.
+    The area is the number of detected pixels before thinning.
     """
-    matcher = _Matcher(
-        drop_unlabelled(edges >= thresholds[0], annotations), max_distance
-    )
-    truths = [matcher.grid.sort(each.boundaries()) for each in annotations]
+    matcher = _Matcher(drop_unlabelled(edges >= thresholds[0], ignored), tolerance)
+    truths = [matcher.grid.sort(mask) for mask in lines]
 
     # Thresholds with no value between them give the same set, which is one level.
     n_passed = np.searchsorted(thresholds, matcher.read(edges), side="right")
@@ -202,52 +200,55 @@ def count_matches(
     counts[:, 1] = sum(len(truth.flat) for truth in truths)
     for start in range(0, n_levels, _LEVELS_AT_ONCE):
         block = counts[start : min(start + _LEVELS_AT_ONCE, n_levels)]
-        planes = _thin_levels(matcher, first_levels - start, len(block))
+        planes = _thin_levels(matcher, first_levels - start, len(block), thin)
+        if excluded is not None:
+            planes[:, matcher.read(excluded)] = 0
         block[:, 3] = matcher.follow(planes, len(block))
         # With one annotator it does not matter which pixels are the matched ones.
         if len(truths) == 1 and len(truths[0].flat) >= _MANY_TRUE_PIXELS:
-            block[:, 0] = block[:, 2] = matcher.count(truths[0], annotations[0].ignore)
+            block[:, 0] = block[:, 2] = matcher.count(truths[0], ignored[0])
             continue
         matched = np.zeros_like(planes)
-        for truth, annotation in zip(truths, annotations, strict=True):
-            block[:, 0] += matcher.match(truth, annotation.ignore, matched)[0]
+        for truth, ignore in zip(truths, ignored, strict=True):
+            block[:, 0] += matcher.match(truth, ignore, matched)[0]
         block[:, 2] = _set_sizes(_tally(matched))[: len(block)]
-    return counts[level_of_threshold]
+    return counts[level_of_threshold, :4], counts[level_of_threshold, 4]
 
 
 def pair_pixels(
-    detected: NDArray[np.bool_], annotations: Sequence[Annotation], max_distance: float
+    detected: Mask,
+    lines: Sequence[Mask],
+    ignored: Sequence[Mask | None],
+    tolerance: float,
 ) -> list[tuple[NDArray[np.int32], NDArray[np.int32]]]:
     """Return, per annotator, the true points and the detected point each matches.
 
     Both have shape (n, 2), and a missed point matches (-1, -1).
     """
-    matcher = _Matcher(detected, max_distance)
+    matcher = _Matcher(detected, tolerance)
     planes = np.ones((1, len(matcher.pixels.flat)), np.uint64)
     matcher.follow(planes, 1)
     # The extra last point is what mate -1 selects.
     points = np.pad(matcher.pixels.points[:, :2], [(0, 1), (0, 0)]) - 1
     pairs = []
-    for annotation in annotations:
-        truth = matcher.grid.sort(annotation.boundaries())
-        _, mates = matcher.match(truth, annotation.ignore, np.zeros_like(planes))
+    for mask, ignore in zip(lines, ignored, strict=True):
+        truth = matcher.grid.sort(mask)
+        _, mates = matcher.match(truth, ignore, np.zeros_like(planes))
         pairs.append((truth.points[:, :2] - 1, points[mates]))
     return pairs
 
 
-def drop_unlabelled(
-    mask: NDArray[np.bool_], annotations: Sequence[Annotation]
-) -> NDArray[np.bool_]:
+def drop_unlabelled(mask: Mask, ignored: Sequence[Mask | None]) -> Mask:
     """Return a mask without the pixels that every annotator ignores."""
-    ignored = [each.ignore for each in annotations if each.ignore is not None]
-    if len(ignored) < len(annotations):
+    masks = [each for each in ignored if each is not None]
+    if len(masks) < len(ignored):
         return mask
-    labelled: NDArray[np.bool_] = ~np.logical_and.reduce(ignored)
+    labelled: Mask = ~np.logical_and.reduce(masks)
     return mask & labelled
 
 
 def _thin_levels(
-    matcher: _Matcher, first_levels: NDArray[np.int16], n_levels: int
+    matcher: _Matcher, first_levels: NDArray[np.int16], n_levels: int, thin: bool
 ) -> NDArray[np.uint64]:
     """Return the thinned set at each level, 64 levels to a word."""
     from_bit = np.array([2**64 - 2**bit for bit in range(65)], np.uint64)
@@ -256,6 +257,8 @@ def _thin_levels(
     image = np.zeros(matcher.grid.shape, np.uint64)
     for word, plane in enumerate(planes):
         from_bit.take(first_levels - 64 * word, mode="clip", out=plane)
+        if not thin:
+            continue
         image.reshape(-1)[flat] = plane
         thin_planes(image, flat[plane != 0])
         image.take(flat, out=plane)

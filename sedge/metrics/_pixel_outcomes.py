@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sedge._annotations import check_annotations
+from sedge._checks._edge_maps import from_tensor, inverted_error
 from sedge._checks._parameters import check_number
 from sedge._imaging._skeleton import skeleton
-from sedge.metrics._boundary_input import as_strengths, check_max_distance
+from sedge.metrics._boundary_input import as_strengths, shows_truth_in_dark, true_pixels
+from sedge.metrics._boundary_settings import Tolerance, check_settings
 from sedge.metrics._matching import drop_unlabelled, pair_pixels
+from sedge.metrics._tolerance import tolerance_in_pixels
 
 
 class BoundaryMatches(NamedTuple):
@@ -38,8 +41,12 @@ def match_boundaries(
     edges: ArrayLike,
     *,
     threshold: float = 0.0,
-    max_distance: float = 0.0075,
+    protocol: str | None = None,
+    tolerance: Tolerance = None,
+    max_distance: float | None = None,
     thin: bool = True,
+    thin_truth: bool = True,
+    check_inverted: bool = True,
 ) -> BoundaryMatches:
     """Match one edge map with its ground truth at one threshold.
 
@@ -51,10 +58,10 @@ def match_boundaries(
         An edge map after non-maximum suppression, or an ultrametric contour map.
     threshold : float, default=0.0
         The non-zero pixels at least this strong are detections.
-    max_distance : float, default=0.0075
-        How far apart matched pixels may lie, as a share of the image's diagonal.
-    thin : bool, default=True
-        Whether to thin the detections morphologically, as the benchmark does.
+    protocol, tolerance, max_distance
+        How far apart matched pixels may lie, as in `boundary_scores`.
+    thin, thin_truth, check_inverted : bool, default=True
+        As in `boundary_scores`.
 
     Returns
     -------
@@ -65,23 +72,37 @@ def match_boundaries(
     --------
     The line matches one of two annotators:
 
+    >>> import numpy as np
+    >>> from sedge.metrics import match_boundaries
     >>> rows = np.arange(40)[:, None] * np.ones(40, int)
     >>> float(match_boundaries([rows > 19, rows > 29], rows == 19).matched[19, 5])
     0.5
     """
     threshold = check_number(threshold, "threshold", at_least=0, at_most=1)
-    max_distance = check_max_distance(max_distance)
-    annotations = check_annotations(y_true, name="y_true")
+    settings = check_settings(
+        protocol=protocol,
+        tolerance=tolerance,
+        max_distance=max_distance,
+        thin=thin,
+        thin_truth=thin_truth,
+    )
+    annotations = check_annotations(from_tensor(y_true), name="y_true")
+    lines = true_pixels(annotations, thin=thin_truth)
+    ignored = [each.ignore for each in annotations]
+    pixels = tolerance_in_pixels(settings, lines, "y_true")
     strengths, _ = as_strengths(edges, annotations[0].shape, "edges", "y_true")
+    if check_inverted and shows_truth_in_dark(strengths, lines):
+        raise inverted_error("edges")
+
     is_strong = (strengths >= np.float32(threshold)) & (strengths > 0)
-    detected = drop_unlabelled(is_strong, annotations)
+    detected = drop_unlabelled(is_strong, ignored)
     if thin:
         detected = skeleton(detected)
     matched, missed = np.zeros((2, *detected.shape), np.float32)
-    for true_points, mates in pair_pixels(detected, annotations, max_distance):
+    for true_points, mates in pair_pixels(detected, lines, ignored, pixels):
         has_mate = mates[:, 0] >= 0
         matched[tuple(mates[has_mate].T)] += 1
         missed[tuple(true_points[~has_mate].T)] += 1
-    n_labelled = sum(1 if each.ignore is None else ~each.ignore for each in annotations)
+    n_labelled = sum(1 if mask is None else ~mask for mask in ignored)
     n_annotators = np.maximum(n_labelled, 1).astype(np.float32)
     return BoundaryMatches(detected, matched / n_annotators, missed / n_annotators)

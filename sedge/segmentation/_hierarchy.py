@@ -113,7 +113,7 @@ def _check_edges(edges: ArrayLike) -> NDArray[np.float32]:
         axes = (2, 0, 1) if array.strides[2] > array.strides[0] else (0, 1, 2)
         planes = array.transpose(axes)
         rows = planes.reshape(len(planes), planes.shape[1] * planes.shape[2])
-        checked = check_edge_map(rows, allow_inverted=True)
+        checked = check_edge_map(rows, check_inverted=False)
         return checked.reshape(planes.shape).transpose(np.argsort(axes))
     if array.ndim == 3 and array.shape[2] > 4 and len(array) > 1:
         raise ValueError(
@@ -123,7 +123,7 @@ def _check_edges(edges: ArrayLike) -> NDArray[np.float32]:
         )
     if array.ndim >= 2:
         check_size(array.shape, "edges")
-    return check_edge_map(edges, allow_inverted=True)
+    return check_edge_map(edges, check_inverted=False)
 
 
 def _refuse_inverted(edges: NDArray[np.float32]) -> None:

@@ -17,6 +17,7 @@ from sedge.metrics import (
     human_boundary_scores,
 )
 from sedge.metrics._boundary_result import summarise
+from sedge.metrics._boundary_settings import check_settings
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -64,7 +65,9 @@ def test_ois_lets_each_image_choose():
 
 
 def curve(*rows):
-    return summarise(np.array([rows]), np.arange(1.0, len(rows) + 1), 0.0075, False)
+    return summarise(
+        np.array([rows]), np.arange(1.0, len(rows) + 1), np.ones(1), check_settings()
+    )
 
 
 def test_ods_interpolates_and_ois_does_not():
@@ -278,7 +281,7 @@ def test_threads_and_accumulators_give_the_same_counts():
 
 def test_the_result_prints_its_settings_and_scores():
     text = str(score(TRUTH, SOFT, n_thresholds=9))
-    assert "1 image (n_thresholds=9, max_distance=0.0075, nms=False)" in text
+    assert "1 image within 1.41 px (n_thresholds=9, nms=False)" in text
     assert "ODS  0.8000  1.0000     0.6667     0.2000" in text
 
 
@@ -343,10 +346,12 @@ def test_hed_scores_as_published(data_dir):
     )
 
 
-def test_a_faint_map_among_8_bit_maps_is_not_binary():
+def test_zeros_and_ones_among_8_bit_maps_are_ambiguous():
     truth = np.repeat([0, 1], 30)[:, None] * np.ones(60, int)
     strong, faint = np.zeros((2, 60, 60), np.uint8)
     strong[29], faint[10] = 200, 1
-    found = sedge.metrics.boundary_scores([truth] * 2, [strong, faint])
+    with pytest.raises(ValueError, match=r"maps\[1\] is uint8.*--max-value 255"):
+        boundary_scores([truth] * 2, [strong, faint])
+    found = boundary_scores([truth] * 2, [strong / 255, faint / 255])
     assert (found.ods_precision, found.ods_recall) == (1, 0.5)
     assert sedge.metrics.boundary_scores([truth], [strong // 200]).ods == 1

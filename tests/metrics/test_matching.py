@@ -35,7 +35,7 @@ def test_matching_equals_scipy(seed, link_cache):
     truth = Boundaries(rng.random(shape) < rng.uniform(0, 0.3))
     tolerance = rng.uniform(0, 6)
     ((points, mates),) = _matching.pair_pixels(
-        detected, [truth], tolerance / np.hypot(*shape)
+        detected, [truth.boundaries()], [None], tolerance
     )
     points, mates = points[mates[:, 0] >= 0], mates[mates[:, 0] >= 0]
     expected = best_assignment(detected, truth.boundaries(), tolerance)
@@ -51,7 +51,7 @@ def test_matching_stays_optimal_as_pixels_come_and_go(seed, link_cache):
     truth = rng.random(shape) < 0.2
     flips = rng.random((n_levels, *shape)) < rng.uniform(0.02, 0.2)
     masks = np.logical_xor.accumulate(flips)
-    matcher = _matching._Matcher(np.ones(shape, bool), tolerance / np.hypot(*shape))
+    matcher = _matching._Matcher(np.ones(shape, bool), tolerance)
     words = sum(mask.astype(np.uint64) << np.uint64(k) for k, mask in enumerate(masks))
     planes = matcher.read(words)[None]
     assert_array_equal(matcher.follow(planes, n_levels), masks.sum(axis=(1, 2)))

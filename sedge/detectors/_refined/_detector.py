@@ -40,7 +40,7 @@ from sedge.detectors._refined._training import (
     select,
 )
 from sedge.detectors._wrappers import check_detector
-from sedge.metrics._boundary_input import check_max_distance
+from sedge.metrics._boundary_settings import check_max_distance
 
 MAX_PIXELS = 6000 * 6000
 MAX_SIDE = 65_536

@@ -1,0 +1,87 @@
+"""Reduce one image's map and ground truth to the counts that the scores need."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sedge._annotations import check_annotations
+from sedge._checks._edge_maps import from_tensor, inverted_error
+from sedge._imaging._published_thinning import thin_as_published
+from sedge.metrics._boundary_input import (
+    as_strengths,
+    is_list_of_maps,
+    shows_truth_in_dark,
+    true_pixels,
+)
+from sedge.metrics._boundary_settings import Settings
+from sedge.metrics._matching import count_matches
+from sedge.metrics._thresholds import float32_cutoffs
+from sedge.metrics._tolerance import tolerance_in_pixels
+
+
+class ImageCounts(NamedTuple):
+    """What the scores, and the checks of a whole set, need to know of one image."""
+
+    name: str
+    #: The columns of `BoundaryScores.counts`, with a row per threshold.
+    counts: NDArray[np.int64]
+    #: Pixels at each threshold, before they are thinned to lines.
+    areas: NDArray[np.int64]
+    #: The map's highest strength.
+    peak: float
+    #: In pixels.
+    tolerance: float
+    #: Whether the positions in a list of segmentations stand in for thresholds.
+    is_ranked: bool
+    #: For a uint8 map that is not blank, the value that was read as certain.
+    uint8_top: Literal[1, 255] | None
+
+
+def count_image(
+    truth: Any,
+    edges: Any,
+    settings: Settings,
+    *,
+    check_inverted: bool,
+    truth_name: str,
+    name: str,
+) -> ImageCounts:
+    """Check one image's input, and count its matches at every threshold."""
+    truth, edges = from_tensor(truth), from_tensor(edges)
+    annotations = check_annotations(truth, name=truth_name)
+    lines = true_pixels(annotations, thin=settings.thin_truth)
+    ignored = [each.ignore for each in annotations]
+    tolerance = tolerance_in_pixels(settings, lines, truth_name)
+
+    is_ranked = is_list_of_maps(edges)
+    items = check_annotations(edges, name=name) if is_ranked else [edges]
+    cutoffs = float32_cutoffs(1 if is_ranked else settings.n_thresholds)
+    counts, areas, peak = [], [], 0.0
+    for item in items:
+        strengths, is_thin = as_strengths(item, annotations[0].shape, name, truth_name)
+        if check_inverted and shows_truth_in_dark(strengths, lines):
+            raise inverted_error(name)
+        peak = max(peak, float(strengths.max()))
+        if settings.nms and not is_thin:
+            strengths = thin_as_published(strengths, settings.rule)
+        its_counts, its_areas = count_matches(
+            strengths, cutoffs, lines, ignored, tolerance, thin=settings.thin
+        )
+        counts.append(its_counts)
+        areas.append(its_areas)
+
+    uint8_top: Literal[1, 255] | None = None
+    if not is_ranked and getattr(edges, "dtype", None) == np.uint8 and peak > 0:
+        uint8_top = 255 if np.asarray(edges).max() > 1 else 1
+    return ImageCounts(
+        name,
+        np.concatenate(counts),
+        np.concatenate(areas),
+        peak,
+        tolerance,
+        is_ranked,
+        uint8_top,
+    )
