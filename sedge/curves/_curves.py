@@ -1,71 +1,32 @@
-"""The results of every curve detector: one curve, and a sequence of them."""
+"""The result of every curve detector: the curves of one image."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
 import sedge.curves._polyline_kernels as _kernels
 from sedge._checks._parameters import check_number
 from sedge._storage._atomic import PathLike, atomic_write
+from sedge.curves._curve import Curve
+from sedge.curves._polylines import (
+    find_closed,
+    find_vertices,
+    keep_points,
+    measure_lengths,
+)
 from sedge.curves._ranges import indices_of, offsets_of
+from sedge.curves._svg import format_svg
 
+# Far outside any image, yet a double still resolves a millionth of a pixel there.
 _MAX_COORDINATE = 1e9
 
-# The significance that is drawn with strength one half.
+# The significance that is drawn with strength one half. It spreads the curves of a
+# photograph over [0, 1], and does not change their order.
 _HALF_SIGNIFICANCE = 20.0
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Curve:
-    """A polyline with a strength. It also behaves as the array of its points.
-
-    Attributes
-    ----------
-    points : ndarray of shape (n_points, 2)
-        (row, column) pairs, with pixel centres at integers. A closed curve ends
-        with its first point, and a straight segment has two points.
-    strength : float
-        The value with which the curve is drawn, in [0, 1].
-    significance : float
-        Minus the decimal logarithm of the number of false alarms, or NaN for a
-        curve that no a contrario test found.
-    """
-
-    points: NDArray[np.float64]
-    strength: float = 1.0
-    significance: float = np.nan
-
-    @property
-    def closed(self) -> bool:
-        """Whether the curve ends where it starts."""
-        return len(self) > 2 and np.array_equal(self.points[0], self.points[-1])
-
-    @property
-    def length(self) -> float:
-        """The length in pixels."""
-        return float(np.linalg.norm(np.diff(self.points, axis=0), axis=1).sum())
-
-    def __len__(self) -> int:
-        return len(self.points)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.points[index]
-
-    def __array__(
-        self, dtype: DTypeLike | None = None, copy: bool | None = None
-    ) -> NDArray[Any]:
-        return (np.array if copy else np.asarray)(self.points, dtype)
-
-    def __repr__(self) -> str:
-        text = f"{len(self)} points, strength={self.strength:.3g}"
-        if not np.isnan(self.significance):
-            text += f", significance={self.significance:.3g}"
-        return f"<{'closed ' if self.closed else ''}Curve: {text}>"
 
 
 class Curves(Sequence[Curve]):
@@ -100,6 +61,8 @@ class Curves(Sequence[Curve]):
     significance: NDArray[np.float64]
     _points: NDArray[np.float64]
     _offsets: NDArray[np.int64]
+    #: One flag for all the curves, or one for each.
+    _digital: ArrayLike = False
 
     def __init__(
         self, curves: Iterable[Curve | ArrayLike], image_shape: Sequence[int]
@@ -111,6 +74,7 @@ class Curves(Sequence[Curve]):
             _check_shape(image_shape),
             [curve.strength for curve in checked],
             [curve.significance for curve in checked],
+            [curve.digital for curve in checked],
         )
 
     def _store(
@@ -120,12 +84,14 @@ class Curves(Sequence[Curve]):
         image_shape: Sequence[int],
         strength: ArrayLike,
         significance: ArrayLike,
+        digital: ArrayLike,
     ) -> None:
         self._points = np.require(points, np.float64, ["C", "A", "E"])
         self._offsets = offsets
         self.image_shape = (image_shape[0], image_shape[1])
         self.strength = strength
         self.significance = np.full(len(self), significance, np.float64)
+        self._digital = digital
 
     @property
     def strength(self) -> NDArray[np.float64]:
@@ -146,21 +112,31 @@ class Curves(Sequence[Curve]):
     @property
     def closed(self) -> NDArray[np.bool_]:
         """Whether each curve ends where it starts."""
-        meets = self._points[self._offsets[:-1]] == self._points[self._offsets[1:] - 1]
-        return meets.all(axis=1) & (np.diff(self._offsets) > 2)
+        return find_closed(self._points, self._offsets)
+
+    @property
+    def digital(self) -> NDArray[np.bool_]:
+        """Whether each curve is a chain of whole pixels, as from `link_edges`."""
+        return np.broadcast_to(np.asarray(self._digital, bool), len(self))
 
     @property
     def length(self) -> NDArray[np.float64]:
-        """The length of each curve in pixels."""
-        steps = np.hypot(*np.diff(self._points, axis=0, prepend=0).T)
-        steps[self._offsets[:-1]] = 0
-        return np.add.reduceat(steps, self._offsets[:-1])
+        """The length of each curve in pixels, as in `Curve`."""
+        return measure_lengths(self._points, self._offsets, self.digital)
 
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
     def __iter__(self) -> Iterator[Curve]:
-        return (self[index] for index in range(len(self)))
+        for start, stop, strength, significance, digital in zip(
+            self._offsets[:-1].tolist(),
+            self._offsets[1:].tolist(),
+            self.strength.tolist(),
+            self.significance.tolist(),
+            self.digital.tolist(),
+            strict=True,
+        ):
+            yield Curve(self._points[start:stop], strength, significance, digital)
 
     @overload
     def __getitem__(self, index: int) -> Curve: ...
@@ -171,10 +147,10 @@ class Curves(Sequence[Curve]):
     def __getitem__(self, index: Any) -> Curve | Curves:
         starts, stops = self._offsets[:-1][index], self._offsets[1:][index]
         strength, significance = self.strength[index], self.significance[index]
+        digital = self.digital[index]
         if starts.ndim == 0:
-            return Curve(
-                self._points[starts:stops], float(strength), float(significance)
-            )
+            points = self._points[starts:stops]
+            return Curve(points, float(strength), float(significance), bool(digital))
         if starts.ndim > 1:
             raise IndexError("Index curves by an integer, a slice or a 1-D array.")
         return pack(
@@ -183,6 +159,7 @@ class Curves(Sequence[Curve]):
             self.image_shape,
             strength,
             significance,
+            digital,
         )
 
     def __repr__(self) -> str:
@@ -199,23 +176,12 @@ class Curves(Sequence[Curve]):
         Returns
         -------
         Curves
-            The same curves with fewer points.
+            The same curves with fewer points, none of them digital.
         """
         tolerance = check_number(tolerance, "tolerance", at_least=0)
-        starts, lasts = self._offsets[:-1], self._offsets[1:] - 1
-        keep = np.zeros(len(self._points), bool)
-        keep[starts] = keep[lasts] = True
-        _kernels.simplify(self._points, tolerance, keep.view(np.uint8))
-        # A loop smaller than the tolerance stays a loop.
-        collapsed = self.closed & (np.add.reduceat(keep, starts) == 2)
-        keep[(starts + lasts)[collapsed] // 2] = True
-        return pack(
-            self._points[keep],
-            offsets_of(np.add.reduceat(keep, starts)),
-            self.image_shape,
-            self.strength,
-            self.significance,
-        )
+        is_vertex = find_vertices(self._points, self._offsets, tolerance)
+        points, offsets = keep_points(self._points, self._offsets, is_vertex)
+        return pack(points, offsets, self.image_shape, self.strength, self.significance)
 
     def draw(self) -> NDArray[np.float32]:
         """Draw the curves into an edge map, which `sedge.metrics` can score.
@@ -261,9 +227,14 @@ class Curves(Sequence[Curve]):
             The SVG document. Each curve is a ``polyline``, or a ``polygon`` if
             closed, with attributes ``data-strength`` and ``data-significance``.
         """
-        from sedge.curves._svg import format_svg
-
-        text = format_svg(self, color, line_width, shade, background)
+        text = format_svg(
+            self,
+            _check_shape(self.image_shape),
+            color=color,
+            line_width=line_width,
+            shade=shade,
+            background=background,
+        )
         if path is not None:
             with atomic_write(path) as partial:
                 partial.write_bytes(text.encode())
@@ -276,10 +247,11 @@ def pack(
     image_shape: Sequence[int],
     strength: ArrayLike,
     significance: ArrayLike = np.nan,
+    digital: ArrayLike = False,
 ) -> Curves:
     """Wrap a detector's points, curve ``i`` starting at ``offsets[i]``, unchecked."""
     curves = Curves.__new__(Curves)
-    curves._store(points, offsets, image_shape, strength, significance)
+    curves._store(points, offsets, image_shape, strength, significance, digital)
     return curves
 
 
@@ -291,7 +263,7 @@ def pack_meaningful(
     epsilon: float,
 ) -> Curves:
     """Wrap a contrario detections, most significant first, with a strength each."""
-    margin = significance + np.log10(epsilon)
+    margin = significance + np.log10(epsilon)  # 0 for a curve that only just passes
     strength = margin / (margin + _HALF_SIGNIFICANCE)
     curves = pack(points, offsets, image_shape, strength, significance)
     return curves[np.argsort(-significance, kind="stable")]
@@ -322,4 +294,4 @@ def _check_curve(curve: Curve | ArrayLike, index: int) -> Curve:
         return Curve(points)
     name = f"curves[{index}].strength"
     strength = check_number(curve.strength, name, at_least=0, at_most=1)
-    return Curve(points, strength, curve.significance)
+    return Curve(points, strength, curve.significance, bool(curve.digital))

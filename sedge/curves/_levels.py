@@ -6,23 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sedge._checks._images import as_float, as_rgb, check_image
+from sedge._checks._limits import SizeLimit
 
-#: The kernel for level lines indexes a framed image with 28 bits.
-MAX_PIXELS = 2**28
+#: The kernel for level lines indexes an image and its frame of one pixel with 28 bits.
+#: The limit on a side bounds the frame.
+SIZE_LIMIT = SizeLimit("curve detection", 266_000_000, 1_000_000, "Cut it into tiles.")
 
 # Rounding error in a float, in 8-bit levels; half precision reaches 0.063.
 _SLACK = 0.07
 # Stretching stops at one level for each 16-bit value.
 _NARROWEST_RANGE = 255 / 257
-
-
-def check_size(shape: tuple[int, ...], name: str) -> None:
-    """Refuse an image that the kernels cannot index."""
-    if (shape[0] + 2) * (shape[1] + 2) > MAX_PIXELS:
-        raise ValueError(
-            f"{name} has shape {shape}, but curves are found in at most "
-            f"{MAX_PIXELS // 10**6} megapixels. Cut it into tiles."
-        )
 
 
 def to_levels(image: ArrayLike) -> tuple[NDArray[np.uint8], float]:
@@ -33,7 +26,7 @@ def to_levels(image: ArrayLike) -> tuple[NDArray[np.uint8], float]:
     brightest value is measured in levels from true black.
     """
     pixels = check_image(image)
-    check_size(pixels.shape, "image")
+    SIZE_LIMIT.check(pixels.shape, "image")
     planes = np.moveaxis(as_rgb(pixels), 2, 0)
     planes = np.ascontiguousarray(planes if pixels.shape[2] > 2 else planes[:1])
     if all(np.array_equal(planes[0], plane) for plane in planes[1:]):

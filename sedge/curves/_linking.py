@@ -8,7 +8,7 @@ from sedge._checks._edge_maps import check_edge_map
 from sedge._checks._parameters import check_choice, check_number
 from sedge._imaging._skeleton import thin_planes
 from sedge.curves._curves import Curves, pack
-from sedge.curves._levels import check_size
+from sedge.curves._levels import SIZE_LIMIT
 from sedge.curves._ranges import Indices, framed_points
 
 
@@ -39,7 +39,8 @@ def link_edges(
     -------
     Curves
         Strongest first, with one point for each pixel; `Curves.simplify` gives
-        fewer. A curve's strength is the mean of the map along it.
+        fewer. A curve's strength is the mean of the map along it, and its length is
+        that of the line that the pixels stand for, without their stair steps.
 
     Examples
     --------
@@ -54,31 +55,38 @@ def link_edges(
     min_length = check_number(min_length, "min_length", at_least=0)
     check_choice(junctions, "junctions", ("split", "continue"))
     strength = check_edge_map(edges, "edges")
-    check_size(strength.shape, "edges")
+    SIZE_LIMIT.check(strength.shape, "edges")
 
     framed = np.pad(strength, 1)
     mask = (framed > 0) & (framed >= threshold)
     path, offsets = link_pixels(mask, framed, through_junctions=junctions == "continue")
     totals = np.add.reduceat(framed.take(path), offsets[:-1], dtype=np.float64)
+    means = totals / np.diff(offsets)
     points = framed_points(path, framed.shape[1])
-    curves = pack(points, offsets, strength.shape, totals / np.diff(offsets))
-    order = np.argsort(-curves.strength, kind="stable")
-    return curves[order[curves.length[order] >= min_length]]
+    curves = pack(points, offsets, strength.shape, means, digital=True)
+
+    order = np.argsort(-means, kind="stable")
+    if min_length > 0:
+        order = order[curves.length[order] >= min_length]
+    return curves[order]
 
 
 def link_pixels(
     mask: NDArray[np.bool_], strength: NDArray[np.float32], *, through_junctions: bool
 ) -> tuple[Indices, Indices]:
     """Thin a mask in an empty frame; return its curves' flat indices and offsets."""
-    pixels, links, n_ends = _thin_and_connect(mask)
-    path, offsets = np.empty((2, n_ends + len(pixels) + 1), np.int64)
+    pixels, links, n_link_ends = _thin_and_connect(mask)
+    # Each link adds at most its two ends to the paths, and a lone pixel adds itself.
+    capacity = n_link_ends + len(pixels) + 1
+    path, offsets = np.empty((2, capacity), np.int64)
+    unused_links = links.copy()
     n_curves = _kernels.walk(
         links,
         strength.ravel(),
         mask.shape[1],
         pixels,
         through_junctions,
-        links.copy(),
+        unused_links,
         path,
         offsets,
     )

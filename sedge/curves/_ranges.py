@@ -1,4 +1,8 @@
-"""Index arithmetic for many short sequences packed into one array."""
+"""Index arithmetic for many short sequences packed into one array.
+
+Also for framed images, which have one pixel added on each side so that a kernel can
+read any pixel's neighbours without a test.
+"""
 
 from typing import Any
 
@@ -19,6 +23,13 @@ def indices_of(starts: Indices, stops: Indices) -> Indices:
     """Concatenate ``range(start, stop)`` for each pair."""
     offsets = offsets_of(stops - starts)
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts)
+
+
+def framed_indices(pixels: Indices, width: int) -> Indices:
+    """Turn flat indices into an image of this width into those of the framed image."""
+    rows = pixels // width
+    # Before a pixel come the frame's top row, two pixels for each row above, and one.
+    return pixels + (width + 2) + 2 * rows + 1
 
 
 def framed_points(pixels: Indices, width: int) -> NDArray[np.float64]:

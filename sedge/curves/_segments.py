@@ -12,7 +12,7 @@ from sedge._checks._parameters import check_number
 from sedge._imaging._thinning import edge_orientation, non_max_suppression
 from sedge._runtime._parallel import count_threads
 from sedge.curves._curves import Curves, pack
-from sedge.curves._levels import check_size, to_levels
+from sedge.curves._levels import SIZE_LIMIT, to_levels
 from sedge.curves._ranges import Indices, framed_points
 from sedge.curves._ridges import MAX_SIGMA, MIN_SIGMA, colour_gradient
 
@@ -140,7 +140,7 @@ def _pixels_of_image(
 
 def _pixels_of_map(edges: ArrayLike, floor: float, n_jobs: int | None) -> _EdgePixels:
     strength = check_edge_map(edges)
-    check_size(strength.shape, "edges")
+    SIZE_LIMIT.check(strength.shape, "edges")
     normals = edge_orientation(strength, radius=2, n_jobs=n_jobs)
     thinned = non_max_suppression(strength, normals, border=0, n_jobs=n_jobs)
     inner = np.flatnonzero((thinned > 0) & (thinned >= floor)).astype(np.int64)

@@ -1,28 +1,35 @@
 """Write curves as SVG."""
 
-from __future__ import annotations
-
 import base64
 import io
 import math
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sedge._checks._images import as_float, as_rgb, check_image
 from sedge._checks._parameters import check_number
-
-if TYPE_CHECKING:
-    from sedge.curves._curves import Curve, Curves
+from sedge.curves._curve import Curve
 
 # Names, hex codes and colour functions: nothing that is markup or loads a URL.
 _COLOR = re.compile(r"#?[A-Za-z0-9]+|(rgb|hsl)a?\([0-9., %/]+\)")
 
+# libxml2, which librsvg and many other readers use, refuses an attribute of over
+# 10 MB. A square of this side takes at most 4.3 MB in base64, even as pure noise.
+_TILE_SIDE = 1024
+# When the picture is scaled, tiles that only touch leave a hairline between them.
+_TILE_OVERLAP = 8
+# libxml2 also refuses to hold over 10 MB of input, and is sure to discard what it has
+# read only while it passes over text longer than its buffer of 4000 bytes.
+_PAUSE = " " * 8000
+
 
 def format_svg(
-    curves: Curves,
+    curves: Iterable[Curve],
+    image_shape: tuple[int, int],
+    *,
     color: str,
     line_width: float,
     shade: bool,
@@ -35,17 +42,14 @@ def format_svg(
             f"'rgb(255, 136, 0)', got {color!r}."
         )
     line_width = check_number(line_width, "line_width", above=0)
-    height, width = curves.image_shape
+    height, width = image_shape
     lines = [
         '<svg xmlns="http://www.w3.org/2000/svg" '
         'xmlns:xlink="http://www.w3.org/1999/xlink" '
         f'width="{width:d}" height="{height:d}" viewBox="0 0 {width} {height}">'
     ]
     if background is not None:
-        lines.append(
-            f'<image width="{width}" height="{height}" xlink:href="data:image/png;'
-            f'base64,{_encode_png(background, (height, width))}"/>'
-        )
+        lines.append(_format_background(background, image_shape))
     lines.append(
         f'<g fill="none" stroke="{color}" stroke-width="{line_width:g}" '
         'stroke-linecap="round" stroke-linejoin="round">'
@@ -71,15 +75,31 @@ def _format_curve(curve: Curve, shade: bool) -> str:
     return f'<{tag} {attributes} points="{pairs}"/>'
 
 
-def _encode_png(background: ArrayLike, shape: tuple[int, int]) -> str:
-    from PIL import Image
-
+def _format_background(background: ArrayLike, shape: tuple[int, int]) -> str:
+    """Embed an image without loss, as tiles that are small enough for any parser."""
     image = as_rgb(check_image(background, "background"), "background")
     if image.shape[:2] != shape:
         raise ValueError(
             f"background has shape {image.shape[:2]}, but the curves come from an "
             f"image of shape {shape}. Pass that image."
         )
+    image = np.rint(as_float(image) * 255).astype(np.uint8)
+    side = _TILE_SIDE + _TILE_OVERLAP
+    elements = []
+    for top in range(0, shape[0], _TILE_SIDE):
+        for left in range(0, shape[1], _TILE_SIDE):
+            tile = image[top : top + side, left : left + side]
+            elements.append(
+                f'<image x="{left}" y="{top}" width="{tile.shape[1]}" '
+                f'height="{tile.shape[0]}" '
+                f'xlink:href="data:image/png;base64,{_encode_png(tile)}"/>'
+            )
+    return f"{_PAUSE}\n".join(elements)
+
+
+def _encode_png(pixels: NDArray[np.uint8]) -> str:
+    from PIL import Image
+
     file = io.BytesIO()
-    Image.fromarray(np.rint(as_float(image) * 255).astype(np.uint8)).save(file, "PNG")
+    Image.fromarray(pixels).save(file, "PNG")
     return base64.b64encode(file.getvalue()).decode()

@@ -117,8 +117,21 @@ def test_svg_background(curves, photo):
         curves.to_svg(background=photo)
 
 
+def test_a_large_background_is_embedded_in_tiles_that_libxml2_takes():
+    noise = np.random.default_rng(0).integers(256, size=(1030, 2600, 3), dtype=np.uint8)
+    root = ElementTree.fromstring(Curves([], noise.shape).to_svg(background=noise))
+    pasted = Image.new("RGB", (2600, 1030))
+    for tile in root.iter(SVG + "image"):
+        link = tile.get("{http://www.w3.org/1999/xlink}href")
+        assert len(link) < 5_000_000
+        pixels = Image.open(io.BytesIO(base64.b64decode(link.split(",")[1])))
+        assert pixels.size == (int(tile.get("width")), int(tile.get("height")))
+        pasted.paste(pixels, (int(tile.get("x")), int(tile.get("y"))))
+    assert np.array_equal(pasted, noise)
+
+
 @pytest.mark.parametrize(
-    "color", ['red"/><text>', "url(a.svg)", "red\n", "", (1, 0, 0)]
+    "color", ['red"/><text>', "url(a.svg)", "red\n", "re\x01d", "", (1, 0, 0)]
 )
 def test_a_colour_cannot_become_markup(curves, color, tmp_path):
     with pytest.raises(ValueError, match="CSS colour"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from skimage import draw, morphology
 
-from sedge.curves import link_edges
+from sedge.curves import Curves, link_edges
 from sedge.curves._linking import bridge_gaps
 
 
@@ -44,7 +44,24 @@ def test_a_ring_is_one_closed_curve():
     edges[draw.circle_perimeter(20, 20, 15)] = True
     (ring,) = link_edges(edges)
     assert ring.closed
-    assert ring.length == pytest.approx(2 * np.pi * 15, 0.06)
+    assert ring.length == pytest.approx(2 * np.pi * 15, 0.015)
+
+
+@pytest.mark.parametrize("degrees", [0, 5, 11, 22.5, 30, 45, 67.5, 100, 160])
+def test_length_does_not_depend_on_the_slope(degrees):
+    step = np.rint(150 * np.exp(1j * np.radians(degrees)))
+    edges = np.zeros((320, 320), bool)
+    edges[draw.line(160, 160, 160 + int(step.imag), 160 + int(step.real))] = True
+    curves = link_edges(edges)
+    for same in curves, curves[::-1], Curves(curves, edges.shape), curves.simplify():
+        assert same.length[0] == same[0].length == pytest.approx(abs(step), rel=1e-3)
+    assert len(link_edges(edges, min_length=abs(step) + 1)) == 0
+
+
+def test_only_digital_curves_are_straightened():
+    (stairs,) = link_edges(picture("##..", "..##"))
+    mixed = Curves([stairs, stairs.points], (2, 4))
+    assert mixed.length == pytest.approx([10**0.5, 2 + 2**0.5])
 
 
 def test_junctions():

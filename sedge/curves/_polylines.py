@@ -1,0 +1,64 @@
+"""Geometry of many polylines at once.
+
+They are packed into one array of (row, column) points. Polyline ``i`` is
+``points[offsets[i] : offsets[i + 1]]``, and none is empty.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+import sedge.curves._polyline_kernels as _kernels
+from sedge.curves._ranges import Indices, offsets_of
+
+Points = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+# The pixels of a straight line lie within half a pixel of it, and so within one pixel
+# of the chord between any two of them.
+_STAIR_HEIGHT = 1.0
+
+
+def find_closed(points: Points, offsets: Indices) -> Flags:
+    """Tell which polylines end where they start."""
+    firsts, lasts = offsets[:-1], offsets[1:] - 1
+    ends_meet = (points[firsts] == points[lasts]).all(axis=1)
+    return ends_meet & (np.diff(offsets) > 2)
+
+
+def find_vertices(points: Points, offsets: Indices, tolerance: float) -> Flags:
+    """Mark the points that Douglas and Peucker's algorithm keeps."""
+    firsts, lasts = offsets[:-1], offsets[1:] - 1
+    is_vertex = np.zeros(len(points), bool)
+    is_vertex[firsts] = is_vertex[lasts] = True
+    _kernels.simplify(points, tolerance, is_vertex.view(np.uint8))
+
+    # A loop smaller than the tolerance keeps its middle point, to stay a loop.
+    has_only_ends = np.add.reduceat(is_vertex, firsts) == 2
+    collapsed = find_closed(points, offsets) & has_only_ends
+    is_vertex[(firsts + lasts)[collapsed] // 2] = True
+    return is_vertex
+
+
+def keep_points(
+    points: Points, offsets: Indices, kept: Flags
+) -> tuple[Points, Indices]:
+    """Drop all but the marked points, of which each polyline has at least one."""
+    counts = np.add.reduceat(kept, offsets[:-1])
+    return points[kept], offsets_of(counts)
+
+
+def measure_lengths(
+    points: Points, offsets: Indices, digital: Flags
+) -> NDArray[np.float64]:
+    """Measure each polyline, with the stair steps of digital ones straightened.
+
+    From pixel to pixel, a line at 22.5 degrees is 8% longer than it really is.
+    """
+    if digital.any():
+        is_vertex = find_vertices(points, offsets, _STAIR_HEIGHT)
+        is_exact = np.repeat(~digital, np.diff(offsets))
+        points, offsets = keep_points(points, offsets, is_vertex | is_exact)
+    down, right = np.diff(points, axis=0, prepend=0).T
+    steps = np.hypot(down, right)
+    steps[offsets[:-1]] = 0  # the step from one polyline to the next
+    return np.add.reduceat(steps, offsets[:-1])
