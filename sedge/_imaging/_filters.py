@@ -4,7 +4,6 @@ A plane is a C-contiguous (H, W) array. The filters do not pad: give them a plan
 `mirror`, and they return the part where the kernel fits.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from sedge._checks._images import as_float
 from sedge._runtime._dispatch import VectorKernels
-from sedge._runtime._parallel import count_threads, map_threads
+from sedge._runtime._windows import map_strips
 
 _kernels = VectorKernels("sedge._imaging._filter_kernels")
 
@@ -103,15 +102,16 @@ def oriented_slopes(planes: Floats, weights: Floats, n_jobs: int | None) -> Floa
     """Sum weighted absolute slopes across each orientation, inside a 1 px frame."""
     height, width = planes.shape[1] - 2, planes.shape[2] - 2
     normals = np.column_stack([np.cos(ORIENTATIONS), np.sin(ORIENTATIONS)])
+    normals = normals.astype(np.float32)
     out = np.zeros((N_ORIENTATIONS, height, width), np.float32)
 
-    def fill(start: int, stop: int) -> None:
-        scratch = np.empty((2, width), np.float32)
+    def fill(rows: slice) -> None:
+        slopes = np.empty((2, width), np.float32)
         _kernels.add_slopes(
-            planes, weights, normals.astype(np.float32), scratch, out, start, stop
+            planes, weights, normals, slopes, out, rows.start, rows.stop
         )
 
-    in_bands(fill, height, n_jobs)
+    map_strips(fill, height, n_jobs)
     return out
 
 
@@ -121,13 +121,3 @@ def nearest_centres(samples: Floats, centres: Floats) -> NDArray[np.uint8]:
     block = np.zeros((len(samples), _kernels.BLOCK_SIZE), np.float32)
     _kernels.nearest_centres(samples, centres, block, labels)
     return labels
-
-
-def in_bands(fill: Callable[[int, int], None], n_rows: int, n_jobs: int | None) -> None:
-    """Call ``fill(start, stop)`` on one band of rows per thread."""
-    n_bands = min(count_threads(n_jobs), n_rows)
-    map_threads(
-        lambda band: fill(n_rows * band // n_bands, n_rows * (band + 1) // n_bands),
-        range(n_bands),
-        n_jobs,
-    )

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 from itertools import pairwise, product
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sedge._runtime._buffers import aligned_empty
+from sedge._runtime._parallel import count_threads, map_threads
 
 Window = tuple[slice, slice]
 
@@ -81,6 +83,27 @@ def _even_spans(span: slice, count: int) -> list[slice]:
     length = span.stop - span.start
     cuts = [span.start + length * index // count for index in range(count + 1)]
     return [slice(start, stop) for start, stop in pairwise(cuts)]
+
+
+def map_strips(
+    function: Callable[[slice], object],
+    n_rows: int,
+    n_jobs: int | None,
+    *,
+    max_rows: int | None = None,
+) -> None:
+    """Call a function on threads, with slices that together cover ``n_rows`` rows.
+
+    There is one strip for each thread or, with ``max_rows``, as many as are needed.
+    """
+    if max_rows is not None:
+        tops = range(0, n_rows, max_rows)
+        strips = [slice(top, min(top + max_rows, n_rows)) for top in tops]
+    elif n_rows > 0:
+        strips = _even_spans(slice(0, n_rows), min(count_threads(n_jobs), n_rows))
+    else:
+        strips = []
+    map_threads(function, strips, n_jobs)
 
 
 def mirrored(start: int, stop: int, size: int) -> NDArray[np.int32]:

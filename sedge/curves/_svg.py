@@ -21,8 +21,8 @@ _COLOR = re.compile(r"#?[A-Za-z0-9]+|(rgb|hsl)a?\([0-9., %/]+\)")
 _TILE_SIDE = 1024
 # When the picture is scaled, tiles that only touch leave a hairline between them.
 _TILE_OVERLAP = 8
-# libxml2 also refuses to hold over 10 MB of input, and is sure to discard what it has
-# read only while it passes over text longer than its buffer of 4000 bytes.
+# libxml2 2.9 also refuses to hold over 10 MB of input. A run of text between the tiles,
+# longer than the 4000 bytes that it reads at once, lets it discard what it has parsed.
 _PAUSE = " " * 8000
 
 

@@ -1,9 +1,9 @@
 from ._cues import boundary_cues as boundary_cues
 from ._cues import boundary_cues_at as boundary_cues_at
 from ._cues import cue_names as cue_names
-from ._cues import lab_levels as lab_levels
 from ._half_disc import half_disc_gradient as half_disc_gradient
 from ._half_disc import half_disc_gradient_at as half_disc_gradient_at
+from ._lab import lab_levels as lab_levels
 from ._spectral import spectral_boundaries as spectral_boundaries
 from ._spectral import spectral_eigenvectors as spectral_eigenvectors
 from ._textons import learn_textons as learn_textons

@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._checks._images import as_float, as_rgb, check_image
+from sedge._checks._images import as_rgb, check_image
 from sedge._checks._parameters import check_choice
 from sedge._imaging._filters import N_ORIENTATIONS, Floats, add_enlarged, add_weighted
 from sedge._runtime._parallel import count_threads, map_threads
 from sedge._runtime._windows import Footprint
-from sedge.features import _lab_kernels  # type: ignore[attr-defined]
 from sedge.features._half_disc import (
     MAX_POINT_RADIUS,
     SMOOTHINGS,
@@ -23,17 +21,15 @@ from sedge.features._half_disc import (
     check_radii,
     half_disc_gradient_at,
 )
+from sedge.features._lab import lab_levels
 from sedge.features._textons import FILTER_REACH, texton_map
 
 CUES = ("brightness", "colour", "texture")
 
 _CHANNELS = {"brightness": ("L",), "colour": ("a", "b"), "texture": ("textons",)}
+# Soft bins over the 256 levels; each texton is a bin. The time grows with the number of
+# bins that occur, and the colours of one image fill only a few of those of a and b.
 _N_BINS = {"L": 12, "a": 24, "b": 24, "textons": None}
-_CHROMA_RANGE = (-73, 95)
-_ROOT_STEPS = 2**14
-_XYZ_FROM_RGB = np.array(
-    [[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]]
-)
 
 
 class Disc(NamedTuple):
@@ -57,27 +53,6 @@ class CellCue(NamedTuple):
         return map_coordinates(self.values, position, order=1, mode="nearest")
 
 
-def lab_levels(image: ArrayLike) -> NDArray[np.uint8]:
-    """Convert an image to CIELAB bytes.
-
-    Parameters
-    ----------
-    image : array-like of shape (H, W) or (H, W, 3)
-        Grey or sRGB; uint8, uint16, or float in [0, 1].
-
-    Returns
-    -------
-    ndarray of shape (H, W, 3), uint8
-        0 to 255 stands for L from 0 to 100, and for a and b from -73 to 95.
-    """
-    rgb = as_rgb(check_image(image))
-    if rgb.dtype != np.uint8:
-        rgb = np.rint(as_float(rgb) * 255).astype(np.uint8)
-    out = np.empty((3, *rgb.shape[:2]), np.uint8)
-    _lab_kernels.lab_levels(np.require(rgb, None, ["C", "A"]), *_lab_tables(), out)
-    return np.moveaxis(out, 0, -1)
-
-
 def cue_names(cues: Sequence[str] = CUES, radii: Sequence[float] = (10,)) -> list[str]:
     """Name the cues of `boundary_cues`, in order.
 
@@ -93,6 +68,7 @@ def cue_names(cues: Sequence[str] = CUES, radii: Sequence[float] = (10,)) -> lis
 
     Examples
     --------
+    >>> from sedge.features import cue_names
     >>> cue_names()
     ['L 5', 'a 10', 'b 10', 'textons 10']
     """
@@ -195,12 +171,14 @@ def list_discs(cues: Any, radii: Any) -> list[Disc]:
         raise ValueError(
             f"cues must be a sequence of distinct names out of {CUES}, got {cues!r}."
         )
-    return [
-        Disc(channel, math.ceil(radius / 2) if channel == "L" else radius)
-        for cue in cues
-        for channel in _CHANNELS[check_choice(cue, "Each of cues", CUES)]
-        for radius in check_radii(radii)
-    ]
+    radii = check_radii(radii)
+    discs = []
+    for cue in cues:
+        for channel in _CHANNELS[check_choice(cue, "Each of cues", CUES)]:
+            # As in the paper, brightness is compared over a disc half as wide.
+            halved = channel == "L"
+            discs += [Disc(channel, math.ceil(r / 2) if halved else r) for r in radii]
+    return discs
 
 
 def cell_cues(
@@ -236,7 +214,11 @@ def stack_cues(
 ) -> Floats:
     """Enlarge cues to (n_cues, 8, H, W)."""
     out = np.zeros((len(cues), N_ORIENTATIONS, *shape), np.float32)
-    map_threads(lambda i: add_cells(*cues[i], out[i], 1), range(len(cues)), n_jobs)
+
+    def enlarge(index: int) -> None:
+        add_cells(cues[index].values, cues[index].cell, out[index], n_jobs=1)
+
+    map_threads(enlarge, range(len(cues)), n_jobs)
     return out
 
 
@@ -247,13 +229,14 @@ def weigh_cues(
     out = np.zeros((N_ORIENTATIONS, *shape), np.float32)
 
     def weigh(k: int) -> None:
-        sums = {1: out[k]}
+        sums = {1: out[k]}  # by the side of the cells
         for (values, cell), weight in zip(cues, weights, strict=True):
             if cell not in sums:
                 sums[cell] = np.zeros_like(values[k])
             add_weighted(values[k], weight, sums[cell])
-        for cell in list(sums)[1:]:
-            add_enlarged(sums[cell], cell, out[k])
+        for cell, total in sums.items():
+            if cell > 1:
+                add_enlarged(total, cell, out[k])
 
     map_threads(weigh, range(N_ORIENTATIONS), n_jobs)
     return out
@@ -267,19 +250,3 @@ def _channels(
     if any(disc.channel == "textons" for disc in discs):
         channels["textons"] = texton_map(image, textons, n_jobs=n_jobs)
     return {disc.channel: channels[disc.channel] for disc in discs}
-
-
-@cache
-def _lab_tables() -> list[Floats]:
-    coded = np.arange(256) / 255
-    linear = np.where(coded > 0.04045, ((coded + 0.055) / 1.055) ** 2.4, coded / 12.92)
-    relative_to_white = _XYZ_FROM_RGB / _XYZ_FROM_RGB.sum(axis=1, keepdims=True)
-    contributions = _ROOT_STEPS * linear[:, None] * relative_to_white.T[:, None]
-    light = np.arange(_ROOT_STEPS + 1) / _ROOT_STEPS
-    root = np.where(light > 0.008856, np.cbrt(light), 7.787 * light + 16 / 116)
-    low, high = _CHROMA_RANGE
-    gain = 255 / (high - low)
-    to_levels = np.array(
-        [[116 * 2.55, -16 * 2.55], [500 * gain, -low * gain], [200 * gain, -low * gain]]
-    )
-    return [t.astype(np.float32, order="C") for t in (contributions, root, to_levels)]

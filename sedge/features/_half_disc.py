@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,16 +15,17 @@ from sedge._imaging._filters import (
     Floats,
     add_enlarged,
     correlate,
-    in_bands,
     mirror,
     rotated_grid,
 )
+from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
 from sedge._runtime._parallel import map_threads
-from sedge._runtime._windows import scratch
+from sedge._runtime._windows import map_strips
 
 _kernels = VectorKernels("sedge.features._half_disc_kernels")
 
+#: Far above the radii of Pb, which are 2 to 24 px. It bounds the padding.
 MAX_RADIUS = 256
 #: Up to this radius, a row of a disc sums within 16 bits.
 MAX_POINT_RADIUS = 63
@@ -32,9 +33,27 @@ SMOOTHINGS = (None, "parabola", "localize")
 
 # Up to this radius in cells, a whole disc sums within 16 bits.
 _MAX_CELL_RADIUS = 6
+# A pixel divides this weight among its bins, so that a share fits one byte.
 _WHOLE_SHARE = 255
+# A point's orientation is rounded to one of this many, each with its own table.
 _N_POINT_ANGLES = 32
+# Added to a parabola's slope, so that "localize" does not divide by 0 at its peak.
 _FLAT_SLOPE = 0.1
+# The smoothing window's half-axes. It is long along the boundary, and so joins
+# contours without shifting them. A parabola needs three samples across.
+_BREADTH_PER_RADIUS = 0.4
+_LEAST_HALF_AXIS = 1.5
+
+
+class _RowCuts(NamedTuple):
+    """Discs of several radii, as runs of pixels in the rows of one square window."""
+
+    #: Of shape (n_discs, n_angles, n_rows + 1, 4): the columns at which a row begins,
+    #: meets the diameter, leaves it, and ends. Rows outside the disc hold zeros.
+    columns: NDArray[np.int32]
+    #: For each disc, the rows above its centre and the number of its pixels.
+    reaches: NDArray[np.intp]
+    areas: Floats
 
 
 def half_disc_gradient(
@@ -81,6 +100,8 @@ def half_disc_gradient(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from sedge.features import half_disc_gradient
     >>> labels = np.zeros((20, 20), np.uint8)
     >>> labels[:, 10:] = 1
     >>> int(half_disc_gradient(labels, 5)[10, 10].argmax())
@@ -133,38 +154,35 @@ def half_disc_gradient_at(
     channel = _check_levels(levels, n_bins)
     pixels, angles = _check_points(points, orientations, channel.shape)
     cuts, reaches, areas = _row_cuts(check_radii(radii, MAX_POINT_RADIUS))
-    margin, lanes = int(reaches.max()), _kernels.BIN_LANES
+    margin = int(reaches.max())
     padded = mirror(channel, margin)
-    bins, shares = _bin_shares(n_bins)
-    n_groups = int(bins[channel.max()].max()) // lanes + 1
-    tables = np.zeros((n_groups, 256, lanes), np.uint16)
-    level, slot = np.nonzero(bins < n_groups * lanes)
-    group, lane = np.divmod(bins[level, slot], lanes)
-    tables[group, level, lane] = shares[level, slot]
+    share_tables = _share_tables(n_bins, int(channel.max()))
 
-    order = np.argsort(pixels[:, 0], kind="stable")
-    pixels, angles = pixels.take(order, axis=0), angles[order]
+    # The kernel goes down the image once, and keeps only the rows of one disc.
+    by_row = np.argsort(pixels[:, 0], kind="stable")
+    pixels, angles = pixels.take(by_row, axis=0), angles[by_row]
     sums = np.zeros((len(pixels), len(reaches)), np.float32)
+    ring_shape = 2 * margin + 1, padded.shape[1] + 1, _kernels.BIN_LANES
 
-    def fill(start: int, stop: int) -> None:
-        band = slice(start, stop)
-        ring = scratch("ring", (2 * margin + 1, padded.shape[1] + 1, lanes), np.uint16)
-        ring[:, 0] = 0
-        for table in tables:
-            _kernels.compare_halves_at(
-                padded,
-                table,
-                pixels[band],
-                angles[band],
-                cuts,
-                reaches,
-                ring,
-                sums[band],
-            )
+    def fill(some: slice) -> None:
+        with Buffers() as buffers:
+            ring = buffers.borrow(ring_shape, np.uint16)
+            ring[:, 0] = 0
+            for table in share_tables:
+                _kernels.compare_halves_at(
+                    padded,
+                    table,
+                    pixels[some],
+                    angles[some],
+                    cuts,
+                    reaches,
+                    ring,
+                    sums[some],
+                )
 
-    in_bands(fill, len(pixels), n_jobs)
+    map_strips(fill, len(pixels), n_jobs)
     out = np.empty_like(sums)
-    out[order] = sums / (areas * _WHOLE_SHARE)
+    out[by_row] = sums / (areas * _WHOLE_SHARE)
     return out
 
 
@@ -195,20 +213,22 @@ def cell_gradient(
 ) -> Floats:
     """Compute `half_disc_gradient` of checked input, as (8, rows, columns) of cells."""
     cell = cell_size(radius)
-    pairs = _opposite_pairs(radius / cell)
     margin = int(radius / cell)
-    height, width = (-(-n_pixels // cell) for n_pixels in levels.shape)
+    height, width = _count_cells(levels.shape, cell)
     planes, occupied = _pool_cells(levels, cell, margin, n_bins, n_jobs)
-    offsets = pairs[:, 0] * planes.shape[2] + pairs[:, 1]
-    scale = 1 / (_WHOLE_SHARE * (2 * np.count_nonzero(offsets) + 1))
+
+    down, right = _opposite_pairs(radius / cell).T
+    offsets = down * planes.shape[2] + right
+    n_cells_in_disc = 2 * np.count_nonzero(offsets) + 1
+    scale = 1 / (_WHOLE_SHARE * n_cells_in_disc)
     out = np.empty((N_ORIENTATIONS, height, width), np.float32)
-    in_bands(
-        lambda start, stop: _kernels.compare_halves(
-            planes, occupied, offsets, margin, scale, out, start, stop
-        ),
-        height,
-        n_jobs,
-    )
+
+    def compare(rows: slice) -> None:
+        _kernels.compare_halves(
+            planes, occupied, offsets, margin, scale, out, rows.start, rows.stop
+        )
+
+    map_strips(compare, height, n_jobs)
     if smoothing is not None:
         fits = _parabola_fits(radius / cell)
         map_threads(
@@ -247,10 +267,7 @@ def _check_points(
             f"points must be integers of shape (n_points, 2), got {pixels.dtype} of "
             f"shape {pixels.shape}. For the pixels of a mask, use np.argwhere."
         )
-    if any(
-        ((axis < 0) | (axis >= n)).any()
-        for axis, n in zip(pixels.T, shape, strict=True)
-    ):
+    if ((pixels < 0) | (pixels >= shape)).any():
         raise ValueError(f"points must be (row, column) inside the shape {shape}.")
     if radians.shape != (len(pixels),) or not (np.abs(radians) < 1e6).all():
         raise ValueError(
@@ -267,11 +284,30 @@ def _bin_shares(n_bins: int | None) -> tuple[NDArray[np.uint8], NDArray[np.uint8
     levels = np.arange(256)[:, None]
     if n_bins is None:
         return levels.astype(np.uint8), np.full((256, 1), _WHOLE_SHARE, np.uint8)
-    # A quadratic B-spline is the kernel of the density estimate.
-    first, phase = np.divmod((levels + 0.5) * (n_bins - 2) / 256, 1)
-    below, above = np.rint(_WHOLE_SHARE / 2 * np.array([1 - phase, phase]) ** 2)
+    # The kernel of the density estimate is a quadratic B-spline, which spans 3 bins.
+    position = (levels + 0.5) * (n_bins - 2) / 256
+    first_bin, phase = np.divmod(position, 1)
+    below = np.rint(_WHOLE_SHARE / 2 * (1 - phase) ** 2)
+    above = np.rint(_WHOLE_SHARE / 2 * phase**2)
     shares = np.hstack([below, _WHOLE_SHARE - below - above, above])
-    return (first + np.arange(3)).astype(np.uint8), shares.astype(np.uint8)
+    return (first_bin + np.arange(3)).astype(np.uint8), shares.astype(np.uint8)
+
+
+def _share_tables(n_bins: int | None, highest_level: int) -> NDArray[np.uint16]:
+    """Tabulate each level's shares as (n_tables, 256, as many bins as a vector has)."""
+    bins, shares = _bin_shares(n_bins)
+    lanes = _kernels.BIN_LANES
+    n_tables = int(bins[highest_level].max()) // lanes + 1
+    tables = np.zeros((n_tables, 256, lanes), np.uint16)
+    level, slot = np.nonzero(bins < n_tables * lanes)
+    table, lane = np.divmod(bins[level, slot], lanes)
+    tables[table, level, lane] = shares[level, slot]
+    return tables
+
+
+def _count_cells(shape: tuple[int, ...], cell: int) -> tuple[int, int]:
+    """Count the rows and columns of the cells that cover an image."""
+    return math.ceil(shape[0] / cell), math.ceil(shape[1] / cell)
 
 
 def _pool_cells(
@@ -282,82 +318,96 @@ def _pool_cells(
     n_jobs: int | None,
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     """Return each bin's plane of cells, and which of its blocks are not empty."""
-    block = _kernels.BLOCK_WIDTH
-    height, width = (-(-n_pixels // cell) + 2 * margin for n_pixels in levels.shape)
-    padding = [
-        (margin * cell, (n_cells - margin) * cell - n_pixels)
-        for n_cells, n_pixels in zip((height, width), levels.shape, strict=True)
-    ]
+    n_rows, n_columns = _count_cells(levels.shape, cell)
+    frame = margin * cell
+    spare_rows = n_rows * cell - levels.shape[0]
+    spare_columns = n_columns * cell - levels.shape[1]
+    padding = [(frame, frame + spare_rows), (frame, frame + spare_columns)]
     padded = np.pad(levels, padding, mode="symmetric")
+
     bins, shares = _bin_shares(n_bins)
     n_planes = int(bins[levels.max()].max()) + 1
-    n_blocks = -(-(width - 2 * margin) // block) + 1
-    planes = np.zeros((n_planes, height, n_blocks * block), np.uint8)
+    height = n_rows + 2 * margin
+    # One more block holds the margins, which are narrower than it.
+    n_blocks = math.ceil(n_columns / _kernels.BLOCK_WIDTH) + 1
+    width = n_blocks * _kernels.BLOCK_WIDTH
+    planes = np.zeros((n_planes, height, width), np.uint8)
     occupied = np.zeros((height, n_blocks, n_planes), np.uint8)
 
-    def fill(start: int, stop: int) -> None:
-        sums = np.zeros((n_planes, planes.shape[2]), np.uint32)
+    def fill(rows: slice) -> None:
+        sums = np.zeros((n_planes, width), np.uint32)
         _kernels.pool_cells(
-            padded, bins, shares, cell, sums, planes, occupied, start, stop
+            padded, bins, shares, cell, sums, planes, occupied, rows.start, rows.stop
         )
 
-    in_bands(fill, height, n_jobs)
+    map_strips(fill, height, n_jobs)
     return planes, occupied
 
 
 @lru_cache
 def _opposite_pairs(radius: float) -> NDArray[np.intp]:
-    """List half a disc's offsets by sector, with (0, 0) after each sector.
+    """List half a disc's (row, column) offsets by sector, with (0, 0) after each.
 
     Sector 2k is diameter k itself; the odd sectors lie between the diameters.
     """
-    offsets = np.argwhere(np.hypot(*rotated_grid(int(radius), 0)) <= radius)
-    offsets -= int(radius)
-    steps = np.round(np.arctan2(-offsets[:, 0], offsets[:, 1]) / ORIENTATIONS[1], 9)
-    kept = (steps >= 0) & (steps < N_ORIENTATIONS) & offsets.any(axis=1)
-    sectors = (np.floor(steps) + np.ceil(steps)).astype(np.intp)[kept]
+    reach = int(radius)
+    offsets = np.argwhere(np.hypot(*rotated_grid(reach, 0)) <= radius) - reach
+    down, right = offsets.T
+    # In steps between diameters. Rounding makes the angle of one a whole number.
+    angles = np.round(np.arctan2(-down, right) / ORIENTATIONS[1], 9)
+    in_half = (angles >= 0) & (angles < N_ORIENTATIONS) & offsets.any(axis=1)
+    offsets, angles = offsets[in_half], angles[in_half]
+
+    sectors = (np.floor(angles) + np.ceil(angles)).astype(np.intp)
+    by_sector = offsets[np.argsort(sectors, kind="stable")]
     ends = np.bincount(sectors, minlength=2 * N_ORIENTATIONS).cumsum()
-    return np.insert(offsets[kept][np.argsort(sectors, kind="stable")], ends, 0, axis=0)
+    return np.insert(by_sector, ends, 0, axis=0)
 
 
 @lru_cache
-def _row_cuts(
-    radii: tuple[float, ...],
-) -> tuple[NDArray[np.int32], NDArray[np.intp], Floats]:
+def _row_cuts(radii: tuple[float, ...]) -> _RowCuts:
     """Tabulate where each row of each disc starts, is cut and ends."""
     reaches = np.array(radii).astype(np.intp)
     margin = int(reaches.max())
     distances = np.hypot(*rotated_grid(margin, 0))
     discs = distances <= np.array(radii)[:, None, None]
-    cuts = np.zeros((len(radii), _N_POINT_ANGLES, 2 * margin + 2, 4), np.int32)
+    starts = discs.argmax(axis=2)
+    ends = starts + discs.sum(axis=2)
+
+    columns = np.zeros((len(radii), _N_POINT_ANGLES, 2 * margin + 2, 4), np.int32)
     for angle in range(_N_POINT_ANGLES):
         _, across = rotated_grid(margin, angle * np.pi / _N_POINT_ANGLES)
-        for index, part in enumerate([False, across < 0, across <= 0, True]):
-            cuts[:, angle, :-1, index] = discs.argmax(axis=2) + (discs & part).sum(
-                axis=2
-            )
-    return cuts, reaches, discs.sum(axis=(1, 2), dtype=np.float32)
+        meets = starts + (discs & (across < 0)).sum(axis=2)
+        leaves = starts + (discs & (across <= 0)).sum(axis=2)
+        columns[:, angle, :-1] = np.stack([starts, meets, leaves, ends], axis=-1)
+    return _RowCuts(columns, reaches, discs.sum(axis=(1, 2), dtype=np.float32))
 
 
 @lru_cache
 def _parabola_fits(radius: float) -> Floats:
-    """Build the filters that fit a + b t + c t**2, with t across the boundary."""
-    # Long along the boundary, the window joins contours without shifting them.
-    length, breadth = max(radius, 1.5), max(0.4 * radius, 1.5)
+    """Build the filters that fit a + b t + c t**2, with t across the boundary.
+
+    The shape is (n_orientations, 3, side, side), for a, b and c.
+    """
+    length = max(radius, _LEAST_HALF_AXIS)
+    breadth = max(_BREADTH_PER_RADIUS * radius, _LEAST_HALF_AXIS)
     fits = []
     for orientation in ORIENTATIONS:
         along, across = rotated_grid(int(length), orientation)
         inside = (along / length) ** 2 + (across / breadth) ** 2 <= 1
         filters = np.zeros((3, *inside.shape), np.float32)
         design = np.vander(across[inside] / breadth, 3, increasing=True)
+        # Rounding hides the last bits, in which LAPACK's builds differ.
         filters[:, inside] = np.linalg.pinv(design).round(7)
         fits.append(filters)
     return np.array(fits)
 
 
 def _smooth(plane: Floats, fits: Floats, *, localize: bool) -> None:
+    """Replace each value, in place, by that of the parabola fitted around it."""
     padded = mirror(plane, fits.shape[-1] // 2)
     np.maximum(correlate(padded, fits[0], out=plane), 0, out=plane)
     if localize:
         slope, bend = correlate(padded, fits[1]), correlate(padded, fits[2])
+        # The parabola's peak lies |slope / (2 bend)| away, if it bends down.
         plane *= np.maximum(-2 * bend, 0) / (np.abs(slope) + _FLAT_SLOPE)

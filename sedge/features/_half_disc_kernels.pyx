@@ -17,6 +17,8 @@ cdef enum:
     N_SECTORS = 16
     BLOCK = 64  # cells of a row that are computed together
     LANES = 32  # bins of a point that are computed together
+    MAX_BINS = 256
+    MAX_DIAMETER = 127  # of a disc around a point
 
 BLOCK_WIDTH = BLOCK
 BIN_LANES = LANES
@@ -44,6 +46,7 @@ def pool_cells(
     cdef float scale = <float>1 / (cell * cell)
     with nogil:
         for y in range(start, stop):
+            # 1. Sum the shares of the pixels in one row of cells.
             for dy in range(cell):
                 row = &levels[y * cell + dy, 0]
                 for j in range(bins.shape[1]):
@@ -53,14 +56,16 @@ def pool_cells(
                             index = bins[level, j]
                             sums[index, x] += shares[level, j]
                             occupied[y, <size_t>x // BLOCK, index] = 1
+            # 2. Store the blocks that got any. Most bins are absent from most blocks.
             for block in range(occupied.shape[1]):
                 x = block * BLOCK
                 for index in range(planes.shape[0]):
                     if occupied[y, block, index]:
-                        drain(&sums[index, x], scale, &planes[index, y, x])
+                        store_means(&sums[index, x], scale, &planes[index, y, x])
 
 
-cdef inline void drain(uint32_t* sums, float scale, uint8_t* out) noexcept nogil:
+cdef inline void store_means(uint32_t* sums, float scale, uint8_t* out) noexcept nogil:
+    """Round a block of scaled sums to bytes, and zero the sums for the next row."""
     cdef int i
     for i in range(BLOCK):
         out[i] = <uint8_t><int32_t>(<int32_t>sums[i] * scale + <float>0.5)
@@ -85,6 +90,9 @@ cdef inline void add_bin(
         ahead[i] = 0
         behind[i] = 0
         swept[0][i] = 0
+
+    # 1. Sweep a diameter through half a turn. After each sector, note how much more
+    # of the bin its one end has passed over than its other.
     for sector in range(N_SECTORS):
         while offsets[pair] != 0:
             cells = centre + offsets[pair]
@@ -96,10 +104,14 @@ cdef inline void add_bin(
         pair += 1
         for i in range(BLOCK):
             swept[sector + 1][i] = ahead[i] - behind[i]
+
+    # 2. Find 1 / (G + H).
     for i in range(BLOCK):
         total = ahead[i] + behind[i] + centre[i]
         total = max(total, <int16_t>1)
         inverse[i] = <float>1 / total
+
+    # 3. Find G - H at each orientation, and add its term.
     for k in range(N_ORIENTATIONS):
         for i in range(BLOCK):
             # Sector 2k is diameter k itself: those before it change sides.
@@ -125,7 +137,7 @@ def compare_halves(
     with a zero after each sector.
     """
     cdef float distance[N_ORIENTATIONS * BLOCK]
-    cdef uint8_t needed[256]
+    cdef uint8_t needed[MAX_BINS]
     cdef Py_ssize_t n_bins = planes.shape[0], width = out.shape[2]
     cdef Py_ssize_t y, x, dy, block, index, k, i
     cdef const uint8_t* marks
@@ -133,11 +145,14 @@ def compare_halves(
         for y in range(start, stop):
             for block in range((width + BLOCK - 1) // BLOCK):
                 x = block * BLOCK
+                # 1. Find the bins that occur within reach of this block. With the
+                # margins, that is in its own block of the planes and the next.
                 memset(needed, 0, n_bins)
                 for dy in range(2 * margin + 1):
                     marks = &occupied[y + dy, block, 0]
                     for index in range(n_bins):
                         needed[index] |= marks[index] | marks[n_bins + index]
+                # 2. Add up their terms.
                 memset(distance, 0, sizeof(distance))
                 for index in range(n_bins):
                     if needed[index]:
@@ -146,6 +161,7 @@ def compare_halves(
                             &offsets[0],
                             distance,
                         )
+                # 3. Scale the sums, and store those that lie inside the image.
                 for i in range(N_ORIENTATIONS * BLOCK):
                     distance[i] *= scale
                 for k in range(N_ORIENTATIONS):
@@ -176,6 +192,7 @@ cdef inline void accumulate_row(
 cdef inline float compare_at(
     const uint16_t** rows, Py_ssize_t column, const int32_t* cuts
 ) noexcept nogil:
+    """Sum the terms of 32 bins for one disc, from its rows' running histograms."""
     cdef int32_t difference[LANES]
     cdef int32_t total[LANES]
     cdef float terms[LANES]
@@ -189,6 +206,8 @@ cdef inline float compare_at(
     for i in range(LANES):
         difference[i] = 0
         total[i] = 0
+
+    # 1. Add up G - H and G + H, row by row.
     while cuts[4 * y + 3] != 0:
         left = rows[y] + (column + cuts[4 * y]) * LANES
         before = rows[y] + (column + cuts[4 * y + 1]) * LANES
@@ -198,6 +217,8 @@ cdef inline float compare_at(
             difference[i] += <int16_t>(right[i] - after[i] - before[i] + left[i])
             total[i] += <int16_t>(right[i] - left[i])
         y += 1
+
+    # 2. Sum the terms in an order that suits vectors, and is the same without them.
     for i in range(LANES):
         terms[i] = <float>difference[i] * <float>difference[i] / max(total[i], 1)
     for i in range(LANES // 4):
@@ -222,11 +243,12 @@ def compare_halves_at(
     `ring` is scratch for the running histograms of at most 127 rows, which start
     at zero, and `levels` is padded by half as many.
     """
-    cdef const uint16_t* rows[127]
+    cdef const uint16_t* rows[MAX_DIAMETER]
     cdef Py_ssize_t depth = ring.shape[0], margin = depth // 2
     cdef Py_ssize_t point, disc, y, first, top = -depth
     with nogil:
         for point in range(points.shape[0]):
+            # 1. On a new row, accumulate the rows that the ring does not hold yet.
             if points[point, 0] != top:
                 first = max(top + depth, points[point, 0])
                 top = points[point, 0]
@@ -239,6 +261,7 @@ def compare_halves_at(
                     )
                 for y in range(depth):
                     rows[y] = &ring[(top + y) % depth, 0, 0]
+            # 2. Compare the halves of each disc.
             for disc in range(reaches.shape[0]):
                 first = margin - reaches[disc]
                 out[point, disc] += compare_at(

@@ -28,11 +28,14 @@ def lab_levels(
     with nogil:
         for y in range(rgb.shape[0]):
             for x in range(rgb.shape[1]):
+                # 1. Look up what each band adds to X, Y and Z.
                 red = &contributions[0, rgb[y, x, 0], 0]
                 green = &contributions[1, rgb[y, x, 1], 0]
                 blue = &contributions[2, rgb[y, x, 2], 0]
+                # 2. Look up the cube roots of the sums.
                 for i in range(3):
                     root[i] = cube_root[<int>(red[i] + green[i] + blue[i] + <float>0.5)]
+                # 3. L comes from Y, a from X - Y, and b from Y - Z.
                 lab[0], lab[1], lab[2] = root[1], root[0] - root[1], root[1] - root[2]
                 for i in range(3):
                     out[i, y, x] = to_byte(to_levels[i, 0] * lab[i] + to_levels[i, 1])

@@ -33,6 +33,7 @@ def strongest_crossings(
     with nogil:
         for row in range(start, stop):
             for column in range(windows.shape[1]):
+                # Walk the digital line from the centre to this pixel.
                 strongest = &out[row, column, 0]
                 memcpy(strongest, &windows[centre, centre, 0], n_anchors)
                 n_steps = max(labs(row - centre), labs(column - centre))

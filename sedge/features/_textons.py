@@ -1,5 +1,6 @@
 """Textons: clusters of the responses to a bank of oriented filters."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -19,15 +20,28 @@ from sedge._imaging._filters import (
     rotated_grid,
 )
 from sedge._runtime._parallel import map_threads
+from sedge._runtime._windows import map_strips
 
+#: A label is one byte.
 MAX_TEXTONS = 256
-N_FILTERS = 13
-FILTER_REACH = 4
 
+# The bank of Martin, Fowlkes and Malik (2004): an even and an odd filter at each
+# orientation, and one centre-surround filter.
+_N_FILTER_ORIENTATIONS = 6
+N_FILTERS = 2 * _N_FILTER_ORIENTATIONS + 1
+# A filter's width across its orientation in pixels, and its length over that width.
 _SIGMA = 0.7
 _ELONGATION = 2.0
-_BAND_PIXELS = 2**14
+# A filter ends at three sigmas. The slack keeps rounding from deciding a pixel there.
+_MAX_SQUARED_SIGMAS = 9.001
+#: Three sigmas along a filter, in whole pixels.
+FILTER_REACH = int(3 * _SIGMA * _ELONGATION)
+
+# The responses of so many pixels take under 1 MB, and stay in the cache.
+_PIXELS_PER_STRIP = 2**14
+# These bound the time of k-means. More would give slightly steadier centres.
 _SAMPLES_PER_IMAGE = 4096
+_MAX_SAMPLES = 2**18
 _N_ITERATIONS = 10
 
 
@@ -71,7 +85,7 @@ def learn_textons(
     images = check_images(X)
     check_n_textons(n_textons, "n_textons")
     seeds = as_random_state(random_state).randint(2**31 - 1, size=len(images) + 1)
-    n_samples = min(_SAMPLES_PER_IMAGE, -(-(2**18) // len(images)))
+    n_samples = min(_SAMPLES_PER_IMAGE, math.ceil(_MAX_SAMPLES / len(images)))
 
     def sample(index: int) -> Floats:
         name = f"X[{index}]"
@@ -111,14 +125,12 @@ def texton_map(
         centres = _check_centres(textons)
     height, width = rgb.shape[:2]
     labels = np.empty((height, width), np.uint8)
-    n_rows = max(1, _BAND_PIXELS // width)
 
-    def label_band(start: int) -> None:
-        responses = _responses(grey[start : start + n_rows + 2 * FILTER_REACH])
-        band = nearest_centres(responses, centres)
-        labels[start : start + n_rows] = band.reshape(-1, width)
+    def label_strip(rows: slice) -> None:
+        responses = _responses(grey[rows.start : rows.stop + 2 * FILTER_REACH])
+        labels[rows] = nearest_centres(responses, centres).reshape(-1, width)
 
-    map_threads(label_band, range(0, height, n_rows), n_jobs)
+    map_strips(label_strip, height, n_jobs, max_rows=max(1, _PIXELS_PER_STRIP // width))
     return labels
 
 
@@ -144,23 +156,31 @@ def _check_centres(textons: ArrayLike) -> Floats:
 @cache
 def _filter_bank() -> Floats:
     filters = []
-    for orientation in np.arange(6) * np.pi / 6:
+    for step in range(_N_FILTER_ORIENTATIONS):
+        orientation = step * np.pi / _N_FILTER_ORIENTATIONS
         along, across = np.divide(rotated_grid(FILTER_REACH, orientation), _SIGMA)
-        spread = (along / _ELONGATION) ** 2 + across**2
-        filters += [(across**2 - 1, spread), (across, spread)]
-    spread = (along**2 + across**2) / _ELONGATION
-    filters.append((spread - 2, spread))
-    bank = np.zeros((N_FILTERS, *spread.shape), np.float32)
-    for kernel, (profile, spread) in zip(bank, filters, strict=True):
-        support = spread <= 9.001
-        values = (profile * np.exp(-spread / 2))[support]
-        values -= values.mean()
-        kernel[support] = np.round(values / np.abs(values).sum(), 7)
-    return bank
+        squared_sigmas = (along / _ELONGATION) ** 2 + across**2
+        filters.append(_windowed(across**2 - 1, squared_sigmas))  # second derivative
+        filters.append(_windowed(across, squared_sigmas))  # first derivative
+    # The Laplacian of a round Gaussian that has the area of the elongated ones.
+    squared_sigmas = (along**2 + across**2) / _ELONGATION
+    filters.append(_windowed(squared_sigmas - 2, squared_sigmas))
+    return np.array(filters)
+
+
+def _windowed(polynomial: NDArray[Any], squared_sigmas: NDArray[Any]) -> Floats:
+    """Multiply by a Gaussian, and give the result zero mean and unit L1 norm."""
+    support = squared_sigmas <= _MAX_SQUARED_SIGMAS
+    values = (polynomial * np.exp(-squared_sigmas / 2))[support]
+    values -= values.mean()
+    kernel = np.zeros(support.shape, np.float32)
+    # Rounding hides the last bits, in which libraries' exponentials differ.
+    kernel[support] = np.round(values / np.abs(values).sum(), 7)
+    return kernel
 
 
 def _responses(padded: Floats) -> Floats:
-    """Filter a padded band of rows, giving (filters, pixels)."""
+    """Filter a padded strip, giving (filters, pixels)."""
     height, width = np.subtract(padded.shape, 2 * FILTER_REACH)
     responses = np.empty((N_FILTERS, height, width), np.float32)
     for kernel, response in zip(_filter_bank(), responses, strict=True):

@@ -128,6 +128,8 @@ def test_a_large_background_is_embedded_in_tiles_that_libxml2_takes():
         assert pixels.size == (int(tile.get("width")), int(tile.get("height")))
         pasted.paste(pixels, (int(tile.get("x")), int(tile.get("y"))))
     assert np.array_equal(pasted, noise)
+    # Without a long run of text between the tiles, libxml2 2.9 keeps them all.
+    assert all(len(tile.tail) > 4000 for tile in root.findall(SVG + "image")[:-1])
 
 
 @pytest.mark.parametrize(

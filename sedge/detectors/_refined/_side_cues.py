@@ -10,7 +10,7 @@ from sedge._checks._images import full_scale
 from sedge._imaging._bands import Bands
 from sedge._imaging._filters import Floats, mirror
 from sedge.detectors._refined._candidates import Candidates, Cues, Level, halve
-from sedge.features._cues import lab_levels
+from sedge.features._lab import lab_levels
 
 _PROFILE_REACH = 4
 
