@@ -13,8 +13,8 @@ from sedge.detectors._logistic import TrainingSet, check_logistic, logistic_stre
 from sedge.detectors._pb import PbDetector
 from sedge.features._cues import CUES, CellCue, weigh_cues
 from sedge.features._spectral import (
+    SPECTRAL_LIMIT,
     check_spectral_settings,
-    check_spectral_size,
     spectral_boundaries,
 )
 
@@ -102,7 +102,7 @@ class GlobalPbDetector(PbDetector):
 
     def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
         pixels = super()._check_image(image, name)
-        check_spectral_size(pixels.shape, name)
+        SPECTRAL_LIMIT.check(pixels.shape, name)
         return pixels
 
     def _fit(self, X: Any, y: Any) -> None:
