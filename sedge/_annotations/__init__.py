@@ -1,15 +1,14 @@
 """Ground truth: label maps, drawn outlines, and their checks."""
 
-from sedge._annotations._truth import (
+from sedge._annotations._appearance import looks_like_drawing, looks_like_photograph
+from sedge._annotations._boundaries import Boundaries
+from sedge._annotations._label_maps import label_changes
+from sedge._annotations._regions import Regions
+from sedge._annotations._targets import (
     Annotation,
-    Boundaries,
-    Regions,
     check_annotations,
     check_targets,
-    label_changes,
     list_targets,
-    looks_like_drawing,
-    looks_like_photograph,
 )
 
 __all__ = [

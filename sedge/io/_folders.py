@@ -19,7 +19,7 @@ IMAGE_SUFFIXES = SUFFIXES = frozenset(
     {".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp"}
     | {".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk", ".svs", ".jp2", ".j2k"}
     | {".pbm", ".pgm", ".ppm", ".pnm", ".npy", ".mat"}
-    | {".avif", ".heic", ".heif"}
+    | {".avif", ".heic", ".heif", ".pfm"}
 )
 # What operating systems and network drives leave among a user's files.
 _SYSTEM_NAMES = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir"})

@@ -178,3 +178,60 @@ def test_boundaries_equal_those_stored_in_bsds500(data_dir):
         for stored in loadmat(path, simplify_cells=True)["groundTruth"]:
             (regions,) = check_annotations(stored["Segmentation"])
             assert_array_equal(regions.boundaries(), stored["Boundaries"])
+
+
+@pytest.mark.parametrize("width", [1, 2, 5, 10])
+def test_a_narrow_unlabelled_strip_holds_one_boundary(width):
+    strip = (COLUMNS >= 30) & (30 + width > COLUMNS)
+    regions = Regions(COLUMNS >= 30, strip)
+    assert regions.ignore is None
+    assert_array_equal(regions.unlabelled, strip)
+    assert_array_equal(regions.boundaries().sum(axis=1), 1)
+    assert np.abs(COLUMNS[regions.boundaries()] + 0.5 - COLUMNS[strip].mean()).max() < 1
+
+
+def test_an_unlabelled_ring_holds_a_closed_outline():
+    regions = Regions(DISC, np.abs(RADII - 20) < 3)
+    assert regions.ignore is None
+    assert np.abs(RADII[regions.boundaries()] - 20).max() < 1.6
+    assert ndimage.label(~regions.boundaries())[1] == 2
+
+
+@pytest.mark.parametrize(
+    "hole",
+    [
+        np.abs(COLUMNS - 40) <= 5,  # too wide
+        np.abs(COLUMNS - 20) <= 1,  # within one region
+        np.abs(ROWS - 20) <= 1,  # across the boundary
+        ROWS < 4,  # a margin
+        (np.abs(ROWS - 20) <= 3) & (np.abs(COLUMNS - 40) <= 3),
+    ],
+)
+def test_other_unlabelled_areas_stay_ignored(hole):
+    regions = Regions(COLUMNS >= 40, hole)
+    assert_array_equal(regions.ignore, hole)
+    assert not regions.boundaries()[hole].any()
+
+
+def test_each_object_of_a_binary_mask_is_a_segment():
+    objects = (RADII < 9) + 2 * (np.hypot(ROWS - 50, COLUMNS - 9) < 6)
+    assert_array_equal(Regions((objects > 0) * 255).segments(), objects)
+    assert Regions(objects == 0).segments().max() == 2
+    assert Regions(1 + (objects > 0)).segments().max() == 1
+    assert Regions(objects > 0, ignore=COLUMNS == 70).segments().max() == 2
+
+
+def test_lines_may_outnumber_the_rest_of_sparse_strokes():
+    labelled = (ROWS >= 20) & (ROWS < 24)
+    assert Boundaries(ROWS < 23, ~labelled).boundaries()[21, 40]
+    with pytest.raises(ValueError, match="dark lines"):
+        Boundaries(ROWS != 23, ignore=ROWS > 25)
+
+
+@pytest.mark.parametrize("kind", [Regions, Boundaries])
+def test_a_crop_keeps_labels_and_ignored_pixels(kind):
+    whole = kind(ROWS % 20 == 9, DISC)
+    part = whole.crop(slice(5, 30), slice(None, 50))
+    assert_array_equal(part.array, whole.array[5:30, :50])
+    assert_array_equal(part.ignore, DISC[5:30, :50])
+    assert whole.crop(slice(5), slice(5)).ignore is None

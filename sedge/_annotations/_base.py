@@ -1,0 +1,104 @@
+"""What `Regions` and `Boundaries` share."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+#: A third axis up to this long holds a colour; a longer one holds annotators.
+MAX_BANDS = 4
+
+
+class BaseAnnotation:
+    """One annotator's labels for one image."""
+
+    array: NDArray[Any]
+    ignore: NDArray[np.bool_] | None
+    unlabelled: NDArray[np.bool_] | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Height and width."""
+        return self.array.shape[0], self.array.shape[1]
+
+    def crop(self, rows: slice, columns: slice) -> Self:
+        """Return the annotation of ``image[rows, columns]``.
+
+        Parameters
+        ----------
+        rows, columns : slice
+            The part to keep.
+
+        Returns
+        -------
+        Regions or Boundaries
+            With the same labels, not numbered afresh.
+        """
+        return self._rearranged(lambda array: array[rows, columns])
+
+    def _rearranged(self, move: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
+        """Crop or turn every array alike, without judging the result again."""
+        moved = copy(self)
+        moved.array = move(self.array).copy()
+        if not moved.array.size:
+            raise ValueError(f"That leaves nothing of the shape {self.shape}.")
+        if self.ignore is not None:
+            moved.ignore = none_if_empty(move(self.ignore).copy())
+        if self.unlabelled is not None:
+            moved.unlabelled = none_if_empty(move(self.unlabelled).copy())
+        return moved
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles of version 0.1 have only `ignore`.
+        vars(self).update({"unlabelled": state["ignore"], **state})
+
+    def __repr__(self) -> str:
+        ignored = "" if self.ignore is None else f", {self.ignore.sum()} px ignored"
+        return f"<{type(self).__name__} of shape {self.shape}{ignored}>"
+
+
+def none_if_empty(mask: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
+    """Return a mask only if it marks some pixel."""
+    return mask if mask is not None and mask.any() else None
+
+
+def check_pixels(
+    array: ArrayLike, ignore: ArrayLike | None, kind: str
+) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    """Return finite (H, W, C) values, and the mask of ignored pixels if any."""
+    values = np.asarray(array)
+    if values.dtype.kind not in "biuf":
+        got = f"dtype {values.dtype}" if values.ndim else type(array).__name__
+        raise TypeError(f"{kind} needs an array of numbers or booleans, got {got}.")
+    has_bands = values.ndim == 3 and values.shape[2] <= MAX_BANDS
+    if values.size == 0 or not (values.ndim == 2 or has_bands):
+        raise ValueError(
+            f"{kind} needs a non-empty array of shape (H, W), got shape "
+            f"{values.shape}. Make one {kind} per image and annotator."
+        )
+    values = np.atleast_3d(values)
+    mask = None
+    if ignore is not None:
+        mask = np.array(ignore, order="C")
+        if mask.dtype != bool or mask.shape != values.shape[:2]:
+            raise ValueError(
+                f"ignore must be a bool mask of shape {values.shape[:2]}, such as "
+                f"array == 255, got {mask.dtype} of shape {mask.shape}."
+            )
+    if isinstance(array, np.ma.MaskedArray):
+        masked = np.ma.getmaskarray(array).reshape(values.shape).any(axis=2)
+        mask = np.ascontiguousarray(masked if mask is None else mask | masked)
+    mask = none_if_empty(mask)
+    if mask is not None:
+        # Whatever marks the unlabelled pixels, NaN included, is not a label.
+        first_labelled = np.unravel_index(mask.argmin(), mask.shape)
+        filler = 0 if mask.all() else values[first_labelled]
+        values = np.where(mask[..., None], filler, values)
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise ValueError(
+            f"{kind} got NaN or infinity. If they mark unlabelled pixels, pass "
+            "ignore=~np.isfinite(array)."
+        )
+    return np.require(values, None, ["C", "A", "E"]), mask
