@@ -1,5 +1,6 @@
 """Signs that an array is not the label map that it was given as."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,12 @@ _MIN_LINE_ELONGATION = 4
 # calls it.
 _MAX_PEN_WIDTH = 12
 _MIN_WIDE_STROKE_ELONGATION = 6
-_MAX_SHARE_OF_SLIVERS = 0.12
-_MIN_SLIVERS = 30
+# Stray pixels, per change of label. The truth of BSDS500, NYU Depth, COCO and the
+# nuclei has under 0.02, and 0.08 at a quarter of its size. After JPEG or bilinear
+# resizing it has 0.13 to 0.8.
+_MAX_SHARE_OF_STRAYS = 0.12
+# Fewer are no evidence, however simple the map.
+_MIN_STRAYS = 30
 
 _EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 
@@ -80,22 +85,32 @@ def looks_filled(strokes: NDArray[np.bool_]) -> bool:
 def looks_blended(
     labels: NDArray[np.unsignedinteger], ignore: NDArray[np.bool_] | None
 ) -> bool:
-    """Tell whether interpolation or compression has put false labels along the rims.
-
-    The sign is a sliver: one pixel between two other labels. Clean maps have those
-    only where three regions meet, or as walls that all have the same label.
-    """
+    """Tell whether interpolation or compression has made up some of the labels."""
     if min(labels.shape) < _MIN_PICTURE_SIDE:
         return False
-    n_changes, slivers = 0, []
+    # Each speck makes four changes of label, where a sliver is counted for one.
+    n_changes, strays = 0, [np.repeat(_speck_labels(labels), 4)]
     for turn in (np.asarray, np.transpose):
         rows = turn(labels)
         changes = rows[:, 1:] != rows[:, :-1]
         if ignore is not None:
             changes &= ~(turn(ignore)[:, 1:] | turn(ignore)[:, :-1])
-        is_sliver = changes[:, 1:] & changes[:, :-1] & (rows[:, 2:] != rows[:, :-2])
         n_changes += np.count_nonzero(changes)
-        slivers.append(rows[:, 1:-1][is_sliver])
-    counts = np.bincount(np.concatenate(slivers).astype(np.intp), minlength=1)
-    n_slivers = counts.sum() - counts.max()
-    return bool(n_slivers > max(_MIN_SLIVERS, _MAX_SHARE_OF_SLIVERS * n_changes))
+        # A sliver is one pixel between two other labels.
+        is_sliver = changes[:, 1:] & changes[:, :-1] & (rows[:, 2:] != rows[:, :-2])
+        strays.append(rows[:, 1:-1][is_sliver])
+    counts = np.bincount(np.concatenate(strays).astype(np.intp), minlength=1)
+    # Walls between cells, and marked points, are real. They share one label.
+    n_strays = counts.sum() - counts.max()
+    return bool(n_strays > max(_MIN_STRAYS, _MAX_SHARE_OF_STRAYS * n_changes))
+
+
+def _speck_labels(labels: NDArray[np.unsignedinteger]) -> NDArray[np.unsignedinteger]:
+    """Return the labels of lone pixels that are one shade off their surroundings."""
+    inner, left = labels[1:-1, 1:-1], labels[1:-1, :-2]
+    rows, columns = np.nonzero((inner != left) & (left == labels[1:-1, 2:]))
+    own, around = inner[rows, columns], left[rows, columns]
+    is_speck = np.abs(own.astype(np.int64) - around) == 1
+    for down, across in product((0, 2), range(3)):
+        is_speck &= labels[rows + down, columns + across] == around
+    return own[is_speck]

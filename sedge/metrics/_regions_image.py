@@ -174,9 +174,9 @@ def _contingency_table(
     annotation: Regions, leaves: Labels, n_leaves: int
 ) -> sparse.csr_array:
     """Count the pixels of each true region (row) in each leaf (column)."""
-    regions, leaves = annotation.array.ravel(), leaves.ravel()
-    if annotation.ignore is not None:
-        is_labelled = ~annotation.ignore.ravel()
+    regions, leaves = annotation.segments().ravel(), leaves.ravel()
+    if annotation.unlabelled is not None:
+        is_labelled = ~annotation.unlabelled.ravel()
         regions, leaves = regions[is_labelled], leaves[is_labelled]
     # Runs of equal pairs are far fewer than pixels. The sparse array adds them up.
     is_run_limit = np.ones(len(leaves) + 1, bool)

@@ -37,9 +37,9 @@ def check_truth(truth: object, name: str) -> list[Regions]:
 
 def count_labelled(annotation: Regions) -> int:
     """Count the pixels that are not ignored."""
-    if annotation.ignore is None:
+    if annotation.unlabelled is None:
         return annotation.array.size
-    return annotation.array.size - int(np.count_nonzero(annotation.ignore))
+    return annotation.array.size - int(np.count_nonzero(annotation.unlabelled))
 
 
 def check_segmentations(
@@ -83,11 +83,11 @@ def _check_segmentation(labels: Any, shape: tuple[int, int], name: str) -> Label
         raise _edge_map_error(name)
     with naming_errors(name):
         regions: Regions = labels if is_declared else Regions(labels)
-    if regions.ignore is not None:
+    if regions.unlabelled is not None:
         raise ValueError(f"{name} must label every pixel. Only truth can ignore some.")
     if not is_declared and _looks_like_edges(array, regions.array):
         raise _edge_map_error(name)
-    return regions.array
+    return regions.segments()
 
 
 def _edge_map_error(name: str) -> ValueError:

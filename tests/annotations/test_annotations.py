@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import ndimage
 from skimage.morphology import thin
 
+import sedge
 from sedge import Boundaries, Regions
 from sedge._annotations import check_annotations, check_targets
 from sedge._imaging._skeleton import skeleton, thin_planes
@@ -235,3 +236,10 @@ def test_a_crop_keeps_labels_and_ignored_pixels(kind):
     assert_array_equal(part.array, whole.array[5:30, :50])
     assert_array_equal(part.ignore, DISC[5:30, :50])
     assert whole.crop(slice(5), slice(5)).ignore is None
+
+
+def test_region_scores_count_the_objects_of_a_binary_mask():
+    objects = (RADII < 9) + 2 * (np.hypot(ROWS - 45, COLUMNS - 15) < 9)
+    for found in (objects, objects > 0):
+        scores = sedge.metrics.region_scores([objects > 0], [found])
+        assert scores.covering[0] == pytest.approx(1)
