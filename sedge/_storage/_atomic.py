@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
@@ -11,11 +12,59 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[Path]:
-    """Yield a hidden path to write to, which replaces ``path`` on success.
+    """Write a file under a hidden name, and give it its own only once it is whole.
 
-    The hidden path has the suffix of ``path``, for writers that go by it.
+    If the block raises, the hidden file is removed and an earlier file stays as it
+    was. Otherwise the new file takes over the earlier one's permissions.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file to make or replace, in a folder that exists.
+
+    Yields
+    ------
+    Path
+        Where to write. It has the extension of `path`, for writers that go by it.
+
+    Raises
+    ------
+    OSError
+        Names `path` if writing fails, as on a full disk.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from sedge.io import atomic_write
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     with atomic_write(pathlib.Path(folder, "scores.csv")) as hidden:
+    ...         hidden.write_text("ods,0.74")
+    8
     """
     path = Path(path)
+    check_destination(path)
+    partial = path.with_name(f".sedge-{secrets.token_hex(8)}{path.suffix}")
+    earlier = path.stat() if path.exists() else None
+    try:
+        if earlier is not None:
+            # A private file must not be readable by others while it is written.
+            partial.touch(stat.S_IRUSR | stat.S_IWUSR)
+        yield partial
+        if earlier is not None:
+            _copy_permissions(earlier, partial)
+        partial.replace(path)
+    except OSError as error:
+        is_about_output = error.filename is None or str(error.filename) == str(partial)
+        if error.errno is None or not is_about_output:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        with suppress(OSError):  # never hide the error that brought us here
+            partial.unlink()
+
+
+def check_destination(path: Path) -> None:
+    """Refuse a path at which no file can be made."""
     if not path.parent.is_dir():
         raise FileNotFoundError(
             f"Cannot write {path}: the folder {path.parent} does not exist. "
@@ -23,9 +72,15 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
         )
     if path.is_dir():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder. Name a file.")
-    partial = path.with_name(f".sedge-{secrets.token_hex(8)}{path.suffix}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    if path.exists() and not path.is_file():
+        raise OSError(f"Cannot write {path}: it is a device or a pipe. Name a file.")
+
+
+def _copy_permissions(earlier: os.stat_result, path: Path) -> None:
+    # Only root may give a file away, and some file systems have no permissions.
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(path, -1, earlier.st_gid)
+            os.chown(path, earlier.st_uid, -1)
+    with suppress(OSError):
+        path.chmod(stat.S_IMODE(earlier.st_mode))

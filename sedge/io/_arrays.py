@@ -8,7 +8,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge.io._picture import Content, Decoder, Picture, has_bands_last
+from sedge.io._axes import given_layout, unnamed_layout
+from sedge.io._picture import Content, Decoder, Picture
 
 _BERKELEY_VARIABLES: dict[str, Content] = {
     "groundTruth": "annotations",
@@ -16,24 +17,48 @@ _BERKELEY_VARIABLES: dict[str, Content] = {
     "segs": "segmentations",
 }
 _BERKELEY_FIELDS = {"Segmentation": "regions", "Boundaries": "boundaries"}
+_NESTED_CLASSES = ("cell", "struct")
+# MATLAB may store these in a narrower type that holds their values.
+_DTYPE_OF_CLASS = {"logical": bool, "double": np.float64, "single": np.float32}
+_NPY_HEADER_BYTES = 128
 
 
-class NumpyDecoder(Decoder):
-    """Read a .npy file a page at a time."""
+class _ArrayDecoder(Decoder):
+    """Read one array a page at a time."""
 
-    def __init__(self, path: Path) -> None:
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
-        self._pages = _as_pages(array)
-        self.shapes = [self._pages.shape[1:]] * len(self._pages)
+    def _lay_out(self, shape: tuple[int, ...], axes: str | None) -> None:
+        layout = unnamed_layout(shape) if axes is None else given_layout(shape, axes)
+        self._layout, self.stack = layout, layout.stack
+        self.shapes = [layout.page_shape] * layout.n_pages if all(shape) else []
+
+    def _cut(self, array: NDArray[Any], page: int) -> Picture:
+        return _as_picture(self._layout.arrange(array[self._layout.locate(page)]))
+
+
+class NumpyDecoder(_ArrayDecoder):
+    """Read a .npy file, which is mapped into memory if it has a path."""
+
+    def __init__(self, file: BinaryIO, path: Path | None, axes: str | None) -> None:
+        if b"'|O'" in file.read(_NPY_HEADER_BYTES):
+            raise ValueError(
+                "it holds pickled Python objects, as Cellpose's _seg.npy does, and "
+                "opening those could run code. Export the masks as PNG or TIFF "
+                "(Cellpose's --save_png or --save_tif), or save a plain array"
+            )
+        file.seek(0)
+        self._array = np.load(
+            path or file, mmap_mode="r" if path else None, allow_pickle=False
+        )
+        self._lay_out(self._array.shape, axes)
 
     def decode(self, page: int) -> Picture:
-        return _as_picture(np.array(self._pages[page]))
+        return self._cut(self._array, page)
 
 
-class MatlabDecoder(Decoder):
+class MatlabDecoder(_ArrayDecoder):
     """Read one variable of a .mat file; each annotator or segmentation is a page."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, axes: str | None, variable: str | None) -> None:
         from scipy.io import matlab
 
         if matlab.matfile_version(file)[0] == 2:
@@ -42,79 +67,102 @@ class MatlabDecoder(Decoder):
             )
         self._file = file
         variables = {name: (shape, kind) for name, shape, kind in matlab.whosmat(file)}
-        self._name = _choose_variable(variables)
+        self._name = _choose_variable(variables, variable)
+        shape, self._class = variables[self._name]
         self.content = _BERKELEY_VARIABLES.get(self._name, "pixels")
-        shape, kind = variables[self._name]
-        self._pages: Any = None
-        self._kinds: dict[int, str] = {}
-        if kind in ("cell", "struct"):
-            # The sizes of nested arrays are not in the header.
-            self._pages = self._read_nested()
-            self.shapes = [page.shape for page in self._pages]
-            if self.content == "pixels":
-                self.content = "annotations"
-        else:
-            layout = _as_pages(np.broadcast_to(0, shape))
-            self.shapes = [layout.shape[1:]] * len(layout)
+        self._array: NDArray[Any] | None = None
+        #: For each entry of a cell or struct, its arrays by field, or under "".
+        self._entries: list[dict[str, NDArray[Any]]] = []
+        if self._class not in _NESTED_CLASSES:
+            self._lay_out(shape, axes)
+            return
+        if axes is not None:
+            raise ValueError(f"{self._name} is a {self._class}, which takes no axes=")
+        # The sizes of nested arrays are not in the header.
+        self._entries = [self._unpack(each) for each in self._load().ravel(order="F")]
+        self.shapes = [self._main_array(entry).shape for entry in self._entries]
+        if self.content == "pixels":
+            self.content = "annotations"
 
     def decode(self, page: int) -> Picture:
-        if self._pages is None:
-            array = self._read()
-            array = array if isinstance(array, np.ndarray) else array.toarray()
-            self._pages = _as_pages(array)
-        return _as_picture(self._pages[page])
+        if self._entries:
+            return _as_picture(self._main_array(self._entries[page]))
+        if self._array is None:
+            array = _dense(self._load())
+            if array.dtype.kind in "iuf" and self._class in _DTYPE_OF_CLASS:
+                array = array.astype(_DTYPE_OF_CLASS[self._class], copy=False)
+            self._array = array
+        return self._cut(self._array, page)
 
     def kind(self, page: int) -> str | None:
-        return self._kinds.get(page)
+        if not self._entries:
+            return None
+        return _BERKELEY_FIELDS.get(self._main_field(self._entries[page]))
 
-    def _read(self) -> Any:
+    def fields(self, page: int) -> dict[str, Picture]:
+        entry = self._entries[page] if self._entries else {}
+        return {
+            field: _as_picture(array)
+            for field, array in entry.items()
+            if field and array.size
+        }
+
+    def _load(self) -> Any:
         from scipy.io import loadmat
 
         return loadmat(self._file, variable_names=[self._name])[self._name]
 
-    def _read_nested(self) -> list[NDArray[Any]]:
-        pages: list[NDArray[Any]] = []
-        for entry in self._read().ravel(order="F"):
-            fields = entry.dtype.names or ()
-            field = next((f for f in _BERKELEY_FIELDS if f in fields), None)
-            if fields and field is None:
-                raise ValueError(
-                    f"{self._name} has no field Segmentation or Boundaries"
-                )
-            array = entry if field is None else entry[field]
-            array = array.item() if array.dtype == object and array.size == 1 else array
-            if field is not None:
-                self._kinds[len(pages)] = _BERKELEY_FIELDS[field]
-            pages.append(np.atleast_3d(array))
-        return pages
+    def _unpack(self, entry: Any) -> dict[str, NDArray[Any]]:
+        if entry.dtype.names is None:
+            return {"": np.atleast_3d(_dense(entry))}
+        fields = [field for field in _BERKELEY_FIELDS if field in entry.dtype.names]
+        if not fields:
+            raise ValueError(f"{self._name} has no field Segmentation or Boundaries")
+        return {field: np.atleast_3d(_dense(entry[field])) for field in fields}
+
+    @staticmethod
+    def _main_field(entry: dict[str, NDArray[Any]]) -> str:
+        """Return the largest field, or the first of equal ones."""
+        return max(entry, key=lambda field: entry[field].size)
+
+    def _main_array(self, entry: dict[str, NDArray[Any]]) -> Any:
+        return entry[self._main_field(entry)]
 
 
-def _choose_variable(variables: dict[str, tuple[tuple[int, ...], str]]) -> str:
-    known = [name for name in _BERKELEY_VARIABLES if name in variables]
-    arrays = [
+def _choose_variable(
+    variables: dict[str, tuple[tuple[int, ...], str]], wanted: str | None
+) -> str:
+    if wanted is not None:
+        if wanted not in variables:
+            raise ValueError(
+                f"it has no variable {wanted!r}, only {', '.join(variables) or 'none'}"
+            )
+        return wanted
+    for name in _BERKELEY_VARIABLES:
+        if name in variables:
+            return name
+    # Numbers, lists and text that were saved beside an image do not count.
+    candidates = [
         name
         for name, (shape, kind) in variables.items()
-        if kind in ("cell", "struct") or (kind != "char" and min(shape) > 1)
-    ]
-    candidates = known or arrays or list(variables)
-    if not known and len(candidates) != 1:
+        if kind in _NESTED_CLASSES or (kind != "char" and min(shape[:2]) > 1)
+    ] or list(variables)
+    if not candidates:
+        raise ValueError("it holds no variable")
+    if len(candidates) > 1:
         raise ValueError(
-            f"it holds {', '.join(candidates) or 'no variable'}; save one array alone, "
-            "or name it groundTruth, ucm2 or segs as Berkeley does"
+            f"it holds {', '.join(candidates)}; save one array alone, or choose one as "
+            f"in variable={candidates[0]!r} (--variable {candidates[0]})"
         )
     return candidates[0]
 
 
-def _as_pages(array: NDArray[Any]) -> NDArray[Any]:
-    """View an array as pages, rows, columns and bands."""
-    if not 2 <= array.ndim <= 4 or not array.size:
-        raise ValueError(f"it holds an array of shape {array.shape}, which is no image")
-    if array.ndim < 4:
-        array = array if has_bands_last(array.shape) else array[..., None]
-        return array[None] if array.ndim == 3 else array
-    # Neural networks put the bands before the rows.
-    return array if has_bands_last(array.shape[1:]) else np.moveaxis(array, 1, -1)
+def _dense(value: Any) -> NDArray[Any]:
+    """Unwrap what `loadmat` makes of a struct's field or a sparse matrix."""
+    if value.dtype == object and value.size == 1:
+        value = value.item()
+    return value if isinstance(value, np.ndarray) else value.toarray()
 
 
 def _as_picture(array: NDArray[Any]) -> Picture:
-    return Picture(array.astype(array.dtype.newbyteorder("="), copy=False))
+    return Picture(np.array(array, array.dtype.newbyteorder("="), order="C"))

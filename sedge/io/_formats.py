@@ -2,33 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
+import os
+import re
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from io import BytesIO, TextIOBase
 from numbers import Integral
 from pathlib import Path
 from typing import BinaryIO
 
 from sedge._storage._atomic import PathLike
+from sedge.io._axes import given_layout
+from sedge.io._foreign import describe_foreign
 from sedge.io._picture import Decoder, Picture, turned_shape
 
+Source = PathLike | bytes | BinaryIO
+
+#: Above the 200 megapixels of the largest phone cameras, and 1 GB as 8-bit RGBA.
 MAX_PIXELS = 250_000_000
 
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# RGBA counts as one pixel, and each further four bands as another.
 _BANDS_IN_A_PIXEL = 4
+# How each format's files start. AVIF and HEIC share a container, which lists brands.
+_SIGNATURES = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG",
+    "TIFF": rb"II[*+]\x00|MM\x00[*+]",
+    "NumPy": rb"\x93NUMPY",
+    "MATLAB": rb"MATLAB",
+    "BMP": rb"BM",
+    "GIF": rb"GIF8",
+    "PNM": rb"P[1-6f]\s",
+    "WebP": rb"RIFF.{4}WEBP",
+    "JPEG 2000": rb".{4}jP  |\xff\x4f\xff\x51",
+    "AVIF": rb".{4}ftyp(.{4})*?avi[fs]",
+    "HEIC": rb".{4}ftyp(hei[cxms]|hev[cxms]|mif1|msf1)",
+}
+_SIGNATURE_BYTES = 32
 
 
 class ImageFile:
     """An open file, whose pages are checked against the size limit before decoding."""
 
-    def __init__(self, path: Path, file: BinaryIO, max_pixels: float | None) -> None:
+    def __init__(
+        self,
+        path: Path | str,
+        identity: Hashable,
+        decoder: Decoder,
+        max_pixels: float | None,
+    ) -> None:
+        #: What errors call the file.
         self.path = path
+        #: Equal for two openings only if they give the same pages.
+        self.identity = identity
+        self.decoder = decoder
+        self.n_pages = len(decoder.shapes)
+        self.orientation = decoder.orientation
         self._max_pixels = max_pixels
-        with _naming_errors(path):
-            self.decoder = _choose_decoder(path, file)
-            if not self.decoder.shapes:
-                raise ValueError("it holds no image")
-        self.n_pages = len(self.decoder.shapes)
-        self.orientation = self.decoder.orientation
 
     def shape(self, page: int) -> tuple[int, int]:
         """Return the upright height and width of a page."""
@@ -49,7 +80,7 @@ class ImageFile:
     def check_size(self, page: int) -> None:
         """Refuse a page that is past the limit."""
         height, width, n_bands = self.decoder.shapes[page]
-        n_pixels = height * width * -(-n_bands // _BANDS_IN_A_PIXEL)
+        n_pixels = height * width * math.ceil(n_bands / _BANDS_IN_A_PIXEL)
         if self._max_pixels is not None and n_pixels > self._max_pixels:
             bands = f" with {n_bands} bands" if n_bands > _BANDS_IN_A_PIXEL else ""
             raise ValueError(
@@ -78,38 +109,108 @@ class ImageFile:
 
 @contextmanager
 def open_image(
-    path: PathLike, max_pixels: float | None = MAX_PIXELS
+    source: Source,
+    max_pixels: float | None = MAX_PIXELS,
+    *,
+    axes: str | None = None,
+    variable: str | None = None,
 ) -> Iterator[ImageFile]:
     """Open a file by its content, whatever its extension says."""
-    path = Path(path)
-    with path.open("rb") as file:
-        yield ImageFile(path, file, max_pixels)
+    with ExitStack() as cleanup:
+        path: Path | None = None
+        name: Path | str
+        file: BinaryIO
+        if isinstance(source, str | os.PathLike):
+            name = path = Path(source)
+            file = cleanup.enter_context(path.open("rb"))
+        elif isinstance(source, bytes | bytearray | memoryview):
+            name, file = "the given bytes", BytesIO(source)
+        elif hasattr(source, "read") and not isinstance(source, TextIOBase):
+            name, file = str(getattr(source, "name", "the given file")), source
+        else:
+            raise TypeError(
+                "Expected a path, bytes or a file opened in binary mode ('rb'), got "
+                f"{type(source).__name__}."
+            )
+        if hasattr(file, "seekable") and file.seekable():
+            cleanup.callback(file.seek, file.tell())
+        else:  # a pipe or a download
+            path, file = None, BytesIO(file.read())
+        with _naming_errors(name):
+            decoder = _open_decoder(file, path, axes, variable)
+            if not decoder.shapes:
+                raise ValueError("it holds no image")
+        identity = (*_stamp(file), axes, variable) if path else object()
+        yield ImageFile(name, identity, decoder, max_pixels)
 
 
-def _choose_decoder(path: Path, file: BinaryIO) -> Decoder:
-    signature = file.read(6)
-    file.seek(0)
-    if not signature:
-        raise ValueError("the file is empty")
-    if signature.startswith(_TIFF_SIGNATURES):
-        from sedge.io._tiff import TiffDecoder
+def _stamp(file: BinaryIO) -> tuple[object, ...]:
+    status = os.fstat(file.fileno())
+    changed = status.st_mtime_ns, status.st_ctime_ns
+    return file.name, status.st_dev, status.st_ino, status.st_size, changed
 
-        return TiffDecoder(file)
-    if signature == b"\x93NUMPY":
-        from sedge.io._arrays import NumpyDecoder
 
-        return NumpyDecoder(path)
-    if signature == b"MATLAB":
+def _open_decoder(
+    file: BinaryIO, path: Path | None, axes: str | None, variable: str | None
+) -> Decoder:
+    # Each library is imported only for a file that needs it.
+    kind = _identify(file)
+    if kind == "MATLAB":
         from sedge.io._arrays import MatlabDecoder
 
-        return MatlabDecoder(file)
-    from sedge.io._pillow import PillowDecoder
+        return MatlabDecoder(file, axes, variable)
+    if variable is not None:
+        raise ValueError(f"it is {kind}, and variable= (--variable) is for .mat files")
+    if kind == "NumPy":
+        from sedge.io._arrays import NumpyDecoder
 
-    return PillowDecoder(file)
+        return NumpyDecoder(file, path, axes)
+    if kind == "TIFF":
+        from sedge.io._tiff import TiffDecoder
+
+        return TiffDecoder(file, axes)
+
+    decoder: Decoder
+    if kind == "JPEG 2000":
+        from sedge.io._jpeg2000 import Jpeg2000Decoder
+
+        decoder = Jpeg2000Decoder(file)
+    else:
+        from sedge.io._pillow import DECODERS
+
+        decoder = DECODERS[kind](file)
+    if axes is not None:
+        _name_fixed_axes(decoder, kind, axes)
+    return decoder
+
+
+def _identify(file: BinaryIO) -> str:
+    file.seek(0)
+    start = file.read(_SIGNATURE_BYTES)
+    file.seek(0)
+    if not start:
+        raise ValueError("the file is empty")
+    for kind, signature in _SIGNATURES.items():
+        if re.match(signature, start, re.DOTALL):
+            return kind
+    raise ValueError(describe_foreign(file))
+
+
+def _name_fixed_axes(decoder: Decoder, kind: str, axes: str) -> None:
+    """Accept axes for a format that fixes them only if they say the same."""
+    n_pages, (height, width, n_bands) = len(decoder.shapes), decoder.shapes[0]
+    frames = [n_pages] if n_pages > 1 else []
+    bands = [n_bands] if n_bands > 1 else []
+    layout = given_layout((*frames, height, width, *bands), axes)
+    if layout.page_shape != decoder.shapes[0] or "XY" in layout.axes:
+        raise ValueError(
+            f"it is {kind}, whose axes are fixed, and axes={axes!r} says otherwise"
+        )
+    decoder.stack = layout.stack
 
 
 @contextmanager
-def _naming_errors(path: Path) -> Iterator[None]:
+def _naming_errors(name: Path | str) -> Iterator[None]:
     """Turn the many errors that decoders raise into one that names the file."""
     try:
         yield
@@ -117,4 +218,4 @@ def _naming_errors(path: Path) -> Iterator[None]:
         raise
     except Exception as error:
         reason = str(error).rstrip(".") or "it is damaged"
-        raise ValueError(f"Cannot read {path}: {reason}.") from error
+        raise ValueError(f"Cannot read {name}: {reason}.") from error

@@ -2,98 +2,151 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sedge._checks._images import full_scale
-from sedge._storage._atomic import PathLike
-from sedge.io._formats import MAX_PIXELS, ImageFile, open_image
-from sedge.io._picture import Content, turn_upright
+from sedge._checks._parameters import check_choice
+from sedge._checks._raster import Raster
+from sedge._checks._transparency import apply_alpha, is_drawn_in_alpha
+from sedge.io._formats import MAX_PIXELS, ImageFile, Source, open_image
+from sedge.io._header import Header as Header
+from sedge.io._picture import Picture, turn_upright
+from sedge.io._stack_exposure import stack_exposure
+
+Alpha = Literal["transparency", "data"] | None
+Page = TypeVar("Page")
 
 
-@dataclass(frozen=True)
-class Header:
-    """What a file holds, as far as is known without decoding it.
-
-    Attributes
-    ----------
-    shapes : tuple of (int, int)
-        The upright height and width of each page. For Berkeley's ``ucm2`` it is
-        that of the image, not of the doubled grid.
-    orientation : int
-        The EXIF orientation, from 1 (stored upright) to 8.
-    content : {"pixels", "ucm", "segmentations", "annotations"}
-        Only a .mat file can be other than "pixels". Its segmentations or
-        annotators all belong to one image, and count as one page.
-    """
-
-    shapes: tuple[tuple[int, int], ...]
-    orientation: int
-    content: Content
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The height and width of the first page."""
-        return self.shapes[0]
-
-    @property
-    def n_pages(self) -> int:
-        """The number of pages, which is above 1 for a stack."""
-        return len(self.shapes)
-
-
-def read_header(path: PathLike, *, max_pixels: float | None = None) -> Header:
-    """Read a file's size and number of pages, without decoding its pixels.
-
-    Parameters
-    ----------
-    path : str or path-like
-        A file in any format that `read_image` takes.
-    max_pixels : int, optional
-        Refuse the file if a page has more pixels.
-
-    Returns
-    -------
-    Header
-    """
-    with open_image(path, max_pixels) as file:
-        content = file.decoder.content
-        pages = range(file.n_pages if content == "pixels" else 1)
-        for page in pages:
-            file.check_size(page)
-        shapes = [file.shape(page) for page in pages]
-        if content == "ucm":
-            shapes = [(height // 2, width // 2) for height, width in shapes]
-        return Header(tuple(shapes), file.orientation, content)
-
-
-def read_image(
-    path: PathLike,
+def read_raster(
+    path: Source,
     *,
     page: int | None = None,
     background: float | None = None,
+    alpha: Alpha = None,
+    axes: str | None = None,
+    variable: str | None = None,
     max_pixels: float | None = MAX_PIXELS,
-) -> NDArray[Any]:
-    """Read one image, upright and at its full bit depth.
+) -> Raster:
+    """Read one image together with all that its file declares about it.
 
-    Palettes and CMYK become RGB, EXIF rotation is applied, and the channels of a
-    microscope's TIFF become bands. Alpha is never returned as a band.
+    Detectors take the result as they take an array, and then know which pixels are
+    missing and what each band is. The writers take it as ``like``.
 
     Parameters
     ----------
-    path : str or path-like
-        A PNG, JPEG, TIFF, BMP, GIF, PNM, WebP, JPEG 2000, .npy or .mat file.
+    path : str, path-like, bytes or binary file
+        A file in any format that `read_image` takes.
+    page : int, optional
+        Which page of a stack to read, counted from 0. Without it a stack is refused.
+    background : float, optional
+        The grey that shows through transparent pixels, from 0 (black) to 1 (white).
+        By default they are missing, and the silhouette of a cut-out is an edge.
+    alpha : {"transparency", "data"}, optional
+        What a band that the file calls alpha holds. By default it is transparency,
+        except in TIFF and JPEG 2000, whose writers call any fourth band alpha. There,
+        unless it is constant, it is kept as a last band of role "alpha-or-data".
+    axes, variable : str, optional
+        As for `read_image`.
+    max_pixels : int or None, default=250_000_000
+        As for `read_image`.
+
+    Returns
+    -------
+    Raster
+
+    See Also
+    --------
+    read_image : Read the pixels alone.
+    read_rasters : Read every page of a stack.
+
+    Examples
+    --------
+    >>> import io, numpy as np, sedge, tifffile
+    >>> file = io.BytesIO()
+    >>> heights = np.array([[-9999, 210], [205, 208]], np.int16)
+    >>> tifffile.imwrite(file, heights, extratags=[(42113, "s", 0, "-9999")])
+    >>> sedge.io.read_raster(file).missing
+    array([[ True, False],
+           [False, False]])
+    """
+    with open_image(path, max_pixels, axes=axes, variable=variable) as file:
+        return read_raster_page(file, page, background, alpha)
+
+
+def read_rasters(
+    path: Source,
+    *,
+    background: float | None = None,
+    alpha: Alpha = None,
+    axes: str | None = None,
+    variable: str | None = None,
+    max_pixels: float | None = MAX_PIXELS,
+) -> Iterator[Raster]:
+    """Read the pages of a stack one at a time, each with what the file declares.
+
+    Each page carries the `Raster.exposure` of the whole file, so that detectors level
+    them all alike. Measuring it takes a first pass over the pages.
+
+    Parameters
+    ----------
+    path : str, path-like, bytes or binary file
+        A file in any format that `read_image` takes. A plain image has one page.
+    background, alpha, axes, variable, max_pixels
+        As for `read_raster`.
+
+    Yields
+    ------
+    Raster
+    """
+    return each_page(
+        open_image(path, max_pixels, axes=axes, variable=variable),
+        lambda file, page: read_raster_page(file, page, background, alpha),
+    )
+
+
+def read_image(
+    path: Source,
+    *,
+    page: int | None = None,
+    background: float | None = None,
+    alpha: Alpha = None,
+    axes: str | None = None,
+    variable: str | None = None,
+    max_pixels: float | None = MAX_PIXELS,
+) -> NDArray[Any]:
+    """Read the pixels of one image, upright and at their full bit depth.
+
+    Palettes and CMYK become RGB, EXIF rotation is applied, and the channels of a
+    microscope's TIFF become bands. Missing floats become NaN. To know which other
+    pixels are missing, or where the image lies, use `read_raster`.
+
+    Parameters
+    ----------
+    path : str, path-like, bytes or binary file
+        A PNG, JPEG, TIFF, BMP, GIF, PNM, WebP, AVIF, HEIC, JPEG 2000, .npy or .mat
+        file. HEIC needs the extra ``heic``.
     page : int, optional
         Which page of a stack to read, counted from 0. Without it a stack is refused.
     background : float, optional
         The grey that shows through transparent pixels, from 0 (black) to 1 (white).
         By default they keep their stored colour, unless the whole picture is drawn
         in transparency alone.
+    alpha : {"transparency", "data"}, optional
+        What a band that the file calls alpha holds. Transparency is left out, and
+        data is kept as the last band. By default it is transparency, but a TIFF or
+        JPEG 2000 in which it looks like a measurement is refused.
+    axes : str, optional
+        A letter for each axis of the stored array, in place of what the file or
+        convention says: Y rows, X columns, C bands, Z slices, T time, Q any other.
+        "CYX" is one image with its bands first, and "ZYX" a stack.
+    variable : str, optional
+        Which array of a .mat file to read, if it holds several.
     max_pixels : int or None, default=250_000_000
         A larger page is refused before it is decoded. Every four bands count as
         one pixel. None lifts the limit.
@@ -105,83 +158,179 @@ def read_image(
 
     See Also
     --------
+    read_raster : Read an image with what its file declares about it.
     read_pages : Read every page of a stack.
     """
-    with open_image(path, max_pixels) as file:
-        return read_page(file, page, background)
+    with open_image(path, max_pixels, axes=axes, variable=variable) as file:
+        return read_page(file, page, background, alpha)
 
 
 def read_pages(
-    path: PathLike,
+    path: Source,
     *,
     background: float | None = None,
+    alpha: Alpha = None,
+    axes: str | None = None,
+    variable: str | None = None,
     max_pixels: float | None = MAX_PIXELS,
 ) -> Iterator[NDArray[Any]]:
-    """Read the pages of a stack one at a time; a plain image has one page.
+    """Read the pixels of a stack one page at a time.
 
     Parameters
     ----------
-    path : str or path-like
-        A file in any format that `read_image` takes.
-    background : float, optional
+    path : str, path-like, bytes or binary file
+        A file in any format that `read_image` takes. A plain image has one page.
+    background, alpha, axes, variable, max_pixels
         As for `read_image`.
-    max_pixels : int or None, default=250_000_000
-        The limit for each page.
 
     Yields
     ------
     ndarray of shape (H, W) or (H, W, C)
     """
-    with open_image(path, max_pixels) as file:
+    return each_page(
+        open_image(path, max_pixels, axes=axes, variable=variable),
+        lambda file, page: read_page(file, page, background, alpha),
+    )
+
+
+def each_page(
+    opening: AbstractContextManager[ImageFile], read: Callable[[ImageFile, int], Page]
+) -> Iterator[Page]:
+    """Yield every page of a file, which is closed before the last is handed over."""
+    with opening as file:
         for page in range(file.n_pages - 1):
-            yield read_page(file, page, background)
-        last = read_page(file, -1, background)
-    del file  # the decoder holds a second copy of the pixels
+            yield read(file, page)
+        last = read(file, file.n_pages - 1)
+    del file  # the decoder may hold a second copy of the pixels
     yield last
 
 
+def read_raster_page(
+    file: ImageFile,
+    page: int | None,
+    background: float | None = None,
+    alpha: Alpha = None,
+) -> Raster:
+    """Read one page of an open file with its declared facts."""
+    raster = _read_declared(file, page, background, alpha)
+    if file.n_pages == 1:
+        return raster
+    exposures = stack_exposure(
+        file,
+        lambda other: _read_declared(file, other, background, alpha),
+        options=(background, alpha),
+    )
+    return raster.replace(exposure=exposures.get(raster.dtype))
+
+
+def _read_declared(
+    file: ImageFile, page: int | None, background: float | None, alpha: Alpha
+) -> Raster:
+    picture = _decode(file, page, background, alpha)
+    raster = _without_alpha(picture, file)
+    if picture.alpha is None:
+        return _upright(raster, file)
+    if alpha == "data":
+        raster = _append_band(raster, picture.alpha, "data")
+    elif picture.alpha_may_be_data:
+        raster = _append_band(raster, picture.alpha, "alpha-or-data")
+    else:
+        raster = apply_alpha(raster, picture.alpha, background)
+    return _upright(raster, file)
+
+
 def read_page(
-    file: ImageFile, page: int | None, background: float | None
+    file: ImageFile,
+    page: int | None,
+    background: float | None = None,
+    alpha: Alpha = None,
 ) -> NDArray[Any]:
-    """Read one page of an open file as an image."""
+    """Read the pixels of one page of an open file."""
+    picture = _decode(file, page, background, alpha)
+    raster = _without_alpha(picture, file)
+    if picture.alpha is None:
+        return _upright(raster, file).pixels
+    if alpha == "data":
+        raster = _append_band(raster, picture.alpha, "data")
+    elif picture.alpha_may_be_data and not _looks_like_a_mask(picture.alpha):
+        raise ValueError(
+            f"{file.path} calls its last band alpha, as tifffile and GDAL do with any "
+            "fourth band, but it looks like a measurement. Pass alpha='data' (--alpha "
+            "data) to keep it, or alpha='transparency' to leave it out."
+        )
+    elif background is not None or is_drawn_in_alpha(raster.pixels):
+        raster = apply_alpha(raster, picture.alpha, background)
+    return _upright(raster, file).pixels
+
+
+def _decode(
+    file: ImageFile, page: int | None, background: float | None, alpha: Alpha
+) -> Picture:
+    """Decode a page, and settle what the options say about its alpha."""
+    check_choice(alpha, "alpha", (None, "transparency", "data"))
     if background is not None and not 0 <= background <= 1:
         raise ValueError(
             f"background must be from 0 (black) to 1 (white), got {background!r}."
         )
+    if background is not None and alpha == "data":
+        raise ValueError(
+            "background shows through transparency, but alpha='data' says that there "
+            "is none. Pass one of the two."
+        )
     picture = file.read(page)
-    image = picture.colours()
-    if image.dtype == bool:
-        image = image * np.uint8(255)
-    if picture.white_is_zero:
-        image = image.dtype.type(full_scale(image.dtype)) - image
-    alpha = picture.alpha
-    if alpha is not None and alpha.min() != full_scale(alpha.dtype):
-        if (
-            background is None
-            and image.min() == image.max()
-            and alpha.min() < alpha.max()
-        ):
-            background = float(image[0, 0, 0] < full_scale(image.dtype) / 2)
-        if background is not None:
-            image = _composite(image, alpha, background)
-        elif (
-            file.decoder.may_mistag_alpha
-            and np.isin(alpha, (0, full_scale(alpha.dtype))).mean() < 0.5
-        ):
-            warnings.warn(
-                f"{file.path} marks a band as alpha, so it is left out, but it looks "
-                "like a measurement. To keep it, save the file with "
-                "photometric='minisblack' and planarconfig='contig' (tifffile) or "
-                "-co PHOTOMETRIC=MINISBLACK (GDAL).",
-                stacklevel=3,
-            )
-    image = image[..., 0] if image.shape[2] == 1 else image
-    return np.ascontiguousarray(turn_upright(image, file.orientation))
+    if picture.alpha is None or not picture.alpha_may_be_data:
+        return picture
+    is_settled = alpha is not None or background is not None
+    is_constant = picture.alpha.min() == picture.alpha.max()
+    return replace(picture, alpha_may_be_data=not (is_settled or is_constant))
 
 
-def _composite(
-    image: NDArray[Any], alpha: NDArray[Any], background: float
-) -> NDArray[Any]:
-    opacity = alpha[..., None].astype(np.float32) / full_scale(alpha.dtype)
-    blend = image * opacity + background * full_scale(image.dtype) * (1 - opacity)
-    return (blend if image.dtype.kind == "f" else np.rint(blend)).astype(image.dtype)
+def _without_alpha(picture: Picture, file: ImageFile) -> Raster:
+    """Make a raster of a picture's colours, in their stored orientation."""
+    colours, missing = picture.colours(), picture.missing
+    # The no-data value applies to stored values, which a palette or scaling replaces.
+    nodata = picture.nodata if colours is picture.pixels else None
+    if missing is not None and not missing.any():
+        missing = None
+    if colours.dtype == bool:
+        colours, nodata = colours * np.uint8(255), None
+    elif colours.dtype.kind == "f" and missing is not None:
+        colours[missing] = np.nan
+    is_narrow = picture.max_value is not None and colours.itemsize > 1
+    calibration = file.decoder.calibration
+    return Raster(
+        colours[..., 0] if colours.shape[2] == 1 else colours,
+        missing=missing,
+        nodata=nodata,
+        bit_depth=(picture.max_value or 0).bit_length() if is_narrow else None,
+        bands=picture.roles(colours.shape[2]),
+        pixel_size=calibration.pixel_size,
+        unit=calibration.unit,
+        georeference=calibration.georeference,
+    )
+
+
+def _append_band(
+    raster: Raster, band: NDArray[Any], role: Literal["data", "alpha-or-data"]
+) -> Raster:
+    roles = raster.bands or ("data",) * raster.shape[2]
+    return raster.replace(
+        pixels=np.dstack([raster.pixels, band]),
+        bands=(*roles, role),
+        bit_depth=None,
+    )
+
+
+def _looks_like_a_mask(alpha: NDArray[Any]) -> bool:
+    """Tell whether most of what shows is fully opaque, as in any cut-out."""
+    n_opaque = np.count_nonzero(alpha == full_scale(alpha.dtype))
+    return bool(2 * n_opaque > np.count_nonzero(alpha))
+
+
+def _upright(raster: Raster, file: ImageFile) -> Raster:
+    raster = turn_upright(raster, file.orientation)
+    missing = raster.missing
+    return raster.replace(
+        pixels=np.ascontiguousarray(raster.pixels),
+        missing=None if missing is None else np.ascontiguousarray(missing),
+    )

@@ -2,86 +2,256 @@
 
 from __future__ import annotations
 
-import threading
-from typing import BinaryIO
+import re
+import struct
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import import_module
+from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image, ImageFile, UnidentifiedImageError
+from numpy.typing import NDArray
+from PIL import Image
 
-from sedge.io._picture import Decoder, Picture, cmyk_to_rgb, valid_orientation
+from sedge.io._calibration import from_resolution
+from sedge.io._picture import (
+    Decoder,
+    Picture,
+    cmyk_to_rgb,
+    split_alpha,
+    valid_orientation,
+)
 
-# Naming the formats keeps files away from Pillow's other plugins, such as Ghostscript.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "JPEG2000")
 _ORIENTATION_TAG = 0x0112
-_size_limit_lock = threading.Lock()
+# How ImageMagick and ExifTool kept EXIF in a PNG before it had a chunk of its own.
+_EXIF_KEYWORD = "Raw profile type exif"
+# EXIF is at most 64 kB, and twice that as hexadecimal text.
+_MAX_EXIF_BYTES = 2**18
 
 
 class PillowDecoder(Decoder):
-    """Decode with Pillow, and with imagecodecs where Pillow would drop bits."""
+    """Decode with one of Pillow's plugins.
+
+    The plugin is called directly. That keeps a file away from the others, such as
+    Ghostscript, and leaves the limit on size to ``max_pixels`` without touching the
+    global one that `PIL.Image.open` applies.
+    """
+
+    plugin: str
+    is_lossy = False
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._image = image = _open_any_size(file)
-        # The further frames of a camera's JPEG are previews and gain maps.
-        n_pages = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
-        self.shapes = [(image.height, image.width, len(image.getbands()))] * n_pages
+        self._image = image = self._open()
+        page_shape = image.height, image.width, len(image.getbands())
+        self.shapes = [page_shape] * self._count_pages()
         # The PNG plugin's own `getexif` would decode the pixels.
-        self.orientation = valid_orientation(
-            Image.Image.getexif(image).get(_ORIENTATION_TAG)
-        )
-        self._is_16_bit_png = image.format == "PNG" and "16" in str(image.tile[0][3])
+        exif = Image.Image.getexif(image)
+        self.orientation = valid_orientation(exif.get(_ORIENTATION_TAG))
+        across, down = image.info.get("dpi", (0, 0))
+        self.calibration = from_resolution(float(across), float(down), "inch")
 
     def decode(self, page: int) -> Picture:
         image = self._image
-        if self._is_16_bit_png and len(self.shapes) == 1:
-            import imagecodecs
-
-            self._file.seek(0)
-            return _split_alpha(imagecodecs.png_decode(self._file.read()))
-        if image.format == "JPEG2000" and image.mode in ("LA", "RGB", "RGBA"):
-            import imagecodecs
-
-            self._file.seek(0)
-            return _split_alpha(imagecodecs.jpeg2k_decode(self._file.read()))
-        image.seek(page)
+        if len(self.shapes) > 1:
+            image.seek(page)
         if image.mode == "P":
             palette = np.array(image.getpalette("RGB"), np.uint8).reshape(-1, 3)
-            alpha = (
-                np.array(image.convert("RGBA"))[..., 3]
-                if image.has_transparency_data
-                else None
-            )
+            alpha = None
+            if image.has_transparency_data:
+                alpha = np.array(image.convert("RGBA").getchannel("A"))
             return Picture(np.array(image)[..., None], alpha, palette)
-        is_lossy = image.format in ("JPEG", "MPO")
+        if image.mode == "1":  # Pillow's own booleans hold 255
+            return self._as_picture(np.asarray(image.convert("L")) > 0)
         if image.mode == "CMYK":
-            return Picture(cmyk_to_rgb(np.asarray(image)), is_lossy=is_lossy)
-        if "transparency" in image.info and image.mode in ("1", "L", "RGB"):
-            return _split_alpha(
-                np.array(image.convert("RGBA" if image.mode == "RGB" else "LA"))
-            )
-        pixels = np.array(image.convert("L") if image.mode == "1" else image)
-        if image.mode == "I":  # how Pillow holds a 16-bit PGM
-            pixels = pixels.astype(np.uint16)
-        return _split_alpha(pixels, is_lossy)
+            return self._as_picture(cmyk_to_rgb(np.asarray(image)))
+        return self._as_picture(np.array(image))
+
+    def _open(self) -> Any:
+        module = import_module(f"PIL.{self.plugin}ImagePlugin")
+        return getattr(module, f"{self.plugin}ImageFile")(self._file)
+
+    def _count_pages(self) -> int:
+        return getattr(self._image, "n_frames", 1)
+
+    def _as_picture(self, samples: NDArray[Any]) -> Picture:
+        samples = np.atleast_3d(samples)
+        n_bands = samples.shape[2]
+        picture = Picture(samples, is_rgb=n_bands >= 3, is_lossy=self.is_lossy)
+        return split_alpha(picture, -1) if n_bands in (2, 4) else picture
 
 
-def _split_alpha(pixels: np.ndarray, is_lossy: bool = False) -> Picture:
-    pixels = np.atleast_3d(pixels)
-    if pixels.shape[2] in (2, 4):
-        return Picture(pixels[..., :-1], pixels[..., -1])
-    return Picture(pixels, is_lossy=is_lossy)
+class BmpDecoder(PillowDecoder):
+    """Windows bitmaps."""
+
+    plugin = "Bmp"
 
 
-def _open_any_size(file: BinaryIO) -> ImageFile.ImageFile:
-    """Open a file past Pillow's global size limit, as `max_pixels` takes its place."""
-    with _size_limit_lock:
-        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+class GifDecoder(PillowDecoder):
+    """GIF, whose frames are pages."""
+
+    plugin = "Gif"
+
+    def decode(self, page: int) -> Picture:
+        return _with_colour_key(super().decode(page), self._image)
+
+
+class JpegDecoder(PillowDecoder):
+    """JPEG, without the previews and gain maps that cameras append."""
+
+    plugin = "Jpeg"
+    is_lossy = True
+
+
+class AvifDecoder(PillowDecoder):
+    """AVIF, in 8 bits."""
+
+    plugin = "Avif"
+    is_lossy = True
+
+
+class HeicDecoder(PillowDecoder):
+    """The primary image of a phone's HEIC, in 8 bits."""
+
+    is_lossy = True
+
+    def _open(self) -> Any:
         try:
-            return Image.open(file, formats=_FORMATS)
-        except UnidentifiedImageError:
+            from pi_heif import HeifImageFile
+        except ImportError:
             raise ValueError(
-                "it is damaged, or is not PNG, JPEG, TIFF, BMP, GIF, PNM, WebP, JPEG "
-                "2000, .npy or .mat"
+                "it is HEIC, which needs `pip install scikit-sedge[heic]`"
             ) from None
-        finally:
-            Image.MAX_IMAGE_PIXELS = limit
+        return HeifImageFile(self._file)
+
+    def _count_pages(self) -> int:
+        return 1
+
+
+class WebpDecoder(PillowDecoder):
+    """WebP, which may be lossy or lossless."""
+
+    plugin = "WebP"
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file)
+        self.is_lossy = b"VP8 " in _webp_chunks(file)
+
+
+class PngDecoder(PillowDecoder):
+    """PNG, with imagecodecs for 16 bits, of which Pillow keeps 8 in colour."""
+
+    plugin = "Png"
+
+    def _open(self) -> Any:
+        image = super()._open()
+        self._file.seek(24)  # the bit depth, in the first chunk
+        self._bits = self._file.read(1)[0]
+        image.info.update(_find_png_exif(self._file))
+        return image
+
+    def decode(self, page: int) -> Picture:
+        if self._bits == 16 and len(self.shapes) == 1:
+            from imagecodecs import png_decode
+
+            self._file.seek(0)
+            return self._as_picture(png_decode(self._file.read()))
+        picture = super().decode(page)
+        if self._bits in (2, 4) and picture.palette is None:
+            # Pillow has spread the values over 0 to 255.
+            max_value = 2**self._bits - 1
+            stored = picture.pixels // (255 // max_value)
+            picture = replace(picture, pixels=stored, max_value=max_value)
+        return _with_colour_key(picture, self._image)
+
+
+class PnmDecoder(PillowDecoder):
+    """PBM, PGM, PPM and PFM.
+
+    Pillow reads the header. It would scale the samples to the highest value that
+    the header names, and keep 8 bits of colour, so NumPy reads those.
+    """
+
+    plugin = "Ppm"
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file)
+        self._codec, _, self._offset, self._arguments = self._image.tile[0]
+
+    def decode(self, page: int) -> Picture:
+        if self._image.mode in ("1", "F"):
+            return super().decode(page)
+        if self._codec == "raw":
+            max_value = 65535 if self._image.mode == "I" else 255
+        else:
+            max_value = self._arguments[-1]
+        dtype = np.min_scalar_type(max_value)
+        height, width, n_bands = self.shapes[0]
+        count = height * width * n_bands
+        self._file.seek(self._offset)
+        if self._codec == "ppm_plain":
+            text = re.sub(rb"#.*", b"", self._file.read())
+            samples = np.fromstring(text, dtype, sep=" ")
+        else:
+            data = self._file.read(count * dtype.itemsize)
+            samples = np.frombuffer(data, dtype.newbyteorder(">")).astype(dtype)
+        if len(samples) < count:
+            raise ValueError("it is cut off")
+        picture = self._as_picture(samples[:count].reshape(height, width, n_bands))
+        is_full = max_value == np.iinfo(dtype).max
+        return picture if is_full else replace(picture, max_value=max_value)
+
+
+DECODERS: dict[str, type[PillowDecoder]] = {
+    "AVIF": AvifDecoder,
+    "BMP": BmpDecoder,
+    "GIF": GifDecoder,
+    "HEIC": HeicDecoder,
+    "JPEG": JpegDecoder,
+    "PNG": PngDecoder,
+    "PNM": PnmDecoder,
+    "WebP": WebpDecoder,
+}
+
+
+def _with_colour_key(picture: Picture, image: Any) -> Picture:
+    """Make an alpha of the one grey or colour that a file calls transparent."""
+    key = image.info.get("transparency")
+    if key is None or picture.alpha is not None:
+        return picture
+    is_shown = picture.pixels != np.array(key).astype(picture.pixels.dtype)
+    return replace(picture, alpha=is_shown.any(axis=2) * np.uint8(255))
+
+
+def _find_png_exif(file: BinaryIO) -> dict[str, Any]:
+    """Find EXIF wherever it stands; past the pixels, Pillow must decode them first."""
+    keyword = _EXIF_KEYWORD.encode() + b"\0"
+    found: dict[str, Any] = {}
+    position = file.seek(8)
+    while len(header := file.read(8)) == 8:
+        length, kind = struct.unpack(">I4s", header)
+        if kind == b"IEND":
+            break
+        if kind in (b"eXIf", b"tEXt", b"zTXt") and length <= _MAX_EXIF_BYTES:
+            data = file.read(length)
+            if kind == b"eXIf":
+                found["exif"] = data
+            elif data.startswith(keyword):
+                text = data.removeprefix(keyword)
+                if kind == b"zTXt":  # one byte names the compression
+                    text = zlib.decompressobj().decompress(text[1:], _MAX_EXIF_BYTES)
+                found[_EXIF_KEYWORD] = text.decode("latin-1")
+        position = file.seek(position + len(header) + length + 4)  # and a checksum
+    return found
+
+
+def _webp_chunks(file: BinaryIO) -> Iterator[bytes]:
+    """Yield the kind of each chunk, those within an animation's frames included."""
+    position = file.seek(12)
+    while len(header := file.read(8)) == 8:
+        kind, length = struct.unpack("<4sI", header)
+        yield kind
+        # A frame has 16 bytes of its own before its chunks. Chunks start at even bytes.
+        skipped = 16 if kind == b"ANMF" else length + length % 2
+        position = file.seek(position + len(header) + skipped)

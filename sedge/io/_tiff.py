@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
 from math import prod
 from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
+from sedge._checks._images import full_scale
+from sedge.io._calibration import read_calibration
+from sedge.io._jpeg2000 import is_irreversible
 from sedge.io._picture import (
     Decoder,
     Picture,
     cmyk_to_rgb,
-    has_bands_last,
+    find_nodata,
+    split_alpha,
     valid_orientation,
 )
+from sedge.io._tiff_layout import find_layout, is_cut_off, main_series
 
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+_JPEG_2000 = (33003, 33004, 33005, 34712)
+_LIBVIPS_JPEG_2000 = 33004
 _COLOUR_SPACES = (
     PHOTOMETRIC.MINISBLACK,
     PHOTOMETRIC.MINISWHITE,
@@ -27,155 +36,230 @@ _COLOUR_SPACES = (
     PHOTOMETRIC.SEPARATED,
     PHOTOMETRIC.MASK,
 )
-_PREVIEWS = ("thumbnail", "label", "macro", "overview")
-# Narrower than this, the pages of a file with unnamed axes are the rows of one image.
-_MAX_UNNAMED_BANDS = 32
 
 
 class TiffDecoder(Decoder):
     """Make bands of a TIFF's channels and samples, and pages of its other axes."""
 
-    # tifffile and GDAL call a fourth band alpha by default, even infrared or depth.
-    may_mistag_alpha = True
-
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, axes: str | None) -> None:
         self._tiff = tiff = tifffile.TiffFile(file)
-        self._pages = [
-            (series, planes)
-            for series in _main_series(tiff)
-            for planes in _planes_by_page(series, tiff.filehandle.size)
-        ]
-        if not self._pages or _is_cut_off(tiff):
+        found = [_Series(tiff, series, axes) for series in main_series(tiff)]
+        if not found or is_cut_off(tiff):
             raise ValueError("it is cut off, and pages are missing")
-        if tiff.series[0].kind == "generic":  # tifffile has grouped the pages by size
-            self._pages.sort(key=lambda page: page[0][int(page[1][0])].treeindex)
-        self.shapes = [_page_shape(*page) for page in self._pages]
-        self.orientation = valid_orientation(
-            tiff.pages.first.tags.valueof("Orientation", 1)
-        )
+        self._pages = [
+            (series, page) for series in found for page in range(series.layout.n_pages)
+        ]
+        if len(found) == 1:
+            self.stack = found[0].layout.stack
+        elif tiff.series[0].kind == "generic":  # tifffile has grouped pages by size
+            self._pages.sort(key=lambda each: each[0].position(each[1]))
+        self.shapes = [series.layout.page_shape for series, _ in self._pages]
+        self.is_ome = tiff.is_ome
+        self.calibration = read_calibration(tiff)
+        # Geographic tools go by the stored rows and columns.
+        if self.calibration.georeference is None:
+            tag = tiff.pages.first.tags.valueof("Orientation", 1)
+            self.orientation = valid_orientation(tag)
 
     def decode(self, page: int) -> Picture:
-        series, planes = self._pages[page]
-        first = series.keyframe
-        if _is_saved_row_by_row(series):
-            return Picture(series.asarray())
-        space = first.photometric
+        series, index = self._pages[page]
+        picture = series.decode(index)
+        mask = self._find_mask() if len(self._pages) == 1 else None
+        if mask is None:
+            return picture
+        missing = mask.asarray(maxworkers=1) == 0
+        if picture.missing is not None:
+            missing |= picture.missing
+        return replace(picture, missing=missing)
+
+    def _find_mask(self) -> Any:
+        """Find the page in which GDAL marks the valid pixels of the image."""
+        for series in self._tiff.series:
+            first = series.keyframe
+            if first.is_mask and first.shape == self.shapes[0][:2]:
+                return first
+        return None
+
+
+class _Series:
+    """An array that is stored as TIFF pages of one size, here called planes."""
+
+    def __init__(self, tiff: Any, series: Any, axes: str | None) -> None:
+        self._tiff, self._series, self._first = tiff, series, series.keyframe
+        self.layout = find_layout(tiff, series, axes)
+        self._space = self._first.photometric
+        self._nodata = _read_nodata(self._first)
+        # The leading axes count planes, and the others lie within a plane.
+        shape, n_planes = self.layout.shape, series.size // self._first.size
+        self._n_outer = next(
+            n for n in range(len(shape) + 1) if prod(shape[:n]) == n_planes
+        )
+        self._planes = np.arange(n_planes).reshape(shape[: self._n_outer])
+        self._held: tuple[tuple[slice, ...], NDArray[Any]] | None = None
+
+    def position(self, page: int) -> Any:
+        """Return a key that sorts pages as they stand in the file."""
+        planes = self._planes[self.layout.locate(page)[: self._n_outer]]
+        return self._series[int(planes.min())].treeindex
+
+    def decode(self, page: int) -> Picture:
+        """Read a page, and apply what the tags say about its samples."""
+        first = self._first
+        space = self._check_colour_space()
+        samples = self._read_page(page)
+        bits = first.bitspersample
+        is_narrow = samples.dtype.kind == "u" and isinstance(bits, int)
+        is_narrow = is_narrow and bits < 8 * samples.itemsize
+        # Tags describe the samples of one plane, unless the axes were named anew.
+        is_as_tagged = samples.shape[2] == first.samplesperpixel
+        picture = Picture(
+            samples,
+            is_rgb=space == PHOTOMETRIC.RGB and is_as_tagged,
+            max_value=2**bits - 1 if is_narrow else self._significant_max(samples),
+            is_lossy=self._is_lossy(),
+            nodata=self._nodata,
+        )
+        if is_as_tagged:
+            picture = _take_alpha(picture, first.extrasamples)
+        if self._nodata is not None:
+            missing = find_nodata(picture.pixels, self._nodata)
+            picture = replace(picture, missing=missing)
+
+        if space == PHOTOMETRIC.MINISWHITE:
+            if samples.dtype != bool:
+                return replace(picture, white_is_zero=True)
+            # tifffile tags any boolean array so, whatever True stands for.
+            if first.software != "tifffile.py":
+                return replace(picture, pixels=~picture.pixels)
+        if space == PHOTOMETRIC.SEPARATED and picture.pixels.shape[2] == 4:
+            return replace(picture, pixels=cmyk_to_rgb(picture.pixels), is_rgb=True)
+        # In ImageJ's and Zeiss's files a palette only tints a measurement for display.
+        is_tint = self._tiff.is_imagej or self._tiff.is_lsm
+        if space == PHOTOMETRIC.PALETTE and is_as_tagged and not is_tint:
+            table = first.colormap.T
+            palette = table >> 8 if table.max() > 255 else table
+            return replace(picture, palette=palette.astype(np.uint8))
+        return picture
+
+    def _check_colour_space(self) -> Any:
+        first, space = self._first, self._space
         if space == PHOTOMETRIC.YCBCR and first.compression in _JPEG:
-            space = PHOTOMETRIC.RGB  # the JPEG decoder converts it
+            return PHOTOMETRIC.RGB  # the JPEG decoder converts it
         if space not in _COLOUR_SPACES:
             name = getattr(space, "name", space)
             raise ValueError(f"its colour space is {name}; save it as RGB or grey")
-        bands = [self._read_plane(series, int(plane)) for plane in planes]
-        if len(bands) > 1:
-            return Picture(np.concatenate(bands, axis=2))
-        pixels, alpha = _split_alpha(bands[0], first)
-        palette = None
-        # In ImageJ's and Zeiss's files the palette only tints a measurement for
-        # display.
-        if space == PHOTOMETRIC.PALETTE and not (
-            self._tiff.is_imagej or self._tiff.is_lsm
-        ):
-            table = first.colormap.T
-            palette = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
-        elif space == PHOTOMETRIC.SEPARATED and pixels.shape[2] == 4:
-            pixels = cmyk_to_rgb(pixels)
-        elif first.bitspersample in (2, 4):
-            pixels = pixels * np.uint8(255 // (2**first.bitspersample - 1))
-        if pixels.dtype.kind == "f" and "GDAL_NODATA" in first.tags:
-            pixels[pixels == float(first.tags["GDAL_NODATA"].value)] = np.nan
-        return Picture(
-            pixels,
-            alpha,
-            palette,
-            space == PHOTOMETRIC.MINISWHITE,
-            first.compression in _JPEG,
-        )
-
-    def _read_plane(self, series: Any, plane: int) -> NDArray[Any]:
-        first = series.keyframe
-        if series.is_truncated:  # one header, then every plane; ImageJ's form past 4 GB
-            self._tiff.filehandle.seek(series.dataoffset + plane * first.nbytes)
-            samples = self._tiff.filehandle.read_array(
-                self._tiff.byteorder + first.dtype.char, first.size
-            )
-        elif series[plane] is None:
+        is_vips = first.compression == _LIBVIPS_JPEG_2000
+        if is_vips and space == PHOTOMETRIC.RGB and self._is_lossy():
             raise ValueError(
-                f"its plane {plane} is missing, or in a file that is not beside it"
+                "it is compressed with libvips's lossy JPEG 2000, which may hold YCbCr "
+                "where it declares RGB; save it with another compression"
             )
+        return space
+
+    def _is_lossy(self) -> bool:
+        first = self._first
+        if first.compression not in (*_JPEG_2000, COMPRESSION.WEBP):
+            return first.compression in _JPEG
+        largest = int(np.argmax(first.databytecounts))  # a sparse file has empty ones
+        self._tiff.filehandle.seek(first.dataoffsets[largest])
+        data = self._tiff.filehandle.read(first.databytecounts[largest])
+        if first.compression == COMPRESSION.WEBP:
+            return bool(data[12:16] != b"VP8L")
+        return is_irreversible(data[data.find(b"\xff\x4f\xff\x51") :])
+
+    def _significant_max(self, samples: NDArray[Any]) -> int | None:
+        """Return the top of the range that OME declares, if the values keep to it."""
+        if not self._tiff.is_ome or samples.dtype != np.uint16:
+            return None
+        found = re.search(r'SignificantBits="(\d\d?)"', self._tiff.ome_metadata)
+        highest = 2 ** int(found[1]) - 1 if found else 0
+        return highest if 0 < highest < 65535 and samples.max() <= highest else None
+
+    def _read_page(self, page: int) -> NDArray[Any]:
+        where = self.layout.locate(page)
+        outer, inner = where[: self._n_outer], where[self._n_outer :]
+        if self._held is not None and self._held[0] == outer:
+            block = self._held[1]
         else:
-            samples = series[plane].asarray(maxworkers=1)
-        n_separate, _, height, width, _ = first.shaped
-        samples = samples.reshape(n_separate, height, width, -1)
-        return np.moveaxis(samples, 0, -1).reshape(height, width, -1)
+            block = self._read_planes(np.asarray(self._planes[outer]))
+        cut = block[(..., *inner)]
+        if cut.size < block.size:  # other pages lie in the same planes
+            self._held, cut = (outer, block), cut.copy()
+        return self.layout.arrange(cut)
+
+    def _read_planes(self, planes: NDArray[np.intp]) -> NDArray[Any]:
+        shape = planes.shape + self.layout.shape[self._n_outer :]
+        if planes.size == 1:
+            return self._read_plane(planes.item()).reshape(shape)
+        if planes.size == self._planes.size and self._series.dataoffset is not None:
+            return self._series.asarray().reshape(shape)  # one read for them all
+        return np.stack([self._read_plane(int(p)) for p in planes.flat]).reshape(shape)
+
+    def _read_plane(self, index: int) -> NDArray[Any]:
+        series, first, file = self._series, self._first, self._tiff.filehandle
+        if series.is_truncated:  # one header, then every plane; ImageJ's form past 4 GB
+            file.seek(series.dataoffset + index * first.nbytes)
+            return file.read_array(self._tiff.byteorder + first.dtype.char, first.size)
+        plane = series[index]
+        if plane is None:
+            raise ValueError(
+                f"its plane {index} is missing, or in a file that is not beside it"
+            )
+        if first.compression in _JPEG and first.planarconfig == PLANARCONFIG.SEPARATE:
+            # Each band is a grey JPEG, which tifffile would try to decode as RGB.
+            plane.keyframe.photometric = PHOTOMETRIC.MINISBLACK
+        if self._nodata is not None and first.dtype.kind == "f":
+            # What fills the tiles that a sparse file leaves out. tifffile falls back
+            # to 0 for the lowest float32, which is GDAL's usual choice.
+            with np.errstate(over="ignore"):
+                plane.keyframe.nodata = first.dtype.type(self._nodata)
+        samples = plane.asarray(maxworkers=1)
+        if first.compression == COMPRESSION.LERC and samples.dtype.kind == "f":
+            _restore_lerc_nan(plane, samples.reshape(first.shaped))
+        return samples
 
 
-def _main_series(tiff: Any) -> list[Any]:
-    """List the series, without previews, masks and the lower levels of pyramids."""
-    # Without metadata, tifffile takes any page of half the size for a pyramid's level.
-    found = [
-        level
-        for series in tiff.series
-        for level in (series.levels if series.kind == "generic" else [series])
-    ]
-    return [
-        series
-        for series in found
-        if not (series.keyframe.is_reduced or series.keyframe.is_mask)
-        and series.name.lower() not in _PREVIEWS
-    ] or found[:1]
+def _read_nodata(page: Any) -> float | None:
+    try:
+        return float(page.tags.valueof("GDAL_NODATA", "").replace(",", "."))
+    except ValueError:
+        return None
 
 
-def _planes_by_page(series: Any, file_size: int) -> NDArray[np.intp]:
-    """Return, for each page of a series, the planes that hold its bands."""
-    if series.keyframe.imagedepth > 1:
-        raise ValueError("it is tiled in three dimensions; save one slice a page")
-    n_planes = series.size // series.keyframe.size
-    if n_planes > file_size:
-        raise ValueError("it declares more pages than it can hold")
-    planes = np.arange(n_planes)
-    if _is_saved_row_by_row(series):
-        return planes[None]
-    outer_shape = series.shape[: len(series.axes.rstrip("YXS"))]
-    channel_axis = series.axes.find("C", 0, len(outer_shape))
-    if channel_axis < 0 or prod(outer_shape) != n_planes:
-        return planes[:, None]
-    planes = np.moveaxis(planes.reshape(outer_shape), channel_axis, -1)
-    return planes.reshape(-1, outer_shape[channel_axis])
+def _restore_lerc_nan(plane: Any, samples: NDArray[Any]) -> None:
+    """Put back NaN, which LERC keeps in a mask that tifffile does not apply."""
+    from imagecodecs import lerc_decode
+
+    file = plane.parent.filehandle
+    for data, index in file.read_segments(plane.dataoffsets, plane.databytecounts):
+        is_valid = None if data is None else lerc_decode(data, masks=True)[1]
+        if is_valid is not None:
+            _, (band, _, top, left, _), _ = plane.decode(None, index)
+            height, width = is_valid.shape[-2:]
+            tile = samples[band, 0, top : top + height, left : left + width]
+            is_valid = is_valid.reshape(-1, height, width).all(axis=0)
+            tile[~is_valid[: tile.shape[0], : tile.shape[1]]] = np.nan
 
 
-def _page_shape(series: Any, planes: NDArray[np.intp]) -> tuple[int, int, int]:
-    if _is_saved_row_by_row(series):
-        return series.shape
-    first = series.keyframe
-    return first.imagelength, first.imagewidth, first.samplesperpixel * len(planes)
+def _take_alpha(picture: Picture, extra_samples: tuple[int, ...]) -> Picture:
+    """Split off the first band that is tagged as alpha, if there is one."""
+    first_extra = picture.pixels.shape[2] - len(extra_samples)
+    for band, meaning in enumerate(extra_samples, first_extra):
+        if meaning == EXTRASAMPLE.UNASSALPHA:
+            return replace(split_alpha(picture, band), alpha_may_be_data=True)
+        if meaning == EXTRASAMPLE.ASSOCALPHA:
+            return _unpremultiply(split_alpha(picture, band))
+    return picture
 
 
-def _is_cut_off(tiff: Any) -> bool:
-    """Tell whether pages are lost, which tifffile only logs."""
-    if tiff.is_imagej and tiff.series[0].kind == "generic":
-        return bool(tiff.imagej_metadata.get("images", 1) > len(tiff.pages))
-    if tiff.series[0].kind not in ("generic", "uniform", "shaped"):
-        return False  # the metadata lists the planes, and a missing one fails to decode
-    tiff.filehandle.seek(tiff.pages.next_page_offset)
-    return bool(
-        tiff.filehandle.read(4 + 4 * tiff.is_bigtiff) not in (bytes(4), bytes(8))
-    )
-
-
-def _is_saved_row_by_row(series: Any) -> bool:
-    """Recognise what `tifffile.imwrite` makes of (H, W, C) with 2 or 5+ bands."""
-    return bool(
-        series.axes == "QYX"
-        and has_bands_last(series.shape)
-        and series.shape[2] <= _MAX_UNNAMED_BANDS
-    )
-
-
-def _split_alpha(
-    samples: NDArray[Any], page: Any
-) -> tuple[NDArray[Any], NDArray[Any] | None]:
-    first_extra = samples.shape[2] - len(page.extrasamples)
-    for band, meaning in enumerate(page.extrasamples, first_extra):
-        if meaning != EXTRASAMPLE.UNSPECIFIED:
-            return np.delete(samples, band, axis=2), samples[..., band]
-    return samples, None
+def _unpremultiply(picture: Picture) -> Picture:
+    """Recover the colours that were stored multiplied by their opacity."""
+    pixels, alpha = picture.pixels, picture.alpha
+    assert alpha is not None
+    opacity = np.divide(alpha, full_scale(alpha.dtype), dtype=np.float32)[..., None]
+    colours = pixels / np.where(opacity > 0, opacity, 1)
+    if pixels.dtype.kind != "f":
+        colours = np.rint(colours).clip(
+            0, picture.max_value or full_scale(pixels.dtype)
+        )
+    return replace(picture, pixels=colours.astype(pixels.dtype))

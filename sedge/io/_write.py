@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,28 @@ from numpy.typing import ArrayLike, NDArray
 
 from sedge._checks._images import check_values, full_scale
 from sedge._checks._parameters import check_choice
-from sedge._storage._atomic import PathLike, atomic_write
+from sedge._checks._raster import Raster
+from sedge._storage._atomic import PathLike
+from sedge._storage._atomic import atomic_write as atomic_write
+from sedge.io._encoders import TIFF_SUFFIXES, write_array, write_tiff
+from sedge.io._header import Header
 
-TIFF_SUFFIXES = (".tif", ".tiff")
-EXACT_SUFFIXES = (".png", *TIFF_SUFFIXES, ".npy", ".mat")
-IMAGE_SUFFIXES = (*EXACT_SUFFIXES, ".jpg", ".jpeg", ".bmp")
+#: The extensions of the formats that keep every value, as labels need.
+LOSSLESS_SUFFIXES = (".png", *TIFF_SUFFIXES, ".npy", ".mat")
+#: The extensions of all formats that can be written.
+OUTPUT_SUFFIXES = (*LOSSLESS_SUFFIXES, ".jpg", ".jpeg", ".bmp")
+EXACT_SUFFIXES, IMAGE_SUFFIXES = LOSSLESS_SUFFIXES, OUTPUT_SUFFIXES
 
+_ANY_DTYPE_SUFFIXES = (*TIFF_SUFFIXES, ".npy", ".mat")
+_MOST_BITS = {".png": 16} | dict.fromkeys(_ANY_DTYPE_SUFFIXES, 32)
 _DTYPE_OF_BITS = {8: np.uint8, 16: np.uint16, 32: np.float32}
-_CLASSIC_TIFF_BYTES = 2**32 - 2**28
-_VALUES_AT_A_TIME = 2**18
+# A strip of this many float32 values stays in the processor's cache.
+_VALUES_PER_STRIP = 2**18
+
+Like = Raster | Header | None
 
 
-def write_image(path: PathLike, image: ArrayLike) -> None:
+def write_image(path: PathLike, image: ArrayLike, *, like: Like = None) -> None:
     """Write an image in the format that its extension names.
 
     Parameters
@@ -33,12 +43,15 @@ def write_image(path: PathLike, image: ArrayLike) -> None:
         grey or RGB in 8 or 16 bits, and .jpg and .bmp in 8 bits.
     image : array-like of shape (H, W) or (H, W, C)
         Where the format has no floats, they must lie in [0, 1] and become 8 bits.
+    like : Raster or Header, optional
+        The source, whose geometry the file gets. TIFF holds all of it; PNG, JPEG and
+        BMP hold the pixel size but no georeference. A `Raster` is its own source.
     """
-    suffix = check_suffix(path, IMAGE_SUFFIXES)
-    pixels = _check_array(image, "image", (2, 3))
-    if pixels.dtype == bool:
-        pixels = pixels * np.uint8(255)
-    if suffix not in (*TIFF_SUFFIXES, ".npy", ".mat"):
+    suffix = check_suffix(path, OUTPUT_SUFFIXES)
+    pixels = _check_image(image, "image")
+    if like is None and isinstance(image, Raster):
+        like = image
+    if suffix not in _ANY_DTYPE_SUFFIXES:
         if pixels.dtype.kind == "f":
             pixels = quantise(pixels, 8, "image")
         dtypes = (np.uint8, np.uint16) if suffix == ".png" else (np.uint8,)
@@ -47,11 +60,11 @@ def write_image(path: PathLike, image: ArrayLike) -> None:
                 f"Cannot write {path}: {suffix} does not hold {pixels.dtype} of shape "
                 f"{pixels.shape} without loss. Use .tif or .npy."
             )
-    _write_array(path, pixels, "image")
+    write_array(path, pixels, "image", _as_one_page(like, pixels.shape))
 
 
 def write_edge_map(
-    path: PathLike, edges: ArrayLike, *, bits: int | None = None
+    path: PathLike, edges: ArrayLike, *, bits: int | None = None, like: Like = None
 ) -> None:
     """Write a map of edge strengths, with 1 as white.
 
@@ -63,13 +76,15 @@ def write_edge_map(
         Floats in [0, 1], booleans, uint8 or uint16.
     bits : {8, 16, 32}, optional
         32 means float. By default .tif, .npy and .mat get 32, and the others 8.
+    like : Raster or Header, optional
+        As for `write_image`.
     """
-    bits = choose_bits(check_suffix(path, IMAGE_SUFFIXES), bits)
+    bits = choose_bits(check_suffix(path, OUTPUT_SUFFIXES), bits)
     pixels = quantise(_check_array(edges, "edges", (2,)), bits, "edges")
-    _write_array(path, pixels, "edges")
+    write_array(path, pixels, "edges", _as_one_page(like, pixels.shape))
 
 
-def write_labels(path: PathLike, labels: ArrayLike) -> None:
+def write_labels(path: PathLike, labels: ArrayLike, *, like: Like = None) -> None:
     """Write a label map in the smallest unsigned dtype that holds every label.
 
     Parameters
@@ -78,8 +93,10 @@ def write_labels(path: PathLike, labels: ArrayLike) -> None:
         A .png (for labels up to 65,535), .tif, .npy or .mat file.
     labels : int array-like of shape (H, W)
         Labels from 0 up.
+    like : Raster or Header, optional
+        As for `write_image`.
     """
-    suffix = check_suffix(path, EXACT_SUFFIXES)
+    suffix = check_suffix(path, LOSSLESS_SUFFIXES)
     array = _check_array(labels, "labels", (2,))
     if array.dtype.kind == "f" or array.min() < 0:
         raise ValueError(
@@ -91,10 +108,11 @@ def write_labels(path: PathLike, labels: ArrayLike) -> None:
             f"Cannot write {path}: PNG holds labels up to 65,535, and these reach "
             f"{highest:,}. Use .tif or .npy."
         )
-    _write_array(path, array.astype(np.min_scalar_type(highest)), "labels")
+    array = array.astype(np.min_scalar_type(highest), copy=False)
+    write_array(path, array, "labels", _as_one_page(like, array.shape))
 
 
-def write_ucm(path: PathLike, ucm: ArrayLike) -> None:
+def write_ucm(path: PathLike, ucm: ArrayLike, *, like: Like = None) -> None:
     """Write an ultrametric contour map in Berkeley's layout.
 
     Parameters
@@ -104,8 +122,10 @@ def write_ucm(path: PathLike, ucm: ArrayLike) -> None:
         .tif also keep the levels exactly, and .png rounds them to 16 bits.
     ucm : float array-like of shape (2H + 1, 2W + 1)
         The hierarchy.
+    like : Raster or Header, optional
+        The image, whose geometry the file gets for a grid that is twice as fine.
     """
-    suffix = check_suffix(path, EXACT_SUFFIXES)
+    suffix = check_suffix(path, LOSSLESS_SUFFIXES)
     array = _check_array(ucm, "ucm", (2,))
     if array.dtype.kind != "f" or not (array.shape[0] % 2 and array.shape[1] % 2):
         raise ValueError(
@@ -114,11 +134,19 @@ def write_ucm(path: PathLike, ucm: ArrayLike) -> None:
         )
     if suffix == ".png":
         array = quantise(array, 16, "ucm")
-    _write_array(path, array.astype(np.float64) if suffix == ".mat" else array, "ucm2")
+    elif suffix == ".mat":
+        array = array.astype(np.float64)
+    header = _as_one_page(like, (array.shape[0] // 2, array.shape[1] // 2))
+    write_array(path, array, "ucm2", header and _on_doubled_grid(header))
 
 
 def write_pages(
-    path: PathLike, pages: Iterable[ArrayLike], *, n_pages: int | None = None
+    path: PathLike,
+    pages: Iterable[ArrayLike],
+    *,
+    n_pages: int | None = None,
+    bits: int | None = None,
+    like: Like = None,
 ) -> None:
     """Write a stack as a multi-page TIFF, holding one page in memory at a time.
 
@@ -131,12 +159,52 @@ def write_pages(
     n_pages : int, optional
         How many pages a generator will yield. A stack that is known to fit in 4 GB
         is written as classic TIFF, which more programs read than BigTIFF.
+    bits : {8, 16, 32}, optional
+        Take the pages for edge maps, and convert them as `write_edge_map` does.
+    like : Header or Raster, optional
+        The source. From a `Header`, the stack gets the number of pages, the axes and
+        their spacing, as an ImageJ hyperstack or an OME-TIFF. Its pages must then
+        have one dtype. A `Raster` gives only the geometry of each page.
     """
-    check_suffix(path, TIFF_SUFFIXES)
-    n_pages = len(pages) if isinstance(pages, Collection) else n_pages
-    with atomic_write(path) as partial:
-        arrays = (_check_array(page, "each page", (2, 3)) for page in pages)
-        _write_tiff(partial, arrays, n_pages)
+    check_output(path, suffixes=TIFF_SUFFIXES, bits=bits)
+    if isinstance(pages, Collection):
+        n_pages = len(pages)
+    if isinstance(like, Header):
+        n_pages = like.n_pages
+    elif like is not None:
+        if n_pages is None:
+            raise ValueError("With a Raster as like, pass n_pages or a list of pages.")
+        like = _as_one_page(like, like.shape)
+        assert like is not None
+        like = replace(
+            like, shapes=like.shapes * n_pages, stack_axes="Q", stack_shape=(n_pages,)
+        )
+    write_tiff(path, _check_pages(pages, bits, like), n_pages, like)
+
+
+def check_output(
+    path: PathLike,
+    *,
+    suffixes: Collection[str] = OUTPUT_SUFFIXES,
+    bits: int | None = None,
+) -> int:
+    """Refuse, before any work is spent, a name whose format cannot hold a result.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file to be written.
+    suffixes : collection of str, default=OUTPUT_SUFFIXES
+        The extensions that are allowed, such as `LOSSLESS_SUFFIXES` for labels.
+    bits : {8, 16, 32}, optional
+        The bit depth that is wanted of an edge map.
+
+    Returns
+    -------
+    int
+        The bit depth that `write_edge_map` would give the file.
+    """
+    return choose_bits(check_suffix(path, suffixes), bits)
 
 
 def check_suffix(path: PathLike, suffixes: Collection[str]) -> str:
@@ -153,7 +221,7 @@ def check_suffix(path: PathLike, suffixes: Collection[str]) -> str:
 
 def choose_bits(suffix: str, bits: int | None) -> int:
     """Return the bit depth of an edge map, if the format holds it."""
-    most = 16 if suffix == ".png" else 32 if suffix in EXACT_SUFFIXES else 8
+    most = _MOST_BITS.get(suffix, 8)
     if bits is None:
         return 32 if most == 32 else 8
     if check_choice(bits, "bits", _DTYPE_OF_BITS) > most:
@@ -172,11 +240,10 @@ def quantise(values: NDArray[Any], bits: int, name: str) -> NDArray[Any]:
     check_values(values, name)
     if values.dtype == dtype:
         return values
-    scale = full_scale(dtype) / (
-        1 if values.dtype == bool else full_scale(values.dtype)
-    )
+    white = 1 if values.dtype == bool else full_scale(values.dtype)
+    scale = full_scale(dtype) / white
     result = np.empty(values.shape, dtype)
-    n_rows = max(1, _VALUES_AT_A_TIME // values[0].size)
+    n_rows = max(1, _VALUES_PER_STRIP // values[0].size)
     for top in range(0, len(values), n_rows):
         rows = np.multiply(values[top : top + n_rows], scale, dtype=np.float32)
         rows.clip(0, full_scale(dtype), out=rows)
@@ -197,54 +264,68 @@ def _check_array(values: ArrayLike, name: str, ndims: tuple[int, ...]) -> NDArra
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def _write_array(path: PathLike, array: NDArray[Any], variable: str) -> None:
-    with atomic_write(path) as partial:
-        suffix = partial.suffix.lower()
-        if suffix == ".png":
-            partial.write_bytes(_encode_png(array))
-        elif suffix in TIFF_SUFFIXES:
-            _write_tiff(partial, iter([array]), 1)
-        elif suffix == ".npy":
-            with partial.open("wb") as file:
-                np.save(file, array, allow_pickle=False)
-        elif suffix == ".mat":
-            from scipy.io import savemat
-
-            savemat(partial, {variable: array}, appendmat=False, do_compression=True)
-        else:
-            from PIL import Image
-
-            Image.fromarray(array).save(partial, quality=95)
+def _check_image(values: ArrayLike, name: str) -> NDArray[Any]:
+    array = _check_array(values, name, (2, 3))
+    return array * np.uint8(255) if array.dtype == bool else array
 
 
-def _encode_png(pixels: NDArray[Any]) -> bytes:
-    from imagecodecs import PNG, png_encode
+def _check_pages(
+    pages: Iterable[ArrayLike], bits: int | None, like: Header | None
+) -> Iterator[NDArray[Any]]:
+    """Yield the pages as they are to be stored, if they match their source's."""
+    count = 0
+    for count, page in enumerate(pages, 1):
+        array = _check_image(page, "each page")
+        if like is not None:
+            if count > like.n_pages:
+                raise ValueError(
+                    f"There are more pages than the {like.n_pages} of like."
+                )
+            _check_size(array.shape, like.shapes[count - 1])
+        yield array if bits is None else quantise(array, bits, "each page")
+    if like is not None and count < like.n_pages:
+        raise ValueError(f"There are {count} pages, but like has {like.n_pages}.")
 
-    # On edge maps this is as small as zlib's default search, and ten times as fast.
-    return bytes(
-        png_encode(
-            np.ascontiguousarray(pixels),
-            level=1,
-            strategy=PNG.STRATEGY.RLE,
-            filter=PNG.FILTER.PAETH,
+
+def _as_one_page(like: Like, shape: tuple[int, ...]) -> Header | None:
+    """Return the header of a single image with the geometry of its source."""
+    if like is None:
+        return None
+    if not isinstance(like, Raster | Header):
+        raise TypeError(
+            "like must be a Raster or a Header, as from read_raster or read_header; "
+            f"got {type(like).__name__}."
         )
+    _check_size(shape, like.shape)
+    return Header(
+        ((shape[0], shape[1]),),
+        1,
+        "pixels",
+        pixel_size=like.pixel_size,
+        unit=like.unit,
+        georeference=like.georeference,
+        is_ome=isinstance(like, Header) and like.is_ome,
     )
 
 
-def _write_tiff(path: Path, pages: Iterator[NDArray[Any]], n_pages: int | None) -> None:
-    import tifffile
+def _check_size(shape: tuple[int, ...], source_shape: tuple[int, ...]) -> None:
+    if shape[:2] != source_shape[:2]:
+        raise ValueError(
+            f"The result has {shape[0]} x {shape[1]} pixels and like has "
+            f"{source_shape[0]} x {source_shape[1]}, so its geometry does not apply."
+        )
 
-    first = next(pages, None)
-    if first is None:
-        raise ValueError("pages is empty. Pass at least one page.")
-    is_big = n_pages is None or n_pages * first.nbytes > _CLASSIC_TIFF_BYTES
-    with tifffile.TiffWriter(path, bigtiff=is_big) as tiff:
-        for page in chain([first], pages):
-            tiff.write(
-                page * np.uint8(255) if page.dtype == bool else page,
-                photometric="rgb" if page.shape[2:] == (3,) else "minisblack",
-                planarconfig="contig" if page.ndim == 3 else None,
-                compression=None if page.dtype.kind == "f" else "zlib",
-                compressionargs=None if page.dtype.kind == "f" else {"level": 1},
-                metadata=None,
-            )
+
+def _on_doubled_grid(header: Header) -> Header:
+    """Halve the pixels, so that the odd rows and columns lie on the image's centres."""
+    size, place = header.pixel_size, header.georeference
+    if place is not None and place.transform is not None:
+        a, b, c, d, e, f = place.transform
+        corner_x, corner_y = c - (a + b) / 4, f - (d + e) / 4
+        transform = a / 2, b / 2, corner_x, d / 2, e / 2, corner_y
+        place = place._replace(transform=transform)
+    else:
+        place = None  # control points refer to the image's own grid
+    return replace(
+        header, pixel_size=size and (size[0] / 2, size[1] / 2), georeference=place
+    )

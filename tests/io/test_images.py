@@ -97,8 +97,10 @@ def test_ink_on_a_transparent_layer_is_visible(tmp_path):
 def test_a_measurement_tagged_as_alpha_is_not_lost_silently(tmp_path):
     path = tmp_path / "a.tif"
     tifffile.imwrite(path, DEEP[..., :4], photometric="rgb")
-    with pytest.warns(UserWarning, match="marks a band as alpha"):
-        assert io.read_image(path).shape == (24, 40, 3)
+    with pytest.raises(ValueError, match=r"looks like a measurement.*alpha='data'"):
+        io.read_image(path)
+    assert_array_equal(io.read_image(path, alpha="data"), DEEP[..., :4])
+    assert_array_equal(io.read_image(path, alpha="transparency"), DEEP[..., :3])
     tifffile.imwrite(
         path, DEEP[..., :4], photometric="minisblack", planarconfig="contig"
     )

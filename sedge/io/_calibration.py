@@ -1,0 +1,204 @@
+"""The size of a file's pixels, and their place on the earth."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+from sedge._checks._raster import Georeference
+
+METRES = {"nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "inch": 0.0254, "m": 1.0}
+_SECONDS = {"ms": 1e-3, "msec": 1e-3, "min": 60.0, "h": 3600.0, "hour": 3600.0}
+_UNIT_SPELLINGS = {
+    **dict.fromkeys(["micron", "microns", "µm", "μm", r"\u00B5m", r"\u00b5m"], "um"),
+    **dict.fromkeys(["in", "inches"], "inch"),
+    "meter": "m",
+}
+# The values of TIFF's ResolutionUnit tag; those past 3 are common extensions.
+RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+# What programs write when they know no resolution.
+_PLACEHOLDER_DPI = (1, 72, 96)
+
+# GeoTIFF's tags: three that place the image, three that name its coordinate system,
+# and the coefficients of a satellite's camera model.
+_PIXEL_SCALE, _TIE_POINTS, _MATRIX = 33550, 33922, 34264
+_GEO_KEYS, _GEO_DOUBLES, _GEO_TEXT, _RPC = 34735, 34736, 34737, 50844
+_PLACING_TAGS = (_PIXEL_SCALE, _TIE_POINTS, _MATRIX, _RPC)
+_DOUBLE = 12  # TIFF's code for the type
+# Keys of the _GEO_KEYS tag, and the values of theirs that matter here.
+_MODEL_TYPE, _GEOGRAPHIC = 1024, 2
+_RASTER_TYPE, _PIXEL_IS_POINT = 1025, 2
+_PROJECTION, _UTM_ZONES = 3072, range(32601, 32761)
+_LINEAR_UNIT, _LINEAR_UNITS = 3076, {9001: "m", 9002: "ft", 9003: "ft"}
+
+
+class Calibration(NamedTuple):
+    """What a file declares of its geometry. `Header` describes the fields."""
+
+    pixel_size: tuple[float, float] | None = None
+    unit: str | None = None
+    z_spacing: float | None = None
+    frame_interval: float | None = None
+    georeference: Georeference | None = None
+
+
+def from_resolution(across: float, down: float, unit: str | None) -> Calibration:
+    """Read a resolution in pixels per unit."""
+    if unit is None or not (0 < across < math.inf and 0 < down < math.inf):
+        return Calibration()
+    if unit in ("inch", "cm") and across == down:
+        dpi = across * METRES["inch"] / METRES[unit]
+        if round(dpi) in _PLACEHOLDER_DPI:
+            return Calibration()
+    return Calibration((1 / down, 1 / across), unit)
+
+
+def read_calibration(tiff: Any) -> Calibration:
+    """Read the geometry of an open `tifffile.TiffFile`."""
+    first = tiff.pages.first
+    georeference = _read_georeference(first.tags)
+    if georeference is not None:
+        return from_georeference(georeference)
+    if tiff.is_ome and (calibration := _read_ome(tiff.ome_metadata)) != Calibration():
+        return calibration
+    across, down = (_ratio(first.tags.valueof(f"{axis}Resolution")) for axis in "XY")
+    unit = RESOLUTION_UNITS.get(first.tags.valueof("ResolutionUnit", 2))
+    if not tiff.is_imagej:
+        return from_resolution(across, down, unit)
+    notes = tiff.imagej_metadata
+    unit = _spell(notes.get("unit", unit))
+    return from_resolution(across, down, unit)._replace(
+        z_spacing=_convert(notes.get("spacing"), _spell(notes.get("zunit")), unit),
+        frame_interval=_in_seconds(notes.get("finterval"), notes.get("tunit")),
+    )
+
+
+def from_georeference(georeference: Georeference) -> Calibration:
+    """Add the size of a pixel on the ground to a georeference."""
+    if georeference.transform is None:
+        return Calibration(georeference=georeference)
+    a, b, _, d, e, _ = georeference.transform
+    keys = _geo_keys(georeference)
+    if keys.get(_MODEL_TYPE) == _GEOGRAPHIC:
+        unit = "degree"
+    elif keys.get(_PROJECTION) in _UTM_ZONES:
+        unit = "m"
+    else:
+        unit = _LINEAR_UNITS.get(keys.get(_LINEAR_UNIT, 0))
+    pixel_size = math.hypot(b, e), math.hypot(a, d)
+    return Calibration(pixel_size, unit, georeference=georeference)
+
+
+def geotiff_tags(georeference: Georeference) -> list[tuple[int, int, int, Any]]:
+    """Return the tags to write: the source's, unless `transform` has been changed."""
+    if georeference.transform in (None, _find_transform(georeference)):
+        return list(georeference.tags)
+    assert georeference.transform is not None
+    a, b, c, d, e, f = georeference.transform
+    shift = _origin_shift(georeference)
+    c, f = c + shift * (a + b), f + shift * (d + e)
+    matrix = (a, b, 0, c, d, e, 0, f, 0, 0, 0, 0, 0, 0, 0, 1)
+    kept = [tag for tag in georeference.tags if tag[0] not in _PLACING_TAGS]
+    return [*kept, (_MATRIX, _DOUBLE, len(matrix), matrix)]
+
+
+def _read_georeference(tags: Any) -> Georeference | None:
+    if not any(code in tags for code in _PLACING_TAGS):
+        return None
+    found = []
+    for code in (*_PLACING_TAGS, _GEO_KEYS, _GEO_DOUBLES, _GEO_TEXT):
+        if code in tags:
+            tag = tags[code]
+            # tifffile strips text, whose length the keys count on, and gives long
+            # lists as arrays, which cannot be compared.
+            value = tag.astuple()[3] if code == _GEO_TEXT else _as_tuple(tag.value)
+            found.append((code, int(tag.dtype), tag.count, value))
+    unplaced = Georeference(None, tuple(found))
+    return unplaced._replace(transform=_find_transform(unplaced))
+
+
+def _find_transform(
+    georeference: Georeference,
+) -> tuple[float, float, float, float, float, float] | None:
+    values = {code: value for code, _, _, value in georeference.tags}
+    if _PIXEL_SCALE in values and _TIE_POINTS in values:
+        width, height = values[_PIXEL_SCALE][:2]
+        column, row, _, x, y = values[_TIE_POINTS][:5]
+        a, b, c = width, 0.0, x - column * width
+        d, e, f = 0.0, -height, y + row * height
+    elif _MATRIX in values:
+        a, b, _, c, d, e, _, f = values[_MATRIX][:8]
+    else:
+        return None
+    shift = _origin_shift(georeference)
+    return a, b, c - shift * (a + b), d, e, f - shift * (d + e)
+
+
+def _origin_shift(georeference: Georeference) -> float:
+    """Return how far into the first pixel the tags put their origin, in pixels."""
+    return 0.5 if _geo_keys(georeference).get(_RASTER_TYPE) == _PIXEL_IS_POINT else 0.0
+
+
+def _geo_keys(georeference: Georeference) -> dict[int, int]:
+    """Read the key directory: a header, then (key, location, count, value) rows."""
+    for code, _, _, directory in georeference.tags:
+        if code == _GEO_KEYS:
+            return dict(zip(directory[4::4], directory[7::4], strict=False))
+    return {}
+
+
+def _read_ome(xml: str) -> Calibration:
+    """Read the sizes on which all images of an OME file agree."""
+    try:
+        images = ElementTree.fromstring(xml).findall(".//{*}Pixels")
+    except ElementTree.ParseError:
+        return Calibration()
+    found = set()
+    for image in images:
+        units = [_spell(image.get(f"PhysicalSize{axis}Unit", "um")) for axis in "XYZ"]
+        width, height, depth = (
+            _convert(image.get(f"PhysicalSize{axis}"), unit, units[0])
+            for axis, unit in zip("XYZ", units, strict=True)
+        )
+        found.add(
+            Calibration(
+                (height or width, width) if width else None,
+                units[0] if width or depth else None,
+                depth,
+                _in_seconds(image.get("TimeIncrement"), image.get("TimeIncrementUnit")),
+            )
+        )
+    return found.pop() if len(found) == 1 else Calibration()
+
+
+def _spell(unit: Any) -> str | None:
+    if unit in (None, "", "pixel", "pixels"):
+        return None
+    return _UNIT_SPELLINGS.get(unit, str(unit))
+
+
+def _convert(length: Any, unit: str | None, wanted: str | None) -> float | None:
+    """Express a length in the wanted unit; None if it is no positive number."""
+    try:
+        number = abs(float(length))
+    except (TypeError, ValueError):
+        return None
+    if unit != wanted and unit in METRES and wanted in METRES:
+        number *= METRES[unit] / METRES[wanted]
+    return number if 0 < number < math.inf else None
+
+
+def _in_seconds(interval: Any, unit: Any) -> float | None:
+    number = _convert(interval, None, None)
+    return number and number * _SECONDS.get(unit, 1.0)
+
+
+def _ratio(rational: Any) -> float:
+    numerator, denominator = (*_as_tuple(rational or 0), 1)[:2]
+    return numerator / denominator if denominator else 0.0
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(value) if isinstance(value, tuple | list) else (value,)
