@@ -3,7 +3,10 @@
 
 A sample is an address in one array of bytes, and a feature is a pair of offsets: its
 value is ``data[address + a] - data[address + b]``. That covers binned tables and
-image patches alike, with no feature matrix. `sedge._forest._growing` checks all arguments.
+image patches alike, with no feature matrix.
+
+This file holds the order in which a tree grows, and includes the other steps from
+``_forest/``. `sedge._forest._growing` and `sedge._forest._descent` check all arguments.
 """
 
 cimport cython
@@ -15,90 +18,100 @@ from sedge._runtime._simd cimport prefetch
 
 import numpy as np
 
-include "sedge/_forest/_tree_labels.pxi"
-
 cdef enum:
-    MAX_VALUE = 255
-    MAX_CLASSES = 256
-    FEATURES_AT_ONCE = 64
-    INSERTION_SORT_LIMIT = 16
-    DESCENT_BATCH = 1024
-    STEPS_AT_ONCE = 5
-    CACHED_DEPTH = 10
-    GROUP = 8
+    MAX_VALUE = 255  # features lie between this and its negative
+    FEATURES_AT_ONCE = 64  # the most that one pass over a node's samples reads
+    NODE_EFFORT = 64  # what a node costs apart from its samples, counted in samples
+    PREFETCH_DISTANCE = 32  # samples
 
-# The columns of `Grower.nodes`.
+# The columns of `Grower.nodes`, which `sedge._forest._growing.Tree` describes.
 cdef struct GrownNode:
-    int32_t feature  # -1 in a leaf
-    int32_t threshold  # greater values go right
-    int32_t child  # the left one; the right one follows it
+    int32_t feature
+    int32_t threshold
+    int32_t child
     int32_t medoid
     int32_t start
     int32_t count
     int32_t n_blank
     int32_t depth
 
+# Where a walk through a node's samples stands, and how far each step goes.
 cdef struct Stride:
     int64_t at
     int64_t step
 
-cdef struct Split:
-    int32_t feature
-    int32_t threshold
-    double score
+# Some of the features that are tried at a node, and their offsets.
+cdef struct FeatureBatch:
+    int size
+    int32_t[FEATURES_AT_ONCE] feature
+    int32_t[FEATURES_AT_ONCE] a
+    int32_t[FEATURES_AT_ONCE] b
 
-# The columns of `descend`'s nodes. A leaf is its own child, and its threshold is
-# MAX_VALUE + 1 + its value, so stepping on from a leaf changes nothing.
-cdef struct Node:
-    int32_t a
-    int32_t b
+cdef struct Split:
+    int32_t feature  # -1 until a split is found
     int32_t threshold
-    uint32_t child
+    double score  # higher is better, in the splitter's own units
+
+
+cdef inline uint64_t draw_bits(uint64_t* state) noexcept nogil:
+    """Draw 64 random bits by SplitMix64."""
+    state[0] += 0x9E3779B97F4A7C15ULL
+    cdef uint64_t z = state[0]
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
+    return z ^ (z >> 31)
+
+
+cdef inline uint32_t draw_below(uint64_t* state, uint32_t limit) noexcept nogil:
+    """Draw an integer from 0 to `limit` - 1."""
+    return (draw_bits(state) >> 32) * limit >> 32
+
+
+include "sedge/_forest/_tree_labels.pxi"
+include "sedge/_forest/_tree_best_splits.pxi"
+include "sedge/_forest/_tree_random_splits.pxi"
+include "sedge/_forest/_tree_descent.pxi"
 
 
 @cython.final
+@cython.auto_pickle(False)
 cdef class Grower:
     """Grow one tree depth first, in instalments so that Python can interrupt it.
 
-    `addresses` and `rows` are reordered so that each node's samples lie together.
-    Without `labels`, the rows are plain class numbers.
+    The addresses, rows and weights of `samples` are reordered in place, so that each
+    node's samples lie together. A node is split on at most `capacity` of its samples,
+    the "chosen" ones.
     """
 
-    cdef readonly object nodes
+    cdef readonly object nodes, gains
     cdef readonly int n_nodes
     cdef int32_t[:, ::1] node_table
-    cdef int32_t[::1] pending
+    cdef double[::1] node_gains
+    cdef int32_t[::1] pending  # a stack of the nodes that are still to be grown
     cdef int n_pending
+
     cdef const uint8_t[::1] data
     cdef const int32_t[:, ::1] offsets
     cdef int32_t[::1] features
     cdef int64_t[::1] addresses, spare_addresses, chosen_addresses
     cdef int32_t[::1] rows, spare_rows, chosen_rows
+    cdef double[::1] weights, spare_weights, chosen_weights
+    cdef int32_t[::1] classes  # of the chosen samples
+
     cdef LabelMapping mapping
-    cdef bint structured, entropy
-    cdef int n_classes, max_features, max_depth, min_split, min_leaf, blank
+    cdef BestSplitter best_splitter
+    cdef RandomSplitter random_splitter
+    cdef bint structured, weighted, exhaustive
+    cdef int capacity, max_features, max_depth, min_split, min_leaf, blank
     cdef double min_share
     cdef uint64_t random
-    cdef uint8_t[::1] classes
-    cdef int32_t[MAX_CLASSES] class_counts
-    cdef int16_t[:, ::1] values
-    cdef int32_t[::1] keys
-    cdef const int64_t[::1] purity
 
-    def __init__(
-        self, data, offsets, features, addresses, rows, labels, n_entries, purity,
-        settings, seed,
-    ):
-        n = len(addresses)
-        capacity = len(purity) - 1
-        self.data, self.offsets, self.features = data, offsets, features
-        self.addresses, self.rows, self.purity = addresses, rows, purity
-        self.structured = labels is not None
-        if self.structured:
-            self.mapping = LabelMapping(labels, n_entries, settings, capacity, seed + 1)
-        self.n_classes = settings.n_classes
-        self.entropy = settings.criterion == "entropy"
-        self.max_features = min(settings.max_features, len(features))
+    def __init__(self, data, offsets, samples, settings, capacity, seed):
+        n = len(samples.rows)
+        self.data, self.offsets, self.features = data, offsets, samples.features
+        self.addresses, self.rows = samples.addresses, samples.rows
+        self.capacity = capacity
+        self.max_features = min(settings.max_features, len(samples.features))
         self.max_depth = settings.max_depth
         self.min_leaf = settings.min_samples_leaf
         self.min_split = max(settings.min_samples_split, 2 * self.min_leaf)
@@ -110,37 +123,59 @@ cdef class Grower:
         self.spare_rows = np.empty(n, np.int32)
         self.chosen_addresses = np.empty(capacity, np.int64)
         self.chosen_rows = np.empty(capacity, np.int32)
-        self.classes = np.empty(capacity, np.uint8)
-        # The padding keeps the rows from sharing a cache set.
-        self.values = np.empty((FEATURES_AT_ONCE, capacity + 32), np.int16)
-        self.keys = np.empty(capacity, np.int32)
-        self.nodes = np.empty((2 * (n // self.min_leaf) + 1, 8), np.int32)
-        self.node_table = self.nodes
+        self.chosen_weights = np.ones(capacity)
+        self.weighted = samples.weights is not None
+        if self.weighted:
+            self.weights, self.spare_weights = samples.weights, np.empty(n)
+
+        self.structured = samples.labels is not None
+        if self.structured:
+            self.mapping = LabelMapping(samples, settings, capacity, seed + 1)
+            self.classes = np.empty(capacity, np.int32)
+        else:
+            self.classes = self.chosen_rows
+        self.exhaustive = settings.n_thresholds is None
+        if self.exhaustive:
+            self.best_splitter = BestSplitter(settings, capacity)
+        else:
+            self.random_splitter = RandomSplitter(samples, settings, capacity, seed + 2)
+
+        max_nodes = 2 * (n // self.min_leaf) + 1
+        self.nodes = np.empty((max_nodes, 8), np.int32)
+        self.gains = np.zeros(max_nodes)
+        self.node_table, self.node_gains = self.nodes, self.gains
         self.pending = np.empty(min(n, self.max_depth) + 2, np.int32)
         self.add_node(0, n, 0)
 
     def grow(self, int64_t effort):
         """Work through about `effort` samples. Return whether the tree is whole."""
-        cdef GrownNode* node
+        cdef int index
         with nogil:
             while self.n_pending and effort > 0:
                 self.n_pending -= 1
-                node = <GrownNode*>&self.node_table[self.pending[self.n_pending], 0]
-                self.grow_node(node)
-                effort -= node.count + 64
+                index = self.pending[self.n_pending]
+                self.grow_node(index)
+                effort -= self.node(index).count + NODE_EFFORT
         return self.n_pending == 0
 
+    cdef inline GrownNode* node(self, int index) noexcept nogil:
+        return <GrownNode*>&self.node_table[index, 0]
+
     cdef void add_node(self, int start, int count, int depth) noexcept nogil:
-        cdef GrownNode* node = <GrownNode*>&self.node_table[self.n_nodes, 0]
+        """Append a leaf, which may be split later."""
         cdef int i, n_blank = 0
         for i in range(start, start + count):
             n_blank += self.rows[i] == self.blank
-        node[0] = GrownNode(-1, 0, 0, self.rows[start], start, count, n_blank, depth)
+        self.node(self.n_nodes)[0] = GrownNode(
+            -1, 0, 0, self.rows[start], start, count, n_blank, depth
+        )
         self.pending[self.n_pending] = self.n_nodes
         self.n_pending += 1
         self.n_nodes += 1
 
-    cdef void grow_node(self, GrownNode* node) noexcept nogil:
+    cdef void grow_node(self, int index) noexcept nogil:
+        """Split a node, or else settle the label that it holds as a leaf."""
+        cdef GrownNode* node = self.node(index)
         if node.count == 1 or node.count == node.n_blank:
             return
         cdef bint may_split = (
@@ -148,36 +183,44 @@ cdef class Grower:
             and node.depth < self.max_depth
             and node.count - node.n_blank >= self.min_share * node.count
         )
-        cdef int n = min(node.count, self.keys.shape[0]), n_seen = n, n_left
-        cdef Stride stride = self.draw_stride(node.count)
+
+        # 1. Choose samples. They may miss a rare label, so look on through the node
+        # until two labels differ, keeping the first sample to compare with.
+        cdef int n = min(node.count, self.capacity), n_seen = n
+        cdef Stride stride = Stride(0, 1)
+        if self.exhaustive or self.structured or n < node.count:
+            stride = self.draw_stride(node.count)
         self.choose_samples(node, &stride, 0, n)
-        # Rare labels may be missing from a sample, so look on through the node.
         while not self.labels_differ(n):
             if n_seen >= node.count or not may_split:
                 node.medoid = self.chosen_rows[0]
                 return
             self.choose_samples(node, &stride, 1, n)
             n_seen += n - 1
-        if self.structured:
-            node.medoid = self.mapping.medoid(&self.chosen_rows[0], self.blank)
-        else:
-            node.medoid = self.count_classes(n)
-        if not may_split:
-            return
-        if self.structured:
+
+        # 2. Find the split that best separates their classes or targets.
+        cdef Split split = Split(-1, 0, -INFINITY)
+        if may_split and self.structured:
             self.mapping.discretise(&self.classes[0])
-        self.count_classes(n)
-        cdef Split split = self.find_split(n)
+        if may_split or not self.structured:
+            self.start_splitter(n, node.count)
+        if may_split:
+            split = self.find_split(n)
         if split.feature < 0:
+            node.medoid = self.find_medoid()
             return
+
+        # 3. Hand all the node's samples to its children.
         node.feature, node.threshold = split.feature, split.threshold
         node.child = self.n_nodes
-        n_left = self.partition(node)
+        self.node_gains[index] = self.gain(split) * node.count / n
+        cdef int n_left = self.partition(node)
         self.add_node(node.start, n_left, node.depth + 1)
         self.add_node(node.start + n_left, node.count - n_left, node.depth + 1)
 
     cdef Stride draw_stride(self, int count) noexcept nogil:
         """Choose an order of a node's samples in which any run is spread out."""
+        # The smaller part of the golden section, whose multiples spread most evenly.
         cdef int64_t step = <int64_t>(0.381966 * count), a = 0, b
         while a != 1:  # a step with no factor in common visits no sample twice
             step += 1
@@ -190,126 +233,102 @@ cdef class Grower:
         self, const GrownNode* node, Stride* stride, int first, int n
     ) noexcept nogil:
         """Take the next samples of a node as the chosen ones from `first` to `n`."""
-        cdef int64_t at = stride.at
-        cdef int i
+        cdef int64_t at = stride.at, step = stride.step
+        cdef int i, start = node.start, count = node.count
+        cdef bint weighted = self.weighted
         for i in range(first, n):
-            self.chosen_addresses[i] = self.addresses[node.start + at]
-            self.chosen_rows[i] = self.rows[node.start + at]
-            at += stride.step
-            at -= node.count * (at >= node.count)
+            self.chosen_addresses[i] = self.addresses[start + at]
+            self.chosen_rows[i] = self.rows[start + at]
+            if weighted:
+                self.chosen_weights[i] = self.weights[start + at]
+            at += step
+            at -= count * (at >= count)
         stride.at = at
 
     cdef bint labels_differ(self, int n) noexcept nogil:
-        """Map the chosen labels to bits or classes, and tell whether those vary."""
+        """Tell whether the chosen labels vary. Structured ones are mapped to bits."""
         cdef int i
         if self.structured:
             return self.mapping.apply_tests(&self.chosen_rows[0], n)
-        for i in range(n):
-            self.classes[i] = self.chosen_rows[i]
-        return self.class_counts[self.count_classes(n)] < n
+        for i in range(1, n):
+            if self.chosen_rows[i] != self.chosen_rows[0]:
+                return True
+        return False
 
-    cdef int count_classes(self, int n) noexcept nogil:
-        """Fill `class_counts`, and return the commonest class."""
-        cdef int i, commonest = 0
-        memset(self.class_counts, 0, self.n_classes * sizeof(int32_t))
-        for i in range(n):
-            self.class_counts[self.classes[i]] += 1
-        for i in range(self.n_classes):
-            if self.class_counts[i] > self.class_counts[commonest]:
-                commonest = i
-        return commonest
+    cdef void start_splitter(self, int n, int count) noexcept nogil:
+        if self.exhaustive:
+            self.best_splitter.start_node(&self.classes[0], n)
+        else:
+            self.random_splitter.start_node(
+                &self.classes[0], &self.chosen_weights[0], n, count
+            )
+
+    cdef double gain(self, Split split) noexcept nogil:
+        """Return the impurity that a split removes from the chosen samples."""
+        if self.exhaustive:
+            return self.best_splitter.gain(split.score)
+        return self.random_splitter.gain(split.score)
+
+    cdef int32_t find_medoid(self) noexcept nogil:
+        """Return the row of the label that best stands for the chosen samples."""
+        if self.structured:
+            return self.mapping.medoid(
+                &self.chosen_rows[0],
+                &self.chosen_weights[0] if self.weighted else NULL,
+                self.blank,
+            )
+        if self.exhaustive:
+            return self.best_splitter.commonest_class()
+        return self.random_splitter.medoid()
 
     cdef Split find_split(self, int n) noexcept nogil:
-        """Try `max_features` random features, and more while none can split."""
+        """Find the best split of the chosen samples on some random features."""
+        if self.exhaustive:
+            return self.try_features(n, self.max_features, FEATURES_AT_ONCE)
+        # Any feature that tells two samples apart is as good as any other.
+        cdef int n_wanted = self.max_features if n > 2 else 1
+        cdef Split split = self.try_features(n, n_wanted, FLOAT_LANES)
+        if split.feature < 0 and self.random_splitter.widen_search():
+            split = self.try_features(n, n_wanted, FLOAT_LANES)
+        if split.feature >= 0:
+            split.threshold = self.random_splitter.place_threshold(
+                &self.data[0] + self.offsets[split.feature, 0],
+                &self.data[0] + self.offsets[split.feature, 1],
+                &self.chosen_addresses[0],
+                split.threshold,
+            )
+        return split
+
+    cdef Split try_features(self, int n, int n_wanted, int batch_size) noexcept nogil:
+        """Try `n_wanted` random features, and more while none can split."""
         cdef Split best = Split(-1, 0, -INFINITY)
-        cdef int32_t[FEATURES_AT_ONCE] a, b
-        cdef int32_t* features = &self.features[0]
-        cdef int16_t* values = &self.values[0, 0]
-        cdef Py_ssize_t pitch = self.values.shape[1]
-        cdef const uint8_t* sample
-        cdef int n_features = self.features.shape[0], n_tried = 0, size, f, i
-        while n_tried < (self.max_features if best.feature >= 0 else n_features):
-            size = self.max_features - n_tried % self.max_features
-            size = min(size, <int>FEATURES_AT_ONCE, n_features - n_tried)
-            for f in range(n_tried, n_tried + size):
-                i = f + draw_below(&self.random, n_features - f)
-                features[f], features[i] = features[i], features[f]
-                a[f - n_tried] = self.offsets[features[f], 0]
-                b[f - n_tried] = self.offsets[features[f], 1]
-            # Sample by sample, since one sample's features share cache lines.
-            for i in range(n):
-                sample = &self.data[self.chosen_addresses[i]]
-                for f in range(size):
-                    values[f * pitch + i] = sample[a[f]] - sample[b[f]]
-            for f in range(size):
-                if self.sort_by_value(values + f * pitch, n):
-                    self.sweep(features[n_tried + f], n, &best)
-            n_tried += size
+        cdef FeatureBatch batch
+        cdef const uint8_t* data = &self.data[0]
+        cdef const int64_t* addresses = &self.chosen_addresses[0]
+        cdef int n_features = self.features.shape[0], n_tried = 0
+        while n_tried < (n_wanted if best.feature >= 0 else n_features):
+            batch.size = min(
+                n_wanted - n_tried % n_wanted, batch_size, n_features - n_tried
+            )
+            self.draw_features(&batch, n_tried)
+            if self.exhaustive:
+                self.best_splitter.search(data, addresses, &batch, &best)
+            else:
+                self.random_splitter.search(data, addresses, &batch, &best)
+            n_tried += batch.size
         return best
 
-    cdef bint sort_by_value(self, const int16_t* values, int n) noexcept nogil:
-        """Fill `keys` with 256 x value + class, by value. Return whether they vary."""
-        cdef int32_t[2 * MAX_VALUE + 2] buckets
-        cdef int32_t* starts = buckets + <int>MAX_VALUE
-        cdef int32_t* keys = &self.keys[0]
-        cdef const uint8_t* classes = &self.classes[0]
-        cdef int16_t low = values[0], high = values[0]
-        cdef int i, j, key
-        for i in range(n):
-            low = min(low, values[i])
-            high = max(high, values[i])
-        if low == high:
-            return False
-        if n <= INSERTION_SORT_LIMIT:
-            for i in range(n):
-                key = 256 * values[i] + classes[i]
-                for j in range(i):
-                    keys[j], key = min(keys[j], key), max(keys[j], key)
-                keys[i] = key
-            return True
-        memset(starts + low, 0, (high - low + 1) * sizeof(int32_t))
-        for i in range(n):
-            starts[values[i]] += 1
-        j = 0
-        for i in range(low, high + 1):
-            starts[i], j = j, j + starts[i]
-        for i in range(n):
-            j = starts[values[i]]
-            starts[values[i]] = j + 1
-            keys[j] = 256 * values[i] + classes[i]
-        return True
-
-    cdef void sweep(self, int feature, int n, Split* best) noexcept nogil:
-        """Move the sorted samples left one by one, keeping the purest split.
-
-        `purity[c]` is c * c for Gini impurity, and c log c for entropy.
-        """
-        cdef int32_t[MAX_CLASSES] moved
-        cdef const int64_t* purity = &self.purity[0]
-        cdef const int32_t* keys = &self.keys[0]
-        cdef int64_t left = 0, right = 0
-        cdef double score
-        cdef int i, k, count, n_left
-        for k in range(self.n_classes):
-            moved[k] = 0
-            right += purity[self.class_counts[k]]
-        for i in range(n - self.min_leaf):
-            k = keys[i] & 255
-            count = moved[k]
-            moved[k] = count + 1
-            left += purity[count + 1] - purity[count]
-            count = self.class_counts[k] - count
-            right += purity[count - 1] - purity[count]
-            n_left = i + 1
-            if keys[i] >> 8 == keys[i + 1] >> 8 or n_left < self.min_leaf:
-                continue
-            if self.entropy:
-                score = left + right - purity[n_left] - purity[n - n_left]
-            else:
-                score = <double>left / n_left + <double>right / (n - n_left)
-            if score > best.score:
-                count = (keys[i] >> 8) + (keys[i + 1] >> 8) - 1
-                best[0] = Split(feature, count >> 1, score)
+    cdef void draw_features(self, FeatureBatch* batch, int n_tried) noexcept nogil:
+        """Fill a batch by going on with a Fisher-Yates shuffle of the features."""
+        cdef int32_t* untried = &self.features[n_tried]
+        cdef int n_untried = self.features.shape[0] - n_tried, f, other, feature
+        for f in range(batch.size):
+            other = f + draw_below(&self.random, n_untried - f)
+            feature = untried[other]
+            untried[other] = untried[f]
+            untried[f] = batch.feature[f] = feature
+            batch.a[f] = self.offsets[feature, 0]
+            batch.b[f] = self.offsets[feature, 1]
 
     cdef int partition(self, const GrownNode* node) noexcept nogil:
         """Put the left child's samples first, keeping their order, and count them."""
@@ -319,107 +338,28 @@ cdef class Grower:
         cdef int32_t* rows = &self.rows[node.start]
         cdef int64_t* right_addresses = &self.spare_addresses[0]
         cdef int32_t* right_rows = &self.spare_rows[0]
+        cdef double* weights = NULL
+        cdef double* right_weights = NULL
+        if self.weighted:
+            weights, right_weights = &self.weights[node.start], &self.spare_weights[0]
         cdef int n = node.count, threshold = node.threshold, i, n_right = 0, row
         cdef int64_t address
+        cdef double weight
+        # Each sample is written to both sides, and only one side then moves on. That
+        # spares a branch which the processor could not predict.
         for i in range(n):
-            address = addresses[min(i + 32, n - 1)]
+            address = addresses[min(i + <int>PREFETCH_DISTANCE, n - 1)]
             prefetch(a + address)
             prefetch(b + address)
             address, row = addresses[i], rows[i]
             addresses[i - n_right] = right_addresses[n_right] = address
             rows[i - n_right] = right_rows[n_right] = row
+            if weights:
+                weight = weights[i]
+                weights[i - n_right] = right_weights[n_right] = weight
             n_right += a[address] - b[address] > threshold
         memcpy(addresses + n - n_right, right_addresses, n_right * sizeof(int64_t))
         memcpy(rows + n - n_right, right_rows, n_right * sizeof(int32_t))
+        if weights:
+            memcpy(weights + n - n_right, right_weights, n_right * sizeof(double))
         return n - n_right
-
-
-cdef struct Walker:
-    const Node* node
-    const uint8_t* sample
-
-
-cdef inline void advance(
-    Walker* walkers, Py_ssize_t n, const Node* nodes, int n_steps
-) noexcept nogil:
-    """Step each walker, a group at a time so that their loads overlap."""
-    cdef const Node* at[GROUP]
-    cdef const uint8_t* sample
-    cdef Walker* end = walkers + n
-    cdef uint32_t slack
-    cdef int g
-    while walkers < end:
-        for g in range(GROUP):
-            at[g] = walkers[g].node
-        for _ in range(n_steps):
-            for g in range(GROUP):
-                sample = walkers[g].sample
-                slack = <uint32_t>at[g].threshold + sample[at[g].b] - sample[at[g].a]
-                at[g] = nodes + (at[g].child + (slack >> 31))
-        for g in range(GROUP):
-            walkers[g].node = at[g]
-            prefetch(at[g])
-        walkers += <int>GROUP
-
-
-cdef void descend_batch(
-    const uint8_t* data,
-    const int64_t* addresses,
-    Py_ssize_t n,
-    const Node* nodes,
-    Py_ssize_t root,
-    int32_t* values,
-) noexcept nogil:
-    """Advance all samples together, with no branch that depends on one of them.
-
-    Stepping and dropping finished samples are separate passes: in one pass, each
-    store's address would wait for a whole chain of loads, at twice the cost.
-    """
-    cdef Walker[DESCENT_BATCH + GROUP] walkers
-    cdef int16_t[DESCENT_BATCH] indices
-    cdef Walker walker
-    cdef Py_ssize_t i, n_walking, index, depth = 0
-    cdef uint32_t value
-    for i in range(n):
-        walkers[i] = Walker(nodes + root, data + addresses[i])
-        indices[i] = i
-    while n:
-        for i in range(GROUP):
-            walkers[n + i] = walkers[0]
-        if depth < CACHED_DEPTH:
-            advance(walkers, n, nodes, STEPS_AT_ONCE)
-        else:  # single steps give each prefetch a whole pass to arrive
-            for _ in range(STEPS_AT_ONCE - 1):
-                advance(walkers, n, nodes, 1)
-        depth += STEPS_AT_ONCE
-        n_walking = 0
-        for i in range(n):
-            walker, index = walkers[i], indices[i]
-            value = walker.node.threshold - (MAX_VALUE + 1)
-            values[index] = value
-            walkers[n_walking], indices[n_walking] = walker, index
-            n_walking += value >> 31
-        n = n_walking
-
-
-def descend(
-    const uint8_t[::1] data,
-    const int64_t[::1] addresses,
-    const int32_t[:, ::1] nodes,
-    const int32_t[::1] roots,
-    int32_t[:, ::1] values,
-):
-    """Fill `values[tree, sample]` with the value of the leaf that is reached."""
-    cdef Py_ssize_t n = addresses.shape[0], tree, batch, start
-    with nogil:
-        for batch in range((n + DESCENT_BATCH - 1) // DESCENT_BATCH):
-            start = batch * DESCENT_BATCH
-            for tree in range(roots.shape[0]):
-                descend_batch(
-                    &data[0],
-                    &addresses[start],
-                    min(<Py_ssize_t>DESCENT_BATCH, n - start),
-                    <const Node*>&nodes[0, 0],
-                    roots[tree],
-                    &values[tree, start],
-                )

@@ -13,20 +13,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sedge._checks._parameters import check_choice, check_number
 from sedge._forest import _table_codes as codes
+from sedge._forest._descent import CompiledTrees
 from sedge._forest._growing import (
-    MAX_CLASSES,
-    MAX_TREES,
-    N_TESTS,
-    CompiledTrees,
-    GrowthSettings,
     Samples,
-    check_trees,
-    count_features_tried,
     draw_seeds,
     grow_forest,
     grow_tree,
-    join_trees,
     pack_labels,
+)
+from sedge._forest._nodes import check_trees, join_trees
+from sedge._forest._settings import (
+    MAX_CLASSES,
+    MAX_TREES,
+    N_TESTS,
+    GrowthSettings,
+    count_features_tried,
     structured_settings,
 )
 from sedge._runtime._parallel import count_threads, map_threads

@@ -2,6 +2,9 @@
 #
 # A label is a vector of small integers, stored as bit planes. Samples are taken in
 # blocks of 64, so one word holds one test's outcome for a whole block.
+#
+# At each node, `apply_tests` maps the labels to bits, and `discretise` groups those
+# into classes by their principal components (Dollár and Zitnick, 2015, section 3).
 
 from libc.math cimport fabs, sqrt
 
@@ -17,21 +20,18 @@ from sedge._runtime._simd cimport (
 )
 
 cdef enum:
-    N_TESTS = 256
-    MAX_COMPONENTS = 5
-    MAX_CLUSTERS = 32
+    N_TESTS = 256  # as in the paper
+    MAX_COMPONENTS = 5  # as in the paper
+    MAX_CLUSTERS = 32  # one for each pattern of the components' signs
     PCA_BLOCKS = 16  # a component is found on this many blocks, then applied to all
+    # The classes only guide one split, so neither iteration is run to convergence.
     N_POWER_STEPS = 4
     N_LLOYD_STEPS = 8
 
 
-cdef inline uint32_t draw_below(uint64_t* state, uint32_t limit) noexcept nogil:
-    """Draw an integer by SplitMix64."""
-    state[0] += 0x9E3779B97F4A7C15ULL
-    cdef uint64_t z = state[0]
-    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
-    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
-    return ((z ^ (z >> 31)) >> 32) * limit >> 32
+cdef inline uint64_t repeat_bit(uint64_t bits) noexcept nogil:
+    """Fill a word with the lowest of some bits."""
+    return 0 - (bits & 1)
 
 
 cdef void transpose_bits(uint64_t* rows, Py_ssize_t width) noexcept nogil:
@@ -40,6 +40,7 @@ cdef void transpose_bits(uint64_t* rows, Py_ssize_t width) noexcept nogil:
     cdef uint64_t* upper
     cdef uint64_t* lower
     cdef Py_ssize_t half = 32, group, i
+    # Swap the two off-diagonal quarters, then those within each quarter, and so on.
     while half:
         for group in range(32 // half):
             upper = rows + 2 * group * half * width
@@ -53,24 +54,29 @@ cdef void transpose_bits(uint64_t* rows, Py_ssize_t width) noexcept nogil:
 
 
 @cython.final
+@cython.auto_pickle(False)
 cdef class LabelMapping:
     """Map labels to the outcomes of random tests, and summarise those."""
 
     cdef const uint64_t[:, :, ::1] labels
     cdef int n_entries, n_value_tests, n_clusters, n_components
-    cdef bint kmeans
+    cdef bint kmeans, nominal
     cdef uint64_t random
     cdef int n, n_blocks
     cdef int telling_test  # one whose outcomes differ, or -1
     cdef int32_t[::1] entries
-    cdef uint64_t[::1] block
-    cdef uint64_t[:, ::1] outcomes
-    cdef int16_t[:, ::1] scores
+    # Where each test's entry lies in a transposed block, and what it is compared with:
+    # a value, or the place of another entry.
+    cdef Py_ssize_t[N_TESTS] first, second
+    cdef uint64_t[::1] block  # 64 labels, transposed so that a word holds one entry
+    cdef uint64_t[:, ::1] outcomes  # (block, test)
+    cdef int16_t[:, ::1] scores  # (component, sample)
     cdef double[MAX_COMPONENTS][N_TESTS] components
 
-    def __init__(self, labels, n_entries, settings, capacity, seed):
-        self.labels = labels
-        self.n_entries = n_entries
+    def __init__(self, samples, settings, capacity, seed):
+        labels, n_entries = samples.labels, samples.n_entries
+        self.labels, self.n_entries = labels, n_entries
+        self.nominal = settings.nominal
         self.n_value_tests = settings.n_value_tests
         self.n_clusters = settings.n_classes
         self.kmeans = settings.discretize == "kmeans"
@@ -102,7 +108,7 @@ cdef class LabelMapping:
             bits = 0
             for plane in range(n_planes):
                 bits |= varying[plane * n_words + word]
-            while bits:
+            while bits:  # take the lowest set bit, and clear it
                 self.entries[count] = 64 * word + popcount((bits - 1) & ~bits)
                 count += 1
                 bits &= bits - 1
@@ -110,14 +116,7 @@ cdef class LabelMapping:
 
     cdef bint apply_tests(self, const int32_t* rows, int n) noexcept nogil:
         """Run fresh tests on these labels. Return whether any tells two apart."""
-        cdef Py_ssize_t n_planes = self.labels.shape[1], n_words = self.labels.shape[2]
-        cdef Py_ssize_t width = n_planes * n_words, plane, word
-        cdef Py_ssize_t[N_TESTS] first, second
-        cdef uint64_t* block = &self.block[0]
-        cdef uint64_t* outcomes
-        cdef const uint64_t* label
-        cdef uint64_t present, outcome, bits
-        cdef int test, entry, b, i, size, n_drawn_from = self.n_entries
+        cdef int b, n_drawn_from = self.n_entries
         if self.n_value_tests:  # or every test might miss a small object
             n_drawn_from = self.list_varying_entries(rows, n)
             if n_drawn_from == 0:
@@ -125,46 +124,72 @@ cdef class LabelMapping:
         self.telling_test = -1
         self.n = n
         self.n_blocks = (n + 63) // 64
+        self.draw_tests(rows, n_drawn_from)
+        for b in range(self.n_blocks):
+            self.test_block(rows, b)
+        return self.telling_test >= 0
 
-        # A value test asks whether an entry exceeds (odd tests: reaches) that entry of
-        # a random label. A pair test asks whether two entries differ.
+    cdef void draw_tests(self, const int32_t* rows, int n_drawn_from) noexcept nogil:
+        """Give each test an entry, and a random label's value there or another entry."""
+        cdef Py_ssize_t n_planes = self.labels.shape[1], plane, value
+        cdef Py_ssize_t width = n_planes * self.labels.shape[2]
+        cdef uint64_t bit
+        cdef int test, entry, row
         for test in range(N_TESTS):
             entry = self.entries[draw_below(&self.random, n_drawn_from)]
-            first[test] = (entry & 63) * width + (entry >> 6)
+            self.first[test] = (entry & 63) * width + (entry >> 6)
             if test < self.n_value_tests:
-                i = rows[draw_below(&self.random, n)]
-                second[test] = 0
+                row = rows[draw_below(&self.random, self.n)]
+                value = 0
                 for plane in range(n_planes):
-                    bits = self.labels[i, plane, entry >> 6] >> (entry & 63) & 1
-                    second[test] |= bits << plane
+                    bit = self.labels[row, plane, entry >> 6] >> (entry & 63) & 1
+                    value |= bit << plane
+                self.second[test] = value
             else:
                 entry += 1 + draw_below(&self.random, self.n_entries - 1)
                 entry -= self.n_entries * (entry >= self.n_entries)
-                second[test] = (entry & 63) * width + (entry >> 6)
+                self.second[test] = (entry & 63) * width + (entry >> 6)
 
-        for b in range(self.n_blocks):
-            size = min(64, n - 64 * b)
-            for i in range(64):
-                label = &self.labels[rows[min(64 * b + i, n - 1)], 0, 0]
-                for word in range(width):
-                    block[i * width + word] = label[word]
-            transpose_bits(block, width)
-            present = ~<uint64_t>0 >> (64 - size)
-            outcomes = &self.outcomes[b, 0]
-            for test in range(N_TESTS):
-                outcome = 0 - <uint64_t>(test < self.n_value_tests and test & 1)
+    cdef void test_block(self, const int32_t* rows, int b) noexcept nogil:
+        """Fill in the outcomes of block `b`."""
+        cdef Py_ssize_t n_planes = self.labels.shape[1], n_words = self.labels.shape[2]
+        cdef Py_ssize_t width = n_planes * n_words, plane, word, first, second
+        cdef uint64_t* block = &self.block[0]
+        cdef uint64_t* outcomes = &self.outcomes[b, 0]
+        cdef const uint64_t* label
+        cdef uint64_t outcome, bits, like_first_sample
+        cdef uint64_t present = ~<uint64_t>0 >> (64 - min(64, self.n - 64 * b))
+        cdef int test, i
+
+        # The last block is filled up with the last label.
+        for i in range(64):
+            label = &self.labels[rows[min(64 * b + i, self.n - 1)], 0, 0]
+            for word in range(width):
+                block[i * width + word] = label[word]
+        transpose_bits(block, width)
+
+        for test in range(N_TESTS):
+            first, second, outcome = self.first[test], self.second[test], 0
+            if test >= self.n_value_tests:  # do two entries differ?
                 for plane in range(n_planes):
-                    bits = block[first[test] + plane * n_words]
-                    if test >= self.n_value_tests:
-                        outcome |= bits ^ block[second[test] + plane * n_words]
-                    elif second[test] >> plane & 1:
-                        outcome &= bits
-                    else:
-                        outcome |= bits
-                outcomes[test] = outcome & present
-                if (outcome ^ (0 - (self.outcomes[0, test] & 1))) & present:
-                    self.telling_test = test
-        return self.telling_test >= 0
+                    bits = block[first + plane * n_words]
+                    outcome |= bits ^ block[second + plane * n_words]
+            elif self.nominal:  # does the entry differ from the value?
+                for plane in range(n_planes):
+                    bits = block[first + plane * n_words]
+                    outcome |= bits ^ repeat_bit(second >> plane)
+            else:  # does it exceed the value or, in odd tests, reach it?
+                outcome = repeat_bit(test)
+                for plane in range(n_planes):  # higher planes overrule lower ones
+                    bits = block[first + plane * n_words]
+                    outcome = outcome & bits if second >> plane & 1 else outcome | bits
+            outcomes[test] = outcome & present
+            like_first_sample = repeat_bit(self.outcomes[0, test])
+            if (outcome ^ like_first_sample) & present:
+                self.telling_test = test
+
+    cdef inline int outcome(self, int sample, int test) noexcept nogil:
+        return self.outcomes[sample >> 6, test] >> (sample & 63) & 1
 
     cdef void project(
         self, const double* direction, int n_blocks, int16_t* scores
@@ -177,7 +202,7 @@ cdef class LabelMapping:
         cdef int test, b, v
         for test in range(N_TESTS):
             largest = max(largest, fabs(direction[test]))
-        for test in range(N_TESTS):
+        for test in range(N_TESTS):  # 256 weights of up to 127 add up within 16 bits
             weights[test] = <int16_t>(direction[test] * (127.5 / largest))
         for b in range(n_blocks):
             bits = <const uint8_t*>&self.outcomes[b, 0]
@@ -206,15 +231,15 @@ cdef class LabelMapping:
         cdef int test, b, v, i, total
         cdef float scale
 
+        # Start from one sample's deviation from the mean, times n.
         i = draw_below(&self.random, n)
         for test in range(N_TESTS):
             counts[test] = 0
             for b in range(n_blocks):
                 counts[test] += popcount(self.outcomes[b, test])
-            direction[test] = (
-                n * <int>(self.outcomes[i >> 6, test] >> (i & 63) & 1) - counts[test]
-            )
+            direction[test] = n * self.outcome(i, test) - counts[test]
         for _ in range(N_POWER_STEPS):
+            # 1. Score the samples along the direction.
             self.orthogonalise(index)
             self.project(direction, n_blocks, scores)
             low = high = scores[0]
@@ -227,6 +252,7 @@ cdef class LabelMapping:
             for i in range(n):
                 scores[i] = <int16_t>((scores[i] - low) * scale)
                 total += scores[i]
+            # 2. Take each test's covariance with the scores as the new direction.
             for test in range(N_TESTS):
                 sums = words_splat(0)
                 for b in range(n_blocks):
@@ -244,6 +270,7 @@ cdef class LabelMapping:
         self.project(direction, self.n_blocks, scores)
 
     cdef void orthogonalise(self, int index) noexcept nogil:
+        """Remove from a component its share of the earlier ones."""
         cdef double* direction = self.components[index]
         cdef const double* earlier
         cdef double overlap, length
@@ -257,12 +284,13 @@ cdef class LabelMapping:
             for test in range(N_TESTS):
                 direction[test] -= overlap / length * earlier[test]
 
-    cdef void discretise(self, uint8_t* classes) noexcept nogil:
+    cdef void discretise(self, int32_t* classes) noexcept nogil:
         """Give each sample one of `n_clusters` classes."""
         cdef int component, i
         cdef int64_t total
         cdef const int16_t* scores
-        memset(classes, 0, self.n)
+        memset(classes, 0, self.n * sizeof(int32_t))
+        # Each component gives one bit of the class: whether the score is above average.
         for component in range(self.n_components):
             self.find_component(component)
             if 1 << component >= self.n_clusters:
@@ -280,9 +308,9 @@ cdef class LabelMapping:
                 return
         # The only odd labels lie beyond the samples that the components came from.
         for i in range(self.n):
-            classes[i] = self.outcomes[i >> 6, self.telling_test] >> (i & 63) & 1
+            classes[i] = self.outcome(i, self.telling_test)
 
-    cdef void refine_by_kmeans(self, uint8_t* classes) noexcept nogil:
+    cdef void refine_by_kmeans(self, int32_t* classes) noexcept nogil:
         """Run Lloyd's algorithm on the projections, starting from the signs."""
         cdef double[MAX_CLUSTERS][MAX_COMPONENTS] centres
         cdef double[MAX_COMPONENTS] units
@@ -299,6 +327,7 @@ cdef class LabelMapping:
         for i in range(self.n):
             classes[i] %= self.n_clusters
         for _ in range(N_LLOYD_STEPS):
+            # 1. Move each centre to the mean of its class.
             memset(centres, 0, sizeof(centres))
             memset(sizes, 0, sizeof(sizes))
             for i in range(self.n):
@@ -308,6 +337,7 @@ cdef class LabelMapping:
             for k in range(self.n_clusters):
                 for c in range(MAX_COMPONENTS):
                     centres[k][c] /= max(sizes[k], 1)
+            # 2. Move each sample to the class of the nearest centre.
             for i in range(self.n):
                 nearest = INFINITY
                 for k in range(self.n_clusters):
@@ -319,23 +349,37 @@ cdef class LabelMapping:
                         nearest = distance
                         classes[i] = k
 
-    cdef int32_t medoid(self, const int32_t* rows, int32_t blank) noexcept nogil:
-        """Return the row, other than `blank`, whose outcomes lie nearest the mean."""
+    cdef int32_t medoid(
+        self, const int32_t* rows, const double* weights, int32_t blank
+    ) noexcept nogil:
+        """Return the row, other than `blank`, whose outcomes lie nearest the mean.
+
+        `weights` is NULL if they are all equal.
+        """
         cdef double[N_TESTS] direction
         cdef int16_t* scores = &self.scores[0, 0]
+        cdef double total = 0, weight
         cdef uint64_t counted
-        cdef int b, i, test, n_counted = 0, best = -1
+        cdef int b, i, test, best = -1
+        # 1. Add up the outcomes.
         memset(direction, 0, sizeof(direction))
-        for b in range(self.n_blocks):
-            counted = 0
-            for i in range(min(64, self.n - 64 * b)):
-                counted |= <uint64_t>(rows[64 * b + i] != blank) << i
-            n_counted += popcount(counted)
-            for test in range(N_TESTS):
-                direction[test] += 2 * popcount(self.outcomes[b, test] & counted)
-        # For bits z, the squared distance to the mean m falls as z . (2m - 1) rises.
+        if weights:
+            for i in range(self.n):
+                weight = weights[i] * (rows[i] != blank)
+                total += weight
+                for test in range(N_TESTS):
+                    direction[test] += weight * self.outcome(i, test)
+        else:
+            for b in range(self.n_blocks):
+                counted = 0
+                for i in range(min(64, self.n - 64 * b)):
+                    counted |= <uint64_t>(rows[64 * b + i] != blank) << i
+                total += popcount(counted)
+                for test in range(N_TESTS):
+                    direction[test] += popcount(self.outcomes[b, test] & counted)
+        # 2. For bits z, the squared distance to the mean m falls as z . (2m - 1) rises.
         for test in range(N_TESTS):
-            direction[test] -= n_counted
+            direction[test] = 2 * direction[test] - total
         self.project(direction, self.n_blocks, scores)
         for i in range(self.n):
             if rows[i] != blank and (best < 0 or scores[i] > scores[best]):

@@ -5,15 +5,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.special import xlogy
 
-from sedge._forest._growing import (
-    CompiledTrees,
-    GrowthSettings,
-    Samples,
-    check_trees,
-    grow_tree,
-    join_trees,
-    pack_labels,
-)
+from sedge._forest._descent import CompiledTrees
+from sedge._forest._growing import Samples, grow_tree, pack_labels
+from sedge._forest._nodes import check_trees, join_trees
+from sedge._forest._settings import GrowthSettings
 from sedge._runtime._dispatch import AVAILABLE, use_instruction_set
 
 N_COLUMNS = 6
@@ -167,7 +162,7 @@ def test_every_instruction_set_grows_the_same_tree(discretize):
                 )
             )
     for tree in trees[1:]:
-        assert_array_equal(np.hstack(tree), np.hstack(trees[0]))
+        np.testing.assert_equal(tuple(tree), tuple(trees[0]))
 
 
 @pytest.mark.parametrize("n", [1, 7, 1025])

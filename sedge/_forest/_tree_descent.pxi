@@ -1,0 +1,110 @@
+# Send many samples down many trees.
+
+cdef enum:
+    DESCENT_BATCH = 1024  # walkers, which at 16 bytes each stay in the first cache
+    GROUP = 8  # walkers whose nodes are kept in registers
+    STEPS_AT_ONCE = 5  # more steps waste work in leaves, and fewer mean more passes
+    CACHED_DEPTH = 10  # the 1,023 nodes above this depth take 16 kB
+
+# The columns of `descend`'s nodes. A leaf is its own child, and its threshold is
+# MAX_VALUE + 1 + its value, so stepping on from a leaf changes nothing.
+cdef struct Node:
+    int32_t a
+    int32_t b
+    int32_t threshold
+    uint32_t child
+
+# One sample on its way down a tree.
+cdef struct Walker:
+    const Node* node
+    const uint8_t* sample
+
+
+cdef inline void advance(
+    Walker* walkers, Py_ssize_t n, const Node* nodes, int n_steps
+) noexcept nogil:
+    """Step each walker, a group at a time so that their loads overlap."""
+    cdef const Node* at[GROUP]
+    cdef const uint8_t* sample
+    cdef Walker* end = walkers + n
+    cdef uint32_t slack
+    cdef int g
+    while walkers < end:
+        for g in range(GROUP):
+            at[g] = walkers[g].node
+        for _ in range(n_steps):
+            for g in range(GROUP):
+                sample = walkers[g].sample
+                # Its top bit is set just when the feature exceeds the threshold.
+                slack = <uint32_t>at[g].threshold + sample[at[g].b] - sample[at[g].a]
+                at[g] = nodes + (at[g].child + (slack >> 31))
+        for g in range(GROUP):
+            walkers[g].node = at[g]
+            prefetch(at[g])
+        walkers += <int>GROUP
+
+
+cdef void descend_batch(
+    const uint8_t* data,
+    const int64_t* addresses,
+    Py_ssize_t n,
+    const Node* nodes,
+    Py_ssize_t root,
+    int32_t* values,
+) noexcept nogil:
+    """Advance all samples together, with no branch that depends on one of them.
+
+    Stepping and dropping finished samples are separate passes: in one pass, each
+    store's address would wait for a whole chain of loads, at twice the cost.
+    """
+    cdef Walker[DESCENT_BATCH + GROUP] walkers
+    cdef int16_t[DESCENT_BATCH] indices
+    cdef Walker walker
+    cdef Py_ssize_t i, n_walking, index, depth = 0
+    cdef uint32_t value
+    for i in range(n):
+        walkers[i] = Walker(nodes + root, data + addresses[i])
+        indices[i] = i
+    while n:
+        # 1. Fill up the last group, and take some steps.
+        for i in range(GROUP):
+            walkers[n + i] = walkers[0]
+        if depth < CACHED_DEPTH:
+            advance(walkers, n, nodes, STEPS_AT_ONCE)
+        else:  # single steps give each prefetch a whole pass to arrive
+            for _ in range(STEPS_AT_ONCE - 1):
+                advance(walkers, n, nodes, 1)
+        depth += STEPS_AT_ONCE
+        # 2. Write down every walker's value, and keep those not yet in a leaf: their
+        # values are negative, and are overwritten later.
+        n_walking = 0
+        for i in range(n):
+            walker, index = walkers[i], indices[i]
+            value = walker.node.threshold - (MAX_VALUE + 1)
+            values[index] = value
+            walkers[n_walking], indices[n_walking] = walker, index
+            n_walking += value >> 31
+        n = n_walking
+
+
+def descend(
+    const uint8_t[::1] data,
+    const int64_t[::1] addresses,
+    const int32_t[:, ::1] nodes,
+    const int32_t[::1] roots,
+    int32_t[:, ::1] values,
+):
+    """Fill `values[tree, sample]` with the value of the leaf that is reached."""
+    cdef Py_ssize_t n = addresses.shape[0], tree, batch, start
+    with nogil:
+        for batch in range((n + DESCENT_BATCH - 1) // DESCENT_BATCH):
+            start = batch * DESCENT_BATCH
+            for tree in range(roots.shape[0]):
+                descend_batch(
+                    &data[0],
+                    &addresses[start],
+                    min(<Py_ssize_t>DESCENT_BATCH, n - start),
+                    <const Node*>&nodes[0, 0],
+                    roots[tree],
+                    &values[tree, start],
+                )
