@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._forest._growing import GrowthSettings, Samples, Tree, grow_tree
+from sedge._forest._growing import Samples, Tree, grow_tree
+from sedge._forest._settings import GrowthSettings
 from sedge.detectors._sketch_tokens._sampling import Pool
 
 #: The weights of a leaf that holds no background add up to this.

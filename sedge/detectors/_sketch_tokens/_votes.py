@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._forest._growing import MAX_LEAF_VALUE, CompiledTrees
+from sedge._forest._descent import MAX_LEAF_VALUE, CompiledTrees
 from sedge._imaging._bands import Bands
 from sedge._imaging._resample import Taps, resample
 from sedge._runtime._dispatch import VectorKernels

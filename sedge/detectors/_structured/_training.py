@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._forest._growing import GrowthSettings, Samples, grow_tree
+from sedge._forest._growing import Samples, grow_tree
+from sedge._forest._settings import GrowthSettings
 from sedge.detectors._structured._sampling import Patches
 from sedge.detectors._structured._votes import FULL_WEIGHT, MASK_SIDE
 

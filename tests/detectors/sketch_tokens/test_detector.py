@@ -11,7 +11,8 @@ from scipy import ndimage
 
 import sedge
 from sedge import SketchTokensDetector
-from sedge._forest._growing import GrowthSettings, Samples, grow_tree
+from sedge._forest._growing import Samples, grow_tree
+from sedge._forest._settings import GrowthSettings
 from sedge._runtime._windows import relative, whole
 from sedge.detectors._sketch_tokens import _detector as _sketch_tokens
 from sedge.detectors._sketch_tokens import _sampling as _token_patches
