@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 from sedge._checks._raster import Georeference
 
+Transform = tuple[float, float, float, float, float, float]
+
 METRES = {"nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "inch": 0.0254, "m": 1.0}
 _SECONDS = {"ms": 1e-3, "msec": 1e-3, "min": 60.0, "h": 3600.0, "hour": 3600.0}
 _UNIT_SPELLINGS = {
@@ -25,9 +27,10 @@ _PLACEHOLDER_DPI = (1, 72, 96)
 _PIXEL_SCALE, _TIE_POINTS, _MATRIX = 33550, 33922, 34264
 _GEO_KEYS, _GEO_DOUBLES, _GEO_TEXT, _RPC = 34735, 34736, 34737, 50844
 _PLACING_TAGS = (_PIXEL_SCALE, _TIE_POINTS, _MATRIX, _RPC)
-_DOUBLE = 12  # TIFF's code for the type
+_SHORT, _DOUBLE = 3, 12  # TIFF's codes for the types
 # Keys of the _GEO_KEYS tag, and the values of theirs that matter here.
-_MODEL_TYPE, _GEOGRAPHIC = 1024, 2
+_MODEL_TYPE, _PROJECTED, _GEOGRAPHIC = 1024, 1, 2
+_GEOGRAPHIC_SYSTEM = 2048
 _RASTER_TYPE, _PIXEL_IS_POINT = 1025, 2
 _PROJECTION, _UTM_ZONES = 3072, range(32601, 32761)
 _LINEAR_UNIT, _LINEAR_UNITS = 3076, {9001: "m", 9002: "ft", 9003: "ft"}
@@ -90,12 +93,25 @@ def from_georeference(georeference: Georeference) -> Calibration:
     return Calibration(pixel_size, unit, georeference=georeference)
 
 
+def georeference_of(
+    transform: Transform, epsg: int | None, is_geographic: bool
+) -> Georeference:
+    """Make a georeference from an affine transform and a coordinate system's code."""
+    # GeoTIFF keeps the codes from 32767 up for its own uses.
+    if epsg is None or epsg >= 32767:
+        return Georeference(transform)
+    model = _GEOGRAPHIC if is_geographic else _PROJECTED
+    system = _GEOGRAPHIC_SYSTEM if is_geographic else _PROJECTION
+    directory = (1, 1, 0, 2, _MODEL_TYPE, 0, 1, model, system, 0, 1, epsg)
+    return Georeference(transform, ((_GEO_KEYS, _SHORT, len(directory), directory),))
+
+
 def geotiff_tags(georeference: Georeference) -> list[tuple[int, int, int, Any]]:
     """Return the tags to write: the source's, unless `transform` has been changed."""
-    if georeference.transform in (None, _find_transform(georeference)):
+    transform = georeference.transform
+    if transform is None or transform == _find_transform(georeference):
         return list(georeference.tags)
-    assert georeference.transform is not None
-    a, b, c, d, e, f = georeference.transform
+    a, b, c, d, e, f = transform
     shift = _origin_shift(georeference)
     c, f = c + shift * (a + b), f + shift * (d + e)
     matrix = (a, b, 0, c, d, e, 0, f, 0, 0, 0, 0, 0, 0, 0, 1)
@@ -118,9 +134,7 @@ def _read_georeference(tags: Any) -> Georeference | None:
     return unplaced._replace(transform=_find_transform(unplaced))
 
 
-def _find_transform(
-    georeference: Georeference,
-) -> tuple[float, float, float, float, float, float] | None:
+def _find_transform(georeference: Georeference) -> Transform | None:
     values = {code: value for code, _, _, value in georeference.tags}
     if _PIXEL_SCALE in values and _TIE_POINTS in values:
         width, height = values[_PIXEL_SCALE][:2]

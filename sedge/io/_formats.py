@@ -14,8 +14,10 @@ from typing import BinaryIO
 
 from sedge._storage._atomic import PathLike
 from sedge.io._axes import given_layout
+from sedge.io._calibration import from_georeference
 from sedge.io._foreign import describe_foreign
 from sedge.io._picture import Decoder, Picture, turned_shape
+from sedge.io._sidecars import Sidecars
 
 Source = PathLike | bytes | BinaryIO
 
@@ -51,6 +53,7 @@ class ImageFile:
         identity: Hashable,
         decoder: Decoder,
         max_pixels: float | None,
+        sidecars: Sidecars | None,
     ) -> None:
         #: What errors call the file.
         self.path = path
@@ -60,6 +63,7 @@ class ImageFile:
         self.n_pages = len(decoder.shapes)
         self.orientation = decoder.orientation
         self._max_pixels = max_pixels
+        self._sidecars = sidecars
 
     def shape(self, page: int) -> tuple[int, int]:
         """Return the upright height and width of a page."""
@@ -75,6 +79,8 @@ class ImageFile:
                 raise ValueError(
                     f"its values are {picture.pixels.dtype}, not real numbers"
                 )
+            if self._sidecars is not None:
+                picture = self._sidecars.mark_missing(picture)
         return picture
 
     def check_size(self, page: int) -> None:
@@ -140,8 +146,20 @@ def open_image(
             decoder = _open_decoder(file, path, axes, variable)
             if not decoder.shapes:
                 raise ValueError("it holds no image")
+            sidecars = Sidecars(path) if path and len(decoder.shapes) == 1 else None
+            _place(decoder, sidecars)
         identity = (*_stamp(file), axes, variable) if path else object()
-        yield ImageFile(name, identity, decoder, max_pixels)
+        yield ImageFile(name, identity, decoder, max_pixels, sidecars)
+
+
+def _place(decoder: Decoder, sidecars: Sidecars | None) -> None:
+    """Give an image that has no georeference of its own the one beside it."""
+    if sidecars is not None and decoder.calibration.georeference is None:
+        georeference = sidecars.georeference()
+        if georeference is not None:
+            decoder.calibration = from_georeference(georeference)
+    if decoder.calibration.georeference is not None:
+        decoder.orientation = 1  # geographic tools go by the stored rows and columns
 
 
 def _stamp(file: BinaryIO) -> tuple[object, ...]:

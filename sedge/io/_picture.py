@@ -60,6 +60,11 @@ class Picture:
             pixels = fill_dtype(pixels, self.max_value)
         return pixels
 
+    def with_missing(self, marked: NDArray[np.bool_]) -> Picture:
+        """Return a picture in which these pixels are missing too."""
+        known = self.missing
+        return replace(self, missing=marked if known is None else marked | known)
+
     def roles(self, n_bands: int) -> tuple[BandRole, ...] | None:
         """Name the bands of `colours`, as far as the file does."""
         if n_bands == 1:

@@ -79,7 +79,7 @@ def _join(arrays: list[NDArray[Any]]) -> NDArray[Any]:
     for array, is_scaled in zip(arrays, has_white, strict=True):
         if is_scaled and array.dtype != dtype:
             gain = full_scale(dtype) / full_scale(array.dtype)
-            bands.append(array * dtype.type(gain))
+            bands.append(np.multiply(array, dtype.type(gain), dtype=dtype))
         else:
             bands.append(array.astype(dtype, copy=False))
     return np.dstack(bands)

@@ -10,11 +10,10 @@ from typing import Any, BinaryIO
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from sedge._checks._images import full_scale
 from sedge.io._calibration import read_calibration
-from sedge.io._jpeg2000 import is_irreversible
 from sedge.io._picture import (
     Decoder,
     Picture,
@@ -23,11 +22,16 @@ from sedge.io._picture import (
     split_alpha,
     valid_orientation,
 )
+from sedge.io._tiff_codecs import (
+    FAX_CODECS,
+    JPEG_CODECS,
+    FaxReader,
+    check_codec,
+    decode_plane,
+    is_lossy,
+)
 from sedge.io._tiff_layout import find_layout, is_cut_off, main_series
 
-_JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
-_JPEG_2000 = (33003, 33004, 33005, 34712)
-_LIBVIPS_JPEG_2000 = 33004
 _COLOUR_SPACES = (
     PHOTOMETRIC.MINISBLACK,
     PHOTOMETRIC.MINISWHITE,
@@ -43,7 +47,8 @@ class TiffDecoder(Decoder):
 
     def __init__(self, file: BinaryIO, axes: str | None) -> None:
         self._tiff = tiff = tifffile.TiffFile(file)
-        found = [_Series(tiff, series, axes) for series in main_series(tiff)]
+        fax = FaxReader(tiff)
+        found = [_Series(tiff, series, axes, fax) for series in main_series(tiff)]
         if not found or is_cut_off(tiff):
             raise ValueError("it is cut off, and pages are missing")
         self._pages = [
@@ -56,10 +61,8 @@ class TiffDecoder(Decoder):
         self.shapes = [series.layout.page_shape for series, _ in self._pages]
         self.is_ome = tiff.is_ome
         self.calibration = read_calibration(tiff)
-        # Geographic tools go by the stored rows and columns.
-        if self.calibration.georeference is None:
-            tag = tiff.pages.first.tags.valueof("Orientation", 1)
-            self.orientation = valid_orientation(tag)
+        tag = tiff.pages.first.tags.valueof("Orientation", 1)
+        self.orientation = valid_orientation(tag)
 
     def decode(self, page: int) -> Picture:
         series, index = self._pages[page]
@@ -67,10 +70,7 @@ class TiffDecoder(Decoder):
         mask = self._find_mask() if len(self._pages) == 1 else None
         if mask is None:
             return picture
-        missing = mask.asarray(maxworkers=1) == 0
-        if picture.missing is not None:
-            missing |= picture.missing
-        return replace(picture, missing=missing)
+        return picture.with_missing(mask.asarray(maxworkers=1) == 0)
 
     def _find_mask(self) -> Any:
         """Find the page in which GDAL marks the valid pixels of the image."""
@@ -84,7 +84,10 @@ class TiffDecoder(Decoder):
 class _Series:
     """An array that is stored as TIFF pages of one size, here called planes."""
 
-    def __init__(self, tiff: Any, series: Any, axes: str | None) -> None:
+    def __init__(
+        self, tiff: Any, series: Any, axes: str | None, fax: FaxReader
+    ) -> None:
+        self._fax = fax
         self._tiff, self._series, self._first = tiff, series, series.keyframe
         self.layout = find_layout(tiff, series, axes)
         self._space = self._first.photometric
@@ -106,6 +109,7 @@ class _Series:
         """Read a page, and apply what the tags say about its samples."""
         first = self._first
         space = self._check_colour_space()
+        check_codec(first)
         samples = self._read_page(page)
         bits = first.bitspersample
         is_narrow = samples.dtype.kind == "u" and isinstance(bits, int)
@@ -116,14 +120,13 @@ class _Series:
             samples,
             is_rgb=space == PHOTOMETRIC.RGB and is_as_tagged,
             max_value=2**bits - 1 if is_narrow else self._significant_max(samples),
-            is_lossy=self._is_lossy(),
+            is_lossy=is_lossy(first),
             nodata=self._nodata,
         )
         if is_as_tagged:
             picture = _take_alpha(picture, first.extrasamples)
         if self._nodata is not None:
-            missing = find_nodata(picture.pixels, self._nodata)
-            picture = replace(picture, missing=missing)
+            picture = picture.with_missing(find_nodata(picture.pixels, self._nodata))
 
         if space == PHOTOMETRIC.MINISWHITE:
             if samples.dtype != bool:
@@ -143,29 +146,12 @@ class _Series:
 
     def _check_colour_space(self) -> Any:
         first, space = self._first, self._space
-        if space == PHOTOMETRIC.YCBCR and first.compression in _JPEG:
+        if space == PHOTOMETRIC.YCBCR and first.compression in JPEG_CODECS:
             return PHOTOMETRIC.RGB  # the JPEG decoder converts it
         if space not in _COLOUR_SPACES:
             name = getattr(space, "name", space)
             raise ValueError(f"its colour space is {name}; save it as RGB or grey")
-        is_vips = first.compression == _LIBVIPS_JPEG_2000
-        if is_vips and space == PHOTOMETRIC.RGB and self._is_lossy():
-            raise ValueError(
-                "it is compressed with libvips's lossy JPEG 2000, which may hold YCbCr "
-                "where it declares RGB; save it with another compression"
-            )
         return space
-
-    def _is_lossy(self) -> bool:
-        first = self._first
-        if first.compression not in (*_JPEG_2000, COMPRESSION.WEBP):
-            return first.compression in _JPEG
-        largest = int(np.argmax(first.databytecounts))  # a sparse file has empty ones
-        self._tiff.filehandle.seek(first.dataoffsets[largest])
-        data = self._tiff.filehandle.read(first.databytecounts[largest])
-        if first.compression == COMPRESSION.WEBP:
-            return bool(data[12:16] != b"VP8L")
-        return is_irreversible(data[data.find(b"\xff\x4f\xff\x51") :])
 
     def _significant_max(self, samples: NDArray[Any]) -> int | None:
         """Return the top of the range that OME declares, if the values keep to it."""
@@ -205,18 +191,9 @@ class _Series:
             raise ValueError(
                 f"its plane {index} is missing, or in a file that is not beside it"
             )
-        if first.compression in _JPEG and first.planarconfig == PLANARCONFIG.SEPARATE:
-            # Each band is a grey JPEG, which tifffile would try to decode as RGB.
-            plane.keyframe.photometric = PHOTOMETRIC.MINISBLACK
-        if self._nodata is not None and first.dtype.kind == "f":
-            # What fills the tiles that a sparse file leaves out. tifffile falls back
-            # to 0 for the lowest float32, which is GDAL's usual choice.
-            with np.errstate(over="ignore"):
-                plane.keyframe.nodata = first.dtype.type(self._nodata)
-        samples = plane.asarray(maxworkers=1)
-        if first.compression == COMPRESSION.LERC and samples.dtype.kind == "f":
-            _restore_lerc_nan(plane, samples.reshape(first.shaped))
-        return samples
+        if first.compression in FAX_CODECS:
+            return self._fax.decode(plane)
+        return decode_plane(plane, self._nodata)
 
 
 def _read_nodata(page: Any) -> float | None:
@@ -224,21 +201,6 @@ def _read_nodata(page: Any) -> float | None:
         return float(page.tags.valueof("GDAL_NODATA", "").replace(",", "."))
     except ValueError:
         return None
-
-
-def _restore_lerc_nan(plane: Any, samples: NDArray[Any]) -> None:
-    """Put back NaN, which LERC keeps in a mask that tifffile does not apply."""
-    from imagecodecs import lerc_decode
-
-    file = plane.parent.filehandle
-    for data, index in file.read_segments(plane.dataoffsets, plane.databytecounts):
-        is_valid = None if data is None else lerc_decode(data, masks=True)[1]
-        if is_valid is not None:
-            _, (band, _, top, left, _), _ = plane.decode(None, index)
-            height, width = is_valid.shape[-2:]
-            tile = samples[band, 0, top : top + height, left : left + width]
-            is_valid = is_valid.reshape(-1, height, width).all(axis=0)
-            tile[~is_valid[: tile.shape[0], : tile.shape[1]]] = np.nan
 
 
 def _take_alpha(picture: Picture, extra_samples: tuple[int, ...]) -> Picture:

@@ -72,4 +72,8 @@ def _is_bare_array(series: Any) -> bool:
     if series.kind != "shaped" or series.keyframe.is_geotiff:
         return False
     description = series.keyframe.shaped_description
-    return not description.startswith("{") or "axes" not in json.loads(description)
+    if not description.startswith("{"):  # an older form, which names no axes
+        return True
+    # GDAL copies the description into files that it lays out anew.
+    notes = json.loads(description)
+    return "axes" not in notes and notes["shape"] == list(series.shape)
