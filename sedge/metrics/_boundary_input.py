@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._annotations import Annotation, Boundaries, label_changes
-from sedge._checks._edge_maps import check_edge_map, from_tensor, looks_inverted
+from sedge._annotations import Annotation, Boundaries, check_annotations, label_changes
+from sedge._checks._edge_maps import (
+    check_edge_map,
+    from_tensor,
+    inverted_error,
+    looks_inverted,
+)
 from sedge._merging._layout import check_ucm, missing_pixels, ucm_shape
+from sedge.metrics._levels import Mask
 
 # Dark lines up to this wide, in pixels, count as lines. A network's are about 7.
 _WIDEST_LINE = 15
-# They must be this much deeper near the true lines than elsewhere, as a ratio and as
-# a difference, for the map to count as inverted.
+# For the map to count as inverted, they must be this much deeper in a square of this
+# side around the true pixels than elsewhere, as a ratio and as a difference.
+_NEAR_SIDE = 5
 _MIN_DEPTH_RATIO = 1.5
 _MIN_DEPTH_GAP = 0.05
 
@@ -57,26 +64,42 @@ def check_map_shape(
     raise _mismatch_error(shape, truth_shape, name, truth_name)
 
 
-def true_pixels(
-    annotations: Sequence[Annotation], *, thin: bool = True
-) -> list[NDArray[np.bool_]]:
-    """Return each annotator's boundaries. Only drawn outlines can be left thick."""
-    return [
-        each.array if isinstance(each, Boundaries) and not thin else each.boundaries()
-        for each in annotations
+class Truth(NamedTuple):
+    """One image's ground truth, as a mask per annotator."""
+
+    name: str
+    shape: tuple[int, int]
+    #: The pixels that are to be found.
+    lines: list[Mask]
+    #: The same, one pixel wide even where `lines` are left thick.
+    centre_lines: list[Mask]
+    ignored: list[Mask | None]
+
+
+def read_truth(y_true: Any, name: str, *, thin: bool = True) -> Truth:
+    """Check one image's annotations. Only drawn outlines can be left thick."""
+    annotations = check_annotations(from_tensor(y_true), name=name)
+    centre_lines = [each.boundaries() for each in annotations]
+    lines = [
+        each.array if isinstance(each, Boundaries) and not thin else centre
+        for each, centre in zip(annotations, centre_lines, strict=True)
     ]
+    ignored = [each.ignore for each in annotations]
+    return Truth(name, annotations[0].shape, lines, centre_lines, ignored)
 
 
 def as_strengths(
-    edges: Any, shape: tuple[int, int], name: str, truth_name: str
+    edges: Any, truth: Truth, name: str, *, check_inverted: bool
 ) -> tuple[NDArray[np.float32], bool]:
     """Return a map of the truth's shape, and whether it is thin by its nature."""
     if isinstance(edges, Annotation):
-        if edges.shape != shape:
-            raise _mismatch_error(edges.shape, shape, name, truth_name)
+        if edges.shape != truth.shape:
+            raise _mismatch_error(edges.shape, truth.shape, name, truth.name)
         return edges.boundaries().astype(np.float32), True
     strengths = check_edge_map(edges, name, check_inverted=False)
-    if check_map_shape(strengths.shape, shape, name, truth_name) == "edges":
+    if check_map_shape(strengths.shape, truth.shape, name, truth.name) == "edges":
+        if check_inverted and _shows_truth_in_dark(strengths, truth.lines):
+            raise inverted_error(name)
         return strengths, False
     ucm = check_ucm(strengths, name)
     # As in the Berkeley benchmark, each pixel takes its lower right corner.
@@ -87,9 +110,7 @@ def as_strengths(
     return corners, True
 
 
-def shows_truth_in_dark(
-    strengths: NDArray[np.float32], lines: Sequence[NDArray[np.bool_]]
-) -> bool:
+def _shows_truth_in_dark(strengths: NDArray[np.float32], lines: list[Mask]) -> bool:
     """Tell whether a map is bright, with dark lines where the true ones are.
 
     An untrained network's output can be as bright, but has no such lines.
@@ -99,7 +120,7 @@ def shows_truth_in_dark(
     from scipy import ndimage
 
     depths = ndimage.black_tophat(strengths, _WIDEST_LINE)
-    is_near = ndimage.maximum_filter(np.logical_or.reduce(lines), 5)
+    is_near = ndimage.maximum_filter(np.logical_or.reduce(lines), _NEAR_SIDE)
     if is_near.all() or not is_near.any():
         return False
     near, far = depths[is_near].mean(), depths[~is_near].mean()

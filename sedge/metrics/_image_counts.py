@@ -8,14 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import check_annotations
-from sedge._checks._edge_maps import from_tensor, inverted_error
+from sedge._checks._edge_maps import from_tensor
 from sedge._imaging._published_thinning import thin_as_published
-from sedge.metrics._boundary_input import (
-    as_strengths,
-    is_list_of_maps,
-    shows_truth_in_dark,
-    true_pixels,
-)
+from sedge.metrics._boundary_input import as_strengths, is_list_of_maps, read_truth
 from sedge.metrics._boundary_settings import Settings
 from sedge.metrics._matching import count_matches
 from sedge.metrics._thresholds import float32_cutoffs
@@ -41,7 +36,7 @@ class ImageCounts(NamedTuple):
 
 
 def count_image(
-    truth: Any,
+    y_true: Any,
     edges: Any,
     settings: Settings,
     *,
@@ -50,25 +45,28 @@ def count_image(
     name: str,
 ) -> ImageCounts:
     """Check one image's input, and count its matches at every threshold."""
-    truth, edges = from_tensor(truth), from_tensor(edges)
-    annotations = check_annotations(truth, name=truth_name)
-    lines = true_pixels(annotations, thin=settings.thin_truth)
-    ignored = [each.ignore for each in annotations]
-    tolerance = tolerance_in_pixels(settings, lines, truth_name)
+    truth = read_truth(y_true, truth_name, thin=settings.thin_truth)
+    tolerance = tolerance_in_pixels(settings, truth)
 
+    edges = from_tensor(edges)
     is_ranked = is_list_of_maps(edges)
     items = check_annotations(edges, name=name) if is_ranked else [edges]
     cutoffs = float32_cutoffs(1 if is_ranked else settings.n_thresholds)
     counts, areas, peak = [], [], 0.0
     for item in items:
-        strengths, is_thin = as_strengths(item, annotations[0].shape, name, truth_name)
-        if check_inverted and shows_truth_in_dark(strengths, lines):
-            raise inverted_error(name)
+        strengths, is_thin = as_strengths(
+            item, truth, name, check_inverted=check_inverted
+        )
         peak = max(peak, float(strengths.max()))
         if settings.nms and not is_thin:
             strengths = thin_as_published(strengths, settings.rule)
         its_counts, its_areas = count_matches(
-            strengths, cutoffs, lines, ignored, tolerance, thin=settings.thin
+            strengths,
+            cutoffs,
+            truth.lines,
+            truth.ignored,
+            tolerance,
+            thin=settings.thin,
         )
         counts.append(its_counts)
         areas.append(its_areas)

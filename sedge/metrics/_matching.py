@@ -1,170 +1,76 @@
-"""Thin a map at many thresholds and match it with each annotator."""
+"""Match a map's pixels one to one with each annotator's, at many thresholds.
+
+Every matching here is a largest one, so recall is exact. Precision counts the
+detected pixels that match any annotator, and so depends on which pixels those are:
+
+- With one annotator it does not matter, and `LargestMatching` serves alone.
+- With several, `ShortestMatching` finds the shortest of the largest matchings.
+- On long truth at a wide tolerance that would take minutes, because one new pixel
+  can shift pairs all over the image. There `ShortestMatching` settles only what is
+  near, and `LargestMatching` adds the pairs that are still missing.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._imaging._skeleton import framed_shape, thin_planes
-from sedge.metrics._cardinality_kernels import count_levels
-from sedge.metrics._matching_kernels import match_levels, sort_into_cells, tally_changes
+from sedge.metrics._largest_kernels import LargestMatching
+from sedge.metrics._levels import (
+    Levels,
+    Mask,
+    Pixels,
+    Planes,
+    accumulate_flips,
+    level_sizes,
+    thin_levels,
+    threshold_planes,
+)
+from sedge.metrics._shortest_kernels import ShortestMatching
 
 #: The columns of a table of counts.
 MATCHED_TRUE, TRUE, MATCHED_DETECTED, DETECTED = range(4)
 
-Mask = NDArray[np.bool_]
-
-# Distances count in hundredths of a pixel, as Berkeley's do. One more pair
-# outweighs them all.
+# Distances count in hundredths of a pixel, as Berkeley's do. With this gain, one
+# more pair outweighs them all.
 _STEPS_PER_PIXEL = 100
 _PAIR_GAIN = 2**29
 
-# From this many true pixels on, counting pairs beats choosing the shortest.
-_MANY_TRUE_PIXELS = 20_000
+# The most true pixels of one annotator, times the tolerance in pixels, for which the
+# shortest matching is found exactly. BSDS500 stays below a fifth of this.
+_MAX_EXACT_WORK = 150_000
+# Past that, pairs are near up to this share of the area per true pixel, and one more
+# pair is worth this many times that distance. Raising either brings precision closer
+# to the exact one, at steeply rising cost.
+_NEAR_SHARE = 0.4
+_NEAR_GAIN = 3
+# The area is that of the blocks of this side that hold true pixels, so that an empty
+# background does not hide a dense cluster.
+_BLOCK_SIDE = 64
 
+# These bound the memory: 16 bytes of planes per pixel, and 256 MB of links.
 _LEVELS_AT_ONCE = 128
 _MAX_CACHED_LINKS = 2**25
-_MATE = 1
+_LINKS_PER_TRUE_PIXEL = 1024
 
 
-class _Pixels(NamedTuple):
-    """Pixels sorted by the cell of the grid in which they lie."""
+class _Plan(NamedTuple):
+    """How one image is matched."""
 
-    flat: NDArray[np.int32]
-    points: NDArray[np.int32]
-    cell_starts: NDArray[np.int32]
+    #: The largest squared distance of a pair.
+    reach: int
+    #: For `ShortestMatching`, the gain of a pair by its squared distance.
+    gains: NDArray[np.int32]
+    #: Whether the job is past `_MAX_EXACT_WORK`.
+    is_long: bool
 
-
-class _Grid:
-    """Square cells over a framed image, such that 3x3 cover a pixel's reach."""
-
-    def __init__(self, shape: tuple[int, ...], tolerance: float) -> None:
-        # The margin lets a tolerance such as the root of 2 survive its rounding.
-        reach = int(tolerance**2 + 1e-9)
-        costs = np.rint(_STEPS_PER_PIXEL * np.sqrt(np.arange(reach + 1)))
-        self.gains = (_PAIR_GAIN - costs).astype(np.int32)
-        self.shape = framed_shape(shape)
-        self.cell_size = max(math.isqrt(reach), 2)
-        self.n_rows, self.n_columns = (n // self.cell_size + 3 for n in self.shape)
-
-    def sort(self, mask: NDArray[np.bool_]) -> _Pixels:
-        """Return the pixels of a mask, in the coordinates of the framed image."""
-        rows, columns = np.divmod(np.flatnonzero(mask).astype(np.int32), mask.shape[1])
-        rows += 1
-        columns += 1
-        cells = (rows // self.cell_size + 1) * self.n_columns
-        cells += columns // self.cell_size + 1
-        starts = np.zeros(self.n_rows * self.n_columns + 1, np.int32)
-        np.cumsum(np.bincount(cells, minlength=len(starts) - 1), out=starts[1:])
-        order = np.empty_like(cells)
-        sort_into_cells(cells, starts.copy(), order)
-        points = np.stack([rows, columns, cells], axis=1).take(order, axis=0)
-        flat = points[:, 0] * self.shape[1] + points[:, 1]
-        return _Pixels(flat, points, starts)
-
-    def cells_near(self, pixels: _Pixels) -> NDArray[np.bool_]:
-        """Mark the cells that hold or touch any of the pixels."""
-        near = np.zeros(self.n_rows * self.n_columns, bool)
-        around = np.add.outer([-self.n_columns, 0, self.n_columns], [-1, 0, 1])
-        near[np.add.outer(around, pixels.points[:, 2])] = True
-        return near
-
-
-class _Matcher:
-    """Matches changing subsets of a map's pixels with one annotator at a time."""
-
-    def __init__(self, mask: NDArray[np.bool_], tolerance: float) -> None:
-        self.grid = _Grid(mask.shape, tolerance)
-        self.pixels = self.grid.sort(mask)
-
-    def read(
-        self,
-        image: NDArray[np.generic],
-    ) -> NDArray[Any]:
-        """Return an image's values at the pixels."""
-        points = self.pixels.points
-        return image[points[:, 0] - 1, points[:, 1] - 1]
-
-    def follow(self, planes: NDArray[np.uint64], n_levels: int) -> NDArray[np.int64]:
-        """Take the subsets to match as bit planes, and return their sizes."""
-        tallies = _tally(planes)
-        self.change_starts = np.concatenate([[0], np.cumsum(tallies)])
-        self.changes = np.empty(self.change_starts[-1], np.int32)
-        tally_changes(planes, self.change_starts.copy(), self.changes)
-        self.n_levels = n_levels
-        return _set_sizes(tallies)[:n_levels]
-
-    def match(
-        self,
-        truth: _Pixels,
-        ignore: NDArray[np.bool_] | None,
-        matched: NDArray[np.uint64],
-    ) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
-        """Add the matched pixels to the planes `matched`.
-
-        Return their number at each level and, for the last level, the mate of each
-        true pixel or -1.
-        """
-        n_detected, n_true = len(self.pixels.flat), len(truth.flat)
-        n_matched = np.zeros(self.n_levels, np.int64)
-        if n_detected == 0 or n_true == 0:
-            return n_matched, np.full(n_true, -1, np.int32)
-        n_links = min(1024 * n_true, _MAX_CACHED_LINKS) + n_detected + n_true
-        truth_nodes = np.empty((n_true, 6), np.int32)
-        match_levels(
-            self.pixels.points,
-            self.pixels.cell_starts,
-            truth.points,
-            truth.cell_starts,
-            self.grid.n_columns,
-            self.grid.gains,
-            self._eligible(truth, ignore),
-            self.changes,
-            self.change_starts,
-            np.empty((n_detected, 6), np.int32),
-            truth_nodes,
-            np.empty((n_links, 2), np.int32),
-            np.empty((2, n_detected + n_true), np.int32),
-            matched,
-            n_matched,
-        )
-        return n_matched, truth_nodes[:, _MATE]
-
-    def count(
-        self, truth: _Pixels, ignore: NDArray[np.bool_] | None
-    ) -> NDArray[np.int64]:
-        """Return the numbers that `match` does, if neither side is empty."""
-        n_detected = len(self.pixels.flat)
-        n_matched = np.zeros(self.n_levels, np.int64)
-        count_levels(
-            self.pixels.points,
-            truth.points,
-            truth.cell_starts,
-            self.grid.n_columns,
-            len(self.grid.gains) - 1,
-            self._eligible(truth, ignore),
-            self.changes,
-            self.change_starts,
-            np.zeros(n_detected, np.uint8),
-            np.empty(n_detected, np.int32),
-            np.empty((4, len(truth.flat)), np.int32),
-            np.empty((2, len(truth.cell_starts)), np.int32),
-            n_matched,
-        )
-        return n_matched
-
-    def _eligible(
-        self, truth: _Pixels, ignore: NDArray[np.bool_] | None
-    ) -> NDArray[np.uint8]:
-        """Mark the pixels that this annotator might match."""
-        is_eligible = self.grid.cells_near(truth).take(self.pixels.points[:, 2])
-        if ignore is not None:
-            is_eligible &= ~self.read(ignore)
-        return is_eligible.view(np.uint8)
+    def sort(self, mask: Mask) -> Pixels:
+        """Return the pixels of a mask on the grid that `ShortestMatching` needs."""
+        return Pixels.of(mask, len(self.gains) - 1)
 
 
 def count_matches(
@@ -183,36 +89,36 @@ def count_matches(
     Detections in the mask `excluded` are thinned with the others, and then left out.
     The area is the number of detected pixels before thinning.
     """
-    matcher = _Matcher(drop_unlabelled(edges >= thresholds[0], ignored), tolerance)
-    truths = [matcher.grid.sort(mask) for mask in lines]
+    plan = _plan(lines, tolerance)
+    detected = plan.sort(drop_unlabelled(edges >= thresholds[0], ignored))
+    truths = [plan.sort(mask) for mask in lines]
 
-    # Thresholds with no value between them give the same set, which is one level.
-    n_passed = np.searchsorted(thresholds, matcher.read(edges), side="right")
+    # Thresholds with no strength between them give the same set, which is one level.
+    # Level 0 holds the strongest pixels, and a threshold above them all gets -1.
+    n_passed = np.searchsorted(thresholds, detected.read(edges), side="right")
     is_distinct = np.bincount(n_passed, minlength=len(thresholds) + 1)[1:] > 0
     level_of_threshold = np.cumsum(is_distinct[::-1])[::-1] - 1
     first_levels = level_of_threshold.astype(np.int16).take(n_passed - 1)
     del n_passed
     n_levels = int(is_distinct.sum())
 
-    # The extra last row serves level -1, above the strongest pixel.
-    counts = np.zeros((n_levels + 1, 5), np.int64)
-    counts[:-1, 4] = np.cumsum(np.bincount(first_levels))
-    counts[:, 1] = sum(len(truth.flat) for truth in truths)
+    # The extra last row is the one that level -1 selects.
+    areas = np.append(np.cumsum(np.bincount(first_levels)), 0)
+    counts = np.zeros((n_levels + 1, 4), np.int64)
+    counts[:, TRUE] = sum(len(truth.points) for truth in truths)
     for start in range(0, n_levels, _LEVELS_AT_ONCE):
         block = counts[start : min(start + _LEVELS_AT_ONCE, n_levels)]
-        planes = _thin_levels(matcher, first_levels - start, len(block), thin)
+        planes = threshold_planes(first_levels - start, len(block))
+        if thin:
+            thin_levels(detected, planes)
         if excluded is not None:
-            planes[:, matcher.read(excluded)] = 0
-        block[:, 3] = matcher.follow(planes, len(block))
-        # With one annotator it does not matter which pixels are the matched ones.
-        if len(truths) == 1 and len(truths[0].flat) >= _MANY_TRUE_PIXELS:
-            block[:, 0] = block[:, 2] = matcher.count(truths[0], ignored[0])
-            continue
-        matched = np.zeros_like(planes)
-        for truth, ignore in zip(truths, ignored, strict=True):
-            block[:, 0] += matcher.match(truth, ignore, matched)[0]
-        block[:, 2] = _set_sizes(_tally(matched))[: len(block)]
-    return counts[level_of_threshold, :4], counts[level_of_threshold, 4]
+            planes[:, detected.read(excluded)] = 0
+        levels = Levels.of(detected, planes, len(block))
+        block[:, DETECTED] = levels.sizes
+        block[:, MATCHED_TRUE], block[:, MATCHED_DETECTED] = _count_levels(
+            levels, truths, ignored, plan
+        )
+    return counts[level_of_threshold], areas[level_of_threshold]
 
 
 def pair_pixels(
@@ -225,16 +131,16 @@ def pair_pixels(
 
     Both have shape (n, 2), and a missed point matches (-1, -1).
     """
-    matcher = _Matcher(detected, tolerance)
-    planes = np.ones((1, len(matcher.pixels.flat)), np.uint64)
-    matcher.follow(planes, 1)
-    # The extra last point is what mate -1 selects.
-    points = np.pad(matcher.pixels.points[:, :2], [(0, 1), (0, 0)]) - 1
+    plan = _plan(lines, tolerance)
+    pixels = plan.sort(detected)
+    levels = Levels.of(pixels, np.ones((1, len(pixels.points)), np.uint64), 1)
+    # The extra last point is the one that mate -1 selects.
+    points = np.pad(pixels.points[:, :2], [(0, 1), (0, 0)], constant_values=-1)
     pairs = []
     for mask, ignore in zip(lines, ignored, strict=True):
-        truth = matcher.grid.sort(mask)
-        _, mates = matcher.match(truth, ignore, np.zeros_like(planes))
-        pairs.append((truth.points[:, :2] - 1, points[mates]))
+        truth = plan.sort(mask)
+        _, mates = _match(levels, truth, ignore, plan)
+        pairs.append((truth.points[:, :2], points[mates]))
     return pairs
 
 
@@ -247,29 +153,81 @@ def drop_unlabelled(mask: Mask, ignored: Sequence[Mask | None]) -> Mask:
     return mask & labelled
 
 
-def _thin_levels(
-    matcher: _Matcher, first_levels: NDArray[np.int16], n_levels: int, thin: bool
-) -> NDArray[np.uint64]:
-    """Return the thinned set at each level, 64 levels to a word."""
-    from_bit = np.array([2**64 - 2**bit for bit in range(65)], np.uint64)
-    flat = matcher.pixels.flat
-    planes = np.empty((-(-n_levels // 64), len(flat)), np.uint64)
-    image = np.zeros(matcher.grid.shape, np.uint64)
-    for word, plane in enumerate(planes):
-        from_bit.take(first_levels - 64 * word, mode="clip", out=plane)
-        if not thin:
-            continue
-        image.reshape(-1)[flat] = plane
-        thin_planes(image, flat[plane != 0])
-        image.take(flat, out=plane)
-    return planes
+def _plan(lines: Sequence[Mask], tolerance: float) -> _Plan:
+    longest = max(lines, key=np.count_nonzero)
+    n_true = np.count_nonzero(longest)
+    is_long = bool(n_true * tolerance > _MAX_EXACT_WORK)
+    near, gain = tolerance, _PAIR_GAIN
+    if is_long:
+        blocks = Pixels.of(longest, _BLOCK_SIDE**2).cell_starts
+        area = np.count_nonzero(np.diff(blocks)) * _BLOCK_SIDE**2
+        near = min(tolerance, max(_NEAR_SHARE * area / n_true, 2))
+        gain = round(_STEPS_PER_PIXEL * _NEAR_GAIN * near)
+    costs = np.rint(_STEPS_PER_PIXEL * np.sqrt(np.arange(_squared(near) + 1)))
+    return _Plan(_squared(tolerance), (gain - costs).astype(np.int32), is_long)
 
 
-def _tally(planes: NDArray[np.uint64]) -> NDArray[np.int64]:
-    tallies = np.zeros(2 * 64 * len(planes), np.int64)
-    tally_changes(planes, tallies)
-    return tallies
+def _squared(distance: float) -> int:
+    # The margin lets a distance such as the root of 2 survive its rounding.
+    return math.floor(distance**2 + 1e-9)
 
 
-def _set_sizes(tallies: NDArray[np.int64]) -> NDArray[np.int64]:
-    return np.cumsum(tallies[0::2] - tallies[1::2])
+def _count_levels(
+    levels: Levels,
+    truths: Sequence[Pixels],
+    ignored: Sequence[Mask | None],
+    plan: _Plan,
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Count the matched true pixels and the matched detected ones at each level."""
+    n_levels = len(levels.sizes)
+    n_pairs = np.zeros(n_levels, np.int64)
+    if len(truths) == 1:
+        if len(truths[0].points):
+            is_ignored = _ignored_pixels(levels, ignored[0])
+            largest = LargestMatching(levels, truths[0], plan.reach, is_ignored)
+            # A long job goes a level at a time, so that Ctrl-C can stop it.
+            for part in np.split(n_pairs, n_levels if plan.is_long else 1):
+                largest.advance(part)
+        return n_pairs, n_pairs
+
+    matched_by_any = levels.empty_planes()
+    for truth, ignore in zip(truths, ignored, strict=True):
+        matched, _ = _match(levels, truth, ignore, plan)
+        n_pairs += level_sizes(matched)[:n_levels]
+        matched_by_any |= matched
+    return n_pairs, level_sizes(matched_by_any)[:n_levels]
+
+
+def _match(
+    levels: Levels, truth: Pixels, ignore: Mask | None, plan: _Plan
+) -> tuple[Planes, NDArray[np.int32]]:
+    """Match one annotator, preferring short pairs.
+
+    Return the matched detected pixels at each level and, for the last level, the
+    mate of each true pixel or -1.
+    """
+    n_true = len(truth.points)
+    matched, mates = levels.empty_planes(), np.full(n_true, -1, np.int32)
+    if n_true == 0 or len(levels.pixels.points) == 0:
+        return matched, mates
+    is_ignored = _ignored_pixels(levels, ignore)
+    max_links = min(_LINKS_PER_TRUE_PIXEL * n_true, _MAX_CACHED_LINKS)
+    shortest = ShortestMatching(levels, truth, plan.gains, is_ignored, max_links)
+    flips = levels.empty_planes()
+    if not plan.is_long:
+        shortest.advance(len(levels.sizes), flips)
+        return accumulate_flips(flips), shortest.true_mates
+
+    largest = LargestMatching(levels, truth, plan.reach, is_ignored)
+    n_pairs = np.zeros(1, np.int64)
+    for _ in levels.sizes:
+        shortest.advance(1, flips)
+        largest.advance(n_pairs)
+        largest.complete(shortest.true_mates, shortest.detected_mates, mates, matched)
+    return matched, mates
+
+
+def _ignored_pixels(levels: Levels, ignore: Mask | None) -> NDArray[np.uint8]:
+    if ignore is None:
+        return np.zeros(len(levels.pixels.points), np.uint8)
+    return levels.pixels.read(ignore).view(np.uint8)

@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._annotations import check_annotations
-from sedge._checks._edge_maps import from_tensor, inverted_error
 from sedge._checks._parameters import check_number
 from sedge._imaging._skeleton import skeleton
-from sedge.metrics._boundary_input import as_strengths, shows_truth_in_dark, true_pixels
+from sedge.metrics._boundary_input import as_strengths, read_truth
 from sedge.metrics._boundary_settings import Tolerance, check_settings
 from sedge.metrics._matching import drop_unlabelled, pair_pixels
 from sedge.metrics._tolerance import tolerance_in_pixels
@@ -86,23 +84,19 @@ def match_boundaries(
         thin=thin,
         thin_truth=thin_truth,
     )
-    annotations = check_annotations(from_tensor(y_true), name="y_true")
-    lines = true_pixels(annotations, thin=thin_truth)
-    ignored = [each.ignore for each in annotations]
-    pixels = tolerance_in_pixels(settings, lines, "y_true")
-    strengths, _ = as_strengths(edges, annotations[0].shape, "edges", "y_true")
-    if check_inverted and shows_truth_in_dark(strengths, lines):
-        raise inverted_error("edges")
+    truth = read_truth(y_true, "y_true", thin=thin_truth)
+    pixels = tolerance_in_pixels(settings, truth)
+    strengths, _ = as_strengths(edges, truth, "edges", check_inverted=check_inverted)
 
     is_strong = (strengths >= np.float32(threshold)) & (strengths > 0)
-    detected = drop_unlabelled(is_strong, ignored)
+    detected = drop_unlabelled(is_strong, truth.ignored)
     if thin:
         detected = skeleton(detected)
     matched, missed = np.zeros((2, *detected.shape), np.float32)
-    for true_points, mates in pair_pixels(detected, lines, ignored, pixels):
+    for true_points, mates in pair_pixels(detected, truth.lines, truth.ignored, pixels):
         has_mate = mates[:, 0] >= 0
         matched[tuple(mates[has_mate].T)] += 1
         missed[tuple(true_points[~has_mate].T)] += 1
-    n_labelled = sum(1 if mask is None else ~mask for mask in ignored)
+    n_labelled = sum(1 if mask is None else ~mask for mask in truth.ignored)
     n_annotators = np.maximum(n_labelled, 1).astype(np.float32)
     return BoundaryMatches(detected, matched / n_annotators, missed / n_annotators)

@@ -7,14 +7,28 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sedge._annotations import check_annotations
+from sedge.metrics._boundary_input import Truth, read_truth
 from sedge.metrics._boundary_settings import MAX_TOLERANCE, PROTOCOLS, Settings
+from sedge.metrics._levels import Mask
 
+# A line between pixels may be drawn on either side, so less than this would count
+# right answers as wrong.
 _DIAGONAL_STEP = math.sqrt(2)
-_WIDEST_SHARE_OF_SPACING = 0.5
-_CHOSEN_SHARE_OF_SPACING = 0.125
+
+# A tolerance spans whole cells in two cases. One is that the strips within it of the
+# true lines would together cover the labelled area: an unrelated map then scores
+# about 0.8. Those of BSDS500 cover at most 0.35 of an image, and BRIND's 0.92.
+_MAX_COVERAGE = 1
+# The other is small objects far apart, when it is this many times their width. The
+# width is measured only for tolerances that could exceed that of a drawn object.
+_MAX_WIDTHS = 1.5
+_NARROWEST_OBJECT = 4
+
+# At this share of the spacing of a mosaic's lines, an unrelated one scores about 0.3.
+_SHARE_OF_SPACING = 1 / 8
+# The spacing is measured along one row and one column in this many.
+_STRIDE = 4
 
 
 def choose_tolerance(y_true: Any) -> float:
@@ -22,8 +36,8 @@ def choose_tolerance(y_true: Any) -> float:
 
     This is what ``tolerance="auto"`` means, and what `score`, `fit` and the scorers
     use. It is the benchmark's default, 0.0075 of the diagonal, unless that would
-    span whole cells. Then it is an eighth of the spacing of the true lines. It is
-    never below one diagonal step.
+    span whole cells. Then it is an eighth of the median distance from one true line
+    to the next. It is never below one diagonal step.
 
     Parameters
     ----------
@@ -45,58 +59,68 @@ def choose_tolerance(y_true: Any) -> float:
     >>> choose_tolerance(rows // 24 * 100 + columns // 24)
     3.0
     """
-    lines = [each.boundaries() for each in check_annotations(y_true, name="y_true")]
-    return _choose(lines)
+    return min(_suitable(read_truth(y_true, "y_true")), MAX_TOLERANCE)
 
 
-def tolerance_in_pixels(
-    settings: Settings, lines: Sequence[NDArray[np.bool_]], truth_name: str
-) -> float:
-    """Return the tolerance for an image, given each annotator's true pixels."""
-    shape = lines[0].shape
+def tolerance_in_pixels(settings: Settings, truth: Truth) -> float:
+    """Return the tolerance for an image, or ask for one."""
     if settings.tolerance == "auto":
-        return _choose(lines)
+        return min(_suitable(truth), MAX_TOLERANCE)
     if settings.tolerance is not None:
         return settings.tolerance
     if settings.max_distance is not None:
-        pixels = settings.max_distance * math.hypot(*shape)
+        pixels = settings.max_distance * math.hypot(*truth.shape)
     else:
-        pixels = _default(shape)
-        if _choose(lines) < min(pixels, MAX_TOLERANCE):
+        pixels, suitable = _default(truth.shape), _suitable(truth)
+        if suitable < pixels:
             raise ValueError(
                 f"The default tolerance grows with the image, and is {pixels:.1f} px "
-                f"for {truth_name}, whose lines are about {_spacing(lines):.0f} px "
-                "apart. Even an unrelated map would score well. Give one in pixels, "
-                f"such as tolerance={_choose(lines):.2g} (--tolerance), or pass "
-                'tolerance="auto" to take it from the labels. To compare with a '
-                "paper, name its protocol."
+                f"for {truth.name}, whose lines are about "
+                f"{_spacing(truth.centre_lines):.0f} px apart, so it would span whole "
+                f"cells. Give one in pixels, such as tolerance={suitable:.3g} "
+                '(--tolerance), or pass tolerance="auto" to take it from the labels. '
+                "To compare with a paper, name its protocol."
             )
     if pixels > MAX_TOLERANCE:
         raise ValueError(
-            f"The tolerance comes to {pixels:.0f} px for {truth_name}, of shape "
-            f"{shape}, and the limit is {MAX_TOLERANCE} px. Give one in pixels, as "
-            "tolerance (--tolerance)."
+            f"The tolerance comes to {pixels:.0f} px for {truth.name}, of shape "
+            f"{truth.shape}, and the limit is {MAX_TOLERANCE} px. Give one in pixels, "
+            "as tolerance (--tolerance)."
         )
     return pixels
 
 
-def _default(shape: tuple[int, ...]) -> float:
+def _default(shape: tuple[int, int]) -> float:
     return max(PROTOCOLS["bsds500"] * math.hypot(*shape), _DIAGONAL_STEP)
 
 
-def _choose(lines: Sequence[NDArray[np.bool_]]) -> float:
-    pixels, spacing = _default(lines[0].shape), _spacing(lines)
-    if pixels > max(_WIDEST_SHARE_OF_SPACING * spacing, 4.4):
-        pixels = max(_CHOSEN_SHARE_OF_SPACING * spacing, _DIAGONAL_STEP)
-    return min(pixels, MAX_TOLERANCE)
+def _suitable(truth: Truth) -> float:
+    """Return the default, or a smaller tolerance if that spans whole cells."""
+    default = _default(truth.shape)
+    if not _spans_cells(default, truth):
+        return default
+    chosen = _SHARE_OF_SPACING * _spacing(truth.centre_lines)
+    return min(max(chosen, _DIAGONAL_STEP), default)
 
 
-def _spacing(lines: Sequence[NDArray[np.bool_]]) -> float:
+def _spans_cells(tolerance: float, truth: Truth) -> bool:
+    length = sum(np.count_nonzero(mask) for mask in truth.centre_lines)
+    area = math.prod(truth.shape) * len(truth.ignored)
+    area -= sum(np.count_nonzero(mask) for mask in truth.ignored if mask is not None)
+    if 2 * tolerance * length > _MAX_COVERAGE * area:
+        return True
+    if tolerance <= _MAX_WIDTHS * _NARROWEST_OBJECT:
+        return False
+    return tolerance > _MAX_WIDTHS * _spacing(truth.centre_lines)
+
+
+def _spacing(lines: Sequence[Mask]) -> float:
     """Return the median distance from one line to the next along rows and columns."""
     gaps = []
     for mask in lines:
-        for oriented in mask[::4], mask.T[::4]:
-            steps = np.diff(np.flatnonzero(oriented))
+        for scanned in mask[::_STRIDE], mask.T[::_STRIDE]:
+            # The rows are read as one, so a lone line is a row's length from itself.
+            steps = np.diff(np.flatnonzero(scanned))
             gaps.append(steps[steps > 1])
     pooled = np.concatenate(gaps)
     return float(np.median(pooled)) if len(pooled) else math.inf

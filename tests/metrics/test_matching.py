@@ -8,6 +8,7 @@ from skimage.morphology import thin
 
 from sedge import Boundaries
 from sedge.metrics import _matching, boundary_scores, match_boundaries
+from sedge.metrics._levels import Levels, level_sizes
 
 
 def gains(first, second, tolerance):
@@ -44,24 +45,53 @@ def test_matching_equals_scipy(seed, link_cache):
     assert gains(points, mates, tolerance).trace() == expected.sum()
 
 
+def random_levels(seed):
+    """Return masks in which pixels come and go, a truth, and a tolerance."""
+    rng = np.random.default_rng(seed)
+    shape, n_levels = (16, 20), rng.integers(2, 20)
+    flips = rng.random((n_levels, *shape)) < rng.uniform(0.02, 0.2)
+    truth = rng.random(shape) < rng.uniform(0.1, 0.5)
+    return np.logical_xor.accumulate(flips), truth, rng.uniform(1, 6)
+
+
+def as_levels(masks, plan):
+    pixels = plan.sort(np.ones(masks.shape[1:], bool))
+    words = sum(mask.astype(np.uint64) << np.uint64(k) for k, mask in enumerate(masks))
+    return Levels.of(pixels, pixels.read(words)[None], len(masks))
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_matching_stays_optimal_as_pixels_come_and_go(seed, link_cache):
-    rng = np.random.default_rng(seed)
-    shape, n_levels, tolerance = (16, 20), rng.integers(2, 20), rng.uniform(1, 5)
-    truth = rng.random(shape) < 0.2
-    flips = rng.random((n_levels, *shape)) < rng.uniform(0.02, 0.2)
-    masks = np.logical_xor.accumulate(flips)
-    matcher = _matching._Matcher(np.ones(shape, bool), tolerance)
-    words = sum(mask.astype(np.uint64) << np.uint64(k) for k, mask in enumerate(masks))
-    planes = matcher.read(words)[None]
-    assert_array_equal(matcher.follow(planes, n_levels), masks.sum(axis=(1, 2)))
-    pixels = matcher.grid.sort(truth)
-    counts, mates = matcher.match(pixels, None, np.zeros_like(planes))
+    masks, truth, tolerance = random_levels(seed)
+    plan = _matching._plan([truth], tolerance)
+    levels, pixels = as_levels(masks, plan), plan.sort(truth)
+    assert_array_equal(levels.sizes, masks.sum(axis=(1, 2)))
+    matched, mates = _matching._match(levels, pixels, None, plan)
     expected = [best_assignment(mask, truth, tolerance) for mask in masks]
-    assert_array_equal(counts, [len(each) for each in expected])
-    assert_array_equal(matcher.count(pixels, None), counts)
-    pairs = pixels.points[mates >= 0, :2], matcher.pixels.points[mates[mates >= 0], :2]
+    sizes = [len(each) for each in expected]
+    assert_array_equal(level_sizes(matched)[: len(masks)], sizes)
+    assert_array_equal(
+        _matching._count_levels(levels, [pixels], [None], plan)[0], sizes
+    )
+    pairs = pixels.points[mates >= 0, :2], levels.pixels.points[mates[mates >= 0], :2]
     assert gains(*pairs, tolerance).trace() == expected[-1].sum()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_long_job_still_gives_a_largest_matching(seed, monkeypatch):
+    monkeypatch.setattr(_matching, "_MAX_EXACT_WORK", 0)
+    monkeypatch.setattr(_matching, "_NEAR_SHARE", 0)
+    masks, truth, tolerance = random_levels(seed)
+    plan = _matching._plan([truth], tolerance)
+    levels = as_levels(masks, plan)
+    matched, _ = _matching._match(levels, plan.sort(truth), None, plan)
+    for level, mask in enumerate(masks):
+        chosen = np.zeros_like(mask)
+        is_matched = (matched[0] >> np.uint64(level)) & np.uint64(1) == 1
+        chosen[tuple(levels.pixels.points[is_matched, :2].T)] = True
+        assert (chosen <= mask).all()
+        assert chosen.sum() == len(best_assignment(mask, truth, tolerance))
+        assert chosen.sum() == len(best_assignment(chosen, truth, tolerance))
 
 
 @pytest.mark.parametrize(("n_thresholds", "blur"), [(1, 0), (64, 0), (65, 2), (200, 1)])
@@ -113,11 +143,22 @@ def test_the_nearer_of_two_lines_is_matched():
     assert_array_equal(matches.matched, rows == 21)
 
 
-def test_dense_truth_gives_the_same_counts_by_its_shortcut(monkeypatch):
+def test_one_annotator_counts_as_the_same_one_twice():
     rng = np.random.default_rng(0)
     truth = Boundaries(rng.random((60, 70)) < 0.1, ignore=rng.random((60, 70)) < 0.1)
     edges = rng.random((60, 70)) ** 3
-    settings = {"max_distance": 0.04, "n_thresholds": 150, "nms": False}
-    expected = boundary_scores([truth], [edges], **settings).counts
-    monkeypatch.setattr(_matching, "_MANY_TRUE_PIXELS", 1)
-    assert_array_equal(boundary_scores([truth], [edges], **settings).counts, expected)
+    settings = {"tolerance": 3.7, "n_thresholds": 150, "nms": False}
+    once = boundary_scores([truth], [edges], **settings).counts
+    twice = boundary_scores([[truth, truth]], [edges], **settings).counts
+    assert_array_equal(once * [2, 2, 1, 1], twice)
+
+
+def test_a_long_job_keeps_recall_and_nearly_precision(monkeypatch):
+    rng = np.random.default_rng(0)
+    truths = [Boundaries(rng.random((150, 150)) < 0.05) for _ in range(2)]
+    edges = rng.random((150, 150)) * (rng.random((150, 150)) < 0.15)
+    exact = boundary_scores([truths], [edges], tolerance=6, nms=False)
+    monkeypatch.setattr(_matching, "_MAX_EXACT_WORK", 0)
+    quick = boundary_scores([truths], [edges], tolerance=6, nms=False)
+    assert_array_equal(quick.recall, exact.recall)
+    assert np.abs(quick.precision - exact.precision).mean() < 0.002
