@@ -1,5 +1,6 @@
 from . import curves as curves
 from . import datasets as datasets
+from . import detectors as detectors
 from . import features as features
 from . import io as io
 from . import metrics as metrics
@@ -10,6 +11,8 @@ from ._annotations import Regions as Regions
 from ._checks._edge_maps import check_edge_map as check_edge_map
 from ._checks._raster import Raster as Raster
 from ._forest import StructuredForest as StructuredForest
+from ._imaging._levelling import level_exposure as level_exposure
+from ._imaging._levelling import measure_exposure as measure_exposure
 from ._imaging._published_thinning import published_thinning as published_thinning
 from ._imaging._thinning import edge_orientation as edge_orientation
 from ._imaging._thinning import non_max_suppression as non_max_suppression

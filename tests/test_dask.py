@@ -1,5 +1,6 @@
 """Chunked arrays, and joblib's Dask backend on a real cluster of two processes."""
 
+import copy
 import os
 import tracemalloc
 from functools import partial
@@ -14,7 +15,7 @@ from sklearn.utils import Bunch
 
 import sedge
 from sedge._runtime._parallel import count_threads, map_jobs
-from sedge.detectors import _chunked
+from sedge.detectors import _chunked_input
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -138,13 +139,14 @@ def test_a_crest_too_wide_for_its_context_is_reported():
 def test_depth_holes_are_filled_across_chunks(
     training, large, dtype, max_coarse, monkeypatch
 ):
-    monkeypatch.setattr(_chunked, "_MAX_COARSE_PIXELS", max_coarse)
+    monkeypatch.setattr(_chunked_input, "_MAX_COARSE_PIXELS", max_coarse)
     white = 65535 if dtype == np.uint16 else 1
 
     def with_depth(image):
         return (np.dstack([image, image[..., 1] // 2 + 60]) / 255 * white).astype(dtype)
 
-    detector = small_forest().fit([*map(with_depth, training[0])], training[1])
+    detector = small_forest().set_params(depth_channel=3)
+    detector.fit([*map(with_depth, training[0])], training[1])
     image = with_depth(large)
     image[40:300, 30:330, 3] = 0 if white > 1 else np.nan  # holds whole chunks
     image[::7, ::5, 3] = 0
@@ -159,7 +161,7 @@ def test_depth_holes_are_filled_across_chunks(
 def test_the_range_is_judged_on_the_whole_image(training, large):
     dim = [image[..., 0].astype(np.uint16) for image in training[0]]
     detector = small_forest().fit(dim, training[1])
-    image = large[..., 0].astype(np.uint16)
+    image = np.tile(dim[0], (3, 3))
     image[:170, :170] *= 200
     with pytest.raises(ValueError, match="bit depth"):
         detector.detect(image[:170, :170])
@@ -176,7 +178,7 @@ def test_bad_input_is_refused_with_the_remedy(shipped, photo):
         (shipped, "scan.zarr", "zarr.open_array"),
         (shipped, photo[None], "one page at a time"),
         (shipped, da.from_array(photo)[da.arange(151) > 3], "compute_chunk_sizes"),
-        (shipped, photo.astype(np.int32), "ambiguous"),
+        (shipped, photo.astype(complex), "complex"),
         (shipped, np.moveaxis(photo, 2, 0), "channels come first"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -184,8 +186,8 @@ def test_bad_input_is_refused_with_the_remedy(shipped, photo):
     with pytest.raises(NotFittedError):
         sedge.detect_chunked(small_forest(), photo)
     spoilt = photo / 255
-    spoilt[-1, -1] = np.nan
-    with pytest.raises(ValueError, match="NaN"):
+    spoilt[-1, -1] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
         chunked(shipped, spoilt, chunks=100)
 
 
@@ -197,6 +199,7 @@ def test_the_result_ignores_later_changes_of_the_detector(photo):
 
 
 def test_a_huge_array_is_never_read_whole(shipped, photo, tmp_path):
+    shipped = copy.deepcopy(shipped).set_params(level_exposure=False)
     shape = (40_000, 40_000, 3)
     stored = zarr.open_array(
         tmp_path / "a.zarr", mode="w", shape=shape, chunks=(500, 500, 3), dtype="u1"
@@ -319,7 +322,7 @@ def test_shared_arrays_are_sent_once_and_errors_come_back(on_cluster):
         assert map_jobs(partial(pow, Data()), [2] * 40, None) == [25] * 40
         assert len(sent) == 2 * n_for_one
         with pytest.raises(ValueError, match=r"X\[1\]"):
-            sedge.GradientDetector().predict([np.eye(9), 9 * np.eye(9)])
+            sedge.GradientDetector().predict([np.eye(9), np.inf + np.eye(9)])
 
 
 def test_from_zarr_to_zarr_on_the_cluster(shipped, large, client, tmp_path):
@@ -386,3 +389,21 @@ def test_a_worker_stops_during_a_grid_search(training, on_cluster, stop_a_worker
         remote = search(error_score="raise").fit(*training)
     local = search().fit(*training)
     assert_equal(*(each.cv_results_["mean_test_score"] for each in (remote, local)))
+
+
+@pytest.mark.parametrize("form", ["12 bits", "no-data", "NaN", "masked"])
+def test_chunks_are_levelled_and_filled_as_the_whole(shipped, large, form):
+    hole = np.zeros(large.shape, bool)
+    hole[40:300, 30:330] = hole[::17, ::15] = True
+    image = {
+        "12 bits": large * np.uint16(16),
+        "no-data": sedge.Raster(
+            np.where(hole, -9999, large.astype("i2")), nodata=-9999
+        ),
+        "NaN": np.where(hole, np.nan, large / 900),
+        "masked": np.ma.array(large // 3, mask=hole),
+    }[form]
+    lazy = da.from_array(image, 100, asarray=False) if form == "masked" else image
+    edges = sedge.detect_chunked(shipped, lazy, chunks=(111, 117), nms=True).compute()
+    assert_array_equal(edges, shipped.detect(image, nms=True))
+    assert edges.max() > 0.5

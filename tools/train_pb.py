@@ -22,6 +22,7 @@ def main():
     for name, detector_class in DETECTORS.items():
         start = time.perf_counter()
         detector = detector_class(n_jobs=args.n_jobs, random_state=0).fit(X, y)
+        detector.set_params(level_exposure=True)
         sedge.save(detector.set_params(n_jobs=None), args.output / f"{name}.npz")
         print(f"{name}: {time.perf_counter() - start:.0f} s")
 

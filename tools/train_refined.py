@@ -49,6 +49,7 @@ def main():
                 verbose=True,
             ).fit(X, y)
             model.set_params(memory=None, n_jobs=None, verbose=False)
+            model.set_params(detector__level_exposure=True)
             sedge.save(model, args.output / f"{name}.npz")
             print(f"{name}: {time.perf_counter() - start:.0f} s")
 

@@ -26,6 +26,7 @@ def main():
         verbose=True,
     )
     model.fit(*sedge.datasets.load_bsds500(args.bsds500, "trainval"))
+    model.set_params(level_exposure=True)
     sedge.save(model.set_params(n_jobs=None, verbose=False), args.output)
 
 

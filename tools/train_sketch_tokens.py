@@ -28,6 +28,7 @@ def main():
         n_jobs=args.n_jobs, random_state=0, verbose=True
     )
     detector.fit(X, y)
+    detector.set_params(level_exposure=True)
     sedge.save(detector.set_params(n_jobs=None, verbose=False), args.output)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak *= 1 if sys.platform == "darwin" else 1024

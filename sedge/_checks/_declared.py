@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sedge._checks._edge_maps import from_tensor
 from sedge._checks._images import check_shape
 from sedge._checks._raster import Raster
 from sedge._checks._transparency import apply_alpha
@@ -32,19 +33,10 @@ def as_raster(image: ImageLike, name: str = "image") -> Raster:
     if pillow is not None and isinstance(image, pillow.Image):
         return _from_pillow(image, name)
 
-    pixels = check_shape(as_array(image), name)
+    pixels = check_shape(from_tensor(image), name)
     if isinstance(image, np.ma.MaskedArray) and np.ma.is_masked(image):
         return Raster(pixels, missing=np.atleast_3d(image.mask).any(axis=2))
     return Raster(pixels)
-
-
-def as_array(values: Any) -> Any:
-    """Bring a PyTorch tensor within NumPy's reach, and leave anything else alone."""
-    if not hasattr(values, "detach"):
-        return values
-    tensor = values.detach().cpu()
-    # NumPy has no bfloat16.
-    return (tensor.float() if "bfloat16" in str(tensor.dtype) else tensor).numpy()
 
 
 def _from_pillow(image: Any, name: str) -> Raster:

@@ -81,7 +81,8 @@ def check_values(image: NDArray[Any], name: str, *, unit_range: bool = True) -> 
     if not max(abs(low), abs(high)) < 1e30:
         raise ValueError(
             f"{name} contains NaN, infinity or values beyond 1e30. Replace them, "
-            "for example with np.nan_to_num(image, posinf=1, neginf=0)."
+            "for example with np.nan_to_num(image, posinf=1, neginf=0), or mask them "
+            "with np.ma.masked_invalid."
         )
     if unit_range and (low < -_RANGE_SLACK or high > 1 + _RANGE_SLACK):
         raise ValueError(

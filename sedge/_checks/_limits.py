@@ -19,6 +19,14 @@ class SizeLimit(NamedTuple):
             return False
         return height * width <= self.max_pixels
 
+    def when_scaled(self, scale: float) -> "SizeLimit":
+        """Return the limit on an image that is resized before the method gets it."""
+        return self._replace(
+            method=f"{self.method} at a scale of {scale:g}",
+            max_pixels=int(self.max_pixels / scale**2),
+            max_side=self.max_side and int(self.max_side / scale),
+        )
+
     def check(self, shape: tuple[int, ...], name: str) -> None:
         """Refuse an image that is past the limit."""
         if self.allows(shape):

@@ -21,6 +21,8 @@ class Exposure(NamedTuple):
     noise: float
     #: The smallest difference between two values, such as 16 for 8 bits stored as 12.
     step: float
+    #: Standard deviation of the means of small areas, which noise hardly moves.
+    structure: float
 
 
 class Georeference(NamedTuple):

@@ -1,6 +1,7 @@
 """Sequences of images, maps or annotations, and the names of their items in errors."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -74,6 +75,44 @@ def named_items(items: Sequence[Any], name: str) -> list[NamedItem]:
         NamedItem(item_name(items, name, index), items[index : index + 1])
         for index in range(len(items))
     ]
+
+
+class MappedSequence(Sequence[Any]):
+    """A sequence whose items become ``convert(item, its_name)`` when they are read."""
+
+    def __init__(
+        self, convert: Callable[[Any, str], Any], items: Sequence[Any], name: str
+    ) -> None:
+        self._convert, self._items = convert, named_items(items, name)
+
+    @property
+    def names(self) -> list[str]:
+        """What errors call the items."""
+        return [item.name for item in self._items]
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, slice):
+            item = self._items[index]
+            return self._convert(item.read(), item.name)
+        part = copy.copy(self)
+        part._items = self._items[index]
+        return part
+
+
+def select_items(
+    items: Sequence[Any], name: str, indices: Iterable[int]
+) -> Sequence[Any]:
+    """Choose some items of a sequence, leaving them unread."""
+    chosen = MappedSequence(_unchanged, items, name)
+    chosen._items = [chosen._items[index] for index in indices]
+    return chosen
+
+
+def _unchanged(item: Any, name: str) -> Any:
+    return item
 
 
 def numbered(images: Sequence[Any]) -> list[tuple[int, Sequence[Any]]]:

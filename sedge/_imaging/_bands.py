@@ -16,7 +16,6 @@ from sedge._checks._images import (
     check_values,
     full_scale,
     has_opaque_alpha,
-    refuse_8_bits_in_16,
 )
 from sedge._checks._parameters import check_number
 from sedge._imaging._holes import without_holes
@@ -80,11 +79,7 @@ class Bands:
         """
         array = apply(check_layout, image, name, any_integers=self._is_raw)
         self._refuse_alpha_as_depth(array, name)
-        array = self._convert(array, name, apply, fill)
-        if self.ranges[0, 1] > 1 / _HEADROOM:
-            refuse_8_bits_in_16(array[..., : len(self.groups[0])], name)
-        self._refuse_washed_out(array, name)
-        return array
+        return self._convert(array, name, apply, fill)
 
     def convert(
         self,
@@ -119,9 +114,8 @@ class Bands:
         return apply(_check_bands, array, name, self._own_units, self.colour)
 
     def _refuse_alpha_as_depth(self, image: NDArray[Any], name: str) -> None:
-        if self.depth == len(self) - 1 == image.shape[2] - 1 and has_opaque_alpha(
-            image
-        ):
+        is_depth_last = image.shape[2] == len(self) and self.depth == len(self) - 1
+        if is_depth_last and has_opaque_alpha(image):
             raise ValueError(
                 f"The last channel of {name} is an opaque alpha, so it has "
                 f"{len(self) - 1} channels of data, but this model was fitted on "
@@ -144,26 +138,6 @@ class Bands:
                 "line, by --bands and --depth), or fit a model on images like this one."
             )
         return image
-
-    def _refuse_washed_out(self, image: NDArray[Any], name: str) -> None:
-        low, high = self.ranges.T
-        if (high - low).min() * _HEADROOM >= 1 and high.max() <= 1.01:
-            return
-        sample = sample_pixels(image)
-        typical = np.median(sample, axis=0)
-        is_far = np.abs(typical - low) > _HEADROOM * (high - low)
-        is_saturated = is_far & (sample.std(axis=0) > high - low)
-        # Shares of white, where the model knows counts in the hundreds or more.
-        is_flattened = (
-            (high - low > 100) & (sample.max(axis=0) <= 1) & (sample % 1).any()
-        )
-        if (is_saturated | is_flattened).all():
-            raise ValueError(
-                f"{name} has values around {typical.mean():.3g}, but this model was "
-                f"fitted on values from {low.min():.3g} to {high.max():.3g} (integers "
-                "count as shares of their dtype's range). Use the units and bit depth "
-                "of the training images."
-            )
 
 
 def sample_pixels(image: NDArray[Any]) -> NDArray[np.float32]:

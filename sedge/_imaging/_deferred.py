@@ -1,9 +1,10 @@
 """Convert and fill a large image a window at a time, so that it is never copied."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from sedge._imaging import _holes
 from sedge._imaging._bands import Bands
@@ -12,22 +13,53 @@ from sedge._runtime._windows import Window
 # Below this a copy is small, and quicker.
 MIN_DEFERRED_PIXELS = 2_000_000
 
+# Holes are filled from a whole map that was halved this many times.
 _LEVEL = 2
+# Every eighth pixel is enough to settle an image's bands and dtype.
 _SAMPLE_STEP = 8
+# A multiple of the coarse map's step.
 _ROWS_AT_ONCE = 256
 
 
-def check_for_windows(bands: Bands, image: ArrayLike, name: str) -> Any:
+def convert_lazily(
+    pixels: NDArray[Any], conversion: Callable[[NDArray[Any]], NDArray[Any]]
+) -> Any:
+    """Convert a small image now, and a large one as it is sliced."""
+    if conversion is np.asarray or not _is_large(pixels):
+        return conversion(pixels)
+    return ConvertedImage(pixels, conversion)
+
+
+class ConvertedImage:
+    """An (H, W, C) image whose windows pass through a conversion of each pixel."""
+
+    ndim = 3
+
+    def __init__(
+        self, pixels: NDArray[Any], conversion: Callable[[NDArray[Any]], NDArray[Any]]
+    ) -> None:
+        self._pixels, self._conversion = pixels, conversion
+        corner = conversion(pixels[:1, :1])
+        self.shape, self.dtype = (*pixels.shape[:2], corner.shape[2]), corner.dtype
+
+    def __getitem__(self, window: Window) -> NDArray[Any]:
+        return self._conversion(self._pixels[window])
+
+    def __array__(self, dtype: None = None, copy: None = None) -> NDArray[Any]:
+        return self._conversion(self._pixels)
+
+
+def check_for_windows(bands: Bands, image: Any, name: str) -> Any:
     """Do as `Bands.check_image`, for a caller that reads nothing but windows."""
-    if (
-        isinstance(image, np.ndarray)
-        and image.ndim in (2, 3)
-        and image.shape[0] * image.shape[1] >= MIN_DEFERRED_PIXELS
-        and bands.copies(image.dtype)
-    ):
+    needs_copy = isinstance(image, ConvertedImage) or bands.copies(image.dtype)
+    if needs_copy and _is_large(image):
         sample = bands.check_image(image[::_SAMPLE_STEP, ::_SAMPLE_STEP], name)
-        return DeferredImage(bands, np.atleast_3d(image), name, sample)
+        return DeferredImage(bands, image, name, sample)
     return bands.check_image(image, name)
+
+
+def _is_large(image: Any) -> bool:
+    return bool(image.shape[0] * image.shape[1] >= MIN_DEFERRED_PIXELS)
 
 
 class DeferredImage:
@@ -54,10 +86,9 @@ class DeferredImage:
     def __getitem__(self, window: Window) -> NDArray[Any]:
         if self._bands.depth is None:
             return self._bands.convert(self._pixels[window], self._name)
-        rows, columns = map(_holes.fill_footprint(_LEVEL).context, window, self.shape)
+        context = _holes.fill_footprint(_LEVEL).around(window, self.shape)
 
         def fill(crop: NDArray[Any], band: int) -> NDArray[Any]:
-            context = rows, columns
             return _holes.fill_window(band, self._coarse, _LEVEL, crop, window, context)
 
-        return self._bands.convert(self._pixels[rows, columns], self._name, fill=fill)
+        return self._bands.convert(self._pixels[context], self._name, fill=fill)

@@ -5,6 +5,7 @@ Levelling stretches the values that an image uses over the whole range. Every st
 scales with the values, so one scene gives one result at any bit depth.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,50 +27,56 @@ _BLOCKS_PER_AXIS = 16
 _NOISE_DISTANCE = 4
 # For Gaussian noise, the standard deviation over the mean absolute difference.
 _NOISE_PER_DIFFERENCE = np.sqrt(np.pi) / 2
-# This share of the blocks may be clipped at either end, so a glint sets no range.
-_CLIPPED_SHARE = 0.005
+# A value that this share of the pixels reach is part of the scene, whatever its shape.
+_TAIL = 0.015
+# That share is read from every so many values. A prime meets all bands and columns.
+_PERCENTILE_STEP = 13
 # The flattest blocks are taken to hold nothing but noise.
 _FLAT_SHARE = 0.03
 
-# The levelled range is at least this many standard deviations of the noise, which the
-# shipped models then do not answer to, and this many steps of the quantisation.
-_RANGE_PER_NOISE = 200
+# The levelled range is at least this many standard deviations of the noise. The shipped
+# models do not answer to a blank at the first, and nine photographs in ten span the
+# second as they are.
+_RANGE_PER_NOISE_IN_BLANK, _RANGE_PER_NOISE_IN_SCENE = 200, 30
+# It is also at least this many steps of the quantisation, which would show as contours.
 _RANGE_PER_STEP = 64
-# Noise alone spans fewer than the first number of standard deviations, and photographs
-# more than the second.
-_BLANK_SPAN, _SCENE_SPAN = 11, 18
+# In standard deviations of the noise. Noise alone, even if blurred, stays below the
+# first number, and photographs and micrographs reach the second.
+_SPAN_OF_BLANK_AND_SCENE = (10, 18)
+_STRUCTURE_OF_BLANK_AND_SCENE = (0.7, 1)
 # Counts below this are never white, so that stray photons stay dark.
 _LEAST_INTEGER_WHITE = 16
 
 
-def measure_exposure(raster: Raster) -> Exposure:
-    """Measure the range and the noise of an image's known pixels, in all its bands.
+def measure_exposure(raster: Raster, bands: Sequence[int] | None = None) -> Exposure:
+    """Measure the range and the noise of the known pixels, in some or all bands.
 
-    ``raster.pixels`` may be any array that takes lists of indices, such as Dask's.
+    ``raster.pixels`` may be any array that can be sliced, such as Dask's.
     """
-    rows, columns = (_sampled_indices(size) for size in raster.shape[:2])
-    sample = np.atleast_3d(np.asarray(_take(raster.pixels, rows, columns)))
-    marked = None if raster.missing is None else _take(raster.missing, rows, columns)
+    sample = np.atleast_3d(_sample_blocks(raster.pixels))
+    if bands is not None:
+        sample = sample[..., bands]
+    marked = None if raster.missing is None else _sample_blocks(raster.missing)
     missing = Raster(sample, missing=marked, nodata=raster.nodata).find_missing()
     if sample.dtype.kind != "u":
         sample = sample.astype(np.float64 if sample.itemsize > 4 else np.float32)
     if missing is not None:
         if missing.all():
-            return Exposure(0, 0, 0, 0)
+            return Exposure(0.0, 0.0, 0.0, 0.0, 0.0)
         sample[missing] = np.median(sample[~missing], axis=0)
 
-    # An end counts only where two neighbours reach it, which no hot pixel does.
-    below = np.roll(sample, 1, axis=0)
-    floors = _reduce_blocks(np.minimum, np.maximum(sample, below))
-    peaks = _reduce_blocks(np.maximum, np.minimum(sample, below))
-    n_clipped = int(_CLIPPED_SHARE * peaks.size)
-    darkest = np.sort(floors, axis=None)[n_clipped]
-    brightest = np.sort(peaks, axis=None)[-1 - n_clipped]
-
-    steps = _distance(sample, below)
-    step = steps.min(initial=steps.max(), where=steps > 0)
-    noise = _measure_noise(sample, missing)
-    return Exposure(float(darkest), float(max(darkest, brightest)), noise, float(step))
+    with np.errstate(invalid="ignore"):  # Infinity is refused when it is converted.
+        darkest, brightest = _robust_ends(sample)
+        sample = np.minimum(np.maximum(sample, darkest), brightest)
+        # Axes: block row, row in the block, block column, value in the block's row.
+        n_down, n_across = (size // _BLOCK_SIDE for size in sample.shape[:2])
+        blocks = sample.reshape(n_down, _BLOCK_SIDE, n_across, -1)
+        step = _smallest_step(_distance(blocks[:, 1:], blocks[:, :-1]))
+        noise = _measure_noise(blocks, missing)
+        # Offset first, so that float32 holds a small range on a large level.
+        sums = (blocks - darkest).astype(np.float32).sum(axis=1).sum(axis=2)
+        structure = float(sums.std(dtype=float)) / (_BLOCK_SIDE * blocks.shape[3])
+    return Exposure(float(darkest), float(brightest), noise, step, structure)
 
 
 def join_exposures(pages: Sequence[Exposure]) -> Exposure:
@@ -80,6 +87,7 @@ def join_exposures(pages: Sequence[Exposure]) -> Exposure:
         max(page.brightest for page in pages),
         float(np.median([page.noise for page in pages])),
         min(steps, default=0),
+        max(page.structure for page in pages),
     )
 
 
@@ -92,7 +100,7 @@ def declared_range(raster: Raster) -> tuple[float, float] | None:
 
 def measured_range(raster: Raster, exposure: Exposure) -> tuple[float, float]:
     """Choose black and white, so that the scene fills the range but noise does not."""
-    darkest, brightest, noise, step = exposure
+    darkest, brightest, noise, step, _ = exposure
     span = brightest - darkest
     # The width of the range if levelling were a plain gain, with black at 0.
     gain_only = max(brightest, 0) - min(darkest, 0)
@@ -101,8 +109,9 @@ def measured_range(raster: Raster, exposure: Exposure) -> tuple[float, float]:
 
     # A scene, however noisy, keeps the contrast of a plain gain. A blank is held to
     # the noise alone. In between, one rule fades into the other.
-    for_blank = max(_RANGE_PER_NOISE * noise, _RANGE_PER_STEP * step)
-    for_scene = min(for_blank, gain_only) if span > 0 else gain_only
+    for_blank = max(_RANGE_PER_NOISE_IN_BLANK * noise, _RANGE_PER_STEP * step)
+    for_scene = max(_RANGE_PER_NOISE_IN_SCENE * noise, _RANGE_PER_STEP * step)
+    for_scene = min(for_scene, gain_only) if span > 0 else gain_only
     likeness = scene_likeness(exposure)
     width = max(span, for_scene**likeness * for_blank ** (1 - likeness))
 
@@ -112,7 +121,10 @@ def measured_range(raster: Raster, exposure: Exposure) -> tuple[float, float]:
     if declared is not None and (span == 0 or width >= declared[1] >= brightest):
         return declared  # Levelling never lowers the contrast.
     width = width or 1
-    black = min(darkest, max(brightest - width, 0))
+    if darkest < 0:  # Signed values have no black of their own, so they are centred.
+        black = darkest - (width - span) / 2
+    else:
+        black = min(darkest, max(brightest - width, 0))
     return black, black + width
 
 
@@ -120,8 +132,12 @@ def scene_likeness(exposure: Exposure) -> float:
     """Return 0 for an image that holds noise alone, rising to 1 for a scene."""
     if exposure.noise == 0:
         return 1
+    # Sparse objects show in the span, and a dense texture in the structure.
     span = (exposure.brightest - exposure.darkest) / exposure.noise
-    return min(max((span - _BLANK_SPAN) / (_SCENE_SPAN - _BLANK_SPAN), 0), 1)
+    by_span = np.interp(span, _SPAN_OF_BLANK_AND_SCENE, (0, 1))
+    structure = exposure.structure / exposure.noise
+    by_structure = np.interp(structure, _STRUCTURE_OF_BLANK_AND_SCENE, (0, 1))
+    return float(max(by_span, by_structure))
 
 
 def is_8_bit(raster: Raster, exposure: Exposure) -> bool:
@@ -172,28 +188,48 @@ def levelling_range(raster: Raster, keep_8_bit: bool = False) -> tuple[float, fl
     return measured_range(raster, exposure)
 
 
-def _sampled_indices(size: int) -> NDArray[np.intp]:
-    """Index evenly spread blocks along an axis. A short axis is repeated."""
-    n_blocks = min(-(-size // _BLOCK_SIDE), _BLOCKS_PER_AXIS)
-    starts = np.arange(n_blocks) * max(size - _BLOCK_SIDE, 0) // max(n_blocks - 1, 1)
-    return (starts[:, None] + np.arange(_BLOCK_SIDE)).ravel() % size
+def _sample_blocks(array: Any) -> NDArray[Any]:
+    """Join evenly spread blocks into one small image. A tiny image is repeated."""
+    rows = np.concatenate([array[span] for span in _block_spans(array.shape[0])])
+    blocks = [rows[:, span] for span in _block_spans(array.shape[1])]
+    return np.asarray(np.concatenate(blocks, axis=1))
 
 
-def _take(array: Any, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Any:
-    return np.take(array[rows], columns, axis=1)
+def _block_spans(size: int) -> list[slice]:
+    if size < _BLOCK_SIDE:
+        n_whole, rest = divmod(_BLOCK_SIDE, size)
+        return [slice(0, size)] * n_whole + [slice(0, rest)] * (rest > 0)
+    n_blocks = min(math.ceil(size / _BLOCK_SIDE), _BLOCKS_PER_AXIS)
+    last_start, n_gaps = size - _BLOCK_SIDE, max(n_blocks - 1, 1)
+    starts = [index * last_start // n_gaps for index in range(n_blocks)]
+    return [slice(start, start + _BLOCK_SIDE) for start in starts]
 
 
-def _reduce_blocks(
-    operation: np.ufunc, sample: NDArray[Any], first_row: int = 1, **options: Any
-) -> NDArray[Any]:
-    """Reduce each block over its bands, its columns and its rows from ``first_row``.
+def _robust_ends(sample: NDArray[Any]) -> tuple[Any, Any]:
+    """Return the extremes that many pixels reach, or else a small solid object does.
 
-    Earlier rows are left out, since rolling paired them with another block.
+    Hot pixels, their clusters and faulty columns are neither.
     """
-    n_down, n_across = (size // _BLOCK_SIDE for size in sample.shape[:2])
-    strips = sample.reshape(n_down, _BLOCK_SIDE, -1)[:, first_row:]
-    columns = operation.reduce(strips, axis=1, **options)
-    return operation.reduce(columns.reshape(n_down, n_across, -1), axis=2)
+    # NumPy sorts floats with vector instructions, and bytes without.
+    exact_float = np.promote_types(sample.dtype, np.float32)
+    values = np.sort(sample.ravel()[::_PERCENTILE_STEP].astype(exact_float))
+    n_beyond = int(_TAIL * len(values))
+    low, high = values[[n_beyond, -1 - n_beyond]]
+    darkest = _over_squares(np.maximum, sample).min()
+    brightest = _over_squares(np.minimum, sample).max()
+    darkest = darkest if darkest < low else sample.dtype.type(low)
+    brightest = brightest if brightest > high else sample.dtype.type(high)
+    if darkest >= brightest:  # A clean drawing may hold nothing but a few thin lines.
+        return sample.min(), sample.max()
+    return darkest, brightest
+
+
+def _over_squares(pick: np.ufunc, sample: NDArray[Any]) -> NDArray[Any]:
+    """Take the minimum or the maximum of every 4 x 4 square, by doubling twice."""
+    for shift in 1, 2:
+        sample = pick(sample[shift:], sample[:-shift])
+        sample = pick(sample[:, shift:], sample[:, :-shift])
+    return sample
 
 
 def _distance(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
@@ -201,13 +237,23 @@ def _distance(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
     return np.maximum(first, second) - np.minimum(first, second)
 
 
-def _measure_noise(sample: NDArray[Any], missing: NDArray[np.bool_] | None) -> float:
+def _smallest_step(differences: NDArray[Any]) -> float:
+    """Return the least difference that is not 0, or 0 if there is none."""
+    if differences.dtype.kind == "u":
+        # Subtracting 1 wraps the zeros round to the top, which is quicker than a mask.
+        least = int((differences - 1).min()) + 1
+        return float(least) if least <= np.iinfo(differences.dtype).max else 0.0
+    positive = differences[differences > 0]
+    return float(positive.min()) if positive.size else 0.0
+
+
+def _measure_noise(blocks: NDArray[Any], missing: NDArray[np.bool_] | None) -> float:
     """Estimate the noise's standard deviation from the flattest whole blocks."""
-    differences = _distance(sample, np.roll(sample, _NOISE_DISTANCE, axis=0))
-    totals = _reduce_blocks(np.add, differences, _NOISE_DISTANCE, dtype=np.float32)
+    differences = _distance(blocks[:, _NOISE_DISTANCE:], blocks[:, :-_NOISE_DISTANCE])
+    totals = differences.astype(np.float32).sum(axis=1).sum(axis=2)
     if missing is not None:
-        is_whole = ~_reduce_blocks(np.logical_or, missing, first_row=0)
+        is_whole = ~missing.reshape(*blocks.shape[:3], -1).any(axis=(1, 3))
         totals = totals[is_whole] if is_whole.any() else totals
     flat = np.sort(totals, axis=None)[int(_FLAT_SHARE * totals.size)]
-    n_pairs = (_BLOCK_SIDE - _NOISE_DISTANCE) * _BLOCK_SIDE * sample.shape[2]
+    n_pairs = differences.shape[1] * differences.shape[3]
     return float(flat / n_pairs * _NOISE_PER_DIFFERENCE)

@@ -1,5 +1,7 @@
-"""Fill the holes of a depth map so smoothly that they leave no edge."""
+"""Fill missing pixels, and the holes of a depth map, so that they leave no edge."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,26 +11,54 @@ from sedge._runtime._windows import Footprint, Window, relative
 
 Depth = NDArray[np.float32]
 Holes = NDArray[np.bool_]
+HoleFinder = Callable[[NDArray[Any]], Holes]
 
+# Rounds of averaging at each level. Each costs a pixel of context in chunks.
 _N_RELAXATIONS = 12
 
 
 def find_holes(depth: NDArray[Any]) -> Holes:
-    """Mark where the sensor measured nothing."""
+    """Mark where a depth sensor measured nothing."""
     return (depth == 0) | ~np.isfinite(depth)
 
 
+def fill_missing(
+    image: NDArray[Any], missing: Holes, depth: int | None = None
+) -> NDArray[Any]:
+    """Return a copy of an (H, W, C) image, with every band filled where ``missing``.
+
+    In a depth band those pixels become holes, to be filled along with its own.
+    """
+    image = image.copy()
+    for band in range(image.shape[2]):
+        if band == depth:
+            image[missing, band] = 0
+        else:
+            _fill_band(image[..., band], missing)
+    return image
+
+
 def without_holes(
-    image: NDArray[Any], band: int, coarse: Depth | None = None, level: int = 0
+    image: NDArray[Any],
+    band: int,
+    coarse: Depth | None = None,
+    level: int = 0,
+    find: HoleFinder = find_holes,
 ) -> NDArray[Any]:
     """Return an image with one band filled by `fill_holes`, uncopied if it can be."""
-    holes = find_holes(image[..., band])
+    holes = find(image[..., band])
     if not holes.any():
         return image
-    filled = fill_holes(image[..., band].astype(np.float32), holes, coarse, level)
     image = image.copy()
-    image[..., band] = filled if image.dtype.kind == "f" else np.rint(filled)
+    _fill_band(image[..., band], holes, coarse, level)
     return image
+
+
+def _fill_band(
+    band: NDArray[Any], holes: Holes, coarse: Depth | None = None, level: int = 0
+) -> None:
+    filled = fill_holes(band.astype(np.float32), holes, coarse, level)[holes]
+    band[holes] = filled if band.dtype.kind == "f" else np.rint(filled)
 
 
 def halve(depth: Depth, holes: Holes) -> tuple[Depth, Holes]:
@@ -77,9 +107,11 @@ def fill_holes(
     return filled.reshape(depth.shape)
 
 
-def shrink(depth: NDArray[Any], level: int) -> NDArray[np.float32]:
+def shrink(
+    depth: NDArray[Any], level: int, find: HoleFinder = find_holes
+) -> NDArray[np.float32]:
     """Halve a depth map ``level`` times, and stack its values and its holes."""
-    pair = depth.astype(np.float32), find_holes(depth)
+    pair = depth.astype(np.float32), find(depth)
     for _ in range(level):
         pair = halve(*pair)
     return np.stack(pair, dtype=np.float32)
@@ -92,10 +124,14 @@ def fill_window(
     crop: NDArray[Any],
     window: Window,
     context: Window,
+    find: HoleFinder = find_holes,
 ) -> NDArray[Any]:
     """Fill a window from the crop at ``context`` and the filled coarse map."""
-    rows, columns = (slice(s.start >> level, -(-s.stop >> level)) for s in context)
-    filled = without_holes(crop, band, coarse[rows, columns], level)
+    step = 2**level
+    rows, columns = (
+        slice(span.start // step, math.ceil(span.stop / step)) for span in context
+    )
+    filled = without_holes(crop, band, coarse[rows, columns], level, find)
     return filled[relative(window, context)]
 
 

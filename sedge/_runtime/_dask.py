@@ -34,6 +34,18 @@ def is_lazy(image: Any) -> bool:
     return bool(is_dask_collection(image))
 
 
+def mask_of(image: Any) -> Any:
+    """Return the mask of a masked array, or of a Dask array made of them, or None."""
+    if isinstance(image, np.ma.MaskedArray):
+        return np.ma.getmaskarray(image)
+    # Dask documents _meta as an empty array of its chunks' type.
+    if isinstance(getattr(image, "_meta", None), np.ma.MaskedArray):
+        import dask.array as da
+
+        return da.ma.getmaskarray(image)
+    return None
+
+
 def as_chunked(image: Any, chunks: Any) -> Chunked:
     """Return an image as a Dask array with all bands in each chunk, reading none."""
     try:

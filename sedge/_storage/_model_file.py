@@ -49,7 +49,7 @@ def _stored_state(estimator: Any) -> dict[str, Any]:
     """Return the parameters and the fitted attributes, and nothing else."""
     names = {"format_version", *estimator._get_param_names()}
     state = estimator.__getstate__()
-    return {k: v for k, v in state.items() if k in names or k.endswith("_")}
+    return {k: state[k] for k in sorted(state) if k in names or k.endswith("_")}
 
 
 def _describe(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
@@ -249,6 +249,10 @@ def load_pretrained(name: str = "se") -> Any:
     Returns
     -------
     estimator
-        A fitted detector of your own: changing it affects no other.
+        A fitted detector of your own: changing it affects no other. It levels the
+        exposure of each image, and a wrapper's ``fit`` keeps it as it is.
     """
-    return load(_MODELS / f"{check_choice(name, 'name', pretrained_names())}.npz")
+    check_choice(name, "name", pretrained_names())
+    detector = load(_MODELS / f"{name}.npz")
+    detector.pretrained_ = name  # Wrappers keep such a model through their own fit.
+    return detector

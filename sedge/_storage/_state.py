@@ -2,7 +2,8 @@
 
 import copy
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -121,7 +122,7 @@ class StorableMixin:
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = {name: _in_native_layout(value) for name, value in state.items()}
         version = state.pop("format_version", None)
-        try:
+        with self._naming_damage():
             check_format_version(version)
             for base in reversed(type(self).__mro__):
                 vars(self).update(vars(base).get("_added_parameters", {}))
@@ -130,6 +131,11 @@ class StorableMixin:
                 if version < FORMAT_VERSION:
                     self._migrate(version)
                 self._check_state()
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        try:
+            yield
         except (ValueError, TypeError, AttributeError) as error:
             raise ValueError(
                 f"This {type(self).__name__} cannot be restored: {error}"

@@ -2,6 +2,9 @@ from ._base import BaseEdgeDetector as BaseEdgeDetector
 from ._baselines import CannyDetector as CannyDetector
 from ._baselines import GradientDetector as GradientDetector
 from ._chunked import detect_chunked as detect_chunked
+from ._exported import Buffers as Buffers
+from ._exported import Footprint as Footprint
+from ._exported import SizeLimit as SizeLimit
 from ._global_pb import GlobalPbDetector as GlobalPbDetector
 from ._multiscale import Multiscale as Multiscale
 from ._pb import PbDetector as PbDetector
@@ -10,4 +13,5 @@ from ._second_moment import SecondMomentDetector as SecondMomentDetector
 from ._sketch_tokens import SketchTokensDetector as SketchTokensDetector
 from ._structured import StructuredEdgeDetector as StructuredEdgeDetector
 from ._thinning_step import NonMaxSuppression as NonMaxSuppression
+from ._traits import Traits as Traits
 from ._wrappers import Prefit as Prefit

@@ -1,52 +1,112 @@
-"""The methods that every edge detector shares."""
+"""The contract that every edge detector keeps."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sedge._checks._images import check_image, refuse_8_bits_in_16
-from sedge._checks._sequences import check_images, numbered, object_array
+from sedge._checks._declared import as_raster
+from sedge._checks._parameters import check_choice
+from sedge._checks._raster import Raster
+from sedge._checks._sequences import NamedItem, check_images, named_items, object_array
+from sedge._checks._types import EdgeMap, ImageLike, Images, Targets
+from sedge._imaging._preparation import hidden_pixels
 from sedge._imaging._thinning import suppress
 from sedge._runtime._parallel import count_threads, map_batch, map_threads
 from sedge._runtime._windows import Footprint, Window, split, whole
-from sedge._storage._state import StorableMixin
+from sedge.detectors._input import ImageInputMixin
+from sedge.detectors._traits import Traits
 from sedge.metrics._boundary_scorer import boundary_scorer
 
-EdgeMap = NDArray[np.float32]
-
+# Larger tiles spend less on their margins, and smaller ones stay in the cache.
 TILE_SIDE = 512
 
+_ALWAYS_IMMEDIATE = ("n_jobs", "verbose", "level_exposure")
 
-class BaseEdgeDetector(
-    StorableMixin,
-    TransformerMixin,
-    BaseEstimator,
-    auto_wrap_output_keys=None,  # type: ignore[call-arg]
-):
-    """Base class of the edge detectors.
 
-    A subclass has an ``n_jobs`` parameter and writes ``fit``. If its map depends on
-    the whole image it writes ``_detect``. If it is local it writes ``_detect_window``
-    and ``_footprint`` instead, and gets tiles and threads from here.
+class MapTransformerMixin(TransformerMixin, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """For pipeline steps whose output is a sequence of maps, never a table."""
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Accept scikit-learn's default output, since maps make no data frame.
+
+        Parameters
+        ----------
+        transform : "default" or None
+            Anything else is refused.
+
+        Returns
+        -------
+        self
+        """
+        check_choice(transform, "transform", ("default", None))
+        return self
+
+
+class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
+    """Base class of the edge detectors, yours included.
+
+    It checks, levels and fills every image, and supplies `detect`, `predict`,
+    `transform`, `score` and `traits`. A subclass has an ``n_jobs`` parameter, and
+    writes ``fit`` and one of these:
+
+    ``_detect(image, n_jobs)``
+        Returns the map of a whole image, which is an (H, W, C) array of uint8, uint16
+        or floats in [0, 1], with no missing pixels.
+    ``_detect_window(image, window, out)`` and ``_footprint()``
+        For a local detector, which then gets tiles, threads and Dask. The first writes
+        the map of ``image[window]`` into ``out``, and the second returns the
+        `Footprint` that this needs.
+
+    Notes
+    -----
+    A subclass may also define:
+
+    ``_immediate_parameters``
+        The names of the parameters that detection reads, which therefore apply at
+        once. All others must wait for the next ``fit``, so ``fit`` copies what it needs
+        of them into attributes that end in an underscore.
+    ``_traits()``
+        Returns its `Traits`, if they differ from the defaults.
+    ``_check_state()``
+        Raises ``ValueError`` if the fitted attributes of a restored model are unsafe.
+    ``_added_parameters``
+        Maps each parameter that older pickles lack to the value that they should get.
+    ``level_exposure``
+        A parameter, as in `sedge.StructuredEdgeDetector`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sedge.detectors import BaseEdgeDetector
+    >>> class RowSteps(BaseEdgeDetector):
+    ...     def __init__(self, n_jobs=None):
+    ...         self.n_jobs = n_jobs
+    ...
+    ...     def fit(self, X, y=None):
+    ...         self.white_ = max(image.max() for image in X)
+    ...         return self
+    ...
+    ...     def _detect(self, image, n_jobs):
+    ...         grey = image.mean(axis=2) / self.white_
+    ...         return np.abs(np.diff(grey, axis=1, append=grey[:, -1:]))
+    >>> image = np.array([[0, 0, 80, 80]], np.uint8)
+    >>> RowSteps().fit([image]).detect(image)
+    array([[0., 1., 0., 0.]], dtype=float32)
     """
 
     n_jobs: int | None
+    #: None, in a subclass that does not say, lets wrappers pass on every parameter.
+    _immediate_parameters: ClassVar[tuple[str, ...] | None] = None
 
-    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
-        """Return the image as `_detect` takes it, or refuse it by name."""
-        return check_image(image, name)
-
-    def _check_bit_depth(self, image: NDArray[Any], name: str) -> None:
-        """Judge a whole image, which `_check_image` cannot: it also sees chunks."""
-        refuse_8_bits_in_16(image, name)
+    # What a subclass writes.
 
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
-        """Compute the unthinned map of a checked (H, W, C) image."""
+        """Compute the unthinned map of a prepared (H, W, C) image."""
         edges = np.empty(image.shape[:2], np.float32)
         tiles = split(whole(image.shape), TILE_SIDE, count_threads(n_jobs))
         map_threads(lambda at: self._detect_window(image, at, edges[at]), tiles, n_jobs)
@@ -54,63 +114,103 @@ class BaseEdgeDetector(
 
     def _detect_window(self, image: NDArray[Any], window: Window, out: EdgeMap) -> None:
         """Compute one window of the unthinned map, on this thread."""
-        raise NotImplementedError
+        raise NotImplementedError(
+            f"{type(self).__name__} must define _detect, or _detect_window and "
+            "_footprint. See sedge.detectors.BaseEdgeDetector."
+        )
 
     def _footprint(self) -> Footprint | None:
         """Return what a crop needs, or None if the map depends on the whole image."""
         return None
 
+    def _traits(self) -> Traits:
+        return Traits(
+            footprint=self._footprint(),
+            oriented=hasattr(self, "detect_oriented"),
+            n_bands=getattr(self, "n_channels_in_", None),
+        )
+
+    def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+        """Compute the thinned map of a prepared image."""
+        edges = self._checked_map(self._detect(image, n_jobs), image.shape)
+        if self._traits().thin:
+            return edges
+        return suppress(edges, float(edges.min()), n_jobs=n_jobs, in_place=True)[0]
+
+    # The steps that every entry point takes.
+
+    def _prepare(self, image: ImageLike, name: str) -> Raster:
+        raster = as_raster(image, name)
+        size_limit = self.traits.size_limit
+        if size_limit is not None:
+            size_limit.check(raster.shape, name)
+        return super()._prepare(raster, name)
+
     def _effective_jobs(self) -> int | None:
         return self.n_jobs
 
-    def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
-        """Compute the thinned map of a checked image."""
-        edges = np.ascontiguousarray(self._detect(image, n_jobs))
-        return suppress(edges, float(edges.min()), n_jobs=n_jobs, in_place=True)[0]
+    def _applies_at_once(self, parameter: str) -> bool:
+        """Tell whether a parameter, perhaps a nested one, acts without a new fit."""
+        immediate = self._immediate_parameters
+        return immediate is None or parameter in (*immediate, *_ALWAYS_IMMEDIATE)
 
-    def _detect_named(
-        self, image: ArrayLike, name: str, nms: bool, n_jobs: int | None
+    def _checked_map(self, edges: Any, shape: tuple[int, ...]) -> EdgeMap:
+        """Make what ``_detect`` returned safe for the kernels."""
+        if np.shape(edges) != shape[:2]:
+            raise ValueError(
+                f"{type(self).__name__}._detect must return a map of the image's "
+                f"shape, {shape[:2]}, but returned {np.shape(edges)}."
+            )
+        return np.require(edges, np.float32, ["C", "A", "W"])
+
+    def _run(
+        self, image: ImageLike, name: str, nms: bool, n_jobs: int | None
     ) -> EdgeMap:
         count_threads(n_jobs)
+        prepared = self._prepare(image, name)
         detect = self._detect_thin if nms else self._detect
-        pixels = self._check_image(image, name)
-        self._check_bit_depth(pixels, name)
-        return detect(pixels, n_jobs)
+        edges = self._checked_map(detect(prepared.pixels, n_jobs), prepared.shape)
+        return clear_missing(edges, prepared)
 
-    def _detect_batch(self, X: Any, *, nms: bool) -> NDArray[np.object_]:
+    def _run_item(self, item: NamedItem, nms: bool, n_jobs: int | None) -> EdgeMap:
+        return self._run(item.read(), item.name, nms, n_jobs)
+
+    def _run_batch(self, X: Images, *, nms: bool) -> NDArray[np.object_]:
         check_is_fitted(self)
-        images = check_images(X)
+        items = named_items(check_images(X), "X")
+        # The threads share out a lone image's tiles, or else whole images.
         n_jobs = self._effective_jobs()
-        n_inner, n_outer = (n_jobs, 1) if len(images) == 1 else (1, n_jobs)
-        detect = partial(self._detect_only, nms=nms, n_jobs=n_inner)
-        return object_array(map_batch(detect, numbered(images), n_outer))
+        n_per_image, n_images = (n_jobs, 1) if len(items) == 1 else (1, n_jobs)
+        run = partial(self._run_item, nms=nms, n_jobs=n_per_image)
+        return object_array(map_batch(run, items, n_images))
 
-    def _detect_only(
-        self, item: tuple[int, Any], nms: bool, n_jobs: int | None
-    ) -> EdgeMap:
-        index, (image,) = item
-        return self._detect_named(image, f"X[{index}]", nms, n_jobs)
+    # The public methods.
 
-    def detect(self, image: ArrayLike, *, nms: bool = False) -> EdgeMap:
+    @property
+    def traits(self) -> Traits:
+        """What this fitted detector says about its maps, as `Traits`."""
+        check_is_fitted(self)
+        return self._traits()
+
+    def detect(self, image: ImageLike, *, nms: bool = False) -> EdgeMap:
         """Find the edges of one image.
 
         Parameters
         ----------
-        image : array-like of shape (H, W) or (H, W, C)
-            Grey or RGB (not BGR), or the bands that the model was fitted on;
-            uint8, uint16, or float in [0, 1].
+        image : array-like of shape (H, W) or (H, W, C), or Raster
+            Grey or RGB (not BGR), or the bands that the model was fitted on. A masked
+            array, a Pillow image and a `sedge.Raster` mean what they declare.
         nms : bool, default=False
             Thin the edges by non-maximum suppression.
 
         Returns
         -------
         ndarray of shape (H, W), float32
-            Edge strength in [0, 1].
+            Edge strength in [0, 1], and 0 at missing pixels.
         """
-        check_is_fitted(self)
-        return self._detect_named(image, "image", nms, self._effective_jobs())
+        return self._run(image, "image", nms, self._effective_jobs())
 
-    def predict(self, X: Any) -> NDArray[np.object_]:
+    def predict(self, X: Images) -> NDArray[np.object_]:
         """Find the edges of several images.
 
         Parameters
@@ -123,13 +223,13 @@ class BaseEdgeDetector(
         ndarray of shape (n_images,), object
             One unthinned float32 map per image.
         """
-        return self._detect_batch(X, nms=False)
+        return self._run_batch(X, nms=False)
 
-    def transform(self, X: Any) -> NDArray[np.object_]:
+    def transform(self, X: Images) -> NDArray[np.object_]:
         """Do the same as `predict`, as a step of a pipeline."""
         return self.predict(X)
 
-    def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
+    def score(self, X: Images, y: Targets, sample_weight: None = None) -> float:
         """Return the ODS F-measure of the thinned maps.
 
         Parameters
@@ -151,9 +251,9 @@ class BaseEdgeDetector(
         scorer = boundary_scorer(n_jobs=self._effective_jobs())
         return float(scorer(self, X, y))
 
-    def _predict_thinned(self, X: Any) -> NDArray[np.object_]:
+    def _predict_thinned(self, X: Images) -> NDArray[np.object_]:
         """Return the maps that `score` and `boundary_scorer` judge."""
-        return self._detect_batch(X, nms=True)
+        return self._run_batch(X, nms=True)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -161,3 +261,11 @@ class BaseEdgeDetector(
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def clear_missing(maps: NDArray[np.float32], prepared: Raster) -> NDArray[np.float32]:
+    """Zero, in place, what an (H, W, ...) result says of pixels that are missing."""
+    hidden = hidden_pixels(prepared)
+    if hidden is not None:
+        maps[hidden] = 0
+    return maps

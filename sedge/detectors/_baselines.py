@@ -8,11 +8,14 @@ from sklearn.utils import Tags
 
 from sedge._checks._parameters import check_choice, check_number
 from sedge._checks._sequences import check_images
+from sedge._checks._types import Images, Targets
 from sedge._imaging._filters import Floats, luminance
+from sedge._imaging._preparation import LevelExposure
 from sedge._runtime._windows import Footprint
 from sedge.detectors._base import EdgeMap
 from sedge.detectors._cropping import CropDetector
 from sedge.detectors._hysteresis_kernels import lower_threshold
+from sedge.detectors._traits import Traits
 
 OPERATORS = ("sobel", "roberts", "gaussian", "laplacian")
 
@@ -20,7 +23,7 @@ OPERATORS = ("sobel", "roberts", "gaussian", "laplacian")
 class _FixedDetector(CropDetector):
     """A detector with nothing to learn."""
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Images, y: Targets | None = None) -> Self:
         """Check the parameters. There is nothing to learn, so this is optional.
 
         Parameters
@@ -40,6 +43,9 @@ class _FixedDetector(CropDetector):
 
     def _check_parameters(self) -> None:
         raise NotImplementedError
+
+    def _applies_at_once(self, parameter: str) -> bool:
+        return True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -61,11 +67,16 @@ class GradientDetector(_FixedDetector):
         slope of the crossing as their strength.
     sigma : float, default=2.0
         Scale in pixels of "gaussian" and "laplacian", from 0.5 to 100.
+    level_exposure : bool or "auto", default="auto"
+        Stretch the values that an image uses over the whole range. "auto" does so for
+        all but 8-bit images, so that any bit depth gives the same map.
     n_jobs : int, optional
         Number of threads. It does not change the result.
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from sedge import GradientDetector
     >>> image = np.zeros((9, 8))
     >>> image[:, 4:] = 1
     >>> GradientDetector("sobel").detect(image)[4]
@@ -77,10 +88,12 @@ class GradientDetector(_FixedDetector):
         operator: str = "gaussian",
         *,
         sigma: float = 2.0,
+        level_exposure: LevelExposure = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.operator = operator
         self.sigma = sigma
+        self.level_exposure = level_exposure
         self.n_jobs = n_jobs
 
     def _check_parameters(self) -> None:
@@ -106,10 +119,8 @@ class GradientDetector(_FixedDetector):
             strength = _zero_crossings(grey, self.sigma)
         return np.minimum(strength, 1)
 
-    def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
-        if self.operator == "laplacian":
-            return self._detect(image, n_jobs)
-        return super()._detect_thin(image, n_jobs)
+    def _traits(self) -> Traits:
+        return super()._traits()._replace(thin=self.operator == "laplacian")
 
 
 class CannyDetector(_FixedDetector):
@@ -126,6 +137,9 @@ class CannyDetector(_FixedDetector):
         Scale of the Gaussian in pixels, from 0.5 to 100.
     low_ratio : float, default=0.4
         The lower threshold as a share of the upper. 1 turns hysteresis off.
+    level_exposure : bool or "auto", default="auto"
+        Stretch the values that an image uses over the whole range. "auto" does so for
+        all but 8-bit images, so that any bit depth gives the same map.
     n_jobs : int, optional
         Number of images to work on at once.
 
@@ -135,10 +149,16 @@ class CannyDetector(_FixedDetector):
     """
 
     def __init__(
-        self, *, sigma: float = 2.0, low_ratio: float = 0.4, n_jobs: int | None = None
+        self,
+        *,
+        sigma: float = 2.0,
+        low_ratio: float = 0.4,
+        level_exposure: LevelExposure = "auto",
+        n_jobs: int | None = None,
     ) -> None:
         self.sigma = sigma
         self.low_ratio = low_ratio
+        self.level_exposure = level_exposure
         self.n_jobs = n_jobs
 
     def _check_parameters(self) -> None:
@@ -156,8 +176,8 @@ class CannyDetector(_FixedDetector):
         strength = ridges * _sobel_magnitude(smooth) / _sobel_magnitude(step).max()
         return np.minimum(_hysteresis(strength, self.low_ratio), 1)
 
-    def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
-        return self._detect(image, n_jobs)
+    def _traits(self) -> Traits:
+        return super()._traits()._replace(thin=True)
 
 
 def check_sigma(sigma: Any) -> float:

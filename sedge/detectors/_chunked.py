@@ -7,21 +7,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_is_fitted
 
 from sedge._checks._parameters import check_number
-from sedge._imaging import _holes, _thinning
-from sedge._runtime._dask import Chunked, as_chunked, is_lazy, map_pixels, map_windows
+from sedge._imaging import _thinning
+from sedge._runtime._dask import Chunked, map_windows
 from sedge._runtime._windows import Footprint, Window, relative, shape_of, split, whole
-from sedge.detectors._banded import BandedDetector
 from sedge.detectors._base import TILE_SIDE, BaseEdgeDetector, EdgeMap
-from sedge.detectors._baselines import GradientDetector
-from sedge.detectors._wrappers import DetectorWrapper, Prefit, check_detector
+from sedge.detectors._chunked_input import prepare_chunks
+from sedge.detectors._wrappers import check_detector
 
-_Step = Callable[[NDArray[Any]], NDArray[Any]]
-
-# The coarse depth map that guides the filling of holes is held whole.
-_MAX_COARSE_PIXELS = 2**22
 # Pixels of context from which thinning tells crests from flanks, with room to spare.
 _CREST_REACH = 12
 
@@ -46,7 +40,8 @@ def detect_chunked(
         textons, second moment or gradient, alone or in `Multiscale` or `Prefit`.
     image : array of shape (H, W) or (H, W, C)
         A Dask or Zarr array, a memory map, or any other array that can be sliced,
-        with values as ``detect`` takes them.
+        with values as ``detect`` takes them. Put it in a `Raster` to declare its range
+        or its no-data value.
     nms : bool, default=False
         Thin the edges by non-maximum suppression.
     chunks : int or tuple, optional
@@ -64,9 +59,9 @@ def detect_chunked(
     Notes
     -----
     A few things depend on the whole image, and are computed before this returns: a
-    coarse map of a depth band, a sample of the values for a model fitted on a narrow
-    range, and with ``nms`` the map's minimum, for which the first chunk suffices if
-    it holds a zero. Bad pixel values are reported when their chunk is computed.
+    sample for its exposure, whether any pixel is missing, coarse maps to fill those
+    from, and with ``nms`` the map's minimum, for which the first chunk suffices if it
+    holds a zero. Bad pixel values are reported when their chunk is computed.
 
     Examples
     --------
@@ -77,56 +72,28 @@ def detect_chunked(
     >>> bool((edges.compute() == model.detect(data.chelsea())).all())
     True
     """
-    check_is_fitted(check_detector(detector))
+    detector = check_detector(detector)
+    traits = detector.traits
     check_number(max_plateau, "max_plateau", integer=True, at_least=4)
     # The result is lazy, so a later set_params must not reach it.
     detector = deepcopy(detector)
-    footprint = detector._footprint()
+    footprint = traits.footprint
     if footprint is None:
         raise ValueError(
             f"The map of this {type(detector).__name__} depends on the whole image, so "
             "chunks would leave seams. Use a local detector, such as "
             "sedge.load_pretrained(), or call detect on a crop or a smaller copy."
         )
-    array = as_chunked(image, chunks)
-    pixels, steps = _check_chunks(detector, array)
-    read = None if steps is None or is_lazy(image) else partial(_read, image, steps)
+    prepared = prepare_chunks(detector, image, chunks)
+    pixels, read = prepared.pixels, prepared.read
     detect = partial(_detect_part, detector)
     edges = map_windows(detect, pixels, footprint, np.float32, read=read)
-    if nms and not _is_thin(detector):
-        thin = partial(_thin_part, detect, array.shape, _floor(edges), max_plateau)
+    if nms and not traits.thin:
+        thin = partial(_thin_part, detect, pixels.shape, _floor(edges), max_plateau)
         wider = footprint._replace(reach=footprint.reach + _CREST_REACH + max_plateau)
         edges = map_windows(thin, pixels, wider, np.float32, read=read)
-    return edges.rechunk(array.chunks[:2])
-
-
-def _check_chunks(
-    detector: BaseEdgeDetector, array: Chunked
-) -> tuple[Chunked, list[_Step] | None]:
-    """Do lazily what ``_check_image`` does, deciding nothing chunk by chunk.
-
-    Also return the steps that do the same to any crop, unless holes are filled.
-    """
-    steps: list[_Step] = []
-
-    def apply(function: Any, image: Chunked, *args: Any, **kwargs: Any) -> Chunked:
-        steps.append(lambda crop: function(crop, *args, **kwargs))
-        return map_pixels(steps[-1], image)
-
-    while isinstance(detector, DetectorWrapper):
-        detector = detector._inner()
-    if not isinstance(detector, BandedDetector):
-        return apply(detector._check_image, array, "image"), steps
-    bands = detector._bands()
-    pixels = bands.check_image(array, "image", apply=apply, fill=_fill)
-    return pixels, steps if bands.depth is None else None
-
-
-def _read(image: Any, steps: list[_Step], context: Window) -> NDArray[Any]:
-    crop = np.asarray(image[context])
-    for step in steps:
-        crop = step(crop)
-    return crop
+    edges = edges.rechunk(prepared.chunks)
+    return edges if prepared.missing is None else edges * ~prepared.missing
 
 
 def _detect_part(
@@ -137,12 +104,6 @@ def _detect_part(
     for tile in split(window, TILE_SIDE):
         detector._detect_window(crop, tile, edges[relative(tile, window)])
     return edges
-
-
-def _is_thin(detector: BaseEdgeDetector) -> bool:
-    while isinstance(detector, Prefit):
-        detector = detector._inner()
-    return isinstance(detector, GradientDetector) and detector.operator == "laplacian"
 
 
 def _floor(edges: Chunked) -> float:
@@ -173,25 +134,3 @@ def _thin_part(
             f"from {max_plateau} to {2 * n_rounds} or more, or pass nms=False."
         )
     return thinned[relative(window, around)]
-
-
-def _fill(image: Chunked, band: int) -> Chunked:
-    """Fill a band's holes from a coarse map of the whole image."""
-    level = 1
-    while (image.shape[0] * image.shape[1]) >> 2 * level > _MAX_COARSE_PIXELS:
-        level += 1
-    step = 1 << level
-    sides = [-(-side // step) * step for side in image.chunksize[:2]]
-    depth = image[..., band].rechunk(sides)
-    shrunk = [tuple(-(-side // step) for side in axis) for axis in depth.chunks]
-    values, holes = depth.map_blocks(
-        _holes.shrink,
-        level,
-        chunks=(2, *shrunk),
-        new_axis=0,
-        meta=np.empty((0, 0, 0), "f4"),
-    ).compute()
-    coarse = _holes.fill_holes(values, holes > 0)
-    fill = partial(_holes.fill_window, band, coarse, level)
-    footprint = _holes.fill_footprint(level)
-    return map_windows(fill, image, footprint, image.dtype, keep_bands=True)

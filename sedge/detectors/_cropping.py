@@ -1,10 +1,10 @@
 """Tiles for the grey and colour detectors that work on plain crops."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from sedge._checks._images import as_rgb, check_image
 from sedge._runtime._parallel import count_threads, map_threads
@@ -21,7 +21,9 @@ class CropDetector(BaseEdgeDetector):
     A subclass writes ``_detect_crop`` and, if it is local, ``_footprint``.
     """
 
-    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
+    _added_parameters: ClassVar = {"level_exposure": False}
+
+    def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:
         return as_rgb(check_image(image, name), name)
 
     def _detect_crop(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
@@ -58,6 +60,5 @@ class CropDetector(BaseEdgeDetector):
     ) -> NDArray[np.float32]:
         footprint, context = self._footprint(), whole(image.shape)
         if footprint is not None:
-            rows, columns = map(footprint.context, window, image.shape)
-            context = rows, columns
+            context = footprint.around(window, image.shape)
         return compute(image[context], 1)[..., *relative(window, context)]

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from sedge._checks._sequences import named_items
+from sedge._checks._types import RandomStateLike
 from sedge._imaging._filters import Floats
+from sedge._imaging._preparation import LevelExposure
 from sedge._imaging._thinning import non_max_suppression
 from sedge._runtime._parallel import map_threads
 from sedge.detectors._logistic import TrainingSet, check_logistic, logistic_strength
 from sedge.detectors._pb import PbDetector
+from sedge.detectors._traits import Traits
 from sedge.features._cues import CUES, CellCue, weigh_cues
 from sedge.features._spectral import (
     SPECTRAL_LIMIT,
@@ -18,7 +22,9 @@ from sedge.features._spectral import (
     spectral_boundaries,
 )
 
+# The spectral cue is compressed logarithmically above this value.
 _TYPICAL_SPECTRAL = 3
+# Below this local strength the spectral cue fades to nothing.
 _FAINTEST_LOCAL = 0.02
 
 
@@ -41,7 +47,7 @@ class GlobalPbDetector(PbDetector):
         As in `sedge.features.spectral_eigenvectors`.
     classifier : scikit-learn classifier, optional
         Replaces the second regression, as in `PbDetector`.
-    n_samples, n_jobs, random_state, verbose
+    n_samples, level_exposure, n_jobs, random_state, verbose
         As in `PbDetector`.
 
     Attributes
@@ -80,8 +86,9 @@ class GlobalPbDetector(PbDetector):
         n_anchors: int = 4500,
         classifier: Any = None,
         n_samples: int = 1_000_000,
+        level_exposure: LevelExposure = "auto",
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         super().__init__(
@@ -92,6 +99,7 @@ class GlobalPbDetector(PbDetector):
             universal_textons=universal_textons,
             classifier=classifier,
             n_samples=n_samples,
+            level_exposure=level_exposure,
             n_jobs=n_jobs,
             random_state=random_state,
             verbose=verbose,
@@ -100,16 +108,16 @@ class GlobalPbDetector(PbDetector):
         self.rho = rho
         self.n_anchors = n_anchors
 
-    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
-        pixels = super()._check_image(image, name)
-        SPECTRAL_LIMIT.check(pixels.shape, name)
-        return pixels
+    def _traits(self) -> Traits:
+        return super()._traits()._replace(size_limit=SPECTRAL_LIMIT)
 
-    def _fit(self, X: Any, y: Any) -> None:
+    def _fit(self, images: Sequence[NDArray[Any]], y: Sequence[Any]) -> None:
         names = ("n_eigenvectors", "rho", "n_anchors")
         self.spectral_settings_ = {name: getattr(self, name) for name in names}
         check_spectral_settings(**self.spectral_settings_)
-        super()._fit(X, y)
+        for item in named_items(images, "X"):
+            SPECTRAL_LIMIT.check(item.read().shape, item.name)
+        super()._fit(images, y)
 
     def _fit_regression(
         self, training: TrainingSet, rng: np.random.RandomState

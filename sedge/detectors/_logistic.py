@@ -1,5 +1,6 @@
 """Training pixels and logistic regression, for the detectors that weigh cues."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -8,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import Annotation, check_targets
+from sedge._checks._images import as_rgb, check_image
 from sedge._checks._parameters import as_random_state, check_number
-from sedge._checks._sequences import check_images
+from sedge._checks._sequences import MappedSequence
 from sedge._imaging._filters import Floats
 from sedge._imaging._thinning import non_max_suppression
 from sedge._runtime._parallel import map_jobs
@@ -18,22 +20,23 @@ from sedge._storage._state import check_stored_array
 #: Gives an image's candidate pixels as a mask, and the way to their features.
 Proposal = tuple[NDArray[np.bool_], Callable[[NDArray[np.intp]], Floats]]
 
+# A pixel counts as boundary within this distance of a drawn one, in pixels.
 _REACH = 2
-_NEARBY = np.argwhere(np.hypot(*(np.indices((5, 5)) - _REACH)) < 2.5)
+# The offsets within that reach, from the corner of the square that holds them.
+_NEARBY = np.argwhere(np.hypot(*(np.indices((5, 5)) - _REACH)) < _REACH + 0.5)
+# The ridge penalty on the weights of standardised cues, against the mean loss.
 _PENALTY = 0.004
+# A stored weight beyond this could overflow float32 in a weighted sum.
 _MAX_WEIGHT = 1e12
 
 
 class TrainingSet:
     """Checked images and annotations, from which labelled pixels are drawn."""
 
-    def __init__(
-        self, X: Any, y: Any, check: Callable[[Any, str], NDArray[Any]]
-    ) -> None:
+    def __init__(self, images: Sequence[NDArray[Any]], y: Sequence[Any]) -> None:
         # Only shapes are kept, so that a lazy sequence of files stays lazy.
-        self.images, self._check = check_images(X), check
-        shapes = [check(image, f"X[{i}]").shape for i, image in enumerate(self.images)]
-        self.targets = check_targets(y, shapes)
+        self.images = MappedSequence(_check_rgb, images, "X")
+        self.targets = check_targets(y, [image.shape for image in self.images])
 
     def sample(
         self,
@@ -54,7 +57,7 @@ class TrainingSet:
         jobs = [
             (self.images[i : i + 1], self.targets[i], seeds[i]) for i in range(n_images)
         ]
-        draw = partial(_sample_image, self._check, propose, -(-n_samples // n_images))
+        draw = partial(_sample_image, propose, math.ceil(n_samples / n_images))
         tables = map_jobs(draw, jobs, n_jobs, progress=progress)
         features, labels = map(np.concatenate, zip(*tables, strict=True))
         if labels.all() or not labels.any():
@@ -112,15 +115,18 @@ def above_chance(probability: NDArray[Any], chance: float) -> Floats:
     return np.clip(excess, 0, 1).astype(np.float32)
 
 
+def _check_rgb(image: NDArray[Any], name: str) -> NDArray[Any]:
+    return as_rgb(check_image(image, name), name)
+
+
 def _sample_image(
-    check: Callable[[Any, str], NDArray[Any]],
     propose: Callable[[NDArray[Any]], Proposal],
     n_samples: int,
     job: tuple[Sequence[Any], Sequence[Annotation], int],
 ) -> tuple[Floats, NDArray[np.bool_]]:
     (image,), annotations, seed = job
     rng = np.random.RandomState(seed)
-    candidates, features_at = propose(check(image, "X"))
+    candidates, features_at = propose(image)
     points = rng.permutation(np.argwhere(candidates))[:n_samples]
     labels, known = _label(points, annotations)
     # In clean images nearly every ridge is a boundary, so the background must

@@ -7,25 +7,34 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 
 from sedge._checks._parameters import check_number
+from sedge._checks._types import Images, Targets
 from sedge._imaging._resample import linear_taps, resample
+from sedge._runtime._buffers import Buffers
 from sedge._runtime._windows import (
     Footprint,
     Window,
     relative,
-    scratch,
     shape_of,
     split,
     whole,
 )
 from sedge.detectors._base import BaseEdgeDetector, EdgeMap
+from sedge.detectors._traits import Traits
 from sedge.detectors._wrappers import DetectorWrapper, check_detector
 
 _MIN_SCALE, _MAX_SCALE = 1 / 16, 4
+# Scales are exact fractions, so that a chunk's pixels fall where the whole image's do.
+# The larger the denominator, the further apart the places at which a chunk can start.
 _MAX_DENOMINATOR = 64
+# Bounds the memory of an enlarged tile, and holds a whole tile at twice its size.
 _MAX_SCALED_SIDE = 1152
+# Pixels that linear interpolation reads beyond a window, with room for rounding.
+_RESAMPLING_REACH = 4
+
+#: Writes the map of one window of an image into an array.
+_WindowDetector = Callable[[NDArray[Any], Window, EdgeMap], None]
 
 
 class Multiscale(DetectorWrapper):
@@ -59,6 +68,8 @@ class Multiscale(DetectorWrapper):
     (300, 451)
     """
 
+    _immediate_parameters = ("scales", "weights")
+
     def __init__(
         self,
         detector: BaseEdgeDetector,
@@ -72,8 +83,10 @@ class Multiscale(DetectorWrapper):
         self.weights = weights
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Images, y: Targets | None = None) -> Self:
         """Fit a clone of the detector on the images at their own size.
+
+        A shipped model, and one in `Prefit`, is kept as it is.
 
         Parameters
         ----------
@@ -87,7 +100,8 @@ class Multiscale(DetectorWrapper):
         self
         """
         self._weighted_scales()
-        self.detector_ = clone(check_detector(self.detector)).fit(X, y)
+        check_detector(self.detector)
+        self.detector_ = self._fit_detector(X, y)
         return self
 
     def _weighted_scales(self) -> list[tuple[Fraction, np.float32]]:
@@ -110,22 +124,30 @@ class Multiscale(DetectorWrapper):
         weights = [
             check_number(weight, "Each of weights", above=0) for weight in weights
         ]
-        return [
-            (
-                Fraction(s).limit_denominator(_MAX_DENOMINATOR),
-                np.float32(w / sum(weights)),
-            )
-            for s, w in zip(scales, weights, strict=True)
-        ]
+        fractions = [Fraction(s).limit_denominator(_MAX_DENOMINATOR) for s in scales]
+        shares = [np.float32(weight / sum(weights)) for weight in weights]
+        return list(zip(fractions, shares, strict=True))
+
+    def _scales(self) -> list[Fraction]:
+        return [scale for scale, _ in self._weighted_scales()]
 
     def _footprint(self) -> Footprint | None:
         inner = self._inner()._footprint()
         if inner is None:
             return None
-        scales = [scale for scale, _ in self._weighted_scales()]
-        return Footprint(
-            math.ceil((inner.reach + 4) / min(scales)) + 4,
-            math.lcm(*((inner.period / scale).numerator for scale in scales)),
+        scales = self._scales()
+        widest = math.ceil((inner.reach + _RESAMPLING_REACH) / min(scales))
+        # A crop must start on the detector's period at every scale.
+        periods = [(inner.period / scale).numerator for scale in scales]
+        return Footprint(widest + _RESAMPLING_REACH, math.lcm(*periods))
+
+    def _traits(self) -> Traits:
+        inner = self._inner()._traits()
+        limit, largest = inner.size_limit, max(self._scales())
+        if limit is not None:
+            limit = limit.when_scaled(float(largest))
+        return inner._replace(
+            footprint=self._footprint(), thin=False, oriented=False, size_limit=limit
         )
 
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
@@ -134,9 +156,8 @@ class Multiscale(DetectorWrapper):
             return super()._detect(image, n_jobs)
 
         def detect(resized: NDArray[Any], window: Window, out: EdgeMap) -> None:
-            out[...] = inner._detect(inner._check_image(resized, "image"), n_jobs)[
-                window
-            ]
+            pixels = inner._check_image(resized, "image")
+            out[...] = inner._detect(pixels, n_jobs)[window]
 
         edges = np.empty(image.shape[:2], np.float32)
         everything = Footprint(_MAX_SCALE * max(image.shape), 1)
@@ -147,59 +168,56 @@ class Multiscale(DetectorWrapper):
         inner = self._inner()
         footprint = inner._footprint()
         assert footprint is not None
-        largest = max(float(scale) for scale, _ in self._weighted_scales())
-        for tile in split(window, int(_MAX_SCALED_SIDE / max(1.0, largest))):
+        enlargement = max(1, *self._scales())
+        for tile in split(window, int(_MAX_SCALED_SIDE / enlargement)):
             part = out[relative(tile, window)]
             self._average(inner._detect_window, footprint, image, tile, part)
 
     def _average(
         self,
-        detect: Callable[[NDArray[Any], Window, EdgeMap], None],
+        detect: _WindowDetector,
         footprint: Footprint,
         image: NDArray[Any],
         window: Window,
         out: EdgeMap,
     ) -> None:
-        # Wrappers may nest, so each level borrows its own memory.
-        level = f"multiscale {self._depth()}"
         out.fill(0)
-        edges = scratch(f"{level} edges", out.shape, np.float32)
-        for scale, weight in self._weighted_scales():
-            if scale == 1:
-                detect(image, window, edges)
-            else:
-                _detect_resized(detect, footprint, image, scale, window, edges, level)
-            edges *= weight
-            out += edges
+        with Buffers() as buffers:
+            edges = buffers.borrow(out.shape, np.float32)
+            for scale, weight in self._weighted_scales():
+                if scale == 1:
+                    detect(image, window, edges)
+                else:
+                    _detect_resized(detect, footprint, image, scale, window, edges)
+                edges *= weight
+                out += edges
         np.minimum(out, 1, out=out)
-
-    def _depth(self) -> int:
-        depth, detector = 0, self._inner()
-        while hasattr(detector, "detector"):
-            depth, detector = depth + 1, detector.detector
-        return depth
 
 
 def _detect_resized(
-    detect: Callable[[NDArray[Any], Window, EdgeMap], None],
+    detect: _WindowDetector,
     footprint: Footprint,
     image: NDArray[Any],
     scale: Fraction,
     window: Window,
     out: EdgeMap,
-    level: str,
 ) -> None:
     """Resize just the part of the image that a window needs, and its map back."""
-    sizes = [math.ceil(size * scale) for size in image.shape[:2]]
-    back = [linear_taps(window[axis], 1 / scale, sizes[axis]) for axis in range(2)]
-    wanted = back[0].source, back[1].source
-    needed = (
-        footprint.context(wanted[0], sizes[0]),
-        footprint.context(wanted[1], sizes[1]),
-    )
-    rows, columns = (linear_taps(needed[a], scale, image.shape[a]) for a in range(2))
-    resized = scratch(f"{level} image", (*shape_of(needed), image.shape[2]), np.float32)
-    resample(image[rows.source, columns.source], rows, columns, resized)
-    edges = scratch(f"{level} resized edges", shape_of(wanted), np.float32)
-    detect(resized, relative(wanted, needed), edges)
-    resample(edges[..., None], back[0], back[1], out[..., None])
+    height, width, n_bands = image.shape
+    scaled_shape = math.ceil(height * scale), math.ceil(width * scale)
+
+    # Work backwards: the part of the scaled map that the window is made from, the part
+    # of the scaled image which that needs, and the part of the image which makes that.
+    rows_back = linear_taps(window[0], 1 / scale, scaled_shape[0])
+    columns_back = linear_taps(window[1], 1 / scale, scaled_shape[1])
+    wanted = rows_back.source, columns_back.source
+    needed = footprint.around(wanted, scaled_shape)
+    rows = linear_taps(needed[0], scale, height)
+    columns = linear_taps(needed[1], scale, width)
+
+    with Buffers() as buffers:
+        resized = buffers.borrow((*shape_of(needed), n_bands), np.float32)
+        resample(image[rows.source, columns.source], rows, columns, resized)
+        edges = buffers.borrow(shape_of(wanted), np.float32)
+        detect(resized, relative(wanted, needed), edges)
+        resample(edges[..., None], rows_back, columns_back, out[..., None])

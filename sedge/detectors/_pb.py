@@ -5,16 +5,17 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from sedge._checks._parameters import as_random_state, check_choice
+from sedge._checks._types import ImageLike, Images, RandomStateLike, Targets
 from sedge._imaging._filters import N_ORIENTATIONS, Floats
+from sedge._imaging._preparation import LevelExposure
 from sedge._runtime._parallel import map_threads
 from sedge._runtime._windows import Footprint
 from sedge._storage._state import check_stored_array
-from sedge.detectors._base import EdgeMap
+from sedge.detectors._base import EdgeMap, clear_missing
 from sedge.detectors._cropping import CropDetector
 from sedge.detectors._logistic import (
     Proposal,
@@ -40,6 +41,7 @@ from sedge.features._textons import N_FILTERS, check_n_textons, learn_textons
 
 _CueSource = Callable[[NDArray[Any], int | None], list[CellCue]]
 
+# Rows of cues that a classifier gets at once, which bounds its float64 copy.
 _ROWS_AT_ONCE = 2**15
 
 
@@ -67,6 +69,9 @@ class PbDetector(CropDetector):
         orientation. Such a detector pickles, but `sedge.save` refuses it.
     n_samples : int, default=1_000_000
         Most pixels to train on.
+    level_exposure : bool or "auto", default="auto"
+        Stretch the values that an image uses over the whole range. "auto" does so for
+        all but 8-bit images, so that any bit depth gives the same map.
     n_jobs : int, optional
         Number of threads. It does not change the result.
     random_state : int, RandomState or None, default=None
@@ -86,6 +91,8 @@ class PbDetector(CropDetector):
         The universal textons.
     cue_settings_ : dict
         The cues as they were fitted. Changed parameters apply from the next `fit`.
+    input_ : dict
+        The range and the no-data value that the training images declared.
 
     See Also
     --------
@@ -98,6 +105,8 @@ class PbDetector(CropDetector):
        boundaries using local brightness, color, and texture cues", PAMI, 2004.
     """
 
+    _immediate_parameters = ()
+
     def __init__(
         self,
         *,
@@ -108,8 +117,9 @@ class PbDetector(CropDetector):
         universal_textons: bool = True,
         classifier: Any = None,
         n_samples: int = 1_000_000,
+        level_exposure: LevelExposure = "auto",
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.cues = cues
@@ -119,11 +129,12 @@ class PbDetector(CropDetector):
         self.universal_textons = universal_textons
         self.classifier = classifier
         self.n_samples = n_samples
+        self.level_exposure = level_exposure
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Images, y: Targets) -> Self:
         """Learn the textons and the combination of the cues.
 
         Parameters
@@ -139,11 +150,13 @@ class PbDetector(CropDetector):
         """
         # Fitting a copy leaves this detector whole if anything fails.
         fitted = type(self)(**self.get_params(deep=False))
-        fitted._fit(X, y)
-        self.__dict__.update(vars(fitted))
+        data = self._training_data(X, y)
+        fitted._fit(data.images, data.y)
+        vars(self).update(fitted._fitted_attributes())
+        self._remember(data.rules)
         return self
 
-    def detect_oriented(self, image: ArrayLike) -> Floats:
+    def detect_oriented(self, image: ImageLike) -> Floats:
         """Find the strength of a boundary at each pixel and orientation.
 
         Parameters
@@ -158,16 +171,16 @@ class PbDetector(CropDetector):
             boundary that runs at ``k * pi / 8``, counter-clockwise from horizontal
             as displayed.
         """
-        check_is_fitted(self)
+        prepared = self._prepare(image, "image")
         stack = self._in_tiles(
             lambda crop, n_jobs: self._strength(self._evidence(crop, n_jobs)),
-            self._check_image(image, "image"),
+            prepared.pixels,
             (N_ORIENTATIONS,),
             self._effective_jobs(),
         )
-        return np.moveaxis(stack, 0, -1)
+        return clear_missing(np.moveaxis(stack, 0, -1), prepared)
 
-    def compute_cues(self, image: ArrayLike) -> Floats:
+    def compute_cues(self, image: ImageLike) -> Floats:
         """Measure the cues that this detector combines.
 
         Parameters
@@ -180,11 +193,11 @@ class PbDetector(CropDetector):
         ndarray of shape (H, W, 8, n_cues), float32
             In the order of `coef_`.
         """
-        check_is_fitted(self)
-        pixels = self._check_image(image, "image")
-        return self._cue_stack(pixels, self._effective_jobs()).transpose(2, 3, 1, 0)
+        prepared = self._prepare(image, "image")
+        cues = self._cue_stack(prepared.pixels, self._effective_jobs())
+        return clear_missing(cues.transpose(2, 3, 1, 0), prepared)
 
-    def _fit(self, X: Any, y: Any) -> None:
+    def _fit(self, images: Sequence[NDArray[Any]], y: Sequence[Any]) -> None:
         check_choice(self.universal_textons, "universal_textons", (True, False))
         if self.classifier is not None and not _is_classifier(self.classifier):
             raise ValueError(
@@ -193,7 +206,7 @@ class PbDetector(CropDetector):
             )
         names = ("cues", "radii", "smoothing", "n_textons")
         self.cue_settings_ = _check_cue_settings(**{n: getattr(self, n) for n in names})
-        training = TrainingSet(X, y, self._check_image)
+        training = TrainingSet(images, y)
         rng = as_random_state(self.random_state)
         self.textons_ = None
         if self.universal_textons and "texture" in self.cues:

@@ -1,11 +1,14 @@
 """The second-moment detector: a regression on the structure tensor."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._checks._types import Images, RandomStateLike, Targets
 from sedge._imaging._filters import Floats, luminance
+from sedge._imaging._preparation import LevelExposure
 from sedge._runtime._windows import Footprint
 from sedge.detectors._base import EdgeMap
 from sedge.detectors._baselines import check_sigma, gaussian_gradient, gaussian_reach
@@ -33,6 +36,9 @@ class SecondMomentDetector(CropDetector):
         products, from 0.5 to 100.
     n_samples : int, default=1_000_000
         Most pixels to train on.
+    level_exposure : bool or "auto", default="auto"
+        Stretch the values that an image uses over the whole range. "auto" does so for
+        all but 8-bit images, so that any bit depth gives the same map.
     n_jobs : int, optional
         Number of threads. It does not change the result.
     random_state : int, RandomState or None, default=None
@@ -46,24 +52,32 @@ class SecondMomentDetector(CropDetector):
         The weights of the larger and of the smaller root.
     intercept_ : float
         The regression's intercept.
+    sigma_ : float
+        The scale as it was fitted.
+    input_ : dict
+        The range and the no-data value that the training images declared.
     """
+
+    _immediate_parameters = ()
 
     def __init__(
         self,
         *,
         sigma: float = 2.0,
         n_samples: int = 1_000_000,
+        level_exposure: LevelExposure = "auto",
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.sigma = sigma
         self.n_samples = n_samples
+        self.level_exposure = level_exposure
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Images, y: Targets) -> Self:
         """Learn the weights of the two eigenvalues.
 
         Parameters
@@ -77,37 +91,49 @@ class SecondMomentDetector(CropDetector):
         -------
         self
         """
-        check_sigma(self.sigma)
+        sigma = check_sigma(self.sigma)
         title = "Sampling gradients" if self.verbose else None
-        table = TrainingSet(X, y, self._check_image).sample(
-            self._propose_ridges, self.n_samples, self.random_state, self.n_jobs, title
+        data = self._training_data(X, y)
+        propose = partial(_propose_ridges, sigma)
+        table = TrainingSet(data.images, data.y).sample(
+            propose, self.n_samples, self.random_state, self.n_jobs, title
         )
         self.coef_, self.intercept_ = fit_logistic(*table)
+        self.sigma_ = sigma
+        self._remember(data.rules)
         return self
 
     def _footprint(self) -> Footprint:
-        return Footprint(2 * gaussian_reach(check_sigma(self.sigma)), 1)
-
-    def _roots(self, image: NDArray[Any]) -> Floats:
-        """Return the roots of the larger and the smaller eigenvalue, as (2, H, W)."""
-        from scipy.ndimage import gaussian_filter
-
-        down, right = gaussian_gradient(luminance(image), check_sigma(self.sigma))
-        products = np.array([down * down, down * right, right * right])
-        vertical, mixed, horizontal = gaussian_filter(products, self.sigma, axes=(1, 2))
-        mean = (vertical + horizontal) / 2
-        spread = np.hypot((vertical - horizontal) / 2, mixed)
-        return np.sqrt(np.maximum([mean + spread, mean - spread], 0))
-
-    def _propose_ridges(self, image: NDArray[Any]) -> Proposal:
-        roots = self._roots(image)
-        ridges = find_ridges(roots[0])
-        return ridges, lambda points: roots[:, points[:, 0], points[:, 1]].T
+        # One Gaussian for the derivatives, and one to average their products.
+        return Footprint(2 * gaussian_reach(check_sigma(self.sigma_)), 1)
 
     def _detect_crop(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
-        larger, smaller = self._roots(image)
+        larger, smaller = _eigenvalue_roots(image, self.sigma_)
         evidence = self.coef_[0] * larger + self.coef_[1] * smaller
         return logistic_strength(evidence, self.intercept_)
 
+    def _migrate(self, version: int) -> None:
+        if version < 2:
+            self.sigma_ = self.sigma
+
     def _check_state(self) -> None:
         check_logistic(self.coef_, self.intercept_, 2)
+        check_sigma(self.sigma_)
+
+
+def _eigenvalue_roots(image: NDArray[Any], sigma: float) -> Floats:
+    """Return the roots of the larger and the smaller eigenvalue, as (2, H, W)."""
+    from scipy.ndimage import gaussian_filter
+
+    down, right = gaussian_gradient(luminance(image), sigma)
+    products = np.array([down * down, down * right, right * right])
+    vertical, mixed, horizontal = gaussian_filter(products, sigma, axes=(1, 2))
+    mean = (vertical + horizontal) / 2
+    spread = np.hypot((vertical - horizontal) / 2, mixed)
+    return np.sqrt(np.maximum([mean + spread, mean - spread], 0))
+
+
+def _propose_ridges(sigma: float, image: NDArray[Any]) -> Proposal:
+    roots = _eigenvalue_roots(image, sigma)
+    ridges = find_ridges(roots[0])
+    return ridges, lambda points: roots[:, points[:, 0], points[:, 1]].T

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from sedge._checks._edge_maps import check_edge_map, check_edge_maps, looks_inverted
@@ -16,10 +16,11 @@ from sedge._checks._sequences import object_array
 from sedge._imaging._thinning import non_max_suppression
 from sedge._runtime._parallel import map_jobs
 from sedge._storage._state import StorableMixin
+from sedge.detectors._base import MapTransformerMixin
 from sedge.metrics._boundary_scorer import boundary_scorer
 
 
-class NonMaxSuppression(StorableMixin, TransformerMixin, BaseEstimator):
+class NonMaxSuppression(StorableMixin, MapTransformerMixin, BaseEstimator):
     """Thin edge maps to the crests of their ridges.
 
     This is `non_max_suppression` for many maps. It learns nothing, and can end a

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-import sedge
 from sedge._annotations import looks_like_drawing
 from sedge._checks._edge_maps import check_edge_map, looks_inverted
 from sedge._checks._parameters import check_choice, check_number
 from sedge._merging._building import N_ORIENTATIONS, build_merge_tree, strongest
 from sedge._merging._layout import check_size
+from sedge.detectors._traits import Traits
 
 #: The cut with the best covering for the multiscale forest, on BSDS500 val.
 DEFAULT_THRESHOLD = 0.16
@@ -81,18 +81,14 @@ def ultrametric_contour_map(
 
 
 def default_threshold(detector: Any) -> float:
-    """Return the cut that suits a detector's strengths, looking inside wrappers."""
-    while hasattr(detector, "_inner"):
-        detector = detector._inner()
-    return getattr(detector, "_cut_height", DEFAULT_THRESHOLD)
+    """Return the cut that suits a detector's strengths."""
+    return getattr(detector, "traits", Traits()).cut_height
 
 
 def detect_hierarchy(
     detector: Any, image: ArrayLike, *, min_area: int = 0, globalize: bool = True
 ) -> NDArray[np.float32]:
     """Build the contour map of an image, from oriented edges if the detector can."""
-    while isinstance(detector, sedge.Prefit):
-        detector = detector.detector
     detect = getattr(detector, "detect_oriented", detector.detect)
     tree = build_merge_tree(_check_edges(detect(image)), globalize=globalize)
     return tree.without_small_regions(min_area).to_ucm()

@@ -7,17 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from sedge._annotations import check_targets
-from sedge._checks._images import check_layout
+from sedge._checks._declared import as_raster
 from sedge._checks._parameters import check_number
 from sedge._checks._sequences import check_images, numbered, object_array
 from sedge._runtime._parallel import map_batch
 from sedge._storage._state import StorableMixin
-from sedge.detectors._holding import HoldsDetectorMixin
+from sedge.detectors._wrappers import HoldsDetectorMixin
 from sedge.metrics._regions import region_scores
 from sedge.metrics._regions_image import ImageRegionScores, check_truth, score_regions
 from sedge.metrics._regions_result import summarise
@@ -43,8 +43,8 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
     ----------
     detector : estimator
         Any object with ``detect(image)``. If it has ``detect_oriented``, that is
-        used instead. If it has ``fit``, a clone of it is trained; wrap it in
-        `sedge.Prefit` to learn the threshold alone.
+        used instead. If it has ``fit``, a clone of it is trained. A shipped model is
+        kept as it is, and so is one in `sedge.Prefit`: `fit` then learns the threshold.
     threshold : float, optional
         Where to cut, in [0, 1]. By default `fit` learns it, and before that it is
         0.16, or 0.45 for Sketch Tokens, which suits photographs.
@@ -108,14 +108,14 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         """
         self._check_parameters()
         images = check_images(X, "segment")
-        shapes = [check_layout(each, f"X[{i}]").shape for i, each in enumerate(images)]
+        shapes = [as_raster(each, f"X[{i}]").shape for i, each in enumerate(images)]
         truths = [
             check_truth(annotations, f"y[{index}]")
             for index, annotations in enumerate(check_targets(y, shapes))
         ]
         detector = self.detector
         if hasattr(detector, "fit"):
-            detector = clone(detector).fit(images, truths)
+            detector = self._fit_detector(images, truths)
         tasks = list(zip(numbered(images), truths, strict=True))
         scores = map_batch(partial(self._score_levels, detector), tasks, self.n_jobs)
         covering = summarise(scores, _THRESHOLDS).covering
@@ -199,7 +199,7 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
     def _level(self) -> dict[str, Any]:
         """Return the arguments of `cut`."""
         if self.threshold is None and self.n_regions is None:
-            default = default_threshold(self.detector)
+            default = default_threshold(self._fitted_detector())
             return {"threshold": getattr(self, "threshold_", default)}
         return {"threshold": self.threshold, "n_regions": self.n_regions}
 

@@ -6,6 +6,7 @@ from skimage import data, feature, filters, morphology
 
 from sedge import CannyDetector, GradientDetector, SecondMomentDetector
 from sedge.detectors._baselines import _hysteresis
+from sedge.detectors._second_moment import _eigenvalue_roots
 
 GRADIENTS = [
     GradientDetector(name) for name in ("sobel", "roberts", "gaussian", "laplacian")
@@ -33,9 +34,9 @@ def second_moment():
 
 @pytest.mark.parametrize("detector", FIXED, ids=repr)
 def test_a_step_gives_its_height_without_fit(detector):
-    image = np.full((30, 60), 0.25)
+    image = np.full((30, 60), 64, np.uint8)
     assert detector.detect(image).max() < 1e-5
-    image[:, 30:] = 0.75
+    image[:, 30:] = 192
     row = detector.detect(image, nms=True)[15]
     assert set(np.flatnonzero(row > 0.01)) <= {29, 30}
     assert row.max() == pytest.approx(0.5, abs=0.01)
@@ -72,7 +73,7 @@ def test_second_moment_weighs_the_structure_tensor(second_moment):
     tensor = np.array([[down * down, down * right], [down * right, right * right]])
     tensor = ndimage.gaussian_filter(tensor, 2, axes=(2, 3)).transpose(2, 3, 0, 1)
     expected = np.sqrt(np.linalg.eigvalsh(tensor))[..., ::-1].transpose(2, 0, 1)
-    found = detector._roots(np.dstack([image] * 3))
+    found = _eigenvalue_roots(np.dstack([image] * 3), detector.sigma_)
     assert_allclose(found / found.max(), expected / expected.max(), atol=1e-4)
     assert detector.detect(image).mean(axis=0).argmax() in (31, 32)
 

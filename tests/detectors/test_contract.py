@@ -300,9 +300,8 @@ def test_instruction_sets_change_nothing(fresh, training, image, edges):
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
-        (np.full((9, 9, 3), np.nan), "NaN"),
-        (np.full((9, 9, 3), 200.0), r"\[0, 1\]"),
-        (np.zeros((9, 9, 3), np.int64), "int64"),
+        (np.full((9, 9, 3), np.inf), "infinity"),
+        (np.zeros((9, 9, 3), complex), "complex"),
         (np.zeros((9, 9, 5), np.uint8), "5 channels"),
         (np.zeros((3, 80, 80), np.uint8), "stack"),
         (np.zeros((0, 9, 3), np.uint8), "empty"),
@@ -338,7 +337,7 @@ def test_bad_training_data_is_refused(name, fresh, training):
         (X, [*y[:3], y[3][1:]], r"y\[3\].*shape"),
         (X, [0 * labels for labels in y], "boundar"),
         (X[0], y[0], r"\[image\]"),
-        ([X[0], X[1] * np.nan], y[:2], r"X\[1\].*NaN"),
+        ([X[0], X[1] + np.inf], y[:2], r"X\[1\].*infinity"),
     ]:
         with pytest.raises(ValueError, match=cause):
             fresh.fit(bad_X, bad_y)

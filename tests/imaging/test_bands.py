@@ -8,29 +8,7 @@ RGB = RANDOM.integers(256, size=(200, 200, 3), dtype=np.uint8)
 
 
 def learn(*images):
-    return learn_bands(images, "auto", "auto")[0]
-
-
-def test_alpha_with_a_transparent_corner_is_not_depth():
-    alpha = np.full((200, 200), 255, np.uint8)
-    alpha[:9, :9] = 0
-    bands = learn(np.dstack([RGB, alpha]))
-    assert (len(bands), bands.depth) == (3, None)
-    with pytest.raises(ValueError, match="rgba2rgb"):
-        bands.check_image(np.dstack([RGB, alpha]), "image")
-
-
-@pytest.mark.parametrize(
-    ("fourth", "depth"),
-    [
-        (np.where(RGB[..., 0] < 20, 0, 50 + RGB[..., 1] // 2), 3),
-        (np.where(RGB[..., 0] < 150, 0, 200), None),
-        (RGB[..., 0].clip(30) - 30, None),
-    ],
-    ids=["depth with holes", "fluorescence", "infrared"],
-)
-def test_only_depth_has_holes(fourth, depth):
-    assert learn(np.dstack([RGB, fourth.astype(np.uint8)])).depth == depth
+    return learn_bands(images, "auto", None)[0]
 
 
 def test_range_covers_sparse_objects_but_no_hot_pixel():
@@ -43,8 +21,6 @@ def test_mixed_units_are_refused():
     counts = RGB[..., 0].astype(np.uint16) * 16
     with pytest.raises(ValueError, match=r"X\[1\].*X\[0\].*one dtype"):
         learn(counts, counts * 1.0)
-    with pytest.raises(ValueError, match="units and bit depth"):
-        learn(counts * 1.0).check_image(counts / 4095, "image")
 
 
 def test_a_measurement_may_pass_one_but_not_by_a_dtype():

@@ -20,14 +20,16 @@ SENSORS = {
     "depth in bytes": lambda image: with_depth(image, np.uint8),
     "depth in floats": lambda image: with_depth(image, np.float32),
     "signed": lambda image: image[..., 0].astype(np.int16) - 100,
-    "swapped": lambda image: (image.astype(np.uint16) * 257).astype(">u2"),
-    "boolean": lambda image: image[..., 0] > 128,
+    "12 bits": lambda image: sedge.Raster(image * np.uint16(16), bit_depth=12),
 }
 
 
 def fit(scenes, sensor, kind=sedge.StructuredEdgeDetector):
     X = [SENSORS[sensor](image) for image in scenes[0][:3]]
-    return kind(2, n_patches=2000, random_state=0).fit(X, scenes[1][:3])
+    depth = 3 if sensor.startswith("depth") else None
+    return kind(2, n_patches=2000, depth_channel=depth, random_state=0).fit(
+        X, scenes[1][:3]
+    )
 
 
 @pytest.mark.parametrize("sensor", SENSORS)
@@ -40,7 +42,7 @@ def test_windows_give_the_same_map_as_a_copy(scenes, photo, sensor, monkeypatch)
     expected = [each.detect(image) for each in models]
     monkeypatch.setattr(_deferred, "MIN_DEFERRED_PIXELS", 1)
     monkeypatch.setattr(_base, "TILE_SIDE", 150)
-    assert isinstance(model._check_image(image, "image"), _deferred.DeferredImage)
+    assert isinstance(model._prepare(image, "image").pixels, _deferred.DeferredImage)
     for each, edges in zip(models, expected, strict=True):
         assert edges.max() > 0
         assert_array_equal(each.detect(image), edges)
@@ -54,6 +56,6 @@ def test_a_large_depth_image_is_not_copied(scenes, photo):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak - edges.nbytes < image.nbytes / 2
-    image[1001, 1001, 0] = np.nan
-    with pytest.raises(ValueError, match="NaN"):
+    image[1001, 1001, 0] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
         model.detect(image)

@@ -18,5 +18,7 @@ EXACT = {"se", "sketch-tokens"}
 def test_shipped_model_gives_its_output(name):
     with np.load(OUTPUTS) as outputs:
         image, expected = outputs["image"], outputs[name]
-    edges = sedge.load_pretrained(name).detect(image)
+    # A declared range takes the place of levelling, which has tests of its own.
+    as_stored = sedge.Raster(image, value_range=(0, 255))
+    edges = sedge.load_pretrained(name).detect(as_stored)
     assert_allclose(edges, expected, rtol=0, atol=0 if name in EXACT else 1e-4)

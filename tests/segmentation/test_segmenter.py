@@ -102,8 +102,8 @@ def test_scikit_learn_conventions(check):
 def test_mistakes_are_named(data):
     X, y = data
     segmenter = Segmenter(sedge.GradientDetector())
-    with pytest.raises(ValueError, match=r"X\[1\]: .*NaN"):
-        segmenter.predict([X[0], X[1] * np.nan])
+    with pytest.raises(ValueError, match=r"X\[1\]: .*infinity"):
+        segmenter.predict([X[0], X[1] + np.inf])
     with pytest.raises(ValueError, match=r"segment\(image\)"):
         segmenter.predict(X[0])
     with pytest.raises(ValueError, match=r"y\[0\].* has shape"):

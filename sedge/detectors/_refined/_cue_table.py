@@ -134,7 +134,7 @@ class Scene:
 
     def _detect(self, image: NDArray[Any], scale: float, n_jobs: int | None) -> Floats:
         detector = self._detector if scale == 1 else Multiscale(self._detector, [scale])
-        return detector._detect_named(image, "image", False, n_jobs)
+        return detector._detect(detector._check_image(image, "image"), n_jobs)
 
     def _propose(self, scales: Sequence[float]) -> tuple[Candidates, Cues]:
         maps = [self._detect(self._image, scale, self._n_jobs) for scale in scales]

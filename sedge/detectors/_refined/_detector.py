@@ -10,16 +10,19 @@ from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import check_memory
 
 from sedge._annotations import check_annotations, list_targets
+from sedge._checks._declared import as_raster
+from sedge._checks._limits import SizeLimit
 from sedge._checks._parameters import as_random_state, check_choice, check_number
-from sedge._checks._sequences import check_images
+from sedge._checks._sequences import check_images, named_items
+from sedge._checks._types import Images, Targets
 from sedge._imaging._band_learning import learn_bands
 from sedge._imaging._bands import Bands
 from sedge._imaging._filters import Floats
+from sedge._imaging._preparation import InputRules
 from sedge._runtime._parallel import count_threads, map_jobs
 from sedge._storage._state import check_stored_array
-from sedge.detectors._banded import BandedDetector
 from sedge.detectors._base import BaseEdgeDetector, EdgeMap
-from sedge.detectors._holding import HoldsDetectorMixin
+from sedge.detectors._input import FittedBandsMixin, prepare_training_data
 from sedge.detectors._multiscale import Multiscale
 from sedge.detectors._refined._candidates import Candidates
 from sedge.detectors._refined._combiner import (
@@ -39,17 +42,23 @@ from sedge.detectors._refined._training import (
     make_folds,
     select,
 )
-from sedge.detectors._wrappers import check_detector
+from sedge.detectors._traits import Traits
+from sedge.detectors._wrappers import HoldsDetectorMixin, check_detector, is_shipped
 from sedge.metrics._boundary_settings import check_max_distance
 
-MAX_PIXELS = 6000 * 6000
-MAX_SIDE = 65_536
+# Refinement holds the whole image and its cues, about 260 bytes for each pixel.
+SIZE_LIMIT = SizeLimit(
+    "refinement",
+    max_pixels=6000 * 6000,
+    max_side=65_536,
+    remedy='Shrink it with skimage.transform.rescale, or use load_pretrained("se").',
+)
 
 _MAX_PASSES = 8
 _MAX_SCALES = 16
 
 
-class RefinedEdgeDetector(HoldsDetectorMixin, BandedDetector):
+class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector):
     """Rescore the edges of any detector by learned cue combination.
 
     The crests of the detector's map are the candidates. A regressor scores each
@@ -61,8 +70,9 @@ class RefinedEdgeDetector(HoldsDetectorMixin, BandedDetector):
     Parameters
     ----------
     detector : edge detector
-        The first stage. `fit` fits ``cv + 1`` clones of it. To keep a fitted one,
-        wrap it in `Prefit`, and fit on images that it has not seen.
+        The first stage. `fit` fits ``cv + 1`` clones of it. A shipped model
+        is kept as it is, and so is one in `Prefit`: fit on images that it has not seen.
+        Its parameters wait for the next `fit`, since the calibration rests on them.
     scales : sequence of float, default=(0.25, 0.5, 1, 2)
         Sizes of the image at which the first stage runs, as in `Multiscale`.
     cues : sequence of str, default=all
@@ -117,6 +127,8 @@ class RefinedEdgeDetector(HoldsDetectorMixin, BandedDetector):
     >>> drawn_by_most = shares > 0.5
     """
 
+    _immediate_parameters = ()
+
     def __init__(
         self,
         detector: BaseEdgeDetector,
@@ -148,7 +160,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, BandedDetector):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Images, y: Targets) -> Self:
         """Fit the first stage, the combiners and the calibration.
 
         Parameters
@@ -166,23 +178,33 @@ class RefinedEdgeDetector(HoldsDetectorMixin, BandedDetector):
         self._check_parameters()
         images = check_images(X)
         y = list_targets(y, len(images))
-        bands, shapes = learn_bands(images, *self._band_settings())
-        for index, shape in enumerate(shapes):
-            _check_size(shape, f"X[{index}]")
+        has_missing = False
+        for item in named_items(images, "X"):
+            raster = as_raster(item.read(), item.name)
+            SIZE_LIMIT.check(raster.shape, item.name)
+            has_missing = has_missing or raster.find_missing() is not None
 
         cached = check_memory(self.memory).cache(fit_clone, ignore=["n_jobs"])
-        fit = partial(cached, clone(self.detector), n_jobs=self._effective_jobs())
+        fit = partial(cached, self._detector_to_fit(), n_jobs=self._effective_jobs())
         detector = fit(images, y)
+        # Every stage reads the images as the first one has learned to.
+        first_stage = check_detector(detector)
+        rules = first_stage._input_rules()
+        images, y, _ = prepare_training_data(images, y, rules, has_missing)
+        first_bands = first_stage._fitted_bands()
+        colour = "auto" if first_bands is None else first_bands.colour
+        bands, shapes = learn_bands(images, colour, rules.depth)
         if len(images) == 1:
             images, y = cut_in_two(
                 images[0], check_annotations(y[0], shapes[0], "y[0]")
             )
         folds = make_folds(fit, images, y, self.cv)
         self.combiners_, self.calibration_ = self._fit_passes(images, y, bands, folds)
-        self.detector_ = detector
+        self.detector_ = detector.detector if is_shipped(self.detector) else detector
         self.scales_ = [float(scale) for scale in self.scales]
         self.cues_ = [str(group) for group in self.cues]
         self._set_bands(bands)
+        vars(self).pop("pretrained_", None)
         return self
 
     def _check_parameters(self) -> None:
@@ -202,13 +224,6 @@ class RefinedEdgeDetector(HoldsDetectorMixin, BandedDetector):
                 "combiner must be a scikit-learn regressor or None, got "
                 f"{type(self.combiner).__name__}."
             )
-
-    def _band_settings(self) -> tuple[Any, Any]:
-        """Read the bands as the first stage does, if it has a view on them."""
-        inner = self.detector
-        while hasattr(inner, "detector"):
-            inner = inner.detector
-        return getattr(inner, "colour", "auto"), getattr(inner, "depth_channel", "auto")
 
     def _fit_passes(
         self, images: Any, y: Any, bands: Bands, folds: list[Fold]
@@ -265,17 +280,33 @@ class RefinedEdgeDetector(HoldsDetectorMixin, BandedDetector):
             return check_detector(self.detector)._effective_jobs()
         return self.n_jobs
 
-    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
+    def _applies_at_once(self, parameter: str) -> bool:
+        # The calibration holds only for the first stage as it was fitted.
+        return BaseEdgeDetector._applies_at_once(self, parameter.rpartition("__")[2])
+
+    def _traits(self) -> Traits:
+        limit = SIZE_LIMIT
+        scaled = Multiscale(self.detector_, self.scales_)._traits().size_limit
+        if scaled is not None and scaled.max_pixels < limit.max_pixels:
+            limit = scaled
+        return super()._traits()._replace(size_limit=limit)
+
+    def _input_rules(self) -> InputRules:
+        return check_detector(self.detector_)._input_rules()
+
+    def _migrate(self, version: int) -> None:
+        """Do nothing: the first stage holds what is remembered of the input."""
+
+    def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:
         pixels = self._bands().check_image(image, name)
-        _check_size(pixels.shape, name)
-        self.detector_._check_image(pixels, name)
+        check_detector(self.detector_)._check_image(pixels, name)
         return pixels
 
     def _rescore(
         self, image: NDArray[Any], n_jobs: int | None
     ) -> tuple[Candidates, Floats]:
-        bands = self._bands()
-        scene = Scene(image, bands, self.detector_, self.scales_, self.cues_, n_jobs)
+        bands, first_stage = self._bands(), check_detector(self.detector_)
+        scene = Scene(image, bands, first_stage, self.scales_, self.cues_, n_jobs)
         scores = scene.score(self.combiners_)
         assert scores is not None
         shares = np.interp(scores, *self.calibration_)
@@ -300,6 +331,7 @@ def _observe(
     groups: Sequence[str],
 ) -> Scene:
     pixels = bands.check_image(image, name)
+    detector = check_detector(detector)
     detector._check_image(pixels, name)
     return Scene(pixels, bands, detector, scales, groups, 1)
 
@@ -319,13 +351,3 @@ def _check_cues(detector: BaseEdgeDetector, scales: Any, groups: Any) -> None:
         raise ValueError(f"cues must be a sequence out of {GROUPS}, got {groups!r}.")
     for group in groups:
         check_choice(group, "Each of cues", GROUPS)
-
-
-def _check_size(shape: tuple[int, ...], name: str) -> None:
-    if shape[0] * shape[1] > MAX_PIXELS or max(shape[:2]) > MAX_SIDE:
-        raise ValueError(
-            f"{name} has {shape[0]} x {shape[1]} pixels, but refinement reads the "
-            f"whole image at once and takes at most {MAX_PIXELS:,}, and "
-            f"{MAX_SIDE:,} on a side. Shrink it with skimage.transform.rescale, or use "
-            'load_pretrained("se").'
-        )

@@ -1,15 +1,13 @@
 """Sketch Tokens: a forest that tells which shape of contour runs through a patch."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils.validation import check_is_fitted
 
-from sedge._annotations import list_targets
 from sedge._checks._parameters import check_number
-from sedge._checks._sequences import check_images
+from sedge._checks._types import ImageLike, Images, Targets
 from sedge._forest._growing import (
     MAX_TREES,
     GrowthSettings,
@@ -21,11 +19,12 @@ from sedge._forest._growing import (
 )
 from sedge._imaging._band_learning import learn_bands
 from sedge._imaging._deferred import check_for_windows
+from sedge._imaging._preparation import LevelExposure
 from sedge._runtime._parallel import count_threads, map_threads
 from sedge._runtime._windows import Footprint, Window, relative, split, whole
 from sedge._storage._state import check_stored_array
-from sedge.detectors._banded import BandedDetector
-from sedge.detectors._base import EdgeMap
+from sedge.detectors._base import BaseEdgeDetector, EdgeMap, clear_missing
+from sedge.detectors._input import FittedBandsMixin
 from sedge.detectors._sketch_tokens._channels import PATCH, count_channels, feature_lots
 from sedge.detectors._sketch_tokens._sampling import TokenSampler
 from sedge.detectors._sketch_tokens._tokens import MAX_TOKENS, TOKEN_SIDE
@@ -36,6 +35,7 @@ from sedge.detectors._sketch_tokens._votes import (
     Voting,
     leaf_strengths,
 )
+from sedge.detectors._traits import Traits
 
 _MAX_PATCHES = 10_000_000
 # The trees draw from a pool that would serve this many without overlap.
@@ -46,7 +46,7 @@ _MAX_MAP_BYTES = 2**32
 _MAP_TILE_SIDE = 192
 
 
-class SketchTokensDetector(BandedDetector):
+class SketchTokensDetector(FittedBandsMixin, BaseEdgeDetector):
     """Detect edges and their shapes, after Lim, Zitnick and Dollár [1]_.
 
     Patches of the annotators' contours are clustered into tokens: lines, bends,
@@ -91,6 +91,10 @@ class SketchTokensDetector(BandedDetector):
         Pixels between patches, at most 8. The maps are linear in between.
     sigma : float, default=0.7
         Standard deviation in pixels of the Gaussian that smooths the maps.
+    level_exposure : bool or "auto", default=False
+        Stretch the values that each grey or RGB image uses over the whole range, so
+        that bit depth, darkness and haze do not matter. The shipped models do. Leave
+        it off for calibrated measurements. "auto" spares 8-bit images.
     n_jobs : int, optional
         Number of threads, -1 for all. Results do not depend on it.
     random_state : int or RandomState, optional
@@ -137,8 +141,8 @@ class SketchTokensDetector(BandedDetector):
     (300, 451, 150)
     """
 
-    # Its maps are brighter than the other detectors', so regions need a higher cut.
-    _cut_height = 0.45
+    _immediate_parameters = ("n_trees_eval", "skip_below", "stride", "sigma")
+    _added_parameters: ClassVar = {"level_exposure": False}
 
     def __init__(
         self,
@@ -159,6 +163,7 @@ class SketchTokensDetector(BandedDetector):
         skip_below: float = 0.15,
         stride: int = 2,
         sigma: float = 0.7,
+        level_exposure: LevelExposure = False,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
@@ -179,17 +184,18 @@ class SketchTokensDetector(BandedDetector):
         self.skip_below = skip_below
         self.stride = stride
         self.sigma = sigma
+        self.level_exposure = level_exposure
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Images, y: Targets) -> Self:
         """Learn the tokens, and grow the forest.
 
         Parameters
         ----------
         X : sequence of images
-            Of any sizes, with the same bands. Each is read twice, and not kept.
+            Of any sizes, with the same bands. They are read as needed, not kept.
         y : sequence of annotations
             Per image, a label map, `Regions` or `Boundaries`, or a list of them
             with one per annotator.
@@ -219,9 +225,8 @@ class SketchTokensDetector(BandedDetector):
         self._voting()
         count_threads(self.n_jobs)
         seed, *tree_seeds = draw_seeds(self.random_state, n_trees + 1)
-        images = check_images(X)
-        y = list_targets(y, len(images))
-        bands, shapes = learn_bands(images, self.colour, self.depth_channel)
+        images, y, rules = self._training_data(X, y)
+        bands, shapes = learn_bands(images, self.colour, rules.depth)
         n_channels = count_channels(bands)
         n_features = PATCH.count_features(n_channels)
         settings = GrowthSettings(
@@ -270,10 +275,11 @@ class SketchTokensDetector(BandedDetector):
         self.leaf_tokens_ = np.concatenate(tokens)
         self.leaf_weights_ = np.concatenate(weights)
         self._set_bands(bands)
+        self._remember(rules)
         return self
 
     def token_probabilities(
-        self, image: ArrayLike, tokens: ArrayLike | None = None
+        self, image: ImageLike, tokens: ArrayLike | None = None
     ) -> NDArray[np.float32]:
         """Map the probability of each token, as features for other tasks.
 
@@ -290,8 +296,8 @@ class SketchTokensDetector(BandedDetector):
             The maps of all tokens add up to that of `detect`. The rest is the
             probability of the background.
         """
-        check_is_fitted(self)
-        pixels = self._check_image(image, "image")
+        prepared = self._prepare(image, "image")
+        pixels = prepared.pixels
         forest, voting = self._forest(), self._voting()
         chosen = _check_tokens(tokens, forest.n_tokens)
         shape = (*pixels.shape[:2], len(chosen))
@@ -306,7 +312,7 @@ class SketchTokensDetector(BandedDetector):
             split(whole(shape), _MAP_TILE_SIDE),
             self.n_jobs,
         )
-        return maps
+        return clear_missing(maps, prepared)
 
     @property
     def n_features_(self) -> int:
@@ -347,8 +353,12 @@ class SketchTokensDetector(BandedDetector):
             self.nodes_, self.roots_, *leaves, len(self.tokens_), self._bands()
         )
 
-    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
+    def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:
         return check_for_windows(self._forest().bands, image, name)
+
+    def _traits(self) -> Traits:
+        # Its maps are brighter than the other detectors', so regions need a higher cut.
+        return super()._traits()._replace(cut_height=0.45)
 
     def _footprint(self) -> Footprint:
         return self._voting().footprint

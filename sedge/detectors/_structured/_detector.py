@@ -2,14 +2,13 @@
 
 import math
 from functools import lru_cache, partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from sedge._annotations import list_targets
 from sedge._checks._parameters import check_choice, check_number
-from sedge._checks._sequences import check_images
+from sedge._checks._types import Images, Targets
 from sedge._forest._growing import (
     MAX_TREES,
     CompiledTrees,
@@ -23,6 +22,7 @@ from sedge._forest._growing import (
 from sedge._imaging._band_learning import learn_bands
 from sedge._imaging._bands import Bands
 from sedge._imaging._deferred import check_for_windows
+from sedge._imaging._preparation import LevelExposure
 from sedge._runtime._parallel import count_threads
 from sedge._runtime._windows import (
     Footprint,
@@ -33,8 +33,8 @@ from sedge._runtime._windows import (
     split,
 )
 from sedge._storage._state import check_stored_array
-from sedge.detectors._banded import BandedDetector
-from sedge.detectors._base import EdgeMap
+from sedge.detectors._base import BaseEdgeDetector, EdgeMap
+from sedge.detectors._input import FittedBandsMixin
 from sedge.detectors._structured._channels import (
     CHANNEL_REACH,
     PATCH_CELLS,
@@ -67,7 +67,7 @@ _MAX_TOTAL_PATCHES = 200_000_000
 _MAX_TILE_SIDE = 2 * (PITCH - PATCH_CELLS) - MASK_SIDE
 
 
-class StructuredEdgeDetector(BandedDetector):
+class StructuredEdgeDetector(FittedBandsMixin, BaseEdgeDetector):
     """Detect edges with a structured forest, after Dollár and Zitnick [1]_.
 
     Each tree maps a 32 x 32 patch to the 16 x 16 segmentation at its centre, and the
@@ -106,8 +106,7 @@ class StructuredEdgeDetector(BandedDetector):
         bands get channels of their own.
     depth_channel : int, "auto" or None, default="auto"
         The band that holds depth. Its zeros and NaNs are holes, which are filled.
-        "auto" takes the fourth of four bands if it looks like depth: mostly not zero,
-        and with its other values clear of zero.
+        "auto" takes the band that the images declare as depth, if any.
     sharpen : int, default=2
         How many pixels a mask's borders may move to fit the image's colours. It has
         no effect unless ``step_edges_`` is true.
@@ -115,6 +114,10 @@ class StructuredEdgeDetector(BandedDetector):
         Trees that vote for each patch, or all if there are fewer.
     stride : {2, 4, 6, 8}, default=2
         Pixels between patches.
+    level_exposure : bool or "auto", default=False
+        Stretch the values that each grey or RGB image uses over the whole range, so
+        that bit depth, darkness and haze do not matter. The shipped models do. Leave
+        it off for calibrated measurements. "auto" spares 8-bit images.
     n_jobs : int, optional
         Number of threads, -1 for all. Results do not depend on it.
     random_state : int or RandomState, optional
@@ -143,11 +146,14 @@ class StructuredEdgeDetector(BandedDetector):
         Whether the first three bands are RGB.
     depth_channel_ : int or None
         The band whose holes are filled.
+    input_ : dict
+        The dtype, range and no-data value of the training images, and the levels that
+        they reached. An image at another bit depth or unit is converted or refused.
 
     Notes
     -----
-    ``sharpen``, ``n_trees_eval``, ``stride`` and ``n_jobs`` apply at prediction time,
-    so they can be changed after ``fit``.
+    ``sharpen``, ``n_trees_eval``, ``stride``, ``level_exposure`` and ``n_jobs`` apply
+    at once, so they can be changed after ``fit``.
 
     References
     ----------
@@ -165,6 +171,9 @@ class StructuredEdgeDetector(BandedDetector):
     >>> int(model.detect(image)[20].argmax())
     31
     """
+
+    _immediate_parameters = ("sharpen", "n_trees_eval", "stride")
+    _added_parameters: ClassVar = {"level_exposure": False}
 
     def __init__(
         self,
@@ -185,6 +194,7 @@ class StructuredEdgeDetector(BandedDetector):
         sharpen: int = 2,
         n_trees_eval: int = 4,
         stride: int = 2,
+        level_exposure: LevelExposure = False,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
@@ -205,17 +215,18 @@ class StructuredEdgeDetector(BandedDetector):
         self.sharpen = sharpen
         self.n_trees_eval = n_trees_eval
         self.stride = stride
+        self.level_exposure = level_exposure
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Images, y: Targets) -> Self:
         """Grow the forest.
 
         Parameters
         ----------
         X : sequence of images
-            Of any sizes, with the same bands. Each is read twice, and not kept.
+            Of any sizes, with the same bands. They are read as needed, not kept.
         y : sequence of annotations
             Per image, a label map, `Regions` or `Boundaries`, or a list of them
             with one per annotator.
@@ -234,9 +245,8 @@ class StructuredEdgeDetector(BandedDetector):
         self._check_detection_parameters()
         count_threads(self.n_jobs)
         seed, *tree_seeds = draw_seeds(self.random_state, n_trees + 1)
-        images = check_images(X)
-        y = list_targets(y, len(images))
-        bands, shapes = learn_bands(images, self.colour, self.depth_channel)
+        images, y, rules = self._training_data(X, y)
+        bands, shapes = learn_bands(images, self.colour, rules.depth)
         n_features = count_features(bands)
         n_seen = math.ceil(self.feature_fraction * n_features)
         settings = structured_settings(
@@ -285,6 +295,7 @@ class StructuredEdgeDetector(BandedDetector):
         self.leaf_weights_ = np.concatenate(weights)
         self.step_edges_ = sampler.boundaries_are_steps()
         self._set_bands(bands)
+        self._remember(rules)
         return self
 
     @property
@@ -327,7 +338,7 @@ class StructuredEdgeDetector(BandedDetector):
         masks[...] = self.masks_
         return trees, masks, bands
 
-    def _check_image(self, image: ArrayLike, name: str) -> NDArray[Any]:
+    def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:
         self._check_detection_parameters()
         return check_for_windows(self._compiled()[2], image, name)
 

@@ -126,7 +126,9 @@ def test_a_band_in_its_own_units(scratched):
         np.dstack([(image == 255).all(axis=2) * 0.5] * 3 + [900.0 + 20 * labels])
         for image, labels in zip(scratched[0], y, strict=False)
     ]
-    forest = sedge.StructuredEdgeDetector(1, n_patches=2000, random_state=0)
+    forest = sedge.StructuredEdgeDetector(
+        1, n_patches=2000, depth_channel=3, random_state=0
+    )
     model = refined(forest, n_iterations=5, max_distance=0.015).fit(X[:3], y[:3])
     assert model.depth_channel_ == 3
     assert model.score(X[3:], y[3:]) > 0.7
@@ -146,10 +148,9 @@ def test_parameters_apply_at_the_next_fit(model, scratched):
     assert_array_equal(changed.detect(scratched[0][6]), model.detect(scratched[0][6]))
 
 
-def test_the_first_stages_parameters_apply_at_once(model, scratched):
+def test_the_first_stages_parameters_wait_for_a_new_calibration(model, scratched):
     changed = copy.deepcopy(model).set_params(detector__sigma=3.5)
-    assert changed.detector_.sigma == 3.5
-    assert (changed.detect(scratched[0][6]) != model.detect(scratched[0][6])).any()
+    assert (changed.detect(scratched[0][6]) == model.detect(scratched[0][6])).all()
 
 
 @pytest.mark.parametrize(

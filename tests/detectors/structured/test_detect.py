@@ -100,7 +100,8 @@ def test_any_size_works_and_tiles_leave_no_seam(
 
 @pytest.mark.parametrize("scales", [None, (0.5, 1, 2), (0.75, 1.5)])
 def test_a_crop_with_its_footprint_gives_the_same_pixels(photo, scales):
-    model = shipped() if scales is None else Multiscale(shipped(), scales)
+    forest = shipped(level_exposure=False)
+    model = forest if scales is None else Multiscale(forest, scales)
     image = np.tile(photo, (3, 2, 1))
     window = slice(201, 233), slice(150, 197)
     rows, columns = map(model._footprint().context, window, image.shape)
@@ -156,11 +157,11 @@ def test_multiscale_may_wrap_itself(photo):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda image: image * 1.0, r"image is float.*\[0, 1\].*Divide"),
-        (lambda image: np.where(image > 200, np.nan, 0.5), "image contains NaN"),
-        (lambda image: image.astype(np.int64), "image has dtype int64"),
-        (lambda image: image.astype(complex), "image has dtype complex"),
-        (lambda image: image.astype(np.uint16), "uint16.*reaches only"),
+        (lambda image: image * 1.0, r"reaches 2.*another bit depth or unit"),
+        (lambda image: np.where(image > 200, np.inf, 0.5), "image contains.*infinity"),
+        (lambda image: image.astype(np.int64) // 200, "image has dtype int64"),
+        (lambda image: image.astype(complex), "got dtype complex"),
+        (lambda image: image.astype(np.uint16), "another bit depth"),
         (lambda image: image[:0], "no empty axis"),
         (lambda image: image[None], "predict"),
         (lambda image: image[..., [0, 1, 2, 0]], "4 channels.*takes 3"),
@@ -170,12 +171,12 @@ def test_multiscale_may_wrap_itself(photo):
 )
 def test_bad_image_is_refused_with_the_remedy(photo, spoil, message):
     with pytest.raises(ValueError, match=message):
-        shipped().detect(spoil(photo))
+        shipped(level_exposure=False).detect(spoil(photo))
 
 
 def test_bad_image_in_a_batch_is_named(photo):
     with pytest.raises(ValueError, match=r"X\[1\]"):
-        shipped(n_jobs=2).predict([photo, photo * 1.0])
+        shipped(n_jobs=2).predict([photo, photo + np.inf])
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,7 @@ def test_depth_holes_give_no_edges(scenes, hole):
         np.dstack([image / 255, 1.0 + labels])
         for image, labels in zip(*scenes, strict=True)
     ]
-    model = small().fit(X, scenes[1])
+    model = small(depth_channel=3).fit(X, scenes[1])
     wall = np.full((80, 80, 4), [0.5, 0.5, 0.5, 3.0])
     wall[20:50, 30:55, 3] = hole
     assert model.detect(X[0]).max() > 0.5
@@ -159,7 +159,7 @@ def test_alpha_is_not_depth(scenes):
 
 def test_wrong_channel_count_names_both_counts(scenes):
     X, y = scenes
-    model = small().fit([np.dstack([image, image[..., 0]]) for image in X], y)
+    model = small(depth_channel=3).fit([np.dstack([x, x[..., 0]]) for x in X], y)
     with pytest.raises(ValueError, match=r"3 channels.*fitted on 4"):
         model.detect(X[0])
     with pytest.raises(ValueError, match="opaque alpha"):
@@ -232,7 +232,7 @@ def test_ctrl_c_stops_every_thread(scenes, monkeypatch, request, n_jobs):
         (lambda X, y: (X, y[::-1]), r"y\[0\] has shape"),
         (lambda X, y: (X, [0 * labels for labels in y]), "no boundary"),
         (lambda X, y: ([*X[:7], X[7] * 1.0], y), r"X\[7\].*\[0, 1\]"),
-        (lambda X, y: ([*X[:7], X[7] * np.nan], y), r"X\[7\].*NaN"),
+        (lambda X, y: ([*X[:7], X[7] + np.inf], y), r"X\[7\].*infinity"),
         (lambda X, y: ([*X[:7], X[7][..., :2]], y), r"X\[7\] has 2 channels"),
         (lambda X, y: (["a.png"] * 8, y), r"X\[0\].*read_image"),
     ],

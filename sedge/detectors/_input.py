@@ -1,0 +1,193 @@
+"""How estimators over images read them, in training and afterwards."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sedge._annotations import Annotation, check_annotations, list_targets
+from sedge._checks._declared import as_raster
+from sedge._checks._images import check_image
+from sedge._checks._raster import Raster
+from sedge._checks._sequences import MappedSequence, check_images, item_name
+from sedge._checks._types import ImageLike, Images, Targets
+from sedge._imaging._bands import Bands
+from sedge._imaging._fitted_input import (
+    FittedInput,
+    check_fitted_input,
+    input_from_ranges,
+)
+from sedge._imaging._preparation import InputRules, LevelExposure, hidden_pixels
+from sedge._imaging._training_input import survey_images
+from sedge._storage._state import StorableMixin
+
+
+class TrainingData(NamedTuple):
+    """``X`` and ``y`` as ``fit`` works on them. Both are read only when indexed."""
+
+    #: Plain (H, W, C) arrays, levelled and filled.
+    images: Sequence[NDArray[Any]]
+    #: Annotations that ignore the images' missing pixels.
+    y: Sequence[Any]
+    rules: InputRules
+
+
+class ImageInputMixin(StorableMixin):
+    """The one way by which an image enters an estimator."""
+
+    #: A parameter of the estimators that offer it. See `InputRules`.
+    level_exposure: LevelExposure = False
+    input_: FittedInput
+
+    def _prepare(self, image: ImageLike, name: str) -> Raster:
+        """Return an image whose pixels the estimator may read, or refuse it by name."""
+        # The forests read windows, and check each as they do, so they need no copy.
+        lazily = self._fitted_bands() is not None
+        prepared = self._input_rules().prepare(image, name, lazily=lazily)
+        return prepared.replace(pixels=self._check_image(prepared.pixels, name))
+
+    def find_missing(self, image: ImageLike) -> NDArray[np.bool_] | None:
+        """Mark the pixels of an image that this model takes for missing.
+
+        Parameters
+        ----------
+        image : array-like of shape (H, W) or (H, W, C), or Raster
+            Any image that the model takes.
+
+        Returns
+        -------
+        bool ndarray of shape (H, W), or None if no pixel is missing
+            Masked, transparent and NaN pixels, and those with the no-data value of the
+            image or of the training images.
+        """
+        rules = self._input_rules()
+        return rules.find_missing(rules.declare(as_raster(image)))
+
+    def _input_rules(self) -> InputRules:
+        return InputRules(self.level_exposure, fitted=getattr(self, "input_", None))
+
+    def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:
+        """Check the bands and values of an image or a chunk, each pixel alone."""
+        return check_image(image, name)
+
+    def _fitted_bands(self) -> Bands | None:
+        """Return the bands that were learned, or None for grey and RGB."""
+        return None
+
+    def _training_data(self, X: Images, y: Targets) -> TrainingData:
+        """Survey the training images. Pass the rules to `_remember` after the fit."""
+        images = check_images(X)
+        targets = list_targets(y, len(images))
+        survey = survey_images(images, self.level_exposure, **self._band_settings())
+        return prepare_training_data(images, targets, *survey)
+
+    def _band_settings(self) -> dict[str, Any]:
+        return {}
+
+    def _remember(self, rules: InputRules) -> None:
+        """End a fit: keep the facts of its images, and no longer pass as shipped."""
+        assert rules.fitted is not None
+        self.input_ = rules.fitted
+        vars(self).pop("pretrained_", None)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if hasattr(self, "input_"):
+            with self._naming_damage():
+                check_fitted_input(self.input_)
+
+
+class FittedBandsMixin(ImageInputMixin):
+    """For estimators that take any bands, and learn their ranges as `Bands`."""
+
+    depth_channel: int | str | None
+    band_ranges_: NDArray[np.float32]
+    colour_: bool
+    depth_channel_: int | None
+
+    @property
+    def n_channels_in_(self) -> int:
+        """Number of bands of the training images."""
+        return len(self.band_ranges_)
+
+    def _band_settings(self) -> dict[str, Any]:
+        return {"learns_bands": True, "depth_channel": self.depth_channel}
+
+    def _input_rules(self) -> InputRules:
+        depth = self.depth_channel_
+        return InputRules(
+            self.level_exposure,
+            self.n_channels_in_,
+            depth,
+            self.input_,
+            is_depth_open=self.depth_channel == "auto" and depth is None,
+        )
+
+    def _set_bands(self, bands: Bands) -> None:
+        self.band_ranges_ = bands.ranges
+        self.colour_ = bands.colour
+        self.depth_channel_ = bands.depth
+
+    def _bands(self) -> Bands:
+        if not isinstance(self.colour_, bool):
+            raise ValueError("colour_ is not a bool")
+        return Bands(self.band_ranges_, self.colour_, self.depth_channel_)
+
+    def _fitted_bands(self) -> Bands:
+        return self._bands()
+
+    def _migrate(self, version: int) -> None:
+        if version < 2:
+            self.input_ = input_from_ranges(self._bands().ranges)
+
+
+def prepare_training_data(
+    images: Sequence[Any], y: Sequence[Any], rules: InputRules, has_missing: bool
+) -> TrainingData:
+    """Apply a model's rules to its training images, and ignore what they lack."""
+    # The training images define the unit, so none of them is held against it.
+    lenient = rules
+    if rules.fitted is not None:
+        lenient = replace(rules, fitted={**rules.fitted, "levels": None})
+    prepared = MappedSequence(partial(_prepare_pixels, lenient), images, "X")
+    if has_missing:
+        pairs = _Pairs(images, y)
+        y = MappedSequence(partial(_ignore_missing, lenient), pairs, "y")
+    return TrainingData(prepared, y, rules)
+
+
+def _prepare_pixels(rules: InputRules, image: ImageLike, name: str) -> NDArray[Any]:
+    return rules.prepare(image, name).pixels
+
+
+def _ignore_missing(
+    rules: InputRules, pair: tuple[ImageLike, Any], name: str
+) -> list[Annotation]:
+    image, item = pair
+    prepared = rules.prepare(image, f"The image of {name}")
+    annotations = check_annotations(item, prepared.shape, name)
+    hidden = hidden_pixels(prepared)
+    if hidden is None:
+        return annotations
+    return [
+        type(each)(each.array, hidden if each.ignore is None else hidden | each.ignore)
+        for each in annotations
+    ]
+
+
+class _Pairs(Sequence[Any]):
+    """Images with their annotations, both left unread until a pair is indexed."""
+
+    def __init__(self, images: Sequence[Any], y: Sequence[Any]) -> None:
+        self._images, self._y = images, y
+        self.names = [item_name(y, "y", index) for index in range(len(y))]
+
+    def __len__(self) -> int:
+        return len(self._y)
+
+    def __getitem__(self, index: Any) -> Any:
+        pair = self._images[index], self._y[index]
+        return _Pairs(*pair) if isinstance(index, slice) else pair

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from sedge import Raster
+from sedge._imaging._exposure import measure_exposure, measured_range, stretch
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "i8", "f2", "f4", "f8"])
+def test_stretch_agrees_with_numpy(instruction_set, dtype):
+    pixels = (
+        np.random.default_rng(0).uniform(0, 255, (13, 29, 3)).astype(dtype)[:, ::-1]
+    )
+    expected = np.clip((pixels.astype(float) - 20) / 170, 0, 1)
+    assert_allclose(stretch(pixels, 20, 190), expected, atol=1e-6)
+    assert_allclose(stretch(pixels, 20, 190, np.uint8), 255 * expected, atol=0.502)
+
+
+def test_noise_and_step_are_measured():
+    noise = np.random.default_rng(0).normal(500, 10, (300, 300)).astype(np.uint16)
+    exposure = measure_exposure(Raster(noise * np.uint16(16)))
+    assert exposure.step == 16
+    assert 0.8 * 160 < exposure.noise < 160
+
+
+@given(
+    st.integers(0, 99), st.integers(1, 40), st.integers(1, 40), st.sampled_from([2, 64])
+)
+def test_the_range_scales_with_the_values(seed, height, width, gain):
+    random = np.random.default_rng(seed)
+    ramp = random.uniform(2, 30) * np.arange(width)
+    image = 2 + ramp + random.uniform(0, 50, (height, width))
+    plain, scaled = (
+        measured_range(raster, measure_exposure(raster))
+        for raster in (Raster(image), Raster(image * gain))
+    )
+    assert plain[0] < plain[1]
+    assert_allclose(scaled, np.multiply(plain, gain))
