@@ -1,6 +1,5 @@
 """What `Regions` and `Boundaries` share."""
 
-from collections.abc import Callable
 from copy import copy
 from typing import Any, Self
 
@@ -36,19 +35,16 @@ class BaseAnnotation:
         Regions or Boundaries
             With the same labels, not numbered afresh.
         """
-        return self._rearranged(lambda array: array[rows, columns])
-
-    def _rearranged(self, move: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
-        """Crop or turn every array alike, without judging the result again."""
-        moved = copy(self)
-        moved.array = move(self.array).copy()
-        if not moved.array.size:
+        # A copy, as a part may fail the checks that the whole has passed.
+        part = copy(self)
+        part.array = self.array[rows, columns].copy()
+        if not part.array.size:
             raise ValueError(f"That leaves nothing of the shape {self.shape}.")
         if self.ignore is not None:
-            moved.ignore = none_if_empty(move(self.ignore).copy())
+            part.ignore = none_if_empty(self.ignore[rows, columns].copy())
         if self.unlabelled is not None:
-            moved.unlabelled = none_if_empty(move(self.unlabelled).copy())
-        return moved
+            part.unlabelled = none_if_empty(self.unlabelled[rows, columns].copy())
+        return part
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Pickles of version 0.1 have only `ignore`.

@@ -1,37 +1,31 @@
-"""`sedge train`: a structured forest from your own labelled images."""
+"""`sedge train`: a structured forest from your own labelled images.
 
-from __future__ import annotations
+`run` loads, checks, splits, fits and saves, whatever the model. `_make_detector` and
+`_report_edges` are the two steps that know it to be an edge detector.
+"""
 
 import argparse
-import os
-import re
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import sedge
-from sedge._runtime._parallel import with_progress
-from sedge.cli._batch import refuse_overwriting
-from sedge.cli._console import count, say
-from sedge.cli._contrast import like_a_photograph
+from sedge.cli._console import count, progress_bar, say, some_of
 from sedge.cli._options import (
     add_band_arguments,
     add_common_arguments,
     add_label_arguments,
     add_nodata_argument,
-    band_folders,
     whole_number,
 )
-from sedge.io import list_files, read_image
-from sedge.io._write import check_suffix
+from sedge.cli._outputs import Outputs, add_overwrite_argument
+from sedge.cli._paths import check_suffix
+from sedge.cli._train_split import DEFAULT_SHARE, MAX_DEFAULT_IMAGES, Part, hold_out
 
-_HELD_OUT_SHARE = 0.2
-_MAX_HELD_OUT = 100
+_RGB = ("red", "green", "blue")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="LABELS",
-        help="labels named like the images, or one stack; one folder per annotator",
+        help="a folder of labels named like the images, a COCO file, or one stack; "
+        "one for each annotator",
     )
     parser.add_argument(
         "-o",
@@ -54,9 +49,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL.npz",
         help="the model file to write",
     )
+    add_overwrite_argument(parser)
     add_label_arguments(parser)
+    parser.add_argument(
+        "--label-suffix",
+        metavar="TEXT",
+        help="how the names of label files end, such as _mask; with it, they may "
+        "share the folder of the images",
+    )
     add_band_arguments(parser)
     add_nodata_argument(parser)
+    parser.add_argument(
+        "--alpha",
+        choices=("transparency", "data"),
+        help="what a band that the file calls alpha holds",
+    )
+    parser.add_argument(
+        "--axes",
+        metavar="LETTERS",
+        help="the order of the images' axes where it is unclear, such as CYX or ZYX",
+    )
+    parser.add_argument(
+        "--variable", metavar="NAME", help="which array of each .mat file to read"
+    )
     parser.add_argument(
         "--depth-channel",
         type=whole_number(0),
@@ -72,15 +87,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--hold-out",
         type=_share,
         metavar="SHARE",
-        help="share of the images to score on and not train on; 0 trains on all "
-        f"(default: {_HELD_OUT_SHARE}, at most {_MAX_HELD_OUT} images)",
+        help="share of the images, or of a lone one, to score on and not train on; "
+        f"0 trains on all (default: {DEFAULT_SHARE}, at most "
+        f"{MAX_DEFAULT_IMAGES} images)",
     )
-    parser.add_argument(
+    tolerance = parser.add_mutually_exclusive_group()
+    tolerance.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="PX",
+        help="how far an edge may lie from the truth and score, in pixels (default: "
+        "from the size of each image and the spacing of its labels)",
+    )
+    tolerance.add_argument(
         "--max-distance",
         type=float,
-        default=0.0075,
         metavar="D",
-        help="the score's tolerance, as a share of the diagonal (default: %(default)s)",
+        help="the same, as a share of the diagonal",
     )
     parser.add_argument(
         "--n-estimators", type=whole_number(1), metavar="N", help="number of trees"
@@ -99,35 +122,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    """Train, save, and print the score on the held-out images."""
-    from sedge.metrics._boundary_settings import check_max_distance
+    """Train, save, and print the score on what was held out."""
+    check_suffix(args.output, (".npz",))
+    _make_scorer(args)  # so that a wrong tolerance is refused before any work
+    X, y = _load(args, args.kind)
+    outputs = Outputs("train", overwrite=args.overwrite)
+    outputs.claim([args.output], inputs=[p for item in X.paths + y.paths for p in item])
+    _report_skipped(X, y, args)
 
-    X, y = sedge.datasets.load_folder(
-        args.images,
-        args.labels,
-        bands=band_folders(args),
-        kind=args.kind,
-        unlabelled=args.unlabelled,
-        nodata=args.nodata,
-        as_stored=args.as_stored,
-        max_pixels=args.max_pixels,
-    )
-    _check_output(args)
-    check_max_distance(args.max_distance)
-    detector = _make_detector(args)
-    train, held_out = _split(len(X), args)
-    summary = _survey(X, y, args)
+    X, y = _check_files(X, y, args)
+    model = _make_detector(X[0], args)
+    training, held_out = hold_out(X, y, args.hold_out, args.random_state)
     if not args.quiet:
-        say(f"{summary}. Training on {len(train)}, scoring on {len(held_out)}.")
+        scored = f", scoring on {held_out.description}" if held_out else ""
+        say(f"Training on {training.description}{scored}.")
 
     start = time.perf_counter()
-    with _naming_files(X[train], y[train]):
-        detector.fit(X[train], y[train])
-    sedge.save(detector.set_params(n_jobs=None, verbose=False), args.output)
+    model.fit(training.X, training.y)
+    # Threads and progress bars are this run's choice, not the next user's.
+    with outputs.writing(args.output) as partial:
+        sedge.save(model.set_params(n_jobs=None, verbose=False), partial)
     if not args.quiet:
         say(f"Wrote {args.output} in {time.perf_counter() - start:.1f} s.")
-    if len(held_out):
-        _report(detector, X[held_out], y[held_out], args)
+
+    if held_out is not None:
+        _report_edges(model, held_out, args)
+    elif args.hold_out != 0:
+        say("No score: one image of this size has no part to spare. Label a second.")
     return 0
 
 
@@ -137,105 +158,143 @@ def _share(text: str) -> float:
     return float(text)
 
 
-def _check_output(args: argparse.Namespace) -> None:
-    """Find out before training, not after, that the model cannot be written."""
-    check_suffix(args.output, (".npz",))
-    inputs = [args.images, *args.labels, *band_folders(args)]
-    refuse_overwriting([args.output], [f for each in inputs for f in list_files(each)])
-    args.output.parent.mkdir(parents=True, exist_ok=True)
-    if args.output.is_dir() or not os.access(args.output.parent, os.W_OK):
-        raise ValueError(f"Cannot write {args.output}. Choose another -o.")
-
-
-def _split(n_images: int, args: argparse.Namespace) -> tuple[np.ndarray, np.ndarray]:
-    """Hold out random files, or the end of a stack, whose neighbours look alike."""
-    share = _HELD_OUT_SHARE if args.hold_out is None else args.hold_out
-    n_held_out = min(int(np.ceil(round(share * n_images, 6))), n_images - 1)
-    if args.hold_out is None:
-        n_held_out = min(n_held_out, _MAX_HELD_OUT)
-    order = np.arange(n_images)
-    if len(list_files(args.images)) == n_images:
-        np.random.default_rng(args.random_state).shuffle(order)
-    n_train = n_images - n_held_out
-    return np.sort(order[:n_train]), np.sort(order[n_train:])
-
-
-def _survey(X: Any, y: Any, args: argparse.Namespace) -> str:
-    """Read every file, so that none fails late, and say how they were understood."""
-    layouts: Counter[str] = Counter()
-    kinds: Counter[str] = Counter()
-    n_ignored = 0
-    for index in with_progress(range(len(X)), None if args.quiet else "Checking"):
-        image, truth = np.atleast_3d(X[index]), y[index]
-        layouts[f"{count(image.shape[2], 'band')} of {image.dtype}"] += 1
-        kinds.update(type(each).__name__.lower() for each in truth)
-        n_ignored += any(each.ignore is not None for each in truth)
-    if args.unlabelled is not None and not n_ignored:
-        say("sedge: warning: no label has the value given to --unlabelled.")
-    return (
-        f"{count(len(X), 'image')} with {' or '.join(layouts)}, labelled as "
-        f"{' and '.join(kinds)}"
+def _load(args: argparse.Namespace, kind: Any) -> tuple[Any, Any]:
+    if args.depth and args.depth_channel is not None:
+        raise ValueError("Give --depth or --depth-channel, not both.")
+    return sedge.datasets.load_folder(
+        args.images,
+        args.labels,
+        label_suffix=args.label_suffix,
+        skip_unlabelled=True,
+        bands=args.bands,
+        depth=args.depth,
+        kind=kind,
+        unlabelled=args.unlabelled,
+        nodata=args.nodata,
+        alpha=args.alpha,
+        as_stored=args.as_stored,
+        axes=args.axes,
+        variable=args.variable,
+        max_pixels=args.max_pixels,
     )
 
 
-def _make_detector(args: argparse.Namespace) -> Any:
-    """Tell the detector what the bands mean, which their number alone does not."""
-    if args.depth and args.depth_channel is not None:
-        raise ValueError("Give --depth or --depth-channel, not both.")
-    if args.depth and _count_bands(args.depth) > 1:
-        raise ValueError(
-            f"The files in {args.depth} have colours, but depth has one band. Export "
-            "the distances as 16-bit PNG or as TIFF."
+def _report_skipped(X: Any, y: Any, args: argparse.Namespace) -> None:
+    """Count what the folder of images holds beside what is trained on."""
+    contents = sedge.io.scan_folder(args.images)
+    label_files = {path for item in y.paths for path in item}
+    others = [
+        path for path in contents.other_files if path.absolute() not in label_files
+    ]
+    inputs = {
+        path.absolute() for path in [*args.labels, *args.bands, args.depth] if path
+    }
+    folders = [path for path in contents.subfolders if path.absolute() not in inputs]
+    for paths, noun, reason in [
+        (X.skipped, "image", " with no labels"),
+        (
+            [path for path in others if path.suffix != ".npz"],
+            "file",
+            " of another type",
+        ),
+        (folders, "subfolder", ""),
+        (contents.unreadable, "broken link", ""),
+    ]:
+        if paths:
+            names = some_of(path.name for path in paths)
+            say(f"Skipped {count(len(paths), noun)}{reason}: {names}.")
+
+
+def _check_files(X: Any, y: Any, args: argparse.Namespace) -> tuple[Any, Any]:
+    """Read every file, so that none fails late, and say how they were understood.
+
+    Return the items in which some pixel is labelled.
+    """
+    layouts: Counter[str] = Counter()
+    kinds: Counter[str] = Counter()
+    shares = np.empty(len(X))
+    for index in progress_bar(range(len(X)), len(X), "image", args.quiet):
+        image, truth = X[index], y[index]
+        layouts[f"{count(_count_bands(image), 'band')} of {image.dtype}"] += 1
+        if isinstance(truth, np.ndarray):
+            kinds["classes"] += 1
+            masks = [np.ma.getmask(truth)]
+        else:
+            kinds.update(type(each).__name__.lower() for each in truth)
+            masks = [each.unlabelled for each in truth]
+        shares[index] = max(1.0 if m is None else 1 - np.mean(m) for m in masks)
+
+    is_labelled = shares > 0
+    if not is_labelled.any():
+        raise ValueError("Every pixel is unlabelled. Check --unlabelled.")
+    if not is_labelled.all():
+        names = some_of(y[~is_labelled].names)
+        say(f"Skipped {count(sum(~is_labelled), 'image')} with blank labels: {names}.")
+    if args.unlabelled not in (None, "none") and (shares == 1).all():
+        say("sedge: warning: no label has the value given to --unlabelled.")
+    if not args.quiet:
+        share = shares[is_labelled].mean()
+        extent = "" if share == 1 else f" in {100 * share:.3g}% of their area"
+        say(
+            f"{count(sum(is_labelled), 'image')} with {' or '.join(layouts)}, "
+            f"labelled as {' and '.join(kinds)}{extent}."
         )
+    return X[is_labelled], y[is_labelled]
+
+
+def _count_bands(image: Any) -> int:
+    return 1 if image.ndim == 2 else int(image.shape[2])
+
+
+def _band_options(image: Any, args: argparse.Namespace) -> dict[str, Any]:
+    """Tell a model what the bands mean, which their number alone does not."""
     colour = "auto" if args.colour is None else args.colour
-    if colour == "auto" and band_folders(args):
-        colour = _count_bands(args.images) in (3, 4)
+    roles = image.bands if isinstance(image, sedge.Raster) else None
+    if colour == "auto" and roles is not None and len(roles) > 1:
+        colour = roles[:3] == _RGB
+    return {"colour": colour, "depth_channel": -1 if args.depth else args.depth_channel}
+
+
+def _make_detector(image: Any, args: argparse.Namespace) -> Any:
     sizes = {"n_estimators": args.n_estimators, "n_patches": args.n_patches}
     return sedge.StructuredEdgeDetector(
-        colour=colour,
-        depth_channel=-1 if args.depth else args.depth_channel,
         n_jobs=args.n_jobs,
         random_state=args.random_state,
         verbose=not args.quiet,
+        **_band_options(image, args),
         **{name: value for name, value in sizes.items() if value is not None},
     )
 
 
-def _count_bands(folder: Path) -> int:
-    first = read_image(list_files(folder)[0], page=0, max_pixels=None)
-    return np.atleast_3d(first).shape[2]
+def _make_scorer(args: argparse.Namespace) -> Any:
+    is_given = args.tolerance is not None or args.max_distance is not None
+    return sedge.metrics.BoundaryScoreAccumulator(
+        tolerance=args.tolerance if is_given else "auto",
+        max_distance=args.max_distance,
+        nms=False,
+    )
 
 
-def _report(detector: Any, X: Any, y: Any, args: argparse.Namespace) -> None:
+def _report_edges(detector: Any, held_out: Part, args: argparse.Namespace) -> None:
     """Print the model's scores, beside the shipped model's if it takes such images."""
     models = {args.output.name: detector}
-    if detector.depth_channel is None and X[0].shape[2:] in ((), (3,)):
+    is_picture = _count_bands(held_out.X[0]) in (1, 3) and not args.bands
+    if is_picture and detector.depth_channel is None:
         models["shipped (se)"] = sedge.load_pretrained()
-    print(f"Scores on {count(len(X), 'held-out image')}:")
-    width = max(map(len, models))
-    for name, model in models.items():
-        scores = sedge.metrics.BoundaryScoreAccumulator(
-            max_distance=args.max_distance, nms=False
-        )
-        model.set_params(n_jobs=args.n_jobs)
-        for image, truth in zip(X, y, strict=True):
-            shown = image if model is detector else like_a_photograph(image)
-            scores.update(truth, model.detect(shown, nms=True))
-        result = scores.compute()
+    scorers = {name: _make_scorer(args) for name in models}
+    for image, truth in zip(held_out.X, held_out.y, strict=True):
+        for name, model in models.items():
+            edges = model.set_params(n_jobs=args.n_jobs).detect(image, nms=True)
+            scorers[name].update(truth, edges)
+    results = {name: scorer.compute() for name, scorer in scorers.items()}
+
+    tolerances = results[args.output.name].tolerances
+    low, high = f"{tolerances.min():.3g}", f"{tolerances.max():.3g}"
+    pixels = low if low == high else f"{low} to {high}"
+    print(f"Scores on {held_out.description}, at a tolerance of {pixels} px:")
+    width = max(map(len, results))
+    for name, result in results.items():
         print(
             f"  {name:{width}}  ODS {result.ods:.3f} (at threshold "
             f"{result.ods_threshold:.2f})  OIS {result.ois:.3f}  AP {result.ap:.3f}"
         )
-
-
-@contextmanager
-def _naming_files(X: Any, y: Any) -> Iterator[None]:
-    """Replace "X[3]" and "y[3]" in an error by the names of the files."""
-    names = {"X": X.names, "y": y.names}
-    try:
-        yield
-    except ValueError as error:
-        message = re.sub(
-            r"\b([Xy])\[(\d+)\]", lambda item: names[item[1]][int(item[2])], str(error)
-        )
-        raise ValueError(message) from error

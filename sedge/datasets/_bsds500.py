@@ -1,7 +1,5 @@
 """The Berkeley Segmentation Data Set."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np
@@ -57,9 +55,9 @@ def load_bsds500(
         for part in _SPLITS[split]
         for pair in pair_files(data / "images" / part, data / "groundTruth" / part)
     ][:n_images]
-    return [read_image(image) for image, _ in pairs], [
-        read_annotations(gt) for _, gt in pairs
-    ]
+    X = [read_image(image) for image, _ in pairs]
+    y = [read_annotations(truth) for _, truth in pairs]
+    return X, y
 
 
 def _find_data(root: Path) -> Path:

@@ -1,56 +1,49 @@
 """Your own images and labels, from folders or stacks."""
 
-from __future__ import annotations
-
 import os
-import threading
-import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from numpy.typing import NDArray
-
-from sedge._annotations import Annotation
 from sedge._checks._parameters import check_choice
 from sedge._storage._atomic import PathLike
+from sedge.datasets._items import ImageItem, LabelItem, PixelFile, ShapeFile
+from sedge.datasets._label_files import list_labels
 from sedge.datasets._sequence import FileSequence
-from sedge.io import (
-    MAX_PIXELS,
-    Header,
-    list_files,
-    read_header,
-    stack_bands,
-)
-from sedge.io._alignment import Companion, find_turns
-from sedge.io._folders import find_partners, partners_of_all, require_partners
-from sedge.io._formats import ImageFile, open_image
-from sedge.io._images import read_page
-from sedge.io._labels import KINDS, Kind, Unlabelled, read_annotators
-from sedge.io._picture import turn_upright
-from sedge.io._stacking import as_detector_dtype, fill_nodata
+from sedge.io import MAX_PIXELS, Header, find_partners, list_files, read_header
+from sedge.io._alignment import Companion, companion_axes, find_turns
+from sedge.io._images import Alpha
+from sedge.io._labels._labelme import LabelmeShapes
+from sedge.io._labels._options import KINDS, Kind, Unlabelled, check_unlabelled
+from sedge.io._labels._shapes import ShapeSet
+from sedge.io._pairing import require_partners, same_files
 
-_LONG_STACK = 64
+_Partners = Mapping[Path, Path | ShapeSet]
 
 
 def load_folder(
     images: PathLike,
     labels: PathLike | Sequence[PathLike],
     *,
+    label_suffix: str | None = None,
+    skip_unlabelled: bool = False,
+    allow_extra: bool = False,
     bands: PathLike | Sequence[PathLike] = (),
-    kind: Kind = "auto",
+    depth: PathLike | None = None,
+    kind: Kind | Literal["classes"] = "auto",
     unlabelled: Unlabelled = None,
     nodata: float | None = None,
+    alpha: Alpha = None,
     as_stored: bool | None = None,
+    axes: str | None = None,
+    variable: str | None = None,
     max_pixels: float | None = MAX_PIXELS,
 ) -> tuple[FileSequence, FileSequence]:
     """Load labelled images as the `X` and `y` of a detector, in file-name order.
 
-    Files are paired by name, as by `sedge.io.pair_files`. A missing partner or a
-    difference in size is reported at once. Pixels are read only when an item is used,
-    so a set of any size takes little memory.
+    Files are paired by name, as by `sedge.io.pair_files`. A missing partner, or a
+    difference in size or in place on the earth, is reported at once. Pixels are read
+    only when an item is used, so a set of any size takes little memory.
 
     Parameters
     ----------
@@ -58,151 +51,176 @@ def load_folder(
         A folder, or one file. Each page of a stack counts as one image.
     labels : str, path-like or a sequence of them
         A folder or file with the annotations, in any form that
-        `sedge.io.read_annotations` takes. With several, each is one annotator, who
-        need not have labelled every image.
+        `sedge.io.read_annotations` takes. JSON may share the folder of the images.
+        With several, each is one annotator, who need not have labelled every image.
+    label_suffix : str, optional
+        How the names of the label files end, such as "_mask" or "_seg.png". With it,
+        they too may share the folder of the images.
+    skip_unlabelled : bool, default=False
+        Whether to leave out images that have no labels. Otherwise they are an error.
+    allow_extra : bool, default=False
+        Whether a folder may hold labels that have no image. A COCO file always may.
     bands : str, path-like or a sequence of them, optional
-        Folders or files with further bands, such as depth or infrared. They follow
-        the image's own bands, joined by `sedge.io.stack_bands`.
-    kind : {"auto", "regions", "boundaries"}, default="auto"
-        Whether the labels fill regions or draw outlines.
-    unlabelled : number, (R, G, B) or "transparent", optional
-        What marks the areas to leave out of training and scoring.
+        Folders or files with further bands, such as infrared. They follow the image's
+        own bands, joined by `sedge.io.stack_bands`.
+    depth : str or path-like, optional
+        A folder or file with a last band of depth, in which 0 and NaN are holes.
+    kind : {"auto", "regions", "boundaries", "classes"}, default="auto"
+        Whether the labels fill regions or draw outlines, or are classes whose values
+        matter.
+    unlabelled : number, (R, G, B), "transparent" or "none", optional
+        What marks the areas to leave out of training and scoring, as for
+        `sedge.io.read_annotations`.
     nodata : float, optional
         What marks pixels without a measurement, in all bands of an image or band
-        file. They and NaN are filled smoothly, so that their rim is no edge. Pass
-        ``np.nan`` to fill NaN alone. A detector's depth band needs no filling.
+        file. Their rim is no edge, and a model that is fitted on them remembers the
+        value. NaN and a file's own no-data value need no mention.
+    alpha : {"transparency", "data"}, optional
+        What a band that the file calls alpha holds. It must be given for a TIFF whose
+        alpha is not opaque, as tifffile and GDAL call any fourth band so.
     as_stored : bool, optional
         For photographs that EXIF rotates: whether labels and bands without a rotation
         of their own match the stored pixels (True) or the upright view (False). By
-        default their sizes decide, with a warning where they cannot.
+        default their sizes decide, and it is an error if they cannot.
+    axes : str, optional
+        The axes of the images, as for `sedge.io.read_image`. Without a "C", they are
+        those of the other files too.
+    variable : str, optional
+        Which array to read from each .mat file.
     max_pixels : int or None, default=250_000_000
         A larger image is refused.
 
     Returns
     -------
-    X : FileSequence of ndarray of shape (H, W) or (H, W, C)
-        The upright images. Signed and 32-bit integers become float32.
+    X : FileSequence of ndarray or Raster of shape (H, W) or (H, W, C)
+        The upright images. One with missing pixels, a bit depth, further bands or the
+        exposure of a stack is a `sedge.Raster`, which can be used as an array too.
     y : FileSequence of list of Regions or Boundaries
-        For each image, one annotation per annotator.
+        For each image, one annotation per annotator. With ``kind="classes"``, one
+        integer array of shape (H, W) instead, masked where it is unlabelled.
     """
-    check_choice(kind, "kind", KINDS)
-    files = list_files(images)
-    is_one_file = Path(images).is_file()
-    label_files = [
-        find_partners(files, folder, allow_extra=is_one_file)
-        for folder in _as_list(labels)
-    ]
-    require_partners(
-        [file for file in files if not any(file in found for found in label_files)],
-        " or ".join(map(str, _as_list(labels))) or "labels",
-    )
-    band_files = [partners_of_all(files, folder) for folder in _as_list(bands)]
+    check_choice(kind, "kind", (*KINDS, "classes"))
+    check_choice(alpha, "alpha", (None, "transparency", "data"))
+    check_unlabelled(unlabelled)
+    label_places = _as_list(labels)
+    if kind == "classes" and len(label_places) > 1:
+        raise ValueError("kind='classes' takes one folder of labels, not several.")
 
-    headers = {file: read_header(file, max_pixels=max_pixels) for file in files}
-    label_layers = [_align(found, headers, as_stored) for found in label_files]
-    band_layers = [_align(found, headers, as_stored) for found in band_files]
+    files, annotators = _pair_labels(images, label_places, label_suffix, allow_extra)
+    skipped = [file for file in files if not any(file in each for each in annotators)]
+    if not skip_unlabelled or len(skipped) == len(files):
+        where = " or ".join(map(str, label_places)) or "labels"
+        can_skip = len(skipped) < len(files)
+        remedy = "pass skip_unlabelled=True" if can_skip else "give the files one name"
+        require_partners(skipped, where, remedy)
+    files = sorted(set(files) - set(skipped), key=lambda file: file.name)
+    band_places = [*_as_list(bands), *([] if depth is None else [depth])]
+    further = [find_partners(files, place) for place in band_places]
+
+    aligner = _Aligner(files, [*annotators, *further], axes, variable, max_pixels)
+    label_files = [aligner.align(partners, as_stored) for partners in annotators]
+    band_files = [aligner.align(partners, as_stored) for partners in further]
     X, y = [], []
-    for file, header in headers.items():
-        own = _Layer(file, header.n_pages)
-        image = (own, *(layers[file] for layers in band_layers))
-        annotators = tuple(layers[file] for layers in label_layers if file in layers)
-        for page in range(header.n_pages) if header.n_pages > 1 else [None]:
-            X.append(_Image(image, page, nodata))
-            y.append(_Labels(annotators, page, kind, unlabelled))
-    return FileSequence(X), FileSequence(y)
-
-
-class _Layer:
-    """A file, and the EXIF orientation that lays it over its image."""
-
-    def __init__(self, path: Path, n_pages: int, turn: int = 1) -> None:
-        self.path, self.n_pages, self.turn = path.absolute(), n_pages, turn
-        self._lock = threading.Lock()
-        self._open_by_process: dict[int, ImageFile] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # With the stamp, a cache keyed on the pickle notices that the file changed.
-        status = self.path.stat() if self.path.exists() else None
-        stamp = {"stamp": status and (status.st_size, status.st_mtime_ns)}
-        return _Layer, (self.path, self.n_pages, self.turn), stamp
-
-    @contextmanager
-    def open(self) -> Iterator[ImageFile]:
-        """Open the file; a long stack stays open, since opening walks all its pages."""
-        if self.n_pages < _LONG_STACK:
-            with open_image(self.path, None) as file:
-                yield file
-            return
-        with self._lock:
-            # A forked process must not share its parent's position in the file.
-            if os.getpid() not in self._open_by_process:
-                closer = ExitStack()
-                file = closer.enter_context(open_image(self.path, None))
-                weakref.finalize(self, closer.close)
-                self._open_by_process[os.getpid()] = file
-            yield self._open_by_process[os.getpid()]
-
-
-@dataclass(frozen=True)
-class _Item:
-    layers: tuple[_Layer, ...]
-    page: int | None
-
-    @property
-    def name(self) -> str:
-        page = "" if self.page is None else f", page {self.page}"
-        return " + ".join(str(layer.path) for layer in self.layers) + page
-
-
-@dataclass(frozen=True)
-class _Image(_Item):
-    nodata: float | None
-
-    def read(self) -> NDArray[Any]:
-        parts = []
-        for layer in self.layers:
-            with layer.open() as file:
-                part = turn_upright(read_page(file, self.page, None), layer.turn)
-            parts.append(fill_nodata(part, self.nodata))
-        return as_detector_dtype(parts[0]) if len(parts) == 1 else stack_bands(parts)
-
-
-@dataclass(frozen=True)
-class _Labels(_Item):
-    kind: Kind
-    unlabelled: Unlabelled
-
-    def read(self) -> list[Annotation]:
-        annotators = []
-        for layer in self.layers:
-            with layer.open() as file:
-                found = read_annotators(file, self.page, self.kind, self.unlabelled)
-            annotators += [_turn(annotation, layer.turn) for annotation in found]
-        return annotators
-
-
-def _turn(annotation: Annotation, orientation: int) -> Annotation:
-    if orientation == 1:
-        return annotation
-    ignore = annotation.ignore
-    return type(annotation)(
-        turn_upright(annotation.array, orientation),
-        None if ignore is None else turn_upright(ignore, orientation),
+    for file in files:
+        own = aligner.image_file(file)
+        parts = (own, *(each[file] for each in band_files))
+        truths = tuple(each[file] for each in label_files if file in each)
+        for page in range(own.n_pages) if own.n_pages > 1 else [None]:
+            X.append(ImageItem(parts, page, nodata, alpha, depth is not None))
+            y.append(LabelItem(truths, page, kind, unlabelled))
+    return FileSequence(X, skipped), FileSequence(
+        y, class_names=_class_names(annotators)
     )
 
 
-def _align(
-    partners: dict[Path, Path], headers: dict[Path, Header], as_stored: bool | None
-) -> dict[Path, _Layer]:
-    companions = [
-        Companion(file, headers[file], partner, read_header(partner))
-        for file, partner in partners.items()
-    ]
-    turns = find_turns(companions, as_stored)
-    return {
-        each.image: _Layer(each.path, each.header.n_pages, turn)
-        for each, turn in zip(companions, turns, strict=True)
-    }
+def _pair_labels(
+    images: PathLike,
+    label_places: Sequence[PathLike],
+    suffix: str | None,
+    allow_extra: bool,
+) -> tuple[list[Path], list[_Partners]]:
+    """Return the images, and for each annotator the labels of those that have any."""
+    if suffix == "":
+        raise ValueError("label_suffix is empty. Leave it out.")
+    files = list_files(images)
+    annotators = [list_labels(place, files, suffix) for place in label_places]
+    for annotator in annotators:
+        are_labels = same_files(files, list(annotator.names))
+        files = [file for file in files if file not in are_labels]
+    if not files:
+        raise ValueError(f"{images} holds labels, but no image.")
+    allow_extra = allow_extra or Path(images).is_file()
+    return files, [each.pair(files, allow_extra) for each in annotators]
+
+
+class _Aligner:
+    """Read the headers of the images once, and lay other files over them."""
+
+    def __init__(
+        self,
+        images: Sequence[Path],
+        partners: Sequence[_Partners],
+        axes: str | None,
+        variable: str | None,
+        max_pixels: float | None,
+    ) -> None:
+        self._axes, self._variable = axes, variable
+        others = [file for each in partners for file in each.values()]
+        if variable is not None and not any(map(self._variable_of, [*images, *others])):
+            raise ValueError("variable chooses within .mat files, but there are none.")
+        self._headers = {
+            file: read_header(
+                file, axes=axes, variable=self._variable_of(file), max_pixels=max_pixels
+            )
+            for file in images
+        }
+
+    def image_file(self, image: Path) -> PixelFile:
+        """Return the file of an image's own pixels."""
+        n_pages = self._headers[image].n_pages
+        return PixelFile(image, n_pages, 1, self._axes, self._variable_of(image))
+
+    def align(self, partners: _Partners, as_stored: bool | None) -> dict[Path, Any]:
+        """Map each image to its partner as a `PixelFile` or `ShapeFile`, if it fits."""
+        axes = companion_axes(self._axes)
+        companions = []
+        for image, partner in partners.items():
+            if isinstance(partner, ShapeSet):
+                path, header = partner.path, Header((partner.size,), 1, "annotations")
+            else:
+                variable = self._variable_of(partner)
+                path, header = (
+                    partner,
+                    read_header(partner, axes=axes, variable=variable),
+                )
+            # labelme shows a photograph upright.
+            is_upright = isinstance(partner, LabelmeShapes)
+            companions.append(
+                Companion(image, self._headers[image], path, header, is_upright)
+            )
+        aligned: dict[Path, Any] = {}
+        for each, turn in zip(
+            companions, find_turns(companions, as_stored), strict=True
+        ):
+            partner = partners[each.image]
+            if isinstance(partner, ShapeSet):
+                aligned[each.image] = ShapeFile(partner, turn)
+            else:
+                aligned[each.image] = PixelFile(
+                    partner, each.header.n_pages, turn, axes, self._variable_of(partner)
+                )
+        return aligned
+
+    def _variable_of(self, file: Path | ShapeSet) -> str | None:
+        is_matlab = isinstance(file, Path) and file.suffix.lower() == ".mat"
+        return self._variable if is_matlab else None
+
+
+def _class_names(annotators: Sequence[_Partners]) -> dict[int, str]:
+    for labels in annotators[0].values():
+        if isinstance(labels, ShapeSet):
+            return labels.class_names
+    return {}
 
 
 def _as_list(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:

@@ -1,8 +1,8 @@
+from ._alignment import read_aligned as read_aligned
 from ._encoders import TIFF_SUFFIXES as TIFF_SUFFIXES
 from ._folders import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from ._folders import FolderContents as FolderContents
 from ._folders import list_files as list_files
-from ._folders import pair_files as pair_files
 from ._folders import scan_folder as scan_folder
 from ._formats import MAX_PIXELS as MAX_PIXELS
 from ._header import Header as Header
@@ -11,11 +11,15 @@ from ._images import read_image as read_image
 from ._images import read_pages as read_pages
 from ._images import read_raster as read_raster
 from ._images import read_rasters as read_rasters
+from ._labels import read_annotation_pages as read_annotation_pages
 from ._labels import read_annotations as read_annotations
+from ._labels import read_labels as read_labels
 from ._maps import read_edge_map as read_edge_map
 from ._maps import read_edge_maps as read_edge_maps
 from ._maps import read_segmentations as read_segmentations
 from ._maps import read_ucm as read_ucm
+from ._pairing import find_partners as find_partners
+from ._pairing import pair_files as pair_files
 from ._picture import turn_upright as turn_upright
 from ._stacking import stack_bands as stack_bands
 from ._write import LOSSLESS_SUFFIXES as LOSSLESS_SUFFIXES

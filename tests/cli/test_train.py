@@ -98,7 +98,7 @@ def test_a_signed_stack_with_drawn_outlines(capsys):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda: Path("labels/5.png").unlink(), r"no partner.*5\.png"),
+        (lambda: Path("depth/5.png").unlink(), r"no partner.*5\.png"),
         (lambda: io.write_labels("labels/5.png", [[0]]), r"5\.png is 1 x 1"),
         (
             lambda: Path("depth/5.png").write_bytes(

@@ -46,9 +46,13 @@ def test_images_bands_and_labels_belong_together(root):
         assert_array_equal(image[..., 3] == 0, annotation.ignore)
 
 
-def test_nodata_is_filled_in_each_file(root):
-    X, _ = load_folder(root / "images", root / "labels", bands=root / "depth", nodata=0)
-    assert (X[0] == [51400, 51400, 51400, 2000]).all()
+def test_nodata_and_depth_are_declared(root):
+    X, _ = load_folder(
+        root / "images", root / "labels", depth=root / "depth", nodata=200
+    )
+    assert X[0].bands == ("red", "green", "blue", "depth")
+    assert X[0].nodata == 51400
+    assert_array_equal(X[0].find_missing(), mask() == 200)
 
 
 def test_selections_read_nothing(root):
@@ -139,7 +143,7 @@ def test_labels_and_bands_stay_aligned_under_exif_rotation(tmp_path, drawn_on):
 
 def test_a_half_turn_alone_is_ambiguous(tmp_path):
     save_rotated(tmp_path, "a", 3, "stored")
-    with pytest.warns(UserWarning, match="as_stored"):
+    with pytest.raises(ValueError, match="as_stored"):
         load_folder(tmp_path / "x", tmp_path / "y")
     X, y = load_folder(tmp_path / "x", tmp_path / "y", as_stored=True)
     assert_array_equal(X[0], y[0][0].array * 200)

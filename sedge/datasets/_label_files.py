@@ -1,0 +1,106 @@
+"""Find the labels of each image, in a folder or in one file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+
+from sedge._storage._atomic import PathLike
+from sedge.io._folders import fold_name, list_files, scan_folder
+from sedge.io._labels._json import find_shapes, is_json, read_shape_sets
+from sedge.io._labels._labelme import LabelmeShapes, number_classes_alike
+from sedge.io._labels._shapes import ShapeSet
+from sedge.io._pairing import match_names, require_partners, same_files
+
+
+@dataclass
+class LabelFiles:
+    """One annotator's labels, before they are paired with images."""
+
+    place: Path
+    #: The files that label one image each, and the name of that image.
+    names: dict[Path, str] = field(default_factory=dict)
+    #: The shapes in those of them that are labelme's.
+    labelme: dict[Path, ShapeSet] = field(default_factory=dict)
+    #: The shapes in COCO files, which name their images themselves.
+    coco: list[ShapeSet] = field(default_factory=list)
+
+    def pair(
+        self, images: Sequence[Path], allow_extra: bool
+    ) -> dict[Path, Path | ShapeSet]:
+        """Map each image that has labels to their file or shapes."""
+        if len(images) == len(self.names) == 1 and self.place.is_file():
+            partners = {images[0]: self.place}
+        else:
+            partners = match_names(images, self.names) if self.names else {}
+        if not allow_extra:
+            # Labels without an image are work that a misspelt name would lose.
+            extra = sorted(self.names.keys() - partners.values())
+            require_partners(extra, images[0].parent)
+        found: dict[Path, Path | ShapeSet] = {}
+        found |= find_shapes(images, self.coco)
+        found |= {
+            image: self.labelme.get(file, file) for image, file in partners.items()
+        }
+        return found
+
+
+def list_labels(
+    place: PathLike, images: Sequence[Path], suffix: str | None
+) -> LabelFiles:
+    """Tell the labels in a folder from the images that may lie beside them."""
+    found = scan_folder(place)
+    names = {}
+    for file in (*found.images, *filter(is_json, found.other_files)):
+        name = file.stem if suffix is None else _without_suffix(file, suffix)
+        if name:
+            names[file] = name
+    if suffix is not None and not names:
+        raise ValueError(
+            f"No file of labels in {place} has a name that ends in {suffix!r}. Check "
+            "label_suffix (--label-suffix)."
+        )
+    if not names:
+        list_files(place)  # raises, and suggests the subfolders
+    pictures = [file for file in names if not is_json(file)]
+    holds_the_images = suffix is None and bool(same_files(pictures, images))
+
+    shape_sets, errors = [], []
+    for file in filter(is_json, names):
+        try:
+            shape_sets += read_shape_sets(file)
+        except ValueError as error:
+            errors.append((file, error))
+    # Pictures are the labels, unless they are what the JSON beside them describes.
+    described = {fold_name(PureWindowsPath(s.image_name).name) for s in shape_sets}
+    is_described = any(fold_name(file.name) in described for file in pictures)
+    if pictures and not holds_the_images and not is_described:
+        return LabelFiles(Path(place), {file: names[file] for file in pictures})
+
+    # Other programs' JSON may lie about, but not under the name of an image.
+    image_names = {fold_name(image.stem) for image in images}
+    for file, error in errors:
+        if not shape_sets or fold_name(names[file]) in image_names:
+            raise error
+    if not shape_sets:
+        raise ValueError(
+            f"{place} is given for both sides of the pairs. Use two folders, or say "
+            "how the labels' names end, as in label_suffix='_mask' (--label-suffix)."
+        )
+    labelme = number_classes_alike(
+        s for s in shape_sets if isinstance(s, LabelmeShapes)
+    )
+    return LabelFiles(
+        Path(place),
+        {shapes.path: names[shapes.path] for shapes in labelme},
+        {shapes.path: shapes for shapes in labelme},
+        [shapes for shapes in shape_sets if not isinstance(shapes, LabelmeShapes)],
+    )
+
+
+def _without_suffix(file: Path, suffix: str) -> str | None:
+    """Take the suffix off a name, which may or may not include the extension."""
+    ending = fold_name(suffix)
+    for name in (fold_name(file.stem), fold_name(file.name)):
+        if name.endswith(ending):
+            return name.removesuffix(ending)
+    return None

@@ -1,0 +1,177 @@
+"""Turn the shapes of a labelling tool into annotations and class maps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sedge._annotations import Annotation, Boundaries, Regions
+from sedge._checks._sequences import naming_errors
+from sedge.io._labels._lines import as_boundaries
+from sedge.io._labels._options import Kind, Unlabelled
+from sedge.io._picture import turn_upright
+
+Size = tuple[int, int]
+Window = tuple[slice, slice]
+
+#: The `Shape.owner` of pixels that no shape covers, and of those to be left out.
+BACKGROUND, UNLABELLED = 0, -1
+# Shapes may stick out of their image, but by more than this many times its size they
+# are in other units, and drawing them could take long.
+_MAX_OVERHANG = 10
+
+
+class Shape(NamedTuple):
+    """One drawn shape, as a mask over a window of the image."""
+
+    window: Window
+    mask: NDArray[np.bool_]
+    #: The object that it is part of, counted from 1, or BACKGROUND or UNLABELLED.
+    owner: int
+    #: The name (labelme) or id (COCO) of its class.
+    class_key: str | None = None
+    form: Literal["area", "line", "point"] = "area"
+
+
+@dataclass(frozen=True)
+class ShapeSet(ABC):
+    """The shapes that a JSON file holds for one image."""
+
+    path: Path
+    #: The image's path, as the tool wrote it.
+    image_name: str
+    size: Size
+    #: The value that each class has in a class map; None stands for the background.
+    class_values: Mapping[str | None, int]
+
+    @property
+    def name(self) -> str:
+        """What to call these labels in an error."""
+        return str(self.path)
+
+    @property
+    @abstractmethod
+    def class_names(self) -> dict[int, str]:
+        """The name of each value of a class map."""
+
+    @abstractmethod
+    def draw(self) -> Iterable[Shape]:
+        """Draw the shapes, of which later ones cover earlier ones."""
+
+    def to_annotation(
+        self, kind: Kind, unlabelled: Unlabelled, turn: int = 1
+    ) -> Annotation:
+        """Make each object a region, or draw all outlines if there are open lines."""
+        with naming_errors(self.name):
+            owners, _, lines = self._paint(turn)
+            if lines is None:
+                ignore = _find_unlabelled(owners, unlabelled)
+                if kind == "boundaries":
+                    return as_boundaries(owners > 0, ignore)
+                # Without a zero, the parts of a lone object are not a binary mask.
+                return Regions(owners + 2, ignore)
+            if kind == "regions":
+                raise ValueError(
+                    "it has open lines, which enclose no region. Leave out kind "
+                    "(--kind), or draw polygons."
+                )
+            ignore = _find_unlabelled(owners, unlabelled)
+            regions = Regions(owners, ignore & ~lines)
+            return Boundaries(lines | regions.boundaries(), regions.ignore)
+
+    def to_classes(self, unlabelled: Unlabelled, turn: int = 1) -> NDArray[Any]:
+        """Give each pixel the value of its class, masked if it is unlabelled."""
+        with naming_errors(self.name):
+            owners, classes, lines = self._paint(turn)
+            if lines is not None:
+                raise ValueError("it has open lines, which give no area a class.")
+            ignore = _find_unlabelled(owners, unlabelled)
+        return np.ma.MaskedArray(classes, ignore) if ignore.any() else classes
+
+    def _paint(
+        self, turn: int
+    ) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.bool_] | None]:
+        """Return each pixel's owner and class, and the open lines if there are any."""
+        owners = np.full(self.size, BACKGROUND, np.int32)
+        classes = np.full(self.size, self.class_values[None], np.int32)
+        lines, points = None, []
+        for shape in self.draw():
+            if shape.form == "point":
+                points.append(shape)
+            elif shape.form == "line":
+                lines = np.zeros(self.size, bool) if lines is None else lines
+                lines[shape.window] |= shape.mask
+            else:
+                owners[shape.window][shape.mask] = shape.owner
+                classes[shape.window][shape.mask] = self.class_values[shape.class_key]
+        # A key point on an object adds no outline, but one alone stands for an object.
+        for point in points:
+            if (owners[point.window] == BACKGROUND).all():
+                raise ValueError(
+                    f"{point.class_key!r} is marked by a point, which has no outline. "
+                    "Draw around it, or delete the point."
+                )
+        if lines is not None:
+            lines = turn_upright(lines, turn)
+        return turn_upright(owners, turn), turn_upright(classes, turn), lines
+
+
+def _find_unlabelled(
+    owners: NDArray[np.int32], unlabelled: Unlabelled
+) -> NDArray[np.bool_]:
+    if unlabelled is None or (isinstance(unlabelled, str) and unlabelled == "none"):
+        return owners == UNLABELLED
+    if np.ndim(unlabelled) == 0 and unlabelled == 0:
+        return owners <= BACKGROUND
+    raise ValueError(
+        f"it holds shapes, so unlabelled={unlabelled!r} marks nothing. Leave that out, "
+        "or pass unlabelled=0 (--unlabelled 0) for all that no shape covers."
+    )
+
+
+def check_size(height: Any, width: Any) -> Size:
+    """Return the size that a file states, which some tools write as text."""
+    size = int(float(height)), int(float(width))
+    if min(size) < 1:
+        raise ValueError(f"it gives the image's size as {width} x {height}.")
+    return size
+
+
+def check_points(points: Any, size: Size) -> NDArray[np.float64]:
+    """Return a flat or nested list of coordinates as rows of (x, y)."""
+    values = np.asarray(points, np.float64)
+    if not values.size or values.size % 2 or values.shape[1:] not in ((), (2,)):
+        raise ValueError("its points are not pairs of x and y.")
+    if not (np.abs(values) <= _MAX_OVERHANG * max(size)).all():
+        raise ValueError("its points are not numbers, or lie far outside the image.")
+    return values.reshape(-1, 2)
+
+
+def window_around(points: NDArray[np.float64], size: Size) -> Window:
+    """Return the part of the image that a shape through these points can touch."""
+    left, top = np.clip(np.floor(points.min(axis=0)), 0, size[::-1]).astype(int)
+    right, bottom = np.clip(np.ceil(points.max(axis=0)) + 1, 0, size[::-1]).astype(int)
+    return slice(top, bottom), slice(left, right)
+
+
+def window_size(window: Window) -> Size:
+    """Return the height and width of a window."""
+    rows, columns = window
+    return int(rows.stop - rows.start), int(columns.stop - columns.start)
+
+
+@contextmanager
+def reading_fields(name: str) -> Iterator[None]:
+    """Turn a missing or mistyped field of a JSON object into an error with a name."""
+    try:
+        with naming_errors(name):
+            yield
+    except KeyError as error:
+        raise ValueError(f"{name}: it has no field {error}.") from error
+    except (TypeError, IndexError, AttributeError, OverflowError, OSError) as error:
+        raise ValueError(f"{name}: a field has the wrong form ({error}).") from error
