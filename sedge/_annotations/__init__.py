@@ -2,6 +2,7 @@
 
 from sedge._annotations._appearance import looks_like_drawing, looks_like_photograph
 from sedge._annotations._boundaries import Boundaries
+from sedge._annotations._coverage import LabelCoverage
 from sedge._annotations._label_maps import label_changes
 from sedge._annotations._regions import Regions
 from sedge._annotations._targets import (
@@ -14,6 +15,7 @@ from sedge._annotations._targets import (
 __all__ = [
     "Annotation",
     "Boundaries",
+    "LabelCoverage",
     "Regions",
     "check_annotations",
     "check_targets",
