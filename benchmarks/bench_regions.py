@@ -14,7 +14,12 @@ from common import (
 
 import sedge
 from sedge.metrics import boundary_scores, region_scores
-from sedge.segmentation import cut, segment_from_scribbles, ultrametric_contour_map
+from sedge.segmentation import (
+    cut,
+    normalized_cut,
+    segment_from_scribbles,
+    ultrametric_contour_map,
+)
 
 LARGE = (3000, 4000)
 
@@ -57,6 +62,19 @@ def accuracy(X, y):
     print_table([*header, "PRI", "VI", "covering at"], rows)
 
 
+def into_k_regions(X, y):
+    forest = sedge.load_pretrained()
+    ucms = [ultrametric_contour_map(forest.detect(image)) for image in X]
+    rows = []
+    for n_regions in 3, 6, 12:
+        for divide in cut, normalized_cut:
+            labels = [divide(ucm, n_regions=n_regions) for ucm in ucms]
+            r = region_scores(y, labels)
+            scores = r.covering_ods, r.pri_ods, r.vi_ods
+            rows.append([n_regions, divide.__name__, *(f"{s:.3f}" for s in scores)])
+    print_table(["regions", "SE+SH divided by", "covering", "PRI", "VI"], rows)
+
+
 def speed(X, y, opencv_model):
     from skimage.segmentation import watershed
 
@@ -75,6 +93,7 @@ def speed(X, y, opencv_model):
         "Higra's mean_pb_hierarchy": lambda i: higra_hierarchy(maps[i], angles[i]),
         "cut by threshold": lambda i: cut(ucms[i], threshold=0.16),
         "cut by number": lambda i: cut(ucms[i], n_regions=20),
+        "normalised cut into 6": lambda i: normalized_cut(ucms[i], 6),
         "scribbles": lambda i: segment_from_scribbles(ucms[i], scribbles[i]),
         "scikit-image's seeded watershed": lambda i: watershed(maps[i], scribbles[i]),
         "region scores": lambda i: region_scores([y[i]], [ucms[i]]),
@@ -117,17 +136,19 @@ def large(image):
 
 
 def main():
-    parts = ("accuracy", "speed", "large")
+    parts = ("accuracy", "k-regions", "speed", "large")
     parser = make_parser(__doc__)
     parser.add_argument("--split", default="test")
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     args = parser.parse_args()
-    n_images = None if "accuracy" in args.only else 10
+    n_images = None if {"accuracy", "k-regions"} & set(args.only) else 10
     X, y = sedge.datasets.load_bsds500(
         args.data / "BSDS500", args.split, n_images=n_images
     )
     if "accuracy" in args.only:
         accuracy(X, y)
+    if "k-regions" in args.only:
+        into_k_regions(X, y)
     if "speed" in args.only:
         speed(X[:10], y[:10], args.opencv_model)
     if "large" in args.only:

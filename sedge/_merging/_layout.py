@@ -31,8 +31,6 @@ _REMEDY = (
     "sedge.segmentation.ultrametric_contour_map(edges), or run `sedge segment --edges`."
 )
 
-check_size = HIERARCHY_LIMIT.check
-
 
 def ucm_shape(shape: tuple[int, ...]) -> tuple[int, int]:
     """Return the shape of an image's contour map."""

@@ -15,7 +15,7 @@ from scipy import sparse
 
 import sedge.metrics._regions_kernels as _kernels
 from sedge._annotations import Regions
-from sedge._merging._layout import check_size, check_ucm
+from sedge._merging._layout import HIERARCHY_LIMIT, check_ucm
 from sedge._merging._merge_tree import MergeTree, sum_leaves
 from sedge.metrics._regions_input import (
     Labels,
@@ -79,7 +79,7 @@ def score_regions(
     """Check and score a contour map at `thresholds`, or each of some label maps."""
     annotations = check_truth(truth, truth_name)
     height, width = shape = annotations[0].shape
-    check_size(shape, truth_name)
+    HIERARCHY_LIMIT.check(shape, truth_name)
     is_hierarchy = getattr(prediction, "shape", None) == (2 * height + 1, 2 * width + 1)
     if is_hierarchy:
         ucm = check_ucm(np.asarray(prediction), name)

@@ -6,17 +6,25 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sedge._annotations import looks_like_drawing
-from sedge._checks._edge_maps import check_edge_map, looks_inverted
+from sedge._checks._edge_maps import (
+    check_edge_map,
+    from_tensor,
+    inverted_error,
+    looks_inverted,
+)
 from sedge._checks._parameters import check_choice, check_number
+from sedge._checks._raster import Raster
+from sedge._checks._types import ImageLike
 from sedge._merging._building import N_ORIENTATIONS, build_merge_tree, strongest
-from sedge._merging._layout import check_size
-from sedge.detectors._traits import Traits
+from sedge._merging._layout import HIERARCHY_LIMIT
 
-#: The cut with the best covering for the multiscale forest, on BSDS500 val.
-DEFAULT_THRESHOLD = 0.16
+Mask = NDArray[np.bool_]
 
-
+# Distances to loose ends are counted in a byte.
 _MAX_GAP = 255
+
+# A last axis up to this long holds colours and alpha, which `check_edge_map` judges.
+_MAX_COLOURS = 4
 
 
 def ultrametric_contour_map(
@@ -34,7 +42,9 @@ def ultrametric_contour_map(
     edges : array-like of shape (H, W) or (H, W, 8)
         Bright edges on dark, from any detector, and best not thinned: bool, uint8,
         uint16, or float in [0, 1]. In a stack, entry k is for a boundary that runs
-        at ``k * pi / 8``, counter-clockwise from horizontal as displayed.
+        at ``k * pi / 8``, counter-clockwise from horizontal as displayed. The
+        masked pixels of a masked array, and the missing ones of a `sedge.Raster`,
+        belong to no region.
     min_area : int, default=0
         Regions of fewer pixels join a neighbour, at every level. On photographs, 30
         removes the specks along contours.
@@ -52,7 +62,7 @@ def ultrametric_contour_map(
         Berkeley's ``ucm2``, in [0, 1]. Pixel (y, x) is cell (2y+1, 2x+1), and is 0.
         The cell between two pixels holds the height at which they merge, and a
         corner the highest of its four sides. ``ucm[2::2, 2::2]`` is an edge map of
-        the image's size.
+        the image's size. A missing pixel and its rim are 1.
 
     See Also
     --------
@@ -66,6 +76,8 @@ def ultrametric_contour_map(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from sedge.segmentation import ultrametric_contour_map
     >>> edges = np.zeros((3, 5))
     >>> edges[:, 1] = 0.75
     >>> ultrametric_contour_map(edges)[3]
@@ -74,23 +86,34 @@ def ultrametric_contour_map(
     """
     check_options(min_area, globalize)
     check_number(max_gap, "max_gap", integer=True, at_least=0, at_most=_MAX_GAP)
-    strengths = _check_edges(edges)
+    strengths, missing = _check_edges(edges)
     _refuse_inverted(strongest(strengths))
-    tree = build_merge_tree(strengths, globalize=globalize, max_gap=max_gap)
+    tree = build_merge_tree(
+        strengths, globalize=globalize, max_gap=max_gap, missing=missing
+    )
     return tree.without_small_regions(min_area).to_ucm()
 
 
-def default_threshold(detector: Any) -> float:
-    """Return the cut that suits a detector's strengths."""
-    return getattr(detector, "traits", Traits()).cut_height
-
-
 def detect_hierarchy(
-    detector: Any, image: ArrayLike, *, min_area: int = 0, globalize: bool = True
+    detector: Any, image: ImageLike, *, min_area: int = 0, globalize: bool = True
 ) -> NDArray[np.float32]:
-    """Build the contour map of an image, from oriented edges if the detector can."""
+    """Build the contour map of an image, from oriented edges if the detector can.
+
+    `detector` is any object with ``detect``.
+    """
     detect = getattr(detector, "detect_oriented", detector.detect)
-    tree = build_merge_tree(_check_edges(detect(image)), globalize=globalize)
+    strengths, missing = _check_edges(detect(image))
+    # One of our detectors may remember a no-data value that the image does not state.
+    find_missing = getattr(detector, "find_missing", _declared_missing)
+    in_image = find_missing(image)
+    if in_image is not None:
+        if in_image.shape != strengths.shape[:2]:
+            raise ValueError(
+                f"The detector made a map of shape {strengths.shape} from an image of "
+                f"shape {in_image.shape}, so its missing pixels cannot be placed."
+            )
+        missing = in_image if missing is None else missing | in_image
+    tree = build_merge_tree(strengths, globalize=globalize, missing=missing)
     return tree.without_small_regions(min_area).to_ucm()
 
 
@@ -100,26 +123,48 @@ def check_options(min_area: int, globalize: bool) -> None:
     check_choice(globalize, "globalize", (True, False))
 
 
-def _check_edges(edges: ArrayLike) -> NDArray[np.float32]:
-    """Return a map or a stack as float32 in [0, 1]."""
-    array = np.asanyarray(edges)
+def _check_edges(edges: ArrayLike) -> tuple[NDArray[np.float32], Mask | None]:
+    """Return a map or a stack as float32 in [0, 1], and its missing pixels."""
+    array = np.asarray(from_tensor(edges))
+    if array.ndim >= 2:
+        HIERARCHY_LIMIT.check(array.shape, "edges")
+    missing = _declared_missing(edges)
     if array.ndim == 3 and array.shape[2] == N_ORIENTATIONS:
-        check_size(array.shape, "edges")
-        # Checked as one map, in whichever order spares a copy.
-        axes = (2, 0, 1) if array.strides[2] > array.strides[0] else (0, 1, 2)
-        planes = array.transpose(axes)
-        rows = planes.reshape(len(planes), planes.shape[1] * planes.shape[2])
-        checked = check_edge_map(rows, check_inverted=False)
-        return checked.reshape(planes.shape).transpose(np.argsort(axes))
-    if array.ndim == 3 and array.shape[2] > 4 and len(array) > 1:
+        if missing is not None:
+            array = array.copy()
+            array[missing] = 0
+        return _check_stack(array), missing
+    if array.ndim == 3 and array.shape[2] > _MAX_COLOURS and len(array) > 1:
         raise ValueError(
             f"edges must have shape (H, W) or (H, W, {N_ORIENTATIONS}), got "
             f"{array.shape}. If orientations come first, use "
             "np.moveaxis(edges, 0, -1). Pass several maps one at a time."
         )
-    if array.ndim >= 2:
-        check_size(array.shape, "edges")
-    return check_edge_map(edges, check_inverted=False)
+    strengths = check_edge_map(edges, check_inverted=False)
+    if missing is not None and missing.shape != strengths.shape:
+        raise ValueError(
+            f"edges has missing pixels, so its shape must be (H, W), got {array.shape}."
+        )
+    return strengths, missing
+
+
+def _check_stack(stack: NDArray[Any]) -> NDArray[np.float32]:
+    """Check all orientations as one map, in whichever order spares a copy."""
+    has_planes_first = stack.strides[2] > stack.strides[0]
+    stored = np.moveaxis(stack, 2, 0) if has_planes_first else stack
+    rows = stored.reshape(len(stored), stored.shape[1] * stored.shape[2])
+    checked = check_edge_map(rows, check_inverted=False).reshape(stored.shape)
+    return np.moveaxis(checked, 0, 2) if has_planes_first else checked
+
+
+def _declared_missing(image: object) -> Mask | None:
+    """Mark the missing pixels of a masked array or a `Raster`; None if it has none."""
+    if isinstance(image, Raster):
+        return image.find_missing()
+    if not np.ma.is_masked(image):
+        return None
+    mask = np.ma.getmaskarray(image)
+    return mask.any(axis=2) if mask.ndim == 3 else mask
 
 
 def _refuse_inverted(edges: NDArray[np.float32]) -> None:
@@ -127,4 +172,4 @@ def _refuse_inverted(edges: NDArray[np.float32]) -> None:
     if looks_inverted(edges):
         is_bright = edges > (edges.min() + edges.max()) / 2
         if looks_like_drawing(is_bright.view(np.uint8)):
-            check_edge_map(edges)  # raises, with the remedy
+            raise inverted_error("edges")

@@ -1,32 +1,40 @@
 """Segmentation as a scikit-learn estimator around any edge detector."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from sedge._annotations import check_targets
+from sedge._annotations import Regions, check_targets
 from sedge._checks._declared import as_raster
-from sedge._checks._parameters import check_number
-from sedge._checks._sequences import check_images, numbered, object_array
+from sedge._checks._limits import SizeLimit
+from sedge._checks._parameters import check_choice, check_number
+from sedge._checks._sequences import (
+    NamedItem,
+    check_images,
+    named_items,
+    naming_errors,
+    object_array,
+)
+from sedge._checks._types import ImageLike, Images, Targets
+from sedge._merging._layout import HIERARCHY_LIMIT
 from sedge._runtime._parallel import map_batch
 from sedge._storage._state import StorableMixin
+from sedge.detectors._traits import Traits
 from sedge.detectors._wrappers import HoldsDetectorMixin
 from sedge.metrics._regions import region_scores
 from sedge.metrics._regions_image import ImageRegionScores, check_truth, score_regions
 from sedge.metrics._regions_result import summarise
 from sedge.metrics._thresholds import even_thresholds
 from sedge.segmentation._cuts import cut
-from sedge.segmentation._hierarchy import (
-    check_options,
-    default_threshold,
-    detect_hierarchy,
+from sedge.segmentation._hierarchy import check_options, detect_hierarchy
+from sedge.segmentation._normalized_cut import (
+    MAX_REGIONS,
+    NORMALIZED_CUT_LIMIT,
+    normalized_cut,
 )
 
 # Finer than the benchmark's, since the maps of some detectors stay near 0.
@@ -50,6 +58,8 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         0.16, or 0.45 for Sketch Tokens, which suits photographs.
     n_regions : int, optional
         Cut into this many regions instead.
+    normalized : bool, default=False
+        Choose those `n_regions`, at most 65, by `normalized_cut`.
     min_area : int, default=0
         Regions of fewer pixels join a neighbour.
     globalize : bool, default=True
@@ -67,7 +77,9 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
 
     Examples
     --------
+    >>> import numpy as np
     >>> import sedge
+    >>> from sedge.segmentation import Segmenter
     >>> image = np.zeros((40, 40))
     >>> image[10:30, 10:30] = 0.3
     >>> segmenter = Segmenter(sedge.GradientDetector()).fit([image], [image > 0])
@@ -75,12 +87,15 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
     2
     """
 
+    _added_parameters: ClassVar[dict[str, Any]] = {"normalized": False}
+
     def __init__(
         self,
         detector: Any,
         *,
         threshold: float | None = None,
         n_regions: int | None = None,
+        normalized: bool = False,
         min_area: int = 0,
         globalize: bool = True,
         n_jobs: int | None = None,
@@ -88,11 +103,12 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         self.detector = detector
         self.threshold = threshold
         self.n_regions = n_regions
+        self.normalized = normalized
         self.min_area = min_area
         self.globalize = globalize
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Images, y: Targets) -> Self:
         """Fit the detector, and learn the threshold with the best covering.
 
         Parameters
@@ -108,7 +124,11 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         """
         self._check_parameters()
         images = check_images(X, "segment")
-        shapes = [as_raster(each, f"X[{i}]").shape for i, each in enumerate(images)]
+        items = named_items(images, "X")
+        shapes = []
+        for item in items:
+            shapes.append(as_raster(item.read(), item.name).shape)
+            self._size_limit().check(shapes[-1], item.name)
         truths = [
             check_truth(annotations, f"y[{index}]")
             for index, annotations in enumerate(check_targets(y, shapes))
@@ -116,15 +136,15 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         detector = self.detector
         if hasattr(detector, "fit"):
             detector = self._fit_detector(images, truths)
-        tasks = list(zip(numbered(images), truths, strict=True))
-        scores = map_batch(partial(self._score_levels, detector), tasks, self.n_jobs)
+        tasks = list(zip(items, truths, strict=True))
+        scores = map_batch(partial(self._score_cuts, detector), tasks, self.n_jobs)
         covering = summarise(scores, _THRESHOLDS).covering
         # The middle of a tie leaves the widest margin for new images.
         best = _THRESHOLDS[covering == covering.max()]
         self.detector_, self.threshold_ = detector, float(best[len(best) // 2])
         return self
 
-    def hierarchy(self, image: ArrayLike) -> NDArray[np.float32]:
+    def hierarchy(self, image: ImageLike) -> NDArray[np.float32]:
         """Build the hierarchy of one image.
 
         Parameters
@@ -137,9 +157,39 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         ndarray of shape (2H+1, 2W+1), float32
             The ultrametric contour map, for `cut` and `segment_from_scribbles`.
         """
-        return self._hierarchy(self._fitted_detector(), image)
+        detector = self._fitted_detector()
+        # Refuse before any edges are found. Only our detectors surely take images.
+        shape = (
+            as_raster(image).shape if hasattr(detector, "traits") else np.shape(image)
+        )
+        if len(shape) >= 2:
+            self._size_limit().check(shape, "image")
+        return self._hierarchy(detector, image)
 
-    def segment(self, image: ArrayLike) -> NDArray[np.int32]:
+    def cut(self, ucm: ArrayLike) -> NDArray[np.int32]:
+        """Divide a hierarchy into regions, as `segment` would.
+
+        Parameters
+        ----------
+        ucm : array-like of shape (2H+1, 2W+1)
+            What `hierarchy` returned.
+
+        Returns
+        -------
+        ndarray of shape (H, W), int32
+            Labels from 1, and 0 at missing pixels.
+        """
+        detector = self._fitted_detector()
+        if self.n_regions is not None:
+            divide = normalized_cut if self.normalized else cut
+            return divide(ucm, n_regions=self.n_regions)
+        if self.threshold is not None:
+            return cut(ucm, self.threshold)
+        if hasattr(self, "threshold_"):
+            return cut(ucm, self.threshold_)
+        return cut(ucm, getattr(detector, "traits", Traits()).cut_height)
+
+    def segment(self, image: ImageLike) -> NDArray[np.int32]:
         """Divide one image into regions.
 
         Parameters
@@ -150,11 +200,12 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (H, W), int32
-            Labels from 1, as `cut` returns them.
+            Labels from 1 in reading order, and 0 at missing pixels. No region reaches
+            across those.
         """
-        return cut(self.hierarchy(image), **self._level())
+        return self.cut(self.hierarchy(image))
 
-    def predict(self, X: Any) -> NDArray[np.object_]:
+    def predict(self, X: Images) -> NDArray[np.object_]:
         """Divide several images into regions.
 
         Parameters
@@ -168,10 +219,10 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
             One label map per image.
         """
         self._check_parameters()
-        tasks = numbered(check_images(X, "segment"))
-        return object_array(map_batch(self._segment_numbered, tasks, self.n_jobs))
+        items = named_items(check_images(X, "segment"), "X")
+        return object_array(map_batch(self._segment_item, items, self.n_jobs))
 
-    def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
+    def score(self, X: Images, y: Targets, sample_weight: None = None) -> float:
         """Return the covering of the true regions by the predicted ones.
 
         Parameters
@@ -196,29 +247,25 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         self._check_parameters()
         return getattr(self, "detector_", self.detector)
 
-    def _level(self) -> dict[str, Any]:
-        """Return the arguments of `cut`."""
-        if self.threshold is None and self.n_regions is None:
-            default = default_threshold(self._fitted_detector())
-            return {"threshold": getattr(self, "threshold_", default)}
-        return {"threshold": self.threshold, "n_regions": self.n_regions}
+    def _size_limit(self) -> SizeLimit:
+        return NORMALIZED_CUT_LIMIT if self.normalized else HIERARCHY_LIMIT
 
-    def _hierarchy(self, detector: Any, image: ArrayLike) -> NDArray[np.float32]:
+    def _hierarchy(self, detector: Any, image: ImageLike) -> NDArray[np.float32]:
         return detect_hierarchy(
             detector, image, min_area=self.min_area, globalize=self.globalize
         )
 
-    def _score_levels(
-        self, detector: Any, task: tuple[tuple[int, Any], Any]
+    def _score_cuts(
+        self, detector: Any, task: tuple[NamedItem, list[Regions]]
     ) -> ImageRegionScores:
-        (index, (image,)), truth = task
-        with _naming_image(index):
-            return score_regions(truth, self._hierarchy(detector, image), _THRESHOLDS)
+        item, truth = task
+        with naming_errors(item.name):
+            ucm = self._hierarchy(detector, item.read())
+            return score_regions(truth, ucm, _THRESHOLDS)
 
-    def _segment_numbered(self, task: tuple[int, Any]) -> NDArray[np.int32]:
-        index, (image,) = task
-        with _naming_image(index):
-            return self.segment(image)
+    def _segment_item(self, item: NamedItem) -> NDArray[np.int32]:
+        with naming_errors(item.name):
+            return self.segment(item.read())
 
     def _check_parameters(self) -> None:
         if not hasattr(self.detector, "detect"):
@@ -234,6 +281,12 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
             check_number(self.threshold, "threshold", at_least=0, at_most=1)
         if self.n_regions is not None:
             check_number(self.n_regions, "n_regions", integer=True, at_least=1)
+        check_choice(self.normalized, "normalized", (True, False))
+        if self.normalized and (self.n_regions is None or self.n_regions > MAX_REGIONS):
+            raise ValueError(
+                f"normalized=True needs an n_regions of at most {MAX_REGIONS}, got "
+                f"{self.n_regions}."
+            )
 
     def _check_state(self) -> None:
         check_number(self.threshold_, "threshold_", at_least=0, at_most=1)
@@ -246,13 +299,3 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.target_tags.required = True
         return tags
-
-
-@contextmanager
-def _naming_image(index: int) -> Iterator[None]:
-    try:
-        yield
-    except NotFittedError:
-        raise
-    except ValueError as error:
-        raise ValueError(f"X[{index}]: {error}") from error

@@ -11,7 +11,12 @@ from skimage.measure import label, regionprops
 
 import sedge
 from sedge._runtime import _dispatch
-from sedge.segmentation import cut, segment_from_scribbles, ultrametric_contour_map
+from sedge.segmentation import (
+    cut,
+    merge_small_regions,
+    segment_from_scribbles,
+    ultrametric_contour_map,
+)
 
 ROWS, COLUMNS = np.mgrid[:101, :121]
 RADII = np.hypot(ROWS - 50, COLUMNS - 60)
@@ -175,6 +180,7 @@ def test_small_regions_join_a_neighbour(min_area):
     plain = ultrametric_contour_map(terrain())
     ucm = ultrametric_contour_map(terrain(), min_area=min_area)
     finest = cut(ucm, threshold=0)
+    assert_array_equal(merge_small_regions(plain, min_area), ucm)
     assert np.bincount(finest.ravel())[1:].min() >= min(min_area, finest.size)
     for level in 0.1, 0.2, 0.3:
         before, after = cut(plain, threshold=level), cut(ucm, threshold=level)

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.utils import estimator_checks
 
 import sedge
-from sedge.segmentation import Segmenter, cut, ultrametric_contour_map
+from sedge.segmentation import Segmenter, cut, normalized_cut, ultrametric_contour_map
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +116,24 @@ def test_mistakes_are_named(data):
         Segmenter("se").segment(X[0])
     with pytest.raises(NotFittedError):
         Segmenter(sedge.StructuredEdgeDetector()).predict(X)
+
+
+@pytest.mark.parametrize(
+    ("side", "options"), [(16_000, {}), (5000, {"normalized": True, "n_regions": 3})]
+)
+def test_an_oversized_image_is_refused_before_detection(monkeypatch, side, options):
+    monkeypatch.setattr(sedge.GradientDetector, "detect", None)
+    segmenter = Segmenter(sedge.GradientDetector(), **options)
+    with pytest.raises(ValueError, match="takes at most"):
+        segmenter.segment(np.broadcast_to(np.uint8(0), (side, side)))
+
+
+def test_normalized_cuts_on_request(photo):
+    segmenter = Segmenter(sedge.GradientDetector(), n_regions=4, normalized=True)
+    expected = normalized_cut(segmenter.hierarchy(photo), 4)
+    assert_array_equal(segmenter.segment(photo), expected)
+    with pytest.raises(ValueError, match="needs an n_regions"):
+        segmenter.set_params(n_regions=None).segment(photo)
 
 
 def test_the_default_cut_follows_the_detector(photo):
