@@ -1,43 +1,79 @@
 """Turn many input files into as many output files.
 
-A command calls `add_batch_arguments`, then `run_batch(plan_batch(...), ...)`.
+A command calls `add_batch_arguments`, makes a `Batch`, and calls its `claim` and `run`.
 """
 
 from __future__ import annotations
 
 import argparse
+import json
 import os
+import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Literal, TypeVar
 
-from sedge._runtime._parallel import count_threads, map_threads
-from sedge.cli._console import count, describe_error, progress_bar, say
-from sedge.cli._options import add_common_arguments
-from sedge.io import list_files, read_header
-from sedge.io._folders import SUFFIXES, fold_name, some_of
-from sedge.io._write import TIFF_SUFFIXES, check_suffix
+import sedge
+from sedge import io
+from sedge.cli._console import count, describe_error, progress_bar, say, some_of
+from sedge.cli._models import model_file
+from sedge.cli._options import add_common_arguments, band_folders
+from sedge.cli._outputs import Outputs, add_overwrite_argument
+from sedge.cli._record import file_checksum, text_checksum
+from sedge.cli._sources import distinct_stems, find_sources
 
 # A larger file gets all threads to itself, so memory does not grow with their number.
 _MAX_PIXELS_SIDE_BY_SIDE = 16_000_000
 # Work that holds the whole image takes hundreds of bytes a pixel.
 _MAX_UNTILED_PIXELS_SIDE_BY_SIDE = 1_000_000
-_SYSTEM_FILES = ("thumbs.db", "desktop.ini", ".ds_store")
+
+# The options that leave the content of every output as it is. --resume compares all
+# the others, so one that is forgotten here costs time and never a stale result.
+_NEUTRAL_OPTIONS = frozenset(
+    {"inputs", "output", "format", "recursive", "resume", "overwrite", "overlay", "ucm"}
+    | {"n_jobs", "max_pixels", "quiet", "traceback", "run", "suffixes", "default_of"}
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     """One input file and where its result goes."""
 
     source: Path
+    #: The files of its further bands.
+    companions: tuple[Path, ...]
+    #: The files that declare something about these, such as world files.
+    sidecars: tuple[Path, ...]
+    #: None if the file cannot be read, which is reported when its turn comes.
+    header: io.Header | None
     target: Path
-    n_pages: int
-    n_pixels: int
+
+    @property
+    def n_pages(self) -> int:
+        """The number of images in the source."""
+        return self.header.n_pages if self.header else 1
+
+    @property
+    def n_pixels(self) -> int:
+        """The number of pixels in all pages."""
+        shapes = self.header.shapes if self.header else ()
+        return sum(height * width for height, width in shapes)
 
 
-Process = Callable[[Task], None]
+Page = TypeVar("Page")
+#: `Outputs.writing`, for the files of one task.
+Writing = Callable[[Path], AbstractContextManager[Path]]
+Process = Callable[[Task, Writing], None]
+_Outcome = Literal["written", "current", "failed"]
+
+
+class _Stopped(BaseException):
+    """Ends the work of the other threads once the main one is interrupted."""
 
 
 def add_batch_arguments(
@@ -65,209 +101,250 @@ def add_batch_arguments(
     parser.add_argument(
         "--resume",
         action="store_true",
-        help="skip inputs whose output exists and is newer than they are",
+        help="skip inputs whose outputs were made from the same bytes, model and "
+        "options",
     )
+    add_overwrite_argument(parser)
     add_common_arguments(parser)
     parser.set_defaults(suffixes=tuple(suffixes))
 
 
-def plan_batch(
-    args: argparse.Namespace, default_suffix: str = ".png", keep: Iterable[Path] = ()
+class Batch:
+    """The tasks that the options of `add_batch_arguments` ask for.
+
+    Parameters
+    ----------
+    args : argparse.Namespace
+        The command's options.
+    default_suffix : str
+        The format in an output folder, for single images without a georeference.
+    """
+
+    def __init__(self, args: argparse.Namespace, default_suffix: str) -> None:
+        self._args = args
+        self._start = time.perf_counter()
+        self._outputs = Outputs(args.command, overwrite=args.overwrite)
+        self._is_stopping = threading.Event()
+        self._sources = find_sources(
+            args.inputs, Path(args.output), recursive=args.recursive
+        )
+        self.tasks = _plan_tasks(self._sources.names, args, default_suffix)
+        # Sidecars are read with their images, and so are not skipped.
+        sidecars = {file for task in self.tasks for file in task.sidecars}
+        others = self._sources.other_files
+        others[:] = [file for file in others if file not in sidecars]
+
+    def claim(
+        self,
+        outputs_of: Callable[[Task], list[Path]] = lambda task: [task.target],
+        also_read: Sequence[Path] = (),
+    ) -> None:
+        """Raise unless all outputs may be written.
+
+        `also_read` are the files beside the model on which every output depends.
+        """
+        self._outputs_of = outputs_of
+        model = model_file(self._args)
+        shared = [*also_read, model] if model else list(also_read)
+        inputs = [file for task in self.tasks for file in _inputs_of(task)]
+        outputs = [path for task in self.tasks for path in outputs_of(task)]
+        self._outputs.claim(outputs, inputs=[*inputs, *shared])
+        self._settings = _describe_settings(self._args, shared)
+        _warn_of_lost_georeference(self.tasks)
+
+    def run(self, prepare: Callable[[int], Process], *, is_tiled: bool) -> int:
+        """Process every task, name those that fail, and return the exit status.
+
+        `prepare(n_jobs)` returns a function that reads, computes and writes one task
+        on that many threads. Small files run side by side, so that one is decoded or
+        written while another is computed.
+        """
+        from joblib import effective_n_jobs
+
+        n_threads = effective_n_jobs(self._args.n_jobs)
+        limit = _MAX_PIXELS_SIDE_BY_SIDE
+        if not is_tiled:
+            limit = _MAX_UNTILED_PIXELS_SIDE_BY_SIDE
+        small = [task for task in self.tasks if task.n_pixels <= limit]
+        outcomes: dict[Task, _Outcome] = {}
+
+        def attempt(process: Process, task: Task) -> None:
+            outcomes[task] = self._attempt(process, task)
+            bar.update()
+
+        with progress_bar(None, len(self.tasks), "file", self._args.quiet) as bar:
+            if len(small) > 1 and n_threads > 1:
+                self._run_side_by_side(partial(attempt, prepare(1)), small, n_threads)
+            process = prepare(n_threads)
+            for task in self.tasks:
+                if task not in outcomes:
+                    attempt(process, task)
+        return self._summarise(outcomes)
+
+    def track(self, pages: Iterable[Page], task: Task) -> Iterator[Page]:
+        """Show the progress through a stack, and let an interruption end it."""
+        with progress_bar(pages, task.n_pages, "page", self._args.quiet) as shown:
+            for page in shown:
+                if self._is_stopping.is_set():
+                    raise _Stopped
+                yield page
+
+    def _run_side_by_side(
+        self, attempt: Callable[[Task], None], tasks: list[Task], n_threads: int
+    ) -> None:
+        pool = ThreadPoolExecutor(n_threads)
+        try:
+            list(pool.map(attempt, tasks))
+        except BaseException:
+            self._is_stopping.set()
+            raise
+        finally:
+            # Waiting lets each thread remove its unfinished file.
+            pool.shutdown(cancel_futures=True)
+
+    def _attempt(self, process: Process, task: Task) -> _Outcome:
+        outputs = self._outputs_of(task)
+        try:
+            checksums = [file_checksum(file) for file in _inputs_of(task)]
+            recipe = text_checksum(" ".join([self._settings, *checksums]))
+            is_current = (self._outputs.is_current(path, recipe) for path in outputs)
+            if self._args.resume and all(is_current):
+                return "current"
+            process(task, partial(self._outputs.writing, recipe=recipe))
+        except (ValueError, OSError, MemoryError) as error:
+            if self._args.traceback:
+                raise
+            message = describe_error(error)
+            is_named = any(str(path) in message for path in [task.source, *outputs])
+            say(f"sedge: error: {message if is_named else f'{task.source}: {message}'}")
+            return "failed"
+        return "written"
+
+    def _summarise(self, outcomes: dict[Task, _Outcome]) -> int:
+        """Account for every file that was found, and return the exit status."""
+        quiet, n_tasks = self._args.quiet, len(self.tasks)
+        n_written = list(outcomes.values()).count("written")
+        n_current = list(outcomes.values()).count("current")
+        failed = sorted(t.source for t in self.tasks if outcomes[t] == "failed")
+        if not quiet and (n_written or n_current):
+            what = f"{count(n_written, 'file')} to {self._args.output}"
+            if n_written == n_tasks == 1:
+                what = str(self.tasks[0].target)
+            seconds = time.perf_counter() - self._start
+            current = f"; {n_current:,} done already" if n_current else ""
+            say(f"Wrote {what} in {seconds:.1f} s{current}.")
+        for sentence in self._sources.describe_skipped(quiet=quiet):
+            say(sentence)
+        if unreadable := self._sources.unreadable:
+            number = count(len(unreadable), "folder or link", "folders or links")
+            say(f"sedge: could not open {number}: {some_of(unreadable)}")
+        if failed and n_tasks > 1:
+            say(f"sedge: {len(failed)} of {n_tasks} files failed: {some_of(failed)}")
+        return 1 if failed or unreadable else 0
+
+
+def _inputs_of(task: Task) -> list[Path]:
+    return [task.source, *task.companions, *task.sidecars]
+
+
+def _describe_settings(args: argparse.Namespace, files: Sequence[Path]) -> str:
+    """Spell out all that an output depends on, apart from its own input files."""
+    options = {
+        name: value
+        for name, value in vars(args).items()
+        if name not in _NEUTRAL_OPTIONS
+    }
+    # A file counts by its bytes, wherever it lies.
+    options["model"] = model_file(args) or args.model
+    settings = [sedge.__version__, options, [file_checksum(file) for file in files]]
+    return json.dumps(settings, sort_keys=True, default=_hide_path)
+
+
+def _hide_path(value: object) -> str:
+    return "a path" if isinstance(value, Path) else repr(value)
+
+
+def _plan_tasks(
+    names: dict[Path, Path], args: argparse.Namespace, default_suffix: str
 ) -> list[Task]:
-    """Give each input its own output, which is none of the inputs nor in `keep`."""
+    """Give each input its further bands, and an output of its own."""
     output = Path(args.output)
-    names = _find_inputs(args.inputs, output, args.recursive)
-    names_a_file = output.suffix.lower() in SUFFIXES or output.is_file()
-    is_folder = output.is_dir() or args.output.endswith(("/", os.sep))
-    has_one_input = len(names) == 1 and not args.inputs[0].is_dir()
-    if not is_folder and (names_a_file or (has_one_input and output.suffix)):
-        if len(names) > 1:
-            raise ValueError(
-                f"There are {len(names)} inputs, so -o must be a folder, not {output}."
-            )
-        suffix = check_suffix(output, args.suffixes)
-        if args.format not in (None, suffix[1:]):
-            raise ValueError(f"--format {args.format} contradicts -o {output}.")
-        [source] = names
-        tasks = [Task(source, output, *_measure(source))]
-        if tasks[0].n_pages > 1 and suffix not in TIFF_SUFFIXES:
-            raise ValueError(
-                f"{source} is a stack of {tasks[0].n_pages} pages, which {suffix} "
-                "cannot hold. Name a .tif file as the output."
-            )
-    else:
-        suffix = f".{args.format}" if args.format else default_suffix
-        tasks = []
-        for source, stem in _distinct_stems(names).items():
-            n_pages, n_pixels = _measure(source)
-            target = output / f"{stem}{'.tif' if n_pages > 1 else suffix}"
-            tasks.append(Task(source, target, n_pages, n_pixels))
-            if not (args.resume and _is_done(tasks[-1])):
-                _refuse_replacing_a_neighbour(tasks[-1])
-    refuse_overwriting([task.target for task in tasks], [*names, *keep])
+    partners = [io.find_partners(list(names), folder) for folder in band_folders(args)]
+    is_file = _names_a_file(args, len(names))
+    tasks = []
+    for source, stem in distinct_stems(names).items():
+        companions = tuple(each[source] for each in partners)
+        header = _try_header(source, axes=args.axes, variable=args.variable)
+        headers = filter(None, [header, *map(_try_header, companions)])
+        sidecars = tuple(file for each in headers for file in each.sidecars)
+        if is_file:
+            target = output
+        else:
+            target = output / f"{stem}{_choose_suffix(header, args, default_suffix)}"
+        tasks.append(Task(source, companions, sidecars, header, target))
+    if is_file:
+        _check_single_output(tasks, args)
     return tasks
 
 
-def refuse_overwriting(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Raise if an output would replace an input, under whatever name or link."""
-    protected = {_identity(path): path for path in inputs if path.exists()}
-    for target in targets:
-        if target.exists() and _identity(target) in protected:
-            raise ValueError(
-                f"Writing {target} would overwrite the input "
-                f"{protected[_identity(target)]}. Choose another -o."
-            )
-
-
-def run_batch(
-    tasks: Sequence[Task],
-    prepare: Callable[[int], Process],
-    args: argparse.Namespace,
-    *,
-    is_tiled: bool,
-) -> int:
-    """Process every task, name those that fail, and return the exit status.
-
-    `prepare(n_jobs)` returns a function that reads, computes and writes one task
-    on that many threads. Small files run side by side, so that one is decoded or
-    written while another is computed.
-    """
-    start = time.perf_counter()
-    pending = [task for task in tasks if not (args.resume and _is_done(task))]
-    limit = _MAX_PIXELS_SIDE_BY_SIDE if is_tiled else _MAX_UNTILED_PIXELS_SIDE_BY_SIDE
-    failed = _run_tasks(pending, prepare, args, limit if len(pending) > 1 else -1)
-    n_written, n_skipped = len(pending) - len(failed), len(tasks) - len(pending)
-    if not args.quiet and (n_written or n_skipped):
-        what = f"{count(n_written, 'file')} to {args.output}"
-        what = str(tasks[0].target) if n_written == len(tasks) == 1 else what
-        skipped = f"; {n_skipped:,} done already" if n_skipped else ""
-        say(f"Wrote {what} in {time.perf_counter() - start:.1f} s{skipped}.")
-    if failed and len(tasks) > 1:
-        say(f"sedge: {len(failed)} of {len(tasks)} files failed: {some_of(failed)}")
-    return 1 if failed else 0
-
-
-def _run_tasks(
-    tasks: Sequence[Task],
-    prepare: Callable[[int], Process],
-    args: argparse.Namespace,
-    limit: int,
-) -> list[Path]:
-    """Run tasks of up to ``limit`` pixels side by side; return the failed inputs."""
-    failed: list[Path] = []
-    n_threads = count_threads(args.n_jobs)
-    small = [task for task in tasks if task.n_pixels <= limit]
-    large = [task for task in tasks if task.n_pixels > limit]
-
-    def attempt(task: Task) -> None:
-        try:
-            task.source.stat()  # a mistyped input makes no folder
-            task.target.parent.mkdir(parents=True, exist_ok=True)
-            process(task)
-        except (ValueError, OSError, MemoryError) as error:
-            if args.traceback:
-                raise
-            message = describe_error(error)
-            name = "" if str(task.source) in message else f"{task.source}: "
-            say(f"sedge: error: {name}{message}")
-            failed.append(task.source)
-        bar.update()
-
-    with progress_bar(None, len(tasks), "file", args.quiet) as bar:
-        for group, n_at_a_time, n_each in [
-            (small, n_threads, 1),
-            (large, 1, n_threads),
-        ]:
-            if group:
-                process = prepare(n_each)
-                map_threads(attempt, group, n_at_a_time)
-    return sorted(failed)
-
-
-def _find_inputs(
-    inputs: Sequence[Path], output: Path, recursive: bool
-) -> dict[Path, Path]:
-    """Map each input file to its name within the output folder."""
-    names: dict[Path, Path] = {}
-    for given in inputs:
-        if not given.is_dir():
-            # A shell's `photos/*` brings junk along.
-            if len(inputs) == 1 or given.name.lower() not in _SYSTEM_FILES:
-                names.setdefault(given, Path(given.name))
-            continue
-        if output.is_dir() and given.samefile(output):
-            raise ValueError(
-                f"{output} is both input and output, so results could overwrite images "
-                "or be taken for them. Choose another -o."
-            )
-        inner_output = Path(os.path.relpath(output.resolve(), given.resolve()))
-        for file in list_files(given, recursive=recursive):
-            if not file.relative_to(given).is_relative_to(inner_output):
-                names.setdefault(file, file.relative_to(given))
-    once = {os.path.abspath(file): file for file in reversed(names)}
-    if not once:
-        raise ValueError(f"There is no image to read in {some_of(inputs)}.")
-    return {
-        file: name
-        for file, name in names.items()
-        if once[os.path.abspath(file)] is file
-    }
-
-
-def _distinct_stems(names: dict[Path, Path]) -> dict[Path, Path]:
-    """Name outputs without extension; namesakes keep their folders, then extensions."""
-    if _repeated({file: name.with_suffix("") for file, name in names.items()}):
-        paths = {file: Path(os.path.abspath(file)) for file in names}
-        if (
-            len({str(paths[file])[: -len(str(name))] for file, name in names.items()})
-            > 1
-        ):
-            root = os.path.commonpath([path.parent for path in paths.values()])
-            names = {file: path.relative_to(root) for file, path in paths.items()}
-    stems = {file: name.with_suffix("") for file, name in names.items()}
-    stems.update({file: names[file] for file in _repeated(stems)})
-    if clashing := _repeated(stems):
-        raise ValueError(
-            f"{some_of(clashing)} would share an output file. Rename one of them."
-        )
-    return stems
-
-
-def _repeated(stems: dict[Path, Path]) -> list[Path]:
-    uses = Counter(fold_name(str(stem)) for stem in stems.values())
-    return [file for file, stem in stems.items() if uses[fold_name(str(stem))] > 1]
-
-
-def _refuse_replacing_a_neighbour(task: Task) -> None:
-    """Protect ``a.png`` beside ``a.jpg``, which may be its label and not a result."""
-    if (
-        task.target.exists()
-        and task.target.parent.resolve() == task.source.parent.resolve()
-    ):
-        raise ValueError(
-            f"The result for {task.source} would overwrite {task.target} beside it. "
-            "Choose another -o."
-        )
-
-
-def _measure(source: Path) -> tuple[int, int]:
-    """Return the numbers of pages and pixels; a bad file is reported when it runs."""
+def _try_header(
+    path: Path, axes: str | None = None, variable: str | None = None
+) -> io.Header | None:
     try:
-        header = read_header(source)
+        return io.read_header(path, axes=axes, variable=variable)
     except (ValueError, OSError):
-        return 1, 0
-    return header.n_pages, sum(height * width for height, width in header.shapes)
+        return None
 
 
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
+def _names_a_file(args: argparse.Namespace, n_inputs: int) -> bool:
+    """Tell whether -o is a file, and not a folder."""
+    output = Path(args.output)
+    if output.is_dir() or args.output.endswith(("/", os.sep)):
+        return False
+    if output.is_file() or output.suffix.lower() in io.IMAGE_SUFFIXES:
+        return True
+    # "edges.xyz" for one image is a format that we lack, and "run.2" for many a folder.
+    return bool(output.suffix) and n_inputs == 1 and not args.inputs[0].is_dir()
 
 
-def _is_done(task: Task) -> bool:
-    # Outputs appear whole or not at all, so one that exists is complete.
-    return (
-        task.source.exists()
-        and task.target.is_file()
-        and task.target.stat().st_mtime >= task.source.stat().st_mtime
-    )
+def _choose_suffix(
+    header: io.Header | None, args: argparse.Namespace, default: str
+) -> str:
+    if header is not None and header.n_pages > 1:
+        return ".tif"
+    if args.format:
+        return f".{args.format}"
+    return ".tif" if _has_georeference(header) else default
+
+
+def _has_georeference(header: io.Header | None) -> bool:
+    return header is not None and header.georeference is not None
+
+
+def _warn_of_lost_georeference(tasks: list[Task]) -> None:
+    """Say so if the format that was asked for cannot hold a source's place."""
+    sources = [
+        task.source
+        for task in tasks
+        if _has_georeference(task.header)
+        and task.target.suffix.lower() not in io.TIFF_SUFFIXES
+    ]
+    if sources:
+        say(f"sedge: warning: only TIFF keeps the georeference of {some_of(sources)}.")
+
+
+def _check_single_output(tasks: list[Task], args: argparse.Namespace) -> None:
+    task = tasks[0]
+    if len(tasks) > 1:
+        raise ValueError(
+            f"There are {len(tasks)} inputs, so -o must be a folder, not {task.target}."
+        )
+    io.check_output(task.target, suffixes=args.suffixes)
+    suffix = task.target.suffix.lower()
+    if args.format not in (None, suffix[1:]):
+        raise ValueError(f"--format {args.format} contradicts -o {task.target}.")
+    if task.n_pages > 1 and suffix not in io.TIFF_SUFFIXES:
+        raise ValueError(
+            f"{task.source} is a stack of {task.n_pages} pages, which {suffix} cannot "
+            "hold. Name a .tif file as the output."
+        )

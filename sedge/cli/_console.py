@@ -41,9 +41,9 @@ def progress_bar(
     return tqdm(items, total=total, unit=unit, leave=False, disable=is_hidden)
 
 
-def count(number: int, noun: str) -> str:
+def count(number: int, noun: str, plural: str | None = None) -> str:
     """Return "1 image" or "2 images"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def some_of(items: Iterable[object]) -> str:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from sedge.cli._batch import refuse_overwriting
+from sedge import io
 from sedge.cli._console import say
-from sedge.cli._options import add_model_arguments, load_detector
-from sedge.io import write_image
-from sedge.io._write import IMAGE_SUFFIXES, check_suffix, quantise
+from sedge.cli._models import add_model_arguments, load_detector, model_file
+from sedge.cli._outputs import Outputs, add_overwrite_argument
 
+# The white columns between the two halves.
 _GAP = 8
 
 
@@ -27,13 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="OUT",
         help="the picture to write (default: %(default)s)",
     )
+    add_overwrite_argument(parser)
     add_model_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     """Write NASA's portrait of Eileen Collins, from scikit-image, and its edges."""
-    check_suffix(args.output, IMAGE_SUFFIXES)
-    refuse_overwriting([args.output], [Path(args.model)])
+    io.check_output(args.output)
+    outputs = Outputs("demo", overwrite=args.overwrite)
+    outputs.claim([args.output], inputs=filter(None, [model_file(args)]))
     from skimage.data import astronaut
 
     detector = load_detector(args)
@@ -44,9 +46,9 @@ def run(args: argparse.Namespace) -> int:
     height, width = edges.shape
     picture = np.full((height, 2 * width + _GAP, 3), 255, np.uint8)
     picture[:, :width] = photograph
-    picture[:, -width:] = quantise(1 - edges, 8, "edges")[..., None]
-    args.output.parent.mkdir(parents=True, exist_ok=True)
-    write_image(args.output, picture)
+    picture[:, -width:] = np.rint(255 * (1 - edges))[..., np.newaxis]
+    with outputs.writing(args.output) as path:
+        io.write_image(path, picture)
     say(f"Found the edges of {width} x {height} pixels in {seconds * 1000:.0f} ms.")
     say(f"Wrote {args.output}. For your own: sedge detect photo.jpg -o edges.png")
     return 0

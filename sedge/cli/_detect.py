@@ -3,28 +3,20 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sedge.cli._batch import Process, Task, add_batch_arguments, plan_batch, run_batch
-from sedge.cli._console import progress_bar
-from sedge.cli._inputs import ImageReader, add_input_arguments, band_files
-from sedge.cli._options import (
-    add_model_arguments,
-    load_detector,
-    set_everywhere,
-)
-from sedge.io import (
-    write_edge_map,
-    write_pages,
-)
-from sedge.io._write import IMAGE_SUFFIXES, choose_bits, quantise
+import sedge
+from sedge import io
+from sedge.cli._batch import Batch, Process, Task, Writing, add_batch_arguments
+from sedge.cli._inputs import Pages, add_input_arguments, check_input_arguments
+from sedge.cli._models import add_model_arguments, load_detector, set_everywhere
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options of `sedge detect`."""
-    add_batch_arguments(parser, IMAGE_SUFFIXES)
+    add_batch_arguments(parser, io.OUTPUT_SUFFIXES)
     add_model_arguments(parser)
     add_input_arguments(parser)
     parser.add_argument("--nms", action="store_true", help="thin edges to one pixel")
@@ -42,29 +34,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Write the edge map of every input."""
-    keep = [Path(args.model), *band_files(args)]
-    tasks = plan_batch(args, ".tif" if args.bits == 32 else ".png", keep)
-    reader = ImageReader([task.source for task in tasks], args)
-    suffixes = {task.target.suffix for task in tasks}
-    bits = {suffix: choose_bits(suffix.lower(), args.bits) for suffix in suffixes}
+    check_input_arguments(args)
+    batch = Batch(args, ".tif" if args.bits == 32 else ".png")
+    for task in batch.tasks:
+        io.check_output(task.target, bits=args.bits)
+    batch.claim()
     detector = load_detector(args)
 
-    def process(task: Task) -> None:
-        images = reader.read(task.source)
-        maps = (detector.detect(image, nms=args.nms) for image in images)
-        depth = bits[task.target.suffix]
-        pages = (
-            quantise(np.subtract(1, m, out=m) if args.invert else m, depth, "edges")
-            for m in maps
-        )
+    def detect(image: sedge.Raster) -> NDArray[np.float32]:
+        edges = detector.detect(image, nms=args.nms)
+        return np.subtract(1, edges, out=edges) if args.invert else edges
+
+    def process(task: Task, writing: Writing) -> None:
+        pages = Pages(task.source, task.companions, task.n_pages, args)
         if task.n_pages > 1:
-            with progress_bar(pages, task.n_pages, "page", args.quiet) as shown:
-                write_pages(task.target, iter(shown), n_pages=task.n_pages)
+            maps = map(detect, batch.track(pages, task))
+            with writing(task.target) as path:
+                io.write_pages(path, maps, like=task.header, bits=args.bits or 32)
         else:
-            write_edge_map(task.target, next(pages), bits=depth)
+            [image] = pages
+            edges = detect(image)
+            with writing(task.target) as path:
+                io.write_edge_map(path, edges, like=task.header, bits=args.bits)
 
     def prepare(n_jobs: int) -> Process:
         set_everywhere(detector, "n_jobs", n_jobs)
         return process
 
-    return run_batch(tasks, prepare, args, is_tiled=detector._footprint() is not None)
+    return batch.run(prepare, is_tiled=detector.traits.footprint is not None)

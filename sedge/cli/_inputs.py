@@ -1,63 +1,142 @@
-"""Read the images that a model runs on, with their further bands."""
+"""Read the images that a model runs on, with what the options declare about them.
+
+No value is changed here. The detector levels and fills each `sedge.Raster`, exactly as
+it does in Python.
+"""
+
+from __future__ import annotations
 
 import argparse
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 
-from sedge.cli._contrast import add_contrast_arguments, fit_contrast
-from sedge.cli._options import add_band_arguments, band_folders
-from sedge.io import list_files, read_header, read_pages, stack_bands
-from sedge.io._alignment import Companion, find_turns
-from sedge.io._folders import partners_of_all
-from sedge.io._picture import turn_upright
-from sedge.io._stacking import fill_nodata
+import sedge
+from sedge import io
+from sedge.cli._options import add_band_arguments, add_nodata_argument, whole_number
 
-_BACKGROUNDS = {None: None, "black": 0.0, "white": 1.0}
+_BACKGROUNDS = {"black": 0.0, "white": 1.0}
+# The roles of the bands that --channels picks, by their number.
+_PICKED_ROLES = {1: ("grey",), 3: ("red", "green", "blue")}
 
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the options that `ImageReader` reads."""
+    """Add the options that `read_rasters` and `Pages` read."""
     add_band_arguments(parser)
-    add_contrast_arguments(parser)
+    add_nodata_argument(parser)
+    parser.add_argument(
+        "--channels",
+        type=_band_indices,
+        metavar="I,J,K",
+        help="the bands to use, counted from 0: one for grey, or red, green and blue",
+    )
+    parser.add_argument(
+        "--range",
+        nargs=2,
+        type=float,
+        metavar=("BLACK", "WHITE"),
+        help="the values that mean black and white (default: a trained model's own, "
+        "or else measured in each file)",
+    )
     parser.add_argument(
         "--background",
-        choices=("black", "white"),
-        help="what shows through transparent pixels (default: their stored colour)",
+        choices=tuple(_BACKGROUNDS),
+        help="lay transparent images on this (default: transparent pixels are missing)",
+    )
+    parser.add_argument(
+        "--alpha",
+        choices=("transparency", "data"),
+        help="what a band that the file calls alpha holds",
+    )
+    parser.add_argument(
+        "--axes",
+        metavar="LETTERS",
+        help="the order of a file's axes where it is unclear, such as CYX for bands "
+        "first or ZYX for a stack",
+    )
+    parser.add_argument(
+        "--variable", metavar="NAME", help="which array of a .mat file to read"
     )
 
 
-def band_files(args: argparse.Namespace) -> list[Path]:
-    """List the files of further bands, which no output may replace."""
-    return [file for folder in band_folders(args) for file in list_files(folder)]
+def check_input_arguments(args: argparse.Namespace) -> None:
+    """Refuse once what would otherwise fail for every file."""
+    if args.range is not None:
+        black, white = args.range
+        if not -math.inf < black < white < math.inf:
+            raise ValueError(
+                f"--range needs BLACK below WHITE, got {black:g} {white:g}."
+            )
 
 
-class ImageReader:
-    """Find every source's further bands at once, and read them when asked."""
+def read_rasters(
+    source: Path, companions: Sequence[Path], args: argparse.Namespace
+) -> Iterator[sedge.Raster]:
+    """Yield the pages of a file, joined to those of its further bands."""
+    bands, depth = companions, None
+    if args.depth:
+        *bands, depth = companions
+    rasters = io.read_aligned(
+        source,
+        bands,
+        depth=depth,
+        nodata=args.nodata,
+        as_stored=args.as_stored,
+        background=_BACKGROUNDS.get(args.background),
+        alpha=args.alpha,
+        axes=args.axes,
+        variable=args.variable,
+        max_pixels=args.max_pixels,
+    )
+    for raster in rasters:
+        if args.channels is not None:
+            raster = _pick_bands(raster, args.channels)
+        if args.range is not None:
+            raster = raster.replace(value_range=tuple(args.range))
+        yield raster
 
-    def __init__(self, sources: Sequence[Path], args: argparse.Namespace) -> None:
-        self._args = args
-        self._partners = [partners_of_all(sources, f) for f in band_folders(args)]
 
-    def read(self, source: Path) -> Iterator[NDArray[Any]]:
-        """Yield the pages of a file as the model takes them."""
-        return (fit_contrast(image, self._args) for image in self._join(source))
+class Pages:
+    """The pages of one file as a detector takes them, read anew by each iteration.
 
-    def _join(self, source: Path) -> Iterator[NDArray[Any]]:
-        args, bands = self._args, [each[source] for each in self._partners]
-        read = partial(read_pages, max_pixels=args.max_pixels)
-        pages = read(source, background=_BACKGROUNDS[args.background])
-        if not bands:
-            yield from pages
-            return
-        header = read_header(source)
-        companions = [
-            Companion(source, header, path, read_header(path)) for path in bands
-        ]
-        turns = find_turns(companions, args.as_stored)
-        for page, *others in zip(pages, *map(read, bands), strict=True):
-            parts = [page, *map(turn_upright, others, turns)]
-            yield stack_bands([fill_nodata(part, args.nodata) for part in parts])
+    All pages of a stack are levelled alike, by the exposure of the whole file.
+    """
+
+    def __init__(
+        self,
+        source: Path,
+        companions: Sequence[Path],
+        n_pages: int,
+        args: argparse.Namespace,
+    ) -> None:
+        self._read = partial(read_rasters, source, companions, args)
+        # The reader's own measurement counts the bands and pixels that are left out.
+        is_altered = companions or args.channels or args.nodata is not None
+        self._exposure = None
+        if n_pages > 1 and is_altered and args.range is None:
+            self._exposure = sedge.measure_exposure(self._read())
+
+    def __iter__(self) -> Iterator[sedge.Raster]:
+        for page in self._read():
+            yield page.replace(exposure=self._exposure or page.exposure)
+
+
+def _band_indices(text: str) -> list[int]:
+    return [whole_number(0)(word) for word in text.split(",")]
+
+
+def _pick_bands(raster: sedge.Raster, indices: list[int]) -> sedge.Raster:
+    pixels = np.atleast_3d(raster.pixels)
+    if max(indices) >= pixels.shape[2]:
+        raise ValueError(
+            f"--channels counts from 0, and the last band is {pixels.shape[2] - 1}."
+        )
+    # Whatever the file calls a band, one that is asked for is no alpha.
+    declared = [raster.bands[index] if raster.bands else "data" for index in indices]
+    roles = tuple("data" if role == "alpha-or-data" else role for role in declared)
+    if "depth" not in roles:
+        roles = _PICKED_ROLES.get(len(indices), roles)
+    return raster.replace(pixels=pixels[..., indices], bands=roles)

@@ -6,9 +6,13 @@ import argparse
 import importlib
 import logging
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import FrameType
 
 from sedge import __version__
 from sedge.cli._console import describe_error, say, show_warning
@@ -21,7 +25,12 @@ COMMANDS = {
     "evaluate": "score edge maps or segmentations against ground truth",
     "segment": "divide images into regions",
 }
-_INTERRUPTED = 130
+# Shells report a program that a signal stopped as this plus the signal's number.
+_SIGNAL_STATUS = 128
+
+
+class _Terminated(BaseException):
+    """The process was asked to end. Like Ctrl-C, this passes every other handler."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -35,19 +44,47 @@ def main(argv: Sequence[str] | None = None) -> int:
     Returns
     -------
     int
-        0 on success, 1 if any file or step failed, 130 after Ctrl-C. Wrong usage
-        exits with 2.
+        0 on success, 1 if any file or step failed, 130 after Ctrl-C and 143 after
+        SIGTERM. Wrong usage exits with 2.
     """
     words = [os.fspath(word) for word in (sys.argv[1:] if argv is None else argv)]
     # tifffile logs every oddity of a file that it goes on to read correctly.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _raising_on_termination():
             warnings.showwarning = show_warning
             return _run(_make_parser(words).parse_args(words))
     except KeyboardInterrupt:
         say("sedge: interrupted")
-        return _INTERRUPTED
+        return _SIGNAL_STATUS + signal.SIGINT
+    except _Terminated as stop:
+        say("sedge: terminated")
+        return _SIGNAL_STATUS + int(stop.args[0])
+
+
+@contextmanager
+def _raising_on_termination() -> Iterator[None]:
+    """Turn `kill` and a closed terminal into an exception, so that files are tidied."""
+
+    def terminate(number: int, frame: FrameType | None) -> None:
+        raise _Terminated(number)
+
+    # Only the main thread may set handlers. What nohup or a caller has set stays.
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [
+        number
+        for number in signal.Signals
+        if is_main
+        and number.name in ("SIGTERM", "SIGHUP")
+        and signal.getsignal(number) == signal.SIG_DFL
+    ]
+    for number in numbers:
+        signal.signal(number, terminate)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _make_parser(words: Sequence[str]) -> argparse.ArgumentParser:
@@ -68,7 +105,7 @@ def _make_parser(words: Sequence[str]) -> argparse.ArgumentParser:
             command.add_argument(
                 "--traceback", action="store_true", help="show where an error arose"
             )
-            command.set_defaults(run=module.run)
+            command.set_defaults(command=name, run=module.run)
     return parser
 
 

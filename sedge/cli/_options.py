@@ -5,11 +5,8 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import sedge
 from sedge.io import MAX_PIXELS
-from sedge.io._labels import KINDS, Unlabelled
 
 
 def add_common_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +36,7 @@ def add_label_arguments(parser: argparse.ArgumentParser) -> None:
     """Add `kind` and `unlabelled`, as `sedge.io.read_annotations` takes them."""
     parser.add_argument(
         "--kind",
-        choices=KINDS,
+        choices=("auto", "regions", "boundaries"),
         default="auto",
         help="whether the labels fill regions or draw outlines (default: tell from "
         "each file, and stop if it is unclear)",
@@ -48,7 +45,8 @@ def add_label_arguments(parser: argparse.ArgumentParser) -> None:
         "--unlabelled",
         type=_unlabelled,
         metavar="VALUE",
-        help="what marks areas to leave out: a number, R,G,B or 'transparent'",
+        help="what marks areas to leave out: a number, R,G,B or 'transparent'; 'none' "
+        "overrules what a file itself leaves out",
     )
 
 
@@ -82,69 +80,13 @@ def add_nodata_argument(parser: argparse.ArgumentParser) -> None:
         "--nodata",
         type=float,
         metavar="VALUE",
-        help="fill pixels of this value, or nan, so that their rim is no edge",
+        help="pixels of this value are missing, so that their rim is no edge",
     )
 
 
 def band_folders(args: argparse.Namespace) -> list[Path]:
     """Return the folders of further bands, in the order in which they are joined."""
     return [*args.bands, *([args.depth] if args.depth else [])]
-
-
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the options that `load_detector` reads."""
-    parser.add_argument(
-        "-m",
-        "--model",
-        default="se",
-        help="a file from `sedge train`, or the name of a shipped model: se (default), "
-        "refined, refined-fast, sketch-tokens, pb, gpb",
-    )
-    parser.add_argument(
-        "--multiscale",
-        action="store_true",
-        help="average over half, full and double size: slower, and a little better",
-    )
-    parser.add_argument(
-        "--sharpen",
-        type=whole_number(0),
-        metavar="N",
-        help="pixels by which a structured forest may move edges to fit the image",
-    )
-
-
-def load_detector(args: argparse.Namespace) -> Any:
-    """Return the fitted detector that the options of `add_model_arguments` ask for."""
-    from sedge._storage._model_file import pretrained_names
-
-    if args.model in pretrained_names():
-        detector = sedge.load_pretrained(args.model)
-    elif Path(args.model).is_file():
-        detector = sedge.load(args.model)
-    else:
-        raise ValueError(
-            f"--model {args.model} is neither a file nor a shipped model "
-            f"({', '.join(pretrained_names())})."
-        )
-    if not hasattr(detector, "detect"):
-        raise ValueError(
-            f"{args.model} holds a {type(detector).__name__}, not an edge detector."
-        )
-    if args.sharpen is not None and not set_everywhere(
-        detector, "sharpen", args.sharpen
-    ):
-        raise ValueError(
-            f"--sharpen is for structured forests, and {args.model} has none. Leave it "
-            "out."
-        )
-    return sedge.Multiscale(detector) if args.multiscale else detector
-
-
-def set_everywhere(detector: Any, name: str, value: Any) -> bool:
-    """Set a parameter on a detector and those inside it; tell whether any has it."""
-    keys = [key for key in detector.get_params() if key.split("__")[-1] == name]
-    detector.set_params(**dict.fromkeys(keys, value))
-    return bool(keys)
 
 
 def whole_number(at_least: int) -> Callable[[str], int]:
@@ -169,15 +111,15 @@ def _n_jobs(text: str) -> int:
     return int(text)
 
 
-def _unlabelled(text: str) -> Unlabelled:
-    if text == "transparent":
-        return "transparent"
+def _unlabelled(text: str) -> str | float | tuple[int, int, int]:
+    if text in ("transparent", "none"):
+        return text
     try:
         if "," not in text:
             return float(text)
         red, green, blue = map(int, text.split(","))
     except ValueError:
         raise argparse.ArgumentTypeError(
-            f"expected a number, R,G,B or 'transparent', got {text}"
+            f"expected a number, R,G,B, 'transparent' or 'none', got {text}"
         ) from None
     return red, green, blue

@@ -18,7 +18,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from sedge._storage._atomic import atomic_write
 from sedge.cli._console import some_of
 from sedge.cli._record import (
     Entry,
@@ -28,6 +27,7 @@ from sedge.cli._record import (
     read_record,
     tidy_record,
 )
+from sedge.io import atomic_write
 
 _NO_RECIPE = "-"
 

@@ -16,8 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sedge._storage._atomic import atomic_write
 from sedge.cli._paths import fold_name
+from sedge.io import atomic_write
 
 RECORD_NAME = ".sedge-outputs"
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from sedge._storage._atomic import PathLike
 
 #: The extensions, in lower case, by which a folder's images are recognised.
-IMAGE_SUFFIXES = SUFFIXES = frozenset(
+IMAGE_SUFFIXES = frozenset(
     {".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp"}
     | {".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk", ".svs", ".jp2", ".j2k"}
     | {".pbm", ".pgm", ".ppm", ".pnm", ".npy", ".mat"}
@@ -161,10 +161,3 @@ def some_of(items: Iterable[object]) -> str:
 def fold_name(name: str) -> str:
     """Make names equal that macOS or Windows takes for one."""
     return unicodedata.normalize("NFC", name).casefold()
-
-
-def partners_of_all(files: list[Path], folder: PathLike) -> dict[Path, Path]:
-    """Map each file to its namesake in a folder."""
-    from sedge.io._pairing import find_partners
-
-    return find_partners(files, folder)

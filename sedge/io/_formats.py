@@ -63,7 +63,7 @@ class ImageFile:
         self.n_pages = len(decoder.shapes)
         self.orientation = decoder.orientation
         self._max_pixels = max_pixels
-        self._sidecars = sidecars
+        self.sidecars = sidecars
 
     def shape(self, page: int) -> tuple[int, int]:
         """Return the upright height and width of a page."""
@@ -79,8 +79,8 @@ class ImageFile:
                 raise ValueError(
                     f"its values are {picture.pixels.dtype}, not real numbers"
                 )
-            if self._sidecars is not None:
-                picture = self._sidecars.mark_missing(picture)
+            if self.sidecars is not None:
+                picture = self.sidecars.mark_missing(picture)
         return picture
 
     def check_size(self, page: int) -> None:

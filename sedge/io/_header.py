@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 
 from sedge._checks._raster import Georeference
 from sedge.io._formats import ImageFile, Source, open_image
@@ -43,6 +44,8 @@ class Header:
         The place of the image on the earth.
     is_ome : bool
         Whether the file is an OME-TIFF.
+    sidecars : tuple of Path
+        The files beside it that declare something about it, such as a world file.
     """
 
     shapes: tuple[tuple[int, int], ...]
@@ -57,6 +60,7 @@ class Header:
     frame_interval: float | None = None
     georeference: Georeference | None = None
     is_ome: bool = False
+    sidecars: tuple[Path, ...] = ()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -115,5 +119,6 @@ def header_of(file: ImageFile) -> Header:
         stack_axes="".join(axis for axis, _ in stack),
         stack_shape=tuple(length for _, length in stack),
         is_ome=decoder.is_ome,
+        sidecars=file.sidecars.find_files() if file.sidecars else (),
         **calibration._asdict(),
     )

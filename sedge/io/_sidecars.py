@@ -26,6 +26,13 @@ class Sidecars:
         except ElementTree.ParseError as error:
             raise ValueError(f"{notes.name} beside it is damaged ({error})") from None
 
+    def find_files(self) -> tuple[Path, ...]:
+        """Return those that exist."""
+        paths = [Path(f"{self._path}.aux.xml"), Path(f"{self._path}.msk")]
+        found = [path for path in paths if path.is_file()]
+        world_file = self._find_world_file()
+        return (*found, world_file) if world_file else tuple(found)
+
     def georeference(self) -> Georeference | None:
         """Return the place of the image, with its EPSG code if one is given."""
         if text := self._note("GeoTransform"):

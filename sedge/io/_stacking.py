@@ -100,25 +100,3 @@ def _default_roles(raster: Raster, is_first: bool) -> tuple[BandRole, ...]:
     if is_first and n_bands in (1, 3):
         return RGB if n_bands == 3 else ("grey",)
     return ("data",) * n_bands
-
-
-def fill_nodata(image: NDArray[Any], nodata: float | None) -> NDArray[Any]:
-    """Fill where a band is NaN or all bands are `nodata`, unless that is None."""
-    if nodata is None:
-        return image
-    from sedge._imaging._holes import fill_holes
-
-    bands = np.atleast_3d(image).copy()
-    is_nodata = (bands == nodata).all(axis=2)
-    for band in np.moveaxis(bands, 2, 0):
-        holes = is_nodata | ~np.isfinite(band)
-        if holes.any():
-            filled = fill_holes(band.astype(np.float32), holes)[holes]
-            band[holes] = filled if band.dtype.kind == "f" else np.rint(filled)
-    return bands.reshape(image.shape)
-
-
-def as_detector_dtype(image: NDArray[Any]) -> NDArray[Any]:
-    """Turn integers that have no agreed white into floats of the same values."""
-    is_taken = image.dtype.kind == "f" or image.dtype in (np.uint8, np.uint16)
-    return image if is_taken else image.astype(np.float32)

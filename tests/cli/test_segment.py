@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 import sedge
 from sedge import io
 from sedge.cli._main import main
-from sedge.segmentation import Segmenter, cut, ultrametric_contour_map
+from sedge.segmentation import Segmenter, cut, normalized_cut, ultrametric_contour_map
 
 SQUARE = np.pad(np.ones((24, 24), np.uint8), 20)
 PHOTO = np.uint8([[30, 60, 200], [240, 200, 20]])[SQUARE]
@@ -24,6 +24,7 @@ def segment(line):
 
 def names(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
+    files = (path for path in files if path.name != ".sedge-outputs")
     return sorted(path.relative_to(folder).as_posix() for path in files)
 
 
@@ -45,7 +46,8 @@ def test_one_image_gives_labels_overlay_and_hierarchy(folder):
     assert_is_square(labels)
     assert_array_equal(cut(io.read_ucm("b-ucm2.mat"), n_regions=2), labels)
     is_drawn = (io.read_image("b-overlay.png") != PHOTO).any(axis=2)
-    assert_array_equal(is_drawn, sedge._annotations.label_changes(labels))
+    below, right = np.roll(labels, -1, axis=0), np.roll(labels, -1, axis=1)
+    assert_array_equal(is_drawn, (labels != below) | (labels != right))
 
 
 def test_folder_keeps_extras_apart_and_goes_on_after_a_bad_file(folder, capsys):
@@ -91,10 +93,10 @@ def test_edge_maps_need_no_model():
     assert_array_equal(io.read_image("out.tif"), expected)
 
 
-def test_stack_gives_stacks():
+def test_stack_gives_stacks_whose_pages_share_no_id():
     io.write_pages("stack.tif", [PHOTO, np.zeros_like(PHOTO)])
     assert segment("stack.tif -o out.tif") == 0
-    assert [labels.max() for labels in io.read_pages("out.tif")] == [2, 1]
+    assert [set(labels.flat) for labels in io.read_pages("out.tif")] == [{1, 2}, {3}]
     assert [page.shape for page in io.read_pages("out-overlay.tif")] == [
         PHOTO.shape
     ] * 2
@@ -110,6 +112,57 @@ def test_scribbles(outside, inside, expected):
     io.write_image("strokes.png", strokes)
     assert segment("a.png --scribbles strokes.png -o out.png") == 0
     assert np.count_nonzero(io.read_image("out.png") != np.take(expected, SQUARE)) < 60
+
+
+def test_missing_pixels_are_0_on_every_page():
+    page = np.where(SQUARE, 900, 300).astype(np.int16)
+    page[:, 8:11] = -1
+    io.write_pages("stack.tif", [page] * 5)
+    assert segment("stack.tif -o out.tif --nodata -1 -m gradient -t 0.5") == 0
+    for index, labels in enumerate(io.read_pages("out.tif")):
+        assert_array_equal(labels == 0, page == -1)
+        assert list(labels[32, [0, 15, 32]] - 3 * index) == [1, 2, 3]
+
+
+def test_a_map_may_have_holes_several_bands_and_any_range():
+    edges = 200.0 * sedge.Regions(SQUARE).boundaries()
+    edges[:5] = np.nan
+    np.save("p.npy", np.dstack([200 - edges, edges]))
+    assert segment("p.npy --edges --channels 1 --max-value 200 -o out.tif") == 0
+    labels = io.read_image("out.tif")
+    assert not labels[:5].any()
+    assert np.count_nonzero(labels[5:] != SQUARE[5:] + 1) < 60
+
+
+def test_hierarchy_options_reach_the_hierarchy(photo):
+    io.write_image("b.png", photo)
+    detector = sedge.GradientDetector()
+    for flag, globalize in ("", True), ("--no-globalize", False):
+        words = f"b.png -m gradient -o out.tif --ucm --min-area 9 {flag}"
+        assert segment(f"{words} -n 4 --normalized") == 0
+        ucm = Segmenter(detector, min_area=9, globalize=globalize).hierarchy(photo)
+        assert_array_equal(io.read_ucm("out-ucm2.mat"), ucm)
+        assert_array_equal(io.read_image("out.tif"), normalized_cut(ucm, 4))
+
+
+@pytest.mark.parametrize("option", ["--no-globalize", "-m pb", "--edges --invert"])
+def test_options_that_a_given_hierarchy_would_ignore_are_refused(capsys, option):
+    io.write_ucm("cells.mat", cells(3))
+    assert segment(f"cells.mat -o out.png {option}") == 1
+    assert "finished hierarchy" in capsys.readouterr().err
+
+
+def test_resume_writes_what_is_newly_asked_for(folder, capsys):
+    words = ["segment", "a.png", "-o", "out/", "-m", "gradient", "--resume"]
+    assert main([*words, "--no-overlay"]) == main([*words, "--ucm"]) == 0
+    assert names(folder / "out") == ["a.tif", "overlays/a.png", "ucm2/a.mat"]
+    assert "done already" not in capsys.readouterr().err
+    assert main(words) == 0
+    assert "1 done already" in capsys.readouterr().err
+    # The hierarchy on disk is now that of other options.
+    assert main([*words, "--min-area", "9"]) == 0
+    assert main([*words, "--min-area", "9", "--ucm"]) == 0
+    assert "done already" not in capsys.readouterr().err
 
 
 def test_soft_scribbles_are_refused(capsys):
@@ -135,8 +188,10 @@ def test_saved_segmenter_brings_its_level():
         ("a-overlay.png -o a.tif", "overwrite"),
         ("a.png -o out.jpg", "extension"),
         ("a.png -o out.png -t 20", "--threshold"),
-        ("a.png -o out.png --edges", "picture"),
+        ("a.png -o out.png --edges", "channels that differ"),
         ("a.png -o out.png --edges --multiscale", "no detector"),
+        ("a.png -o a.tif", "--overwrite"),
+        ("a.png -o out.png --normalized", "--regions"),
         ("a.png -o out.png --invert", "--edges"),
         ("a.png -o out.png --scribbles a-overlay.png", "drawn on everywhere"),
         ("a.png a-overlay.png -o out --scribbles a.png", "one image"),

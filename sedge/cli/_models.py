@@ -1,0 +1,112 @@
+"""Choose the model that a command runs."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import sedge
+from sedge.cli._options import whole_number
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+    from sedge.detectors import BaseEdgeDetector
+
+DEFAULT_MODEL = "se"
+
+# The detectors that need no training: their classes and parameters.
+_BASELINES: dict[str, tuple[str, dict[str, str]]] = {
+    "canny": ("CannyDetector", {}),
+    "gradient": ("GradientDetector", {}),
+    "laplacian": ("GradientDetector", {"operator": "laplacian"}),
+    "sobel": ("GradientDetector", {"operator": "sobel"}),
+    "roberts": ("GradientDetector", {"operator": "roberts"}),
+}
+_BLURRED_BASELINES = ("canny", "gradient", "laplacian")
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `load_model` and `load_detector` read."""
+    parser.add_argument(
+        "-m",
+        "--model",
+        default=DEFAULT_MODEL,
+        help="a file from `sedge train`; a shipped model, such as se (default), "
+        "refined, refined-fast, sketch-tokens, pb or gpb; or a baseline: "
+        f"{', '.join(_BASELINES)}",
+    )
+    parser.add_argument(
+        "--multiscale",
+        action="store_true",
+        help="average over half, full and double size: slower, and a little better",
+    )
+    parser.add_argument(
+        "--sharpen",
+        type=whole_number(0),
+        metavar="N",
+        help="pixels by which a structured forest may move edges to fit the image",
+    )
+    parser.add_argument(
+        "--sigma",
+        type=float,
+        metavar="PIXELS",
+        help=f"the blur of {', '.join(_BLURRED_BASELINES)} (default: 2)",
+    )
+
+
+def model_file(args: argparse.Namespace) -> Path | None:
+    """Return the file that --model names, or None if it names a built-in model."""
+    names = [*sedge.pretrained_names(), *_BASELINES]
+    if args.model in names:
+        return None
+    if not Path(args.model).is_file():
+        raise ValueError(
+            f"--model {args.model} is neither a file nor a shipped model "
+            f"({', '.join(names)})."
+        )
+    return Path(args.model)
+
+
+def load_model(args: argparse.Namespace) -> BaseEstimator:
+    """Return the estimator that --model names, as it is."""
+    if path := model_file(args):
+        return sedge.load(path)
+    if args.model in _BASELINES:
+        class_name, parameters = _BASELINES[args.model]
+        return getattr(sedge, class_name)(**parameters)
+    return sedge.load_pretrained(args.model)
+
+
+def adjust_detector(model: Any, args: argparse.Namespace) -> BaseEdgeDetector:
+    """Apply the options of `add_model_arguments` to what `load_model` returned."""
+    if not hasattr(model, "detect"):
+        raise ValueError(
+            f"{args.model} holds a {type(model).__name__}, not an edge detector."
+        )
+    if args.sharpen is not None and not set_everywhere(model, "sharpen", args.sharpen):
+        raise ValueError(
+            f"--sharpen is for structured forests, and {args.model} has none. Leave it "
+            "out."
+        )
+    if args.sigma is not None:
+        if args.model not in _BLURRED_BASELINES:
+            raise ValueError(
+                f"--sigma is for {', '.join(_BLURRED_BASELINES)}, not {args.model}. "
+                "Leave it out."
+            )
+        model.set_params(sigma=args.sigma)
+    return sedge.Multiscale(model) if args.multiscale else model
+
+
+def load_detector(args: argparse.Namespace) -> BaseEdgeDetector:
+    """Return the fitted detector that the options of `add_model_arguments` ask for."""
+    return adjust_detector(load_model(args), args)
+
+
+def set_everywhere(model: BaseEstimator, name: str, value: Any) -> bool:
+    """Set a parameter on an estimator and those inside it; tell whether any has it."""
+    keys = [key for key in model.get_params() if key.split("__")[-1] == name]
+    model.set_params(**dict.fromkeys(keys, value))
+    return bool(keys)

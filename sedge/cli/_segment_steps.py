@@ -1,0 +1,161 @@
+"""The steps from a file to its regions, for `sedge segment`."""
+
+from __future__ import annotations
+
+import argparse
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import sedge
+from sedge import io, segmentation
+from sedge.cli._batch import Task
+from sedge.cli._inputs import Pages, read_rasters
+from sedge.cli._models import adjust_detector, load_model, set_everywhere
+from sedge.cli._strokes import read_strokes
+
+ContourMap = NDArray[np.floating[Any]]
+
+# An edge map with this many bands has one for each orientation.
+_N_ORIENTATIONS = 8
+
+
+class Steps(ABC):
+    """Read pages, build their hierarchies, and choose regions, as the options say."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args = args
+        options = {"min_area": args.min_area, "globalize": args.globalize}
+        self._hierarchy_options = {
+            name: value for name, value in options.items() if value is not None
+        }
+        self._strokes = args.scribbles and read_strokes(args.scribbles, args.max_pixels)
+
+    @abstractmethod
+    def read(self, task: Task) -> Iterable[sedge.Raster]:
+        """Return the pages of a file, to be iterated as often as needed."""
+
+    @abstractmethod
+    def build_hierarchy(self, page: sedge.Raster) -> ContourMap:
+        """Return the contour map of a page."""
+
+    @abstractmethod
+    def _cut_by_default(self, ucm: ContourMap) -> NDArray[np.int32]:
+        """Choose the regions where no option says how."""
+
+    def use_threads(self, n_jobs: int) -> None:  # noqa: B027 (maps need no threads)
+        """Set the number of threads for each page."""
+
+    def backdrop(self, page: sedge.Raster) -> sedge.Raster:
+        """Return the picture on which a page's regions are outlined."""
+        return page
+
+    def read_hierarchy(self, task: Task) -> tuple[sedge.Raster, ContourMap]:
+        """Read a ucm2 file, as an edge map of the image's size and as it is."""
+        args = self._args
+        ucm = io.read_ucm(
+            task.source, variable=args.variable, max_pixels=args.max_pixels
+        )
+        edges = sedge.Raster(ucm[2::2, 2::2])
+        if args.min_area:
+            ucm = segmentation.merge_small_regions(ucm, args.min_area)
+        return edges, ucm
+
+    def choose_regions(self, ucm: ContourMap) -> NDArray[np.integer[Any]]:
+        """Return the label map of a hierarchy."""
+        args = self._args
+        if args.scribbles:
+            return segmentation.segment_from_scribbles(ucm, self._strokes)
+        if args.normalized:
+            return segmentation.normalized_cut(ucm, args.n_regions)
+        if args.threshold is None and args.n_regions is None:
+            return self._cut_by_default(ucm)
+        return segmentation.cut(ucm, args.threshold, args.n_regions)
+
+
+class FromImages(Steps):
+    """The steps for images, in which a detector or a saved `Segmenter` finds edges."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        super().__init__(args)
+        model = load_model(args)
+        if not isinstance(model, segmentation.Segmenter):
+            model = segmentation.Segmenter(adjust_detector(model, args))
+        elif args.multiscale or args.sharpen is not None or args.sigma is not None:
+            raise ValueError(
+                f"{args.model} holds a Segmenter, whose threshold belongs to its "
+                "detector as it is. Leave out --multiscale, --sharpen and --sigma."
+            )
+        self._segmenter = model.set_params(**self._hierarchy_options)
+        if args.normalized:  # so that it knows the lower size limit
+            model.set_params(normalized=True, n_regions=args.n_regions, threshold=None)
+        self._detector = getattr(model, "detector_", model.detector)
+
+    def read(self, task: Task) -> Pages:
+        return Pages(task.source, task.companions, task.n_pages, self._args)
+
+    def build_hierarchy(self, page: sedge.Raster) -> ContourMap:
+        return self._segmenter.hierarchy(page)
+
+    def use_threads(self, n_jobs: int) -> None:
+        set_everywhere(self._detector, "n_jobs", n_jobs)
+
+    def _cut_by_default(self, ucm: ContourMap) -> NDArray[np.int32]:
+        return self._segmenter.cut(ucm)
+
+
+class FromMaps(Steps):
+    """The steps for edge maps and oriented stacks, which need no detector."""
+
+    def read(self, task: Task) -> _Maps:
+        return _Maps(task, self._args)
+
+    def build_hierarchy(self, page: sedge.Raster) -> ContourMap:
+        return segmentation.ultrametric_contour_map(page, **self._hierarchy_options)
+
+    def backdrop(self, page: sedge.Raster) -> sedge.Raster:
+        return page.replace(pixels=np.atleast_3d(page.pixels).max(axis=2))
+
+    def _cut_by_default(self, ucm: ContourMap) -> NDArray[np.int32]:
+        return segmentation.cut(ucm, sedge.detectors.Traits().cut_height)
+
+
+class _Maps:
+    """The pages of a file as strengths in [0, 1], read anew by each iteration."""
+
+    def __init__(self, task: Task, args: argparse.Namespace) -> None:
+        self._task, self._args = task, args
+
+    def __iter__(self) -> Iterator[sedge.Raster]:
+        source, args = self._task.source, self._args
+        maps = io.read_edge_maps(
+            source,
+            channel=args.channels[0] if args.channels else None,
+            axes=args.axes,
+            variable=args.variable,
+            max_pixels=args.max_pixels,
+        )
+        # The rasters say which pixels are missing, and hold any oriented stack.
+        for page in read_rasters(source, (), args):
+            # Where lines are drawn on a transparent sheet, the sheet is no hole.
+            missing = None if page.is_cut_out else page.find_missing()
+            if page.shape[2:] == (_N_ORIENTATIONS,):
+                planes = np.moveaxis(page.pixels, 2, 0)
+                strengths = np.dstack([self._check(each, missing) for each in planes])
+            else:
+                strengths = self._check(next(maps), missing)
+            yield sedge.Raster(strengths, missing=missing)
+
+    def _check(
+        self, edges: NDArray[Any], missing: NDArray[np.bool_] | None
+    ) -> NDArray[np.float32]:
+        # The hierarchy has its own test for an inverted map.
+        return sedge.check_edge_map(
+            sedge.Raster(edges, missing=missing),
+            invert=self._args.invert,
+            max_value=self._args.max_value,
+            check_inverted=False,
+        )
