@@ -143,7 +143,7 @@ def as_rgb(image: NDArray[Any], name: str = "image") -> NDArray[Any]:
         raise ValueError(
             f"{name} has {image.shape[2]} channels, but this model takes 3 (RGB) or "
             "1 (grey). If the last is transparency, blend it with "
-            "skimage.color.rgba2rgb; if it is data, select the channels or fit a "
-            "StructuredEdgeDetector on such images. For a stack, use predict."
+            "skimage.color.rgba2rgb; if it is data, select some (--channels 0,1,2) or "
+            "fit a StructuredEdgeDetector on such images. For a stack, use predict."
         )
     return image

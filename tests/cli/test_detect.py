@@ -148,7 +148,7 @@ def test_a_hyperstack_keeps_its_axes_and_scale(command):
 def test_channels_of_a_multispectral_file(detector, capsys):
     io.write_image("a.tif", np.dstack([PHOTO[..., ::-1], PHOTO[..., :2]]))
     assert detect("a.tif -o e.npy") == 1
-    assert "5 bands" in capsys.readouterr().err
+    assert "--channels" in capsys.readouterr().err
     assert detect("a.tif -o e.npy --channels 2,1,0") == 0
     assert_array_equal(np.load("e.npy"), detector.detect(PHOTO))
 
