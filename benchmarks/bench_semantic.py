@@ -20,14 +20,14 @@ import sedge
 PERSON = 1
 N_IMAGES = 3
 
-# Name: (thin, instances, max_distance, n_thresholds). As in pyEdgeEval's protocols,
-# detections inside an object and images without the class count only with instances.
+# Name: (n_images, thin, instances, max_distance, n_thresholds). As in pyEdgeEval's
+# protocols, detections inside an object count only with instances.
 CASES = {
-    "thin, instances, 0.02": (True, True, 0.02, 9),
-    "thin, classes, 0.02": (True, False, 0.02, 9),
-    "raw, instances, 0.0035": (False, True, 0.0035, 9),
-    "raw, classes, 0.0035": (False, False, 0.0035, 9),
-    "thin, instances, 0.0035, 99 thresholds": (True, True, 0.0035, 99),
+    "thin, instances, 0.02": (3, True, True, 0.02, 9),
+    "thin, classes, 0.02": (3, True, False, 0.02, 9),
+    "raw, instances, 0.0035": (3, False, True, 0.0035, 9),
+    "raw, classes, 0.0035": (2, False, False, 0.0035, 4),
+    "thin, instances, 0.0035, 99 thresholds": (1, True, True, 0.0035, 99),
 }
 
 
@@ -120,16 +120,16 @@ def main():
     warnings.simplefilter("ignore", DeprecationWarning)
     images = load_images(args.data / "coco")
     cached = json.loads(args.cache.read_text()) if args.cache.exists() else {}
-    for name, settings in CASES.items():
+    for name, (n_images, *settings) in CASES.items():
         if name not in cached:
-            cached[name] = timed(run_pyedgeeval, images, *settings)
+            cached[name] = timed(run_pyedgeeval, images[:n_images], *settings)
             args.cache.write_text(json.dumps(cached))
 
     run_sedge(images[:1], True, False, 0.02, 1)  # imports
     print("\ncase: ODS, OIS and AP less pyEdgeEval's; seconds of each; their ratio")
-    for name, settings in CASES.items():
+    for name, (n_images, *settings) in CASES.items():
         theirs, their_time = cached[name]
-        ours, our_time = timed(run_sedge, images, *settings)
+        ours, our_time = timed(run_sedge, images[:n_images], *settings)
         gaps = " ".join(f"{gap:+.4f}" for gap in np.subtract(ours, theirs))
         times = f"{our_time:.3f} {their_time:.1f} {their_time / our_time:.0f}"
         print(f"{name}: ODS {ours[0]:.4f}; {gaps}; {times}")

@@ -90,7 +90,9 @@ def count_classes(
     planes = _planes_by_class(maps, class_map.shape, scaled.shape, settings, name)
     matching = settings.matching
     cutoffs = float32_cutoffs(matching.n_thresholds)
-    tolerance = tolerance_in_pixels(matching, [np.empty(scaled.shape, bool)], truth_name)
+    tolerance = tolerance_in_pixels(
+        matching, [np.empty(scaled.shape, bool)], truth_name
+    )
     frame = _frame(scaled.shape, settings.protocol.border)
 
     counts = np.zeros((len(settings.classes), len(cutoffs), 4), np.int64)
@@ -158,7 +160,9 @@ def _planes_by_class(
                 f"{name} has no map for the classes {missing}, only for {list(maps)}."
             )
         return maps
-    planes = maps if isinstance(maps, list | tuple) else np.asanyarray(from_tensor(maps))
+    planes = (
+        maps if isinstance(maps, list | tuple) else np.asanyarray(from_tensor(maps))
+    )
     if isinstance(planes, np.ndarray):
         planes = _planes_first(planes, (shape, scaled), name)
     # A network's full output also serves when only some of its classes are scored.

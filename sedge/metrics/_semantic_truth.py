@@ -1,4 +1,4 @@
-"""The truth of semantic boundaries: a class for each pixel, and the outlines of each."""
+"""The truth of semantic boundaries: each pixel's class, and each class's outline."""
 
 from __future__ import annotations
 
@@ -199,7 +199,9 @@ def _rim(inside: Mask, void: Mask, radius: int) -> Mask:
         return (inside & near_outside) | (outside & near_inside)
     # A void pixel is on neither side, so it qualifies only if it touches both.
     touches_both = near_inside & near_outside
-    return (inside & _grow(near_outside)) | (outside & _grow(near_inside)) | touches_both
+    return (
+        (inside & _grow(near_outside)) | (outside & _grow(near_inside)) | touches_both
+    )
 
 
 def _grow(mask: Mask) -> Mask:

@@ -79,7 +79,9 @@ class Table(NamedTuple):
             line = [" \N{MINUS SIGN} ".join(map(_escape_markdown, _names(row)))]
             for cell in row.cells:
                 value, *interval = self._parts(cell, row)
-                line.append(" ".join([f"**{value}**" if cell.is_best else value, *interval]))
+                line.append(
+                    " ".join([f"**{value}**" if cell.is_best else value, *interval])
+                )
             lines.append(line)
         return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -88,12 +90,12 @@ class Table(NamedTuple):
         lines = [
             r"\begin{tabular}{l" + "r" * (len(self.header) - 1) + "}",
             r"\toprule",
-            " & ".join(map(_escape_latex, self.header)) + r" \\",
+            " & ".join(map(escape_latex, self.header)) + r" \\",
         ]
         for index, row in enumerate(self.rows):
             if index == 0 or row.baseline != self.rows[index - 1].baseline:
                 lines.append(r"\midrule")
-            name = " $-$ ".join(map(_escape_latex, _names(row)))
+            name = " $-$ ".join(map(escape_latex, _names(row)))
             cells = [self._latex_cell(cell, row) for cell in row.cells]
             lines.append(" & ".join([name, *cells]) + r" \\")
         return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
@@ -145,6 +147,7 @@ def _escape_markdown(text: str) -> str:
     return _MARKDOWN_SPECIALS.sub(r"\\\g<0>", printable(text))
 
 
-def _escape_latex(text: str) -> str:
+def escape_latex(text: str) -> str:
+    """Return LaTeX that prints the text as it is."""
     escaped = printable(text).translate(_LATEX_SPECIALS)
     return re.sub("-(?=-)", "-{}", escaped)  # two hyphens would become a dash

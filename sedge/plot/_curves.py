@@ -3,24 +3,35 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sedge._checks._types import Images, Targets
 from sedge._storage._atomic import PathLike
 from sedge.metrics._boundaries import boundary_scores
 from sedge.metrics._boundary_result import BoundaryScores, best_point, harmonic_mean
-from sedge.plot._axes import axes_or_new
+from sedge.metrics._boundary_settings import Tolerance
+from sedge.plot._axes import axes_or_new, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from sklearn.pipeline import Pipeline
+
+    from sedge.detectors._base import BaseEdgeDetector
 
 FIGURE_SIZE = (5.5, 5.5)
 
+# The id that marks the lines of equal F-measure, so that axes get them only once.
 _ISO_F = "iso-f"
 _GREEN = "#2e8b57"
+
+# How far a file's F-measure may be from that of its rates: each may have been
+# rounded to two decimals.
+_ROUNDING = 0.011
 
 
 class PrecisionRecallDisplay:
@@ -56,7 +67,8 @@ class PrecisionRecallDisplay:
         self.name = name
         is_curve = self.recall.shape == self.precision.shape == (self.recall.size,)
         rates = np.append(self.recall, self.precision)
-        if not (is_curve and rates.size and 0 <= rates.min() <= rates.max() <= 1):
+        are_shares = rates.size > 0 and rates.min() >= 0 and rates.max() <= 1
+        if not (is_curve and are_shares):
             raise ValueError(
                 "recall and precision must be equally long lists of numbers in [0, 1]."
             )
@@ -99,13 +111,7 @@ class PrecisionRecallDisplay:
         )
         if human is not None:
             _draw_human(ax, human)
-        entries = sorted(
-            zip(*ax.get_legend_handles_labels(), strict=True),
-            key=lambda entry: entry[1],
-            reverse=True,
-        )
-        if entries:
-            ax.legend(*zip(*entries, strict=True), loc="lower left", fontsize="small")
+        _draw_legend(ax)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
@@ -133,11 +139,13 @@ class PrecisionRecallDisplay:
     @classmethod
     def from_predictions(
         cls,
-        y_true: Any,
-        maps: Any,
+        y_true: Targets,
+        maps: Iterable[Any],
         *,
         n_thresholds: int = 99,
-        max_distance: float = 0.0075,
+        protocol: str | None = None,
+        tolerance: Tolerance = None,
+        max_distance: float | None = None,
         nms: bool | None = None,
         n_jobs: int | None = None,
         **kwargs: Any,
@@ -146,7 +154,7 @@ class PrecisionRecallDisplay:
 
         Parameters
         ----------
-        y_true, maps, n_thresholds, max_distance, nms, n_jobs
+        y_true, maps, n_thresholds, protocol, tolerance, max_distance, nms, n_jobs
             As in `sedge.metrics.boundary_scores`.
         **kwargs : dict
             Passed to `from_scores`, such as `name`, `ax` and `human`.
@@ -159,6 +167,8 @@ class PrecisionRecallDisplay:
             y_true,
             maps,
             n_thresholds=n_thresholds,
+            protocol=protocol,
+            tolerance=tolerance,
             max_distance=max_distance,
             nms=nms,
             n_jobs=n_jobs,
@@ -167,7 +177,11 @@ class PrecisionRecallDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, y: Any, **kwargs: Any
+        cls,
+        estimator: BaseEdgeDetector | Pipeline,
+        X: Images,
+        y: Targets,
+        **kwargs: Any,
     ) -> PrecisionRecallDisplay:
         """Run a fitted detector, thin and score its maps, and draw their curve.
 
@@ -213,11 +227,25 @@ class PrecisionRecallDisplay:
 
 
 def read_curve(path: PathLike, name: str | None = None) -> PrecisionRecallDisplay:
-    """Return the display of a ``*_bdry_thr.txt`` file, without drawing it."""
+    """Read a published curve, without drawing it.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file that `PrecisionRecallDisplay.from_file` takes.
+    name : str, optional
+        The detector's name in the legend; by default taken from the file's.
+
+    Returns
+    -------
+    PrecisionRecallDisplay
+        Call its `plot` to draw it.
+    """
     path = Path(path)
     if name is None:
         name = path.stem.removesuffix("_bdry_thr")
-        name = path.resolve().parent.name if name == "eval" else name
+        if name == "eval":  # Berkeley's own file has the same name for every method
+            name = path.resolve().parent.name
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "loadtxt: input contained no data")
@@ -226,7 +254,7 @@ def read_curve(path: PathLike, name: str | None = None) -> PrecisionRecallDispla
             raise ValueError(f"Its table has shape {table.shape}.")
         recall, precision, f_measure = table[:, -3:].T
         display = PrecisionRecallDisplay(recall, precision, name=name)
-        if not np.allclose(harmonic_mean(recall, precision), f_measure, atol=0.011):
+        if not np.allclose(harmonic_mean(recall, precision), f_measure, atol=_ROUNDING):
             raise ValueError("Its last column is not the F-measure of the two before.")
     except ValueError as error:
         raise ValueError(
@@ -237,12 +265,27 @@ def read_curve(path: PathLike, name: str | None = None) -> PrecisionRecallDispla
 
 
 def _label(f_measure: float, name: str | None) -> str:
-    # Dollar signs would start Matplotlib's mathematics.
-    return f"[F = {f_measure:.3f}] {name or ''}".rstrip().replace("$", r"\$")
+    # A name at the start could hide its entry, by a leading underscore.
+    return f"[F = {f_measure:.3f}] {literal(name or '')}".rstrip()
+
+
+def _draw_legend(ax: Axes) -> None:
+    """List the axes' curves from best to worst, since labels start with their F."""
+    handles, labels = ax.get_legend_handles_labels()
+    order = sorted(range(len(labels)), key=labels.__getitem__, reverse=True)
+    if order:
+        ax.legend(
+            [handles[index] for index in order],
+            [labels[index] for index in order],
+            loc="lower left",
+            fontsize="small",
+        )
 
 
 def _draw_frame(ax: Axes) -> None:
+    """Draw the lines of equal F-measure, and label the axes."""
     for f_measure in np.arange(1, 10) / 10:
+        # Each line enters at the recall for which precision is 1, and bends most there.
         recall = np.geomspace(f_measure / (2 - f_measure), 1, 200)
         precision = f_measure * recall / (2 * recall - f_measure)
         ax.plot(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from sedge._checks._edge_maps import check_edge_map
 from sedge._checks._images import as_float, check_image
 from sedge._checks._parameters import check_number
+from sedge._checks._types import AnnotationLike, ImageLike
 from sedge.metrics._boundaries import boundary_scores
+from sedge.metrics._boundary_settings import Tolerance
 from sedge.metrics._pixel_outcomes import BoundaryMatches, match_boundaries
 from sedge.plot._axes import axes_or_new
 
@@ -18,11 +21,21 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.typing import ColorType
 
+    from sedge.detectors._base import BaseEdgeDetector
+
 # From Okabe and Ito's palette, which suits colour-blind readers.
 _MATCHED, _FALSE_ALARM, _MISSED = "#009e73", "#d55e00", "#0072b2"
 
-# Lines are widened by a pixel for each this many of the image's longer side.
+# A default figure is about this many screen pixels wide. A larger image is shrunk to
+# fit, so its lines are widened in proportion.
 _PIXELS_PER_WIDTH = 500
+
+# The image is dimmed behind bright edges, and washed out behind dark matches.
+_BRIGHTNESS_BEHIND_EDGES = 0.6
+_CONTRAST_BEHIND_MATCHES = 0.35
+
+# Blank arrays are divided by this in place of their maximum.
+_TINY = np.float32(1e-6)
 
 
 class EdgeDisplay:
@@ -31,7 +44,7 @@ class EdgeDisplay:
     Parameters
     ----------
     image : array-like of shape (H, W) or (H, W, C)
-        The image. Of four or more channels, the first three are shown.
+        The image. Of four or more bands, the first three are shown.
     edges : array-like of shape (H, W)
         Its edge map.
 
@@ -45,7 +58,7 @@ class EdgeDisplay:
         Their figure.
     """
 
-    def __init__(self, image: ArrayLike, edges: ArrayLike) -> None:
+    def __init__(self, image: ImageLike, edges: ArrayLike) -> None:
         self.edges = check_edge_map(edges)
         self.image = _check_backdrop(image, self.edges.shape)
 
@@ -75,11 +88,12 @@ class EdgeDisplay:
         self
         """
         if threshold is None:
-            opacity = self.edges / max(self.edges.max(), np.float32(1e-6))
+            opacity = self.edges / max(self.edges.max(), _TINY)
         else:
             threshold = check_number(threshold, "threshold", at_least=0, at_most=1)
             opacity = (self.edges >= np.float32(threshold)) & (self.edges > 0)
-        picture = _paint(0.6 * _colours(self.image), [(opacity, color)], line_width)
+        backdrop = _BRIGHTNESS_BEHIND_EDGES * _colours(self.image)
+        picture = _paint(backdrop, [(opacity, color)], line_width)
         self.ax_ = axes_or_new(ax)
         self.image_, self.figure_ = self.ax_.imshow(picture), self.ax_.figure
         self.ax_.set_axis_off()
@@ -87,7 +101,7 @@ class EdgeDisplay:
 
     @classmethod
     def from_predictions(
-        cls, image: ArrayLike, edges: ArrayLike, **kwargs: Any
+        cls, image: ImageLike, edges: ArrayLike, **kwargs: Any
     ) -> EdgeDisplay:
         """Draw an edge map over its image.
 
@@ -108,7 +122,12 @@ class EdgeDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, image: ArrayLike, *, nms: bool = True, **kwargs: Any
+        cls,
+        estimator: BaseEdgeDetector,
+        image: ImageLike,
+        *,
+        nms: bool = True,
+        **kwargs: Any,
     ) -> EdgeDisplay:
         """Run a fitted detector, and draw its edges over the image.
 
@@ -153,7 +172,7 @@ class MatchDisplay:
     """
 
     def __init__(
-        self, matches: BoundaryMatches, image: ArrayLike | None = None
+        self, matches: BoundaryMatches, image: ImageLike | None = None
     ) -> None:
         self.matches = matches
         shape = matches.detected.shape
@@ -186,7 +205,9 @@ class MatchDisplay:
         detected, matched, missed = self.matches
         backdrop = np.ones((*detected.shape, 3), np.float32)
         if self.image is not None:
-            backdrop *= 0.65 + 0.35 * _colours(self.image).mean(axis=2, keepdims=True)
+            grey = _colours(self.image).mean(axis=2, keepdims=True)
+            backdrop *= 1 - _CONTRAST_BEHIND_MATCHES + _CONTRAST_BEHIND_MATCHES * grey
+        # The root keeps a line that only one of several annotators drew visible.
         layers: dict[str, tuple[NDArray[Any], ColorType]] = {
             "missed": (np.sqrt(missed), _MISSED),
             "false alarm": (detected & (matched == 0), _FALSE_ALARM),
@@ -213,12 +234,14 @@ class MatchDisplay:
     @classmethod
     def from_predictions(
         cls,
-        y_true: Any,
+        y_true: AnnotationLike | Iterable[AnnotationLike],
         edges: ArrayLike,
         *,
-        image: ArrayLike | None = None,
+        image: ImageLike | None = None,
         threshold: float | None = None,
-        max_distance: float = 0.0075,
+        protocol: str | None = None,
+        tolerance: Tolerance = None,
+        max_distance: float | None = None,
         **kwargs: Any,
     ) -> MatchDisplay:
         """Match a thinned edge map with its ground truth, and draw the outcome.
@@ -233,8 +256,8 @@ class MatchDisplay:
             The image.
         threshold : float, optional
             The weakest edge to count; by default the best choice for this map.
-        max_distance : float, default=0.0075
-            How far apart matched pixels may lie, as a share of the diagonal.
+        protocol, tolerance, max_distance
+            How far apart matched pixels may lie, as in `sedge.metrics.boundary_scores`.
         **kwargs : dict
             Passed to `plot`.
 
@@ -242,17 +265,24 @@ class MatchDisplay:
         -------
         MatchDisplay
         """
+        settings: dict[str, Any] = {
+            "protocol": protocol,
+            "tolerance": tolerance,
+            "max_distance": max_distance,
+        }
         if threshold is None:
-            scores = boundary_scores([y_true], [edges], max_distance=max_distance)
+            scores = boundary_scores([y_true], [edges], **settings)
             threshold = scores.thresholds[scores.f_measure.argmax()]
-        matches = match_boundaries(
-            y_true, edges, threshold=threshold, max_distance=max_distance
-        )
+        matches = match_boundaries(y_true, edges, threshold=threshold, **settings)
         return cls(matches, image).plot(**kwargs)
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, image: ArrayLike, y_true: Any, **kwargs: Any
+        cls,
+        estimator: BaseEdgeDetector,
+        image: ImageLike,
+        y_true: AnnotationLike | Iterable[AnnotationLike],
+        **kwargs: Any,
     ) -> MatchDisplay:
         """Run a fitted detector, and draw how its thinned edges match.
 
@@ -275,7 +305,7 @@ class MatchDisplay:
         return cls.from_predictions(y_true, edges, image=image, **kwargs)
 
 
-def _check_backdrop(image: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
+def _check_backdrop(image: ImageLike, shape: tuple[int, ...]) -> NDArray[Any]:
     checked = check_image(image)
     if checked.shape[:2] != shape:
         raise ValueError(
@@ -286,8 +316,9 @@ def _check_backdrop(image: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
 
 def _colours(image: NDArray[Any]) -> NDArray[np.float32]:
     """Return RGB that fills [0, 1], so that dim microscope images show."""
-    colours = as_float(image[..., [0, 1, 2] if image.shape[2] >= 3 else [0, 0, 0]])
-    stretched: NDArray[np.float32] = colours / max(colours.max(), np.float32(1e-6))
+    bands = [0, 1, 2] if image.shape[2] >= 3 else [0, 0, 0]
+    colours = as_float(image[..., bands])
+    stretched: NDArray[np.float32] = colours / max(colours.max(), _TINY)
     return stretched
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +14,11 @@ from sedge.plot._axes import axes_or_new
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_GAP = 2
-_GAP_SHADE = 0.25
+    from sedge import SketchTokensDetector
+
+# Each token has a light grey frame of this many pixels, to set it off from the next.
+_FRAME_WIDTH = 1
+_FRAME_SHADE = 0.25
 
 
 class TokenDisplay:
@@ -60,12 +64,16 @@ class TokenDisplay:
         n_tokens = len(self.tokens)
         check_number(n_columns, "n_columns", integer=True, at_least=1)
         n_columns = min(n_columns, n_tokens)
-        n_rows = -(-n_tokens // n_columns)
-        # Every patch is drawn at its centre. Half as often is shown as black too.
+        n_rows = math.ceil(n_tokens / n_columns)
+        # Every patch has a line through its centre, so only that pixel reaches the
+        # maximum. Black starts at half of it, so that the rest of a line shows.
         shades = np.minimum(self.tokens / max(self.tokens.max() / 2, 1e-9), 1)
-        margins = (0, n_rows * n_columns - n_tokens), *[(_GAP // 2, _GAP // 2)] * 2
-        cells = np.pad(shades, margins, constant_values=_GAP_SHADE)
-        sheet = np.vstack([np.hstack([*row]) for row in np.split(cells, n_rows)])
+        n_blank = n_rows * n_columns - n_tokens
+        frame = (_FRAME_WIDTH, _FRAME_WIDTH)
+        cells = np.pad(
+            shades, [(0, n_blank), frame, frame], constant_values=_FRAME_SHADE
+        )
+        sheet = np.block([list(row) for row in np.split(cells, n_rows)])
 
         self.ax_ = axes_or_new(ax, (0.5 * n_columns + 0.5, 0.5 * n_rows + 0.4))
         extent = (-0.5, n_columns - 0.5, n_rows - 0.5, -0.5)
@@ -76,7 +84,9 @@ class TokenDisplay:
         return self
 
     @classmethod
-    def from_estimator(cls, estimator: Any, **kwargs: Any) -> TokenDisplay:
+    def from_estimator(
+        cls, estimator: SketchTokensDetector, **kwargs: Any
+    ) -> TokenDisplay:
         """Draw a fitted detector's tokens.
 
         Parameters
