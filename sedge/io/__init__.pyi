@@ -1,4 +1,5 @@
 from ._alignment import read_aligned as read_aligned
+from ._class_maps import read_class_map as read_class_map
 from ._encoders import TIFF_SUFFIXES as TIFF_SUFFIXES
 from ._folders import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from ._folders import FolderContents as FolderContents

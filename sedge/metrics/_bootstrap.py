@@ -11,7 +11,11 @@ from numpy.typing import NDArray
 from sedge.metrics._boundary_result import BoundaryScores
 from sedge.metrics._matching import TRUE
 from sedge.metrics._regions_result import RegionScores
-from sedge.metrics._semantic_result import SemanticBoundaryScores
+from sedge.metrics._semantic_result import (
+    TITLES,
+    SemanticBoundaryScores,
+    headline_scores,
+)
 
 Result = BoundaryScores | RegionScores | SemanticBoundaryScores
 #: The images of each sample, of shape (n_samples, n_images).
@@ -81,18 +85,19 @@ def _semantic_columns(
     for class_id in scores.present_classes:
         class_scores = scores.per_class[class_id]
         has_class = true_lengths(class_scores)[samples].any(axis=1)
-        values = boundary_values(class_scores, samples)
+        rows = [headline_scores(class_scores.select(images)) for images in samples]
+        values = [[row[name] for row in rows] for name in TITLES]
         by_class[class_id] = np.where(has_class, values, np.nan)
     means = mean_of_defined(list(by_class.values()))
-    yield from map(Column, ["ODS", "OIS", "AP"], means)
-    for class_id, (ods, _, _) in by_class.items():
+    yield from map(Column, TITLES.values(), means)
+    for class_id, (ods, *_) in by_class.items():
         yield Column(class_title(scores, class_id), ods, is_detail=True)
 
 
 def class_title(scores: SemanticBoundaryScores, class_id: int) -> str:
     """Return a class's name, with its id if another column has that title."""
     name = scores.class_names[class_id]
-    titles = [*scores.class_names.values(), "ODS", "OIS", "AP"]
+    titles = [*scores.class_names.values(), *TITLES.values()]
     return name if titles.count(name) == 1 else f"{name} ({class_id})"
 
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from sedge._annotations import Annotation, check_annotations, list_targets
+from sedge._annotations import Annotation, list_targets
 from sedge._checks._edge_maps import check_edge_maps, from_tensor
 from sedge._checks._parameters import as_random_state, check_number
 from sedge._checks._sequences import NamedItem, named_items, naming_errors
 from sedge._checks._types import RandomStateLike, Targets
 from sedge._runtime._parallel import map_jobs
 from sedge.metrics._accumulator import BoundaryScoreAccumulator
-from sedge.metrics._boundary_input import as_strengths, is_list_of_maps
+from sedge.metrics._boundary_input import as_strengths, is_list_of_maps, read_truth
 from sedge.metrics._comparison import Comparison
 from sedge.metrics._comparison_input import check_bootstrap, check_names
 from sedge.metrics._crispness import crispness
@@ -167,6 +167,7 @@ def _crispness_of_one(pair: tuple[NamedItem, NamedItem]) -> float:
     item = from_tensor(edges.read())
     if isinstance(item, Annotation) or is_list_of_maps(item):
         return np.nan
-    shape = check_annotations(from_tensor(truth.read()))[0].shape
-    strengths, is_contour_map = as_strengths(item, shape, edges.name, truth.name)
+    strengths, is_contour_map = as_strengths(
+        item, read_truth(truth.read(), truth.name), edges.name, check_inverted=False
+    )
     return np.nan if is_contour_map else crispness(strengths, check_inverted=False)

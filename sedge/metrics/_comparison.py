@@ -73,8 +73,8 @@ class Comparison:
         The methods' names.
     scores : list of str
         The titles of the columns: "ODS", "OIS" and "AP"; the ODS of "Covering", "PRI"
-        and "VI"; "Crispness"; and the ODS at each tolerance, such as "ODS 2 px", or
-        of each class, by its name.
+        and "VI"; "Crispness"; and the ODS at each tolerance, such as "ODS 2 px".
+        Semantic scores add "Interpolated AP", and each class's ODS under its name.
     results : dict of str to list
         Each method's results.
     tolerances : dict of float to str

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._checks._edge_maps import check_edge_map, from_tensor, inverted_error
+from sedge._checks._edge_maps import check_edge_map, from_tensor
 from sedge._checks._sequences import naming_errors
 from sedge._imaging._published_thinning import thin_as_published
-from sedge.metrics._boundary_input import shows_truth_in_dark
+from sedge.metrics._boundary_input import Truth, as_strengths
 from sedge.metrics._matching import count_matches
 from sedge.metrics._semantic_settings import SemanticSettings
 from sedge.metrics._semantic_truth import (
@@ -39,7 +39,7 @@ class ClassCounts(NamedTuple):
     has_instances: bool
 
 
-class _Truth:
+class _ScaledTruth:
     """One image's truth, from which each class's outline is drawn at the final size."""
 
     def __init__(self, truth: ClassMap, settings: SemanticSettings) -> None:
@@ -86,13 +86,12 @@ def count_classes(
     """Check one image's input, and count its matches by class and threshold."""
     class_map = _check_truth(truth, settings, truth_name)
     settings = settings.resolve(class_map.instances is not None)
-    scaled = _Truth(class_map, settings)
+    scaled = _ScaledTruth(class_map, settings)
     planes = _planes_by_class(maps, class_map.shape, scaled.shape, settings, name)
     matching = settings.matching
     cutoffs = float32_cutoffs(matching.n_thresholds)
-    tolerance = tolerance_in_pixels(
-        matching, [np.empty(scaled.shape, bool)], truth_name
-    )
+    without_lines = Truth(truth_name, scaled.shape, [], [], [scaled.ignore])
+    tolerance = tolerance_in_pixels(matching, without_lines)
     frame = _frame(scaled.shape, settings.protocol.border)
 
     counts = np.zeros((len(settings.classes), len(cutoffs), 4), np.int64)
@@ -102,9 +101,13 @@ def count_classes(
         if settings.skip_absent and not outline.any():
             continue
         plane_name = f"{name}, class {class_id},"
-        strengths = _check_plane(planes[class_id], class_map, scaled.shape, plane_name)
-        if check_inverted and shows_truth_in_dark(strengths, [outline]):
-            raise inverted_error(plane_name)
+        plane = _check_plane(planes[class_id], class_map, scaled.shape, plane_name)
+        strengths, _ = as_strengths(
+            plane,
+            without_lines._replace(lines=[outline]),
+            plane_name,
+            check_inverted=check_inverted,
+        )
         peak = max(peak, float(strengths.max()))
         if settings.protocol.border:
             strengths = np.where(frame, np.float32(0), strengths)

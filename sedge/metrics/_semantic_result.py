@@ -12,6 +12,11 @@ from sedge.metrics._boundary_result import BoundaryScores
 from sedge.metrics._matching import TRUE
 from sedge.metrics._tables import Cell, Row, Table
 
+#: The scores that are averaged over classes, with their titles in tables.
+TITLES = {"ods": "ODS", "ois": "OIS", "ap": "AP", "interpolated_ap": "Interpolated AP"}
+
+_RECALL_GRID = np.arange(101) / 100
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SemanticBoundaryScores:
@@ -46,8 +51,17 @@ class SemanticBoundaryScores:
 
     @property
     def ap(self) -> float:
-        """The mean of the classes' AP."""
+        """The mean of the classes' AP: the area under the curve, as on BSDS500."""
         return self._mean("ap")
+
+    @property
+    def interpolated_ap(self) -> float:
+        """The mean of the classes' interpolated AP, which is the AP of SBD's tools.
+
+        For a class it is the best precision at or above a recall, averaged over the
+        recalls 0, 0.01, ..., 1.
+        """
+        return self._mean("interpolated_ap")
 
     @property
     def n_images(self) -> int:
@@ -85,30 +99,48 @@ class SemanticBoundaryScores:
         -------
         dict
             The means by name, "settings", and "per_class": a list with the "id",
-            "name", "present" and `BoundaryScores.to_dict` of each class.
+            "name", "present", "interpolated_ap" and `BoundaryScores.to_dict` of each.
         """
         present = self.present_classes
         per_class = [
-            {"id": key, "name": self.class_names[key], "present": key in present}
-            | scores.to_dict()
-            for key, scores in self.per_class.items()
+            {
+                "id": class_id,
+                "name": self.class_names[class_id],
+                "present": class_id in present,
+                **headline_scores(scores),
+                **scores.to_dict(),
+            }
+            for class_id, scores in self.per_class.items()
         ]
-        means = {"ods": self.ods, "ois": self.ois, "ap": self.ap}
+        means = {name: self._mean(name) for name in TITLES}
         return {**means, "settings": self.settings, "per_class": per_class}
 
     def __repr__(self) -> str:
         present = self.present_classes
         rows = []
         for class_id, scores in self.per_class.items():
-            values = [scores.ods, scores.ois, scores.ap]
+            values = headline_scores(scores).values()
             cells = [Cell(each if class_id in present else np.nan) for each in values]
             rows.append(Row(self.class_names[class_id], cells))
-        rows.append(Row("mean", [Cell(self.ods), Cell(self.ois), Cell(self.ap)]))
-        table = Table(["", "ODS", "OIS", "AP"], rows, digits=4).to_text().rstrip()
+        rows.append(Row("mean", [Cell(self._mean(name)) for name in TITLES]))
+        table = Table(["", *TITLES.values()], rows, digits=4).to_text().rstrip()
         settings = ", ".join(f"{key}={value}" for key, value in self.settings.items())
         images = "1 image" if self.n_images == 1 else f"{self.n_images} images"
         return f"Semantic boundary scores of {images} ({settings})\n{table}"
 
     def _mean(self, score: str) -> float:
-        values = [getattr(self.per_class[each], score) for each in self.present_classes]
+        present = [self.per_class[each] for each in self.present_classes]
+        values = [headline_scores(each)[score] for each in present]
         return float(np.mean(values)) if values else np.nan
+
+
+def headline_scores(scores: BoundaryScores) -> dict[str, float]:
+    """Return a class's value of each score in `TITLES`."""
+    is_reached = scores.recall >= _RECALL_GRID[:, None]
+    best_precisions = np.where(is_reached, scores.precision, 0).max(axis=1)
+    return {
+        "ods": scores.ods,
+        "ois": scores.ois,
+        "ap": scores.ap,
+        "interpolated_ap": float(best_precisions.mean()),
+    }

@@ -162,14 +162,16 @@ def scaled_shape(shape: tuple[int, int], scale: float) -> tuple[int, int]:
 
 
 def shrink(array: NDArray[Any], shape: tuple[int, int]) -> NDArray[Any]:
-    """Keep the pixel under the centre of each new one, as Pillow's NEAREST does."""
+    """Resize by nearest neighbour, keeping the very pixels that Pillow would."""
     if array.shape == shape:
         return array
-    rows, columns = (
-        (2 * np.arange(new) + 1) * old // (2 * new)
-        for old, new in zip(array.shape, shape, strict=True)
-    )
-    return array.take(rows, axis=0).take(columns, axis=1)
+    from PIL import Image
+
+    for axis, size in enumerate(shape):
+        ruler = Image.fromarray(np.arange(array.shape[axis], dtype=np.int32)[None])
+        kept = np.asarray(ruler.resize((size, 1), Image.Resampling.NEAREST))[0]
+        array = array.take(kept, axis)
+    return array
 
 
 def _objects(area: Mask, instances: NDArray[Any]) -> Iterator[Mask]:

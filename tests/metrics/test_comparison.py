@@ -82,7 +82,14 @@ def test_a_resample_without_a_class_leaves_it_out_of_the_mean():
     settings = {"classes": {1: "ODS", 2: "cat"}, "skip_absent": True, **FAST}
     scores = semantic_boundary_scores(y, maps, **settings)
     comparison = Comparison({"ours": scores}, n_resamples=20)
-    assert comparison.scores == ["ODS", "OIS", "AP", "ODS (1)", "cat"]
+    assert comparison.scores == [
+        "ODS",
+        "OIS",
+        "AP",
+        "Interpolated AP",
+        "ODS (1)",
+        "cat",
+    ]
     values = [scores.select(each).ods for each in draws(20)]
     expected = scores.ods, *np.percentile(values, [2.5, 97.5])
     assert_allclose(comparison.estimate("ours"), expected)

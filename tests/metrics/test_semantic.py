@@ -105,6 +105,14 @@ def test_every_layout_of_maps_gives_the_same_scores():
         assert json.loads(json.dumps(scores.to_dict())) == expected
 
 
+def test_interpolated_ap_takes_the_best_precision_at_or_above_each_recall():
+    classes = np.repeat([[0] * 22 + [1] * 22], 36, axis=0)
+    edges = np.zeros(SHAPE)
+    edges[:18, 21], edges[18:, 21], edges[:, 5] = 0.9, 0.3, 0.6
+    scores = semantic_boundary_scores([classes], [{1: edges}], tolerance=1)
+    assert scores.interpolated_ap == pytest.approx((51 * 1 + 50 * 0.5) / 101, abs=0.015)
+
+
 def test_instances_count_if_the_truth_has_them():
     truth, maps = [ClassMap(CLASSES, OBJECTS)], [{7: OUTLINE}]
     scores = semantic_boundary_scores(truth, maps)
@@ -136,7 +144,7 @@ def test_sbd_leaves_out_a_frame():
     assert_array_equal(scores.per_class[15].counts[0, 0], [26, 4 * 26, 26, 26])
     assert scores.present_classes == [15]
     assert scores.ods == scores.per_class[15].ods
-    assert str(scores).splitlines()[2].split() == ["aeroplane", "n/a", "n/a", "n/a"]
+    assert str(scores).splitlines()[2].split() == ["aeroplane"] + ["n/a"] * 4
     subset = semantic_boundary_scores(
         [classes], [maps], protocol="sbd", classes=[15], thin=False
     )
@@ -230,7 +238,7 @@ def test_class_maps_keep_their_ids(tmp_path):
     assert_array_equal(truth.classes, CLASSES)
     assert_array_equal(truth.instances, 26000 + OBJECTS)
     assert_array_equal(truth.ignore, CLASSES == 0)
-    for name, message in ("colours.png", "has colours"), ("lossy.jpg", "with loss"):
+    for name, message in ("colours.png", "colours into ids"), ("a.jpg", "loss|JPEG"):
         picture.convert("RGB").save(tmp_path / name)
         with pytest.raises(ValueError, match=message):
             sedge.io.read_class_map(tmp_path / name)
@@ -246,9 +254,10 @@ def test_agrees_with_the_sbd_benchmark(data_dir):
         for name in names
     ]
     scores = semantic_boundary_scores(truths, maps, protocol="sbd-original")
-    for name, table in scores.per_class[15].berkeley_tables().items():
+    tables = scores.per_class[15].berkeley_tables()
+    tables["eval_bdry.txt"] = [[*tables["eval_bdry.txt"][0], scores.interpolated_ap]]
+    for name, table in tables.items():
         expected = np.loadtxt(root / "outdir" / name, ndmin=2)
-        print(name, np.abs(table - expected).max(axis=0))
         assert_allclose(table, expected, atol=0.001)
 
     objects = root / "datadir" / "inst" / files[0].name
