@@ -1,7 +1,8 @@
 # sedge: vectorised
-"""Loops that read planes around candidate pixels, and link the pixels up.
+"""Loops that read grids around candidate pixels, and link the pixels up.
 
-Planes have the axes (row, column, plane), so that one place is one vector.
+A grid has the axes (row, column, channel), so that one cell is one vector. `poses`
+has a column for each candidate: its place and its unit normal.
 """
 
 from libc.math cimport fabsf, floorf
@@ -12,6 +13,9 @@ from sedge._runtime._simd cimport float_output
 cdef enum:
     BLOCK = 64  # candidates located at once
     MAX_BINS = 64
+
+cdef enum:  # the rows of `poses`
+    ROW, COLUMN, DOWN, RIGHT
 
 
 cdef struct Places:
@@ -25,27 +29,29 @@ cdef struct Places:
 
 
 cdef inline int locate(
-    const float[:, :, ::1] planes,
+    const float[:, :, ::1] grid,
     float cell,
-    const float[:, ::1] frames,
+    const float[:, ::1] poses,
     Py_ssize_t start,
     float across,
     float along,
     Places* out,
 ) noexcept nogil:
     """Locate the points of a block, and return their number."""
-    cdef int32_t i, row, column, n = min(<Py_ssize_t>BLOCK, frames.shape[1] - start)
-    cdef int32_t bottom = planes.shape[0] - 1, last = planes.shape[1] - 1
-    cdef const float* rows = &frames[0, start]
-    cdef const float* columns = &frames[1, start]
-    cdef const float* downs = &frames[2, start]
-    cdef const float* rights = &frames[3, start]
+    cdef int32_t i, row, column, n = min(<Py_ssize_t>BLOCK, poses.shape[1] - start)
+    cdef int32_t bottom = grid.shape[0] - 1, last = grid.shape[1] - 1
+    cdef const float* rows = &poses[ROW, start]
+    cdef const float* columns = &poses[COLUMN, start]
+    cdef const float* downs = &poses[DOWN, start]
+    cdef const float* rights = &poses[RIGHT, start]
     cdef float y, x, half = 0.5, zero = 0, per_pixel = 1 / cell
-    cdef Places found
+    cdef Places found  # local, so the compiler knows that it overlaps no input
     for i in range(n):
+        # 1. Step away from the candidate, and go from pixels to cells.
         y = rows[i] + across * downs[i] + along * rights[i]
         x = columns[i] + across * rights[i] - along * downs[i]
         y, x = (y + half) * per_pixel - half, (x + half) * per_pixel - half
+        # 2. Find the four cells around the point. Outside, the nearest ones repeat.
         row = min(max(<int32_t>y, <int32_t>0), bottom)
         column = min(max(<int32_t>x, <int32_t>0), last)
         found.cell[i] = row * (last + 1) + column
@@ -57,15 +63,16 @@ cdef inline int locate(
 
 
 cdef struct Square:
+    # The cells around one point, in reading order, and its place among them.
     const float* corners[4]
     float right, down
 
 
 cdef inline Square square_at(
-    const float* planes, Py_ssize_t depth, const Places* at, int i
+    const float* grid, Py_ssize_t depth, const Places* at, int i
 ) noexcept nogil:
     cdef Square square
-    square.corners[0] = planes + at.cell[i] * depth
+    square.corners[0] = grid + at.cell[i] * depth
     square.corners[1] = square.corners[0] + at.beside[i] * depth
     square.corners[2] = square.corners[0] + at.below[i] * depth
     square.corners[3] = square.corners[2] + at.beside[i] * depth
@@ -74,6 +81,7 @@ cdef inline Square square_at(
 
 
 cdef inline float blend(Square at, Py_ssize_t k) noexcept nogil:
+    """Interpolate channel k."""
     cdef float upper = at.corners[0][k], lower = at.corners[2][k]
     upper += at.right * (at.corners[1][k] - upper)
     lower += at.right * (at.corners[3][k] - lower)
@@ -86,7 +94,8 @@ cdef inline void blend_four(Square at, float_output out) noexcept nogil:
         out[k] = blend(at, k)
 
 
-cdef inline float term(float first, float second) noexcept nogil:
+cdef inline float chi2_term(float first, float second) noexcept nogil:
+    """Return one bin's term. The constant makes that of two empty bins 0."""
     cdef float gap = first - second
     return gap * gap / (first + second + <float>1e-4)
 
@@ -96,7 +105,7 @@ cdef inline void blend_terms(
 ) noexcept nogil:
     cdef Py_ssize_t k
     for k in range(n_bins):
-        out[k] = term(blend(first, k), blend(second, k))
+        out[k] = chi2_term(blend(first, k), blend(second, k))
 
 
 cdef inline float half_total(const float* terms, Py_ssize_t n_bins) noexcept nogil:
@@ -119,37 +128,36 @@ cdef check_bins(Py_ssize_t n_bins):
 
 
 def read(
-    const float[:, :, ::1] planes,
+    const float[:, :, ::1] grid,
     float cell,
-    const float[:, ::1] frames,
+    const float[:, ::1] poses,
     float across,
     float along,
     float[:, ::1] out,
 ):
-    """Interpolate every plane at one offset from each candidate.
-
-    The rows of `frames` are the candidates' rows, columns and normals.
-    """
+    """Interpolate every channel at one offset from each candidate."""
     cdef Places at
     cdef Square square
     cdef float fours[BLOCK * 4]
     cdef float* target
-    cdef Py_ssize_t start = 0, depth = planes.shape[2], first, k
+    cdef Py_ssize_t start = 0, depth = grid.shape[2], first, k
     cdef int i, n
     with nogil:
-        while start < frames.shape[1]:
-            n = locate(planes, cell, frames, start, across, along, &at)
+        while start < poses.shape[1]:
+            n = locate(grid, cell, poses, start, across, along, &at)
+            # 1. Blend four channels as one vector, then deal them out to their rows.
             for first in range(0, depth - 3, 4):
                 for i in range(n):
-                    square = square_at(&planes[0, 0, first], depth, &at, i)
+                    square = square_at(&grid[0, 0, first], depth, &at, i)
                     blend_four(square, &fours[4 * i])
                 for k in range(4):
                     target = &out[first + k, start]
                     for i in range(n):
                         target[i] = fours[4 * i + k]
+            # 2. Blend the remaining channels one by one.
             for k in range(depth - depth % 4, depth):
                 for i in range(n):
-                    square = square_at(&planes[0, 0, 0], depth, &at, i)
+                    square = square_at(&grid[0, 0, 0], depth, &at, i)
                     out[k, start + i] = blend(square, k)
             start += n
 
@@ -157,7 +165,7 @@ def read(
 def compare(
     const float[:, :, ::1] histograms,
     float cell,
-    const float[:, ::1] frames,
+    const float[:, ::1] poses,
     float first,
     float second,
     float[::1] out,
@@ -170,9 +178,9 @@ def compare(
     cdef int i, n
     check_bins(depth)
     with nogil:
-        while start < frames.shape[1]:
-            n = locate(histograms, cell, frames, start, first, 0, &here)
-            locate(histograms, cell, frames, start, second, 0, &there)
+        while start < poses.shape[1]:
+            n = locate(histograms, cell, poses, start, first, 0, &here)
+            locate(histograms, cell, poses, start, second, 0, &there)
             for i in range(n):
                 blend_terms(
                     square_at(bins, depth, &here, i),
@@ -198,7 +206,7 @@ def compare_rows(
         for i in range(pairs.shape[1]):
             first, second = &histograms[pairs[0, i], 0], &histograms[pairs[1, i], 0]
             for k in range(n_bins):
-                terms[k] = term(first[k], second[k])
+                terms[k] = chi2_term(first[k], second[k])
             out[i] = half_total(terms, n_bins)
 
 
@@ -225,23 +233,26 @@ cdef inline void blur_across(
         blur_four(a, a + depth, a + 2 * depth, a + 3 * depth, depth, out + x * depth)
 
 
-def halve(const float[:, :, ::1] planes, float[:, ::1] line, float[:, :, ::1] out):
+def halve(const float[:, :, ::1] grid, float[:, ::1] line, float[:, :, ::1] out):
     """Blur by (1, 3, 3, 1) and keep every other cell. `line` is a row and 3 cells."""
-    cdef Py_ssize_t y, x, depth = planes.shape[2]
-    cdef Py_ssize_t bottom = planes.shape[0] - 1, width = planes.shape[1]
+    cdef Py_ssize_t y, x, depth = grid.shape[2]
+    cdef Py_ssize_t bottom = grid.shape[0] - 1, width = grid.shape[1]
     with nogil:
         for y in range(out.shape[0]):
+            # 1. Blur four rows into one.
             blur_four(
-                &planes[max(2 * y - 1, 0), 0, 0],
-                &planes[2 * y, 0, 0],
-                &planes[min(2 * y + 1, bottom), 0, 0],
-                &planes[min(2 * y + 2, bottom), 0, 0],
+                &grid[max(2 * y - 1, 0), 0, 0],
+                &grid[2 * y, 0, 0],
+                &grid[min(2 * y + 1, bottom), 0, 0],
+                &grid[min(2 * y + 2, bottom), 0, 0],
                 width * depth,
                 &line[1, 0],
             )
+            # 2. Repeat its end cells.
             for x in range(depth):
                 line[0, x] = line[1, x]
                 line[width + 1, x] = line[width + 2, x] = line[width, x]
+            # 3. Blur along it, at every other cell.
             if depth == 1:  # as a constant, it lets the loop over cells vectorise
                 blur_across(&line[0, 0], out.shape[1], 1, &out[y, 0, 0])
             else:
@@ -288,10 +299,12 @@ def multiply(const float[:, :] left, const float[:, ::1] right, float[:, ::1] ou
         for block in range((left.shape[1] + BLOCK - 1) // BLOCK):
             start = block * BLOCK
             for i in range(left.shape[0]):
+                # 1. List the rows of `right` whose weight is not zero.
                 n = 0
                 for j in range(start, min(start + BLOCK, left.shape[1])):
                     rows[n], weights[n] = &right[j, 0], left[i, j]
                     n += weights[n] != 0
+                # 2. Add them up. The palettes' two widths get loops of their own.
                 if width == 64:
                     add_rows(rows, weights, n, 64, &out[i, 0])
                 elif width == 32:
@@ -302,33 +315,40 @@ def multiply(const float[:, :] left, const float[:, ::1] right, float[:, ::1] ou
 
 def link(
     const int32_t[:, ::1] index,
-    const float[:, ::1] frames,
+    const float[:, ::1] poses,
     const float[::1] strengths,
     Py_ssize_t[::1] out,
 ):
     """Find the candidate that best continues each one, 3 or else 5 px on.
 
     With n candidates, state i leaves candidate i one way and state n + i the other.
-    `out` holds 2 n, which stands for a contour's end. `index` is -1 off the pixels.
+    `out` starts as 2 n, which stands for a contour's end. `index` numbers the
+    candidates, and is -1 elsewhere. The longer step bridges a gap or a junction.
     """
-    cdef Py_ssize_t n = frames.shape[1], state, i, j, y, x
+    cdef Py_ssize_t n = poses.shape[1], state, i, j, y, x
     cdef int step, aside
-    cdef float sign, down, right, ahead, shift, cosine, merit, best, half = 0.5
+    cdef float row, column, down, right
+    cdef float sign, ahead, shift, cosine, merit, best, half = 0.5
     with nogil:
         for state in range(2 * n):
             i, sign = (state, 1) if state < n else (state - n, -1)
-            down, right, best = frames[2, i], frames[3, i], 0
+            row, column = poses[ROW, i], poses[COLUMN, i]
+            down, right, best = poses[DOWN, i], poses[RIGHT, i], 0
             for step in range(3, 7, 2):
                 for aside in range(-2, 3):
+                    # 1. Look to the sides in steps of 0.7 px, which on a diagonal
+                    # miss no pixel.
                     ahead, shift = sign * step, <float>0.7 * aside
-                    y = <int>floorf(frames[0, i] + ahead * right + shift * down + half)
-                    x = <int>floorf(frames[1, i] - ahead * down + shift * right + half)
+                    y = <int>floorf(row + ahead * right + shift * down + half)
+                    x = <int>floorf(column - ahead * down + shift * right + half)
                     if not (0 <= y < index.shape[0] and 0 <= x < index.shape[1]):
                         continue
                     j = index[y, x]
                     if j < 0:
                         continue
-                    cosine = sign * (down * frames[2, j] + right * frames[3, j])
+                    # 2. Prefer a candidate that is strong, parallel and straight
+                    # ahead, and take none that turns by more than 60 degrees.
+                    cosine = sign * (down * poses[DOWN, j] + right * poses[RIGHT, j])
                     merit = strengths[j] * cosine * cosine * (7 - fabsf(shift))
                     if merit > best and fabsf(cosine) > half:
                         best, out[state] = merit, j + n * (cosine < 0)

@@ -1,87 +1,36 @@
 """The crest pixels of an edge map, and ways to read an image around them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._imaging._filters import Floats, correlate, mirror
+from sedge._imaging._filters import Floats, blur, mirror
 from sedge._imaging._thinning import non_max_suppression, ridge_normals
+from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
+from sedge.detectors._refined._grids import Grid, empty
 
 _kernels = VectorKernels("sedge.detectors._refined._candidate_kernels")
 
 #: Named measurements, each with one value per candidate.
 Cues = dict[str, NDArray[Any]]
 
-#: Weaker crests are not candidates.
+#: Weaker crests are not candidates. A lower floor costs time; a higher one, recall.
 FAINTEST = 0.03
 
+#: A side is read this many cells from the edge, where a grid's blur has died away.
+SIDE_CELLS = 1.5
+
+# The radius of the blur that gives the normals, as in thinning.
 _NORMAL_RADIUS = 4
-_BLUR = np.divide([[1, 3, 6, 8, 6, 3, 1]], 28, dtype=np.float32)
-# Away from every candidate, a map keeps this share of its strength.
-_BACKGROUND_GAIN = 0.2
-
-
-class Level(NamedTuple):
-    """Planes of shape (rows, columns, n_planes) over square cells of some side."""
-
-    planes: Floats
-    cell: int
-
-    @classmethod
-    def of(cls, *planes: NDArray[Any], cell: int = 1) -> "Level":
-        """Stack some planes."""
-        return cls(np.stack(planes, axis=-1, dtype=np.float32), cell)
-
-    @classmethod
-    def of_labels(cls, labels: NDArray[np.uint8], n_bins: int, cell: int) -> "Level":
-        """Count the labels, each for ``cell`` pixels, in cells of 4 pixels."""
-        side = 4 // cell
-        shape = [-(-size // side) for size in labels.shape]
-        shares = np.zeros((*shape, n_bins), np.float32)
-        _kernels.count_labels(labels, side.bit_length() - 1, shares)
-        return cls(shares, 4)
-
-    def halved(self) -> "Level":
-        """Blur, and double the side of the cells."""
-        height, width, depth = self.planes.shape
-        out = np.empty(((height + 1) // 2, (width + 1) // 2, depth), np.float32)
-        _kernels.halve(self.planes, np.empty((width + 3, depth), np.float32), out)
-        return Level(out, 2 * self.cell)
-
-    def pyramid(self, widest: int) -> dict[int, "Level"]:
-        """Return this level and coarser ones, by the side of their cells."""
-        if self.cell >= widest:
-            return {self.cell: self}
-        return {self.cell: self, **self.halved().pyramid(widest)}
-
-    def mapped(self, matrix: Floats) -> "Level":
-        """Multiply each cell's vector by a matrix."""
-        rows = multiply(self.planes.reshape(-1, len(matrix)), matrix)
-        return Level(rows.reshape(*self.planes.shape[:2], -1), self.cell)
-
-
-def halve(plane: NDArray[Any]) -> Floats:
-    """Blur one plane and keep every other pixel."""
-    level = Level(np.ascontiguousarray(plane, np.float32)[..., None], 1)
-    return level.halved().planes[..., 0]
-
-
-def multiply(left: Floats, right: NDArray[Any]) -> Floats:
-    """Multiply matrices with the same rounding on every processor, unlike BLAS."""
-    out = np.zeros((len(left), right.shape[1]), np.float32)
-    _kernels.multiply(left, np.ascontiguousarray(right, np.float32), out)
-    return out
-
-
-def compare_rows(histograms: Floats, first: Any, second: Any) -> Floats:
-    """Measure chi-squared between rows of histograms, with a multiple of 16 bins."""
-    out = np.empty(len(first), np.float32)
-    _kernels.compare_rows(histograms, np.array([first, second], np.intp), out)
-    return out
+# `spread` averages over these taps, about as wide as a forest's ridges.
+_SPREAD_TAPS = np.divide([1, 3, 6, 8, 6, 3, 1], 28, dtype=np.float32)
+# It divides two averages. With no candidate near, they are these two, and the map
+# keeps a fifth of its strength.
+_LEAST_VALUE, _LEAST_STRENGTH = np.float32(2e-5), np.float32(1e-4)
 
 
 class Candidates:
@@ -94,28 +43,41 @@ class Candidates:
     ----------
     edges : ndarray of shape (H, W), float32
         An unthinned map.
-    lightness : ndarray of shape (H, W), float32
-        The image's first plane.
+    half_lightness : ndarray, float32
+        The image's first channel, at half size.
     n_jobs : int, optional
         Number of threads.
+
+    Attributes
+    ----------
+    flat : ndarray of shape (n_candidates,)
+        The flat indices into ``edges``, ascending.
+    strengths, rows, columns : ndarray of shape (n_candidates,), float32
+        The value in ``edges``, and the place.
+    downs, rights : ndarray of shape (n_candidates,), float32
+        The unit normal, which points to the lighter side.
     """
 
-    def __init__(self, edges: Floats, lightness: Floats, n_jobs: int | None) -> None:
+    def __init__(
+        self, edges: Floats, half_lightness: Floats, n_jobs: int | None
+    ) -> None:
         self.edges = edges
         thin = non_max_suppression(edges, border=1, n_jobs=n_jobs, check_input=False)
         self.flat = np.flatnonzero(thin > FAINTEST)
         self.strengths = edges.take(self.flat)
-        normals = ridge_normals(edges, slice(0, len(edges)), _NORMAL_RADIUS)
-        self._frames = np.array(
-            [
-                *np.divmod(self.flat, edges.shape[1]),
-                *(n.take(self.flat) for n in normals),
-            ],
-            np.float32,
+
+        rows, columns = np.divmod(self.flat, edges.shape[1])
+        downs, rights = ridge_normals(edges, slice(0, len(edges)), _NORMAL_RADIUS)
+        # The kernels take these four as the rows of one array.
+        self._poses = np.array(
+            [rows, columns, downs.take(self.flat), rights.take(self.flat)], np.float32
         )
-        self.rows, self.columns, self.downs, self.rights = self._frames
-        (ahead,), (behind,) = self.sides(Level(halve(lightness)[..., None], 2))
-        self._frames[2:] *= np.where(ahead < behind, np.float32(-1), np.float32(1))
+        self.rows, self.columns, self.downs, self.rights = self._poses
+
+        (ahead,), (behind,) = self.sides(Grid.of_plane(half_lightness, 2))
+        to_lighter = np.where(ahead < behind, np.float32(-1), np.float32(1))
+        self.downs *= to_lighter
+        self.rights *= to_lighter
 
     def __len__(self) -> int:
         return len(self.flat)
@@ -126,56 +88,75 @@ class Candidates:
         downs, rights = self.downs, self.rights
         return np.array([rights * rights - downs * downs, 2 * rights * downs])
 
-    def read(self, level: Level, across: float = 0, along: float = 0) -> Floats:
-        """Interpolate planes at an offset, giving (n_planes, n_candidates)."""
-        out = np.empty((level.planes.shape[2], len(self)), np.float32)
-        _kernels.read(*level, self._frames, across, along, out)
+    def read(self, grid: Grid, across: float = 0, along: float = 0) -> Floats:
+        """Interpolate a grid at an offset, giving (n_channels, n_candidates)."""
+        out = np.empty((grid.values.shape[2], len(self)), np.float32)
+        _kernels.read(grid.values, grid.cell, self._poses, across, along, out)
         return out
 
-    def sides(self, level: Level, n_cells: float = 1.5) -> tuple[Floats, Floats]:
-        """Read on the lighter and the darker side, clear of the level's blur."""
-        reach = n_cells * level.cell
-        return self.read(level, reach), self.read(level, -reach)
+    def sides(self, grid: Grid, n_cells: float = SIDE_CELLS) -> tuple[Floats, Floats]:
+        """Read on the lighter and on the darker side."""
+        reach = n_cells * grid.cell
+        return self.read(grid, reach), self.read(grid, -reach)
 
-    def compare(self, level: Level, first: float = 1.5, second: float = -1.5) -> Floats:
+    def compare(
+        self, grid: Grid, first: float = SIDE_CELLS, second: float = -SIDE_CELLS
+    ) -> Floats:
         """Measure chi-squared between the histograms so many cells across."""
         out = np.empty(len(self), np.float32)
-        offsets = first * level.cell, second * level.cell
-        _kernels.compare(*level, self._frames, *offsets, out)
+        values, cell = grid
+        _kernels.compare(values, cell, self._poses, first * cell, second * cell, out)
         return out
 
     def labels_beside(
         self, labels: NDArray[Any], reach: float, cell: int = 1
     ) -> NDArray[Any]:
         """Return the labels at a distance on both sides, as (2, n_candidates)."""
+        height, width = labels.shape
         steps = np.array([[reach], [-reach]], np.float32)
         rows = (self.rows + 0.5 + steps * self.downs) / cell
         columns = (self.columns + 0.5 + steps * self.rights) / cell
-        flat = rows.clip(0, labels.shape[0] - 1).astype(np.intp) * labels.shape[1]
-        return labels.take(flat + columns.clip(0, labels.shape[1] - 1).astype(np.intp))
+        rows = rows.clip(0, height - 1).astype(np.intp)
+        columns = columns.clip(0, width - 1).astype(np.intp)
+        return labels.take(rows * width + columns)
 
     @cached_property
     def links(self) -> NDArray[np.intp]:
-        """Each candidate's successor along its contour, one way and then the other."""
-        index = np.full(self.edges.shape, -1, np.int32)
-        index.put(self.flat, np.arange(len(self)))
-        links = np.full(2 * len(self) + 1, 2 * len(self), np.intp)
-        _kernels.link(index, self._frames, self.strengths, links)
+        """Each candidate's successor along its contour, 3 or 5 px on.
+
+        With n candidates, state i leaves candidate i one way and state n + i the other.
+        State 2 n is the end of every contour, and is its own successor.
+        """
+        end = 2 * len(self)
+        links = np.full(end + 1, end, np.intp)
+        with Buffers() as buffers:
+            index = buffers.borrow(self.edges.shape, np.int32)
+            index.fill(-1)
+            index.put(self.flat, np.arange(len(self)))
+            _kernels.link(index, self._poses, self.strengths, links)
         return links
 
-    def follow(self, values: list[Floats]) -> Iterator[tuple[int, Floats, Floats]]:
-        """Sum values over the next 2, 4, 8... links in each direction.
+    def sum_along(
+        self, values: Sequence[Floats], lengths: Collection[int]
+    ) -> dict[int, tuple[Floats, Floats]]:
+        """Sum values over the next links in each direction, without a candidate's own.
 
-        Yields the number of links, and two arrays of (n_values, n_candidates).
+        For each number of links in ``lengths``, a power of 2 above 1, the result holds
+        two arrays of (n_values, n_candidates).
         """
-        n, links, n_links = len(self), self.links, 1
-        sums = np.zeros((2 * n + 1, len(values)), np.float32)
-        sums[:n] = sums[n:-1] = np.transpose(values)
-        sums = sums.take(links, axis=0)
-        while True:
+        n, links = len(self), self.links
+        by_state = np.zeros((2 * n + 1, len(values)), np.float32)
+        by_state[:n] = by_state[n:-1] = np.transpose(values)
+        sums, n_links = by_state.take(links, axis=0), 1
+
+        # Each round joins a stretch to the one that follows it, doubling its length.
+        found = {}
+        while n_links < max(lengths):
             sums = sums + sums.take(links, axis=0)
             links, n_links = links.take(links), 2 * n_links
-            yield n_links, sums[:n].T, sums[n:-1].T
+            if n_links in lengths:
+                found[n_links] = sums[:n].T, sums[n:-1].T
+        return found
 
     def paint(self, values: NDArray[Any]) -> Floats:
         """Draw a value per candidate as a thin map."""
@@ -183,16 +164,23 @@ class Candidates:
         thin.put(self.flat, values)
         return thin
 
+    def paint_grid(self, channels: Sequence[Floats], buffers: Buffers) -> Grid:
+        """Draw several values per candidate, as the channels of a grid of pixels."""
+        painted = empty((self.edges.size, len(channels)), buffers)
+        painted.fill(0)
+        painted[self.flat] = np.transpose(channels)
+        return Grid(painted.reshape(*self.edges.shape, -1), 1)
+
     def spread(self, values: NDArray[Any]) -> Floats:
         """Scale the unthinned map by the local ratio of values to strengths."""
-        gain = self._blur(values) + np.float32(_BACKGROUND_GAIN * 1e-4)
-        gain *= self._shape
-        return np.minimum(gain, 1, out=gain)
+        spread = self._average_nearby(values)
+        spread += _LEAST_VALUE
+        spread *= self._edges_per_strength
+        return np.minimum(spread, 1, out=spread)
 
     @cached_property
-    def _shape(self) -> Floats:
-        return self.edges / (self._blur(self.strengths) + np.float32(1e-4))
+    def _edges_per_strength(self) -> Floats:
+        return self.edges / (self._average_nearby(self.strengths) + _LEAST_STRENGTH)
 
-    def _blur(self, values: NDArray[Any]) -> Floats:
-        padded = mirror(self.paint(values), _BLUR.size // 2)
-        return correlate(correlate(padded, _BLUR), _BLUR.reshape(-1, 1))
+    def _average_nearby(self, values: NDArray[Any]) -> Floats:
+        return blur(mirror(self.paint(values), _SPREAD_TAPS.size // 2), _SPREAD_TAPS)

@@ -4,97 +4,71 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from sklearn.base import RegressorMixin
 
 from sedge._imaging._filters import Floats
-from sedge._runtime._dispatch import VectorKernels
-from sedge._runtime._parallel import map_threads
-from sedge._storage._state import check_stored_array
+from sedge._runtime._buffers import Buffers
+from sedge._runtime._windows import map_strips
+from sedge.detectors._refined._boosted_trees import BoostedTrees
 from sedge.detectors._refined._candidates import Cues
+from sedge.detectors._refined._sklearn_trees import read_trees
 
-_kernels = VectorKernels("sedge.detectors._refined._combiner_kernels")
-
-#: The names of the cues under "cues", and either "regressors" or the boosted trees'
-#: "splits", "thresholds" and "values".
+#: The names of the cues under "cues", and either "regressors" or the fields of
+#: `BoostedTrees`. It is a plain dict so that `sedge.save` can store it.
 Combiner = dict[str, Any]
 
-_CHUNK = 2048
-_MAX_LEAVES = 256
-_MAX_LEAF_VALUE = 1e6
+# Candidates that a thread scores at once. All their cues take 1.5 MB.
+_CANDIDATES_PER_TASK = 2048
 
 
-def default_regressor(n_iterations: int, n_rows: int, seed: int) -> Any:
+def default_regressor(n_iterations: int, n_rows: int, seed: int) -> RegressorMixin:
     """Return the boosting model that combines cues unless the user gives another."""
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     return HistGradientBoostingRegressor(
         max_iter=n_iterations,
+        # Fewer trees take longer steps, and so get as far.
         learning_rate=min(10 / n_iterations, 0.5),
+        # Candidates of one contour are alike, so a small leaf learns single contours.
         min_samples_leaf=int(np.clip(n_rows // 200, 2, 200)),
         l2_regularization=10,
+        # Both save time, and many of the cues say much the same.
         max_features=0.25,
         max_bins=63,
+        # Rows held out at random would come from the contours that it is fitted on.
         early_stopping=False,
         random_state=seed,
     )
 
 
-def make_combiner(regressors: Sequence[Any], names: Sequence[str]) -> Combiner:
-    """Store the mean of fitted regressors whose columns are these cues."""
-    if not all(map(_is_sum_of_trees, regressors)):
-        return {"cues": list(names), "regressors": list(regressors)}
-    trees = [
-        _flatten(tree.nodes, each._baseline_prediction.item() * (index == 0))
-        for each in regressors
-        for index, (tree,) in enumerate(each._predictors)
-    ]
-    n_splits = max(1, *(len(splits) for splits, _, _ in trees))
-    splits = np.zeros((len(trees), n_splits, 3), np.int32)
-    exact = np.zeros((len(trees), n_splits))
-    values = np.zeros((len(trees), n_splits + 1), np.float32)
-    for index, (its_splits, its_thresholds, its_values) in enumerate(trees):
-        splits[index, : len(its_splits)] = np.reshape(its_splits, (-1, 3))
-        exact[index, : len(its_splits)] = its_thresholds
-        values[index, : len(its_values)] = np.divide(its_values, len(regressors))
-    # Rounded down, a threshold parts float32 cues just as the exact one does.
-    thresholds = exact.astype(np.float32)
-    np.nextafter(thresholds, -np.inf, out=thresholds, where=thresholds > exact)
-    return {
-        "cues": list(names),
-        "splits": splits,
-        "thresholds": thresholds,
-        "values": values,
-    }
+def make_combiner(
+    regressors: Sequence[RegressorMixin], names: Sequence[str], table: Floats
+) -> Combiner:
+    """Store the mean of fitted regressors whose columns are these cues.
+
+    On ``table``, some samples as in `predict`, the result is checked against them.
+    """
+    ensembles = []
+    for regressor in regressors:
+        trees = read_trees(regressor, table)
+        if trees is None:
+            return {"cues": list(names), "regressors": list(regressors)}
+        ensembles.append(trees)
+    return {"cues": list(names), **BoostedTrees.average(ensembles)._asdict()}
 
 
 def check_combiner(combiner: Any) -> None:
-    """Refuse a stored combiner that could make the kernel stray."""
+    """Refuse a stored combiner that is damaged."""
     if not isinstance(combiner, dict) or not isinstance(combiner.get("cues"), list):
         raise ValueError("a combiner does not list its cues")
     if not all(isinstance(name, str) for name in combiner["cues"]):
         raise ValueError("a cue's name is not a string")
-    if "regressors" in combiner:
-        if not {hasattr(each, "predict") for each in combiner["regressors"]} == {True}:
-            raise ValueError("a combiner holds no regressor")
+    if "regressors" not in combiner:
+        _trees_of(combiner).check(len(combiner["cues"]))
         return
-    splits = check_stored_array(
-        combiner.get("splits"), "splits", np.int32, (None, None, 3)
-    )
-    n_trees, n_splits, _ = splits.shape
-    check_stored_array(
-        combiner.get("thresholds"), "thresholds", np.float32, splits.shape[:2]
-    )
-    values = check_stored_array(
-        combiner.get("values"), "values", np.float32, (n_trees, n_splits + 1)
-    )
-    if (
-        splits.size == 0
-        or splits.min() < 0
-        or splits[..., 0].max() >= len(combiner["cues"])
-        or max(splits[..., 1].max(), splits[..., 2].max()) > n_splits
-        or np.abs(values).max() > _MAX_LEAF_VALUE
-    ):
-        raise ValueError("a combiner's trees are out of range")
+    regressors = combiner["regressors"]
+    if not regressors or not all(hasattr(each, "predict") for each in regressors):
+        raise ValueError("a combiner holds no regressor")
 
 
 def combine(combiner: Combiner, cues: Cues, n_jobs: int | None) -> Floats:
@@ -105,65 +79,28 @@ def combine(combiner: Combiner, cues: Cues, n_jobs: int | None) -> Floats:
             "The combiner was fitted on other cues than this model measures. Fit the "
             "model again."
         )
-    scores = np.empty(len(next(iter(cues.values()))), np.float32)
+    columns = list(cues.values())
+    scores = np.empty(len(columns[0]), np.float32)
 
-    def fill(start: int) -> None:
-        chunk = slice(start, start + _CHUNK)
-        table = np.array([values[chunk] for values in cues.values()], np.float32)
-        scores[chunk] = predict(combiner, table)
+    def fill(some: slice) -> None:
+        with Buffers() as buffers:
+            table = buffers.borrow((len(columns), some.stop - some.start), np.float32)
+            for row, values in zip(table, columns, strict=True):
+                row[:] = values[some]
+            scores[some] = predict(combiner, table)
 
-    map_threads(fill, range(0, len(scores), _CHUNK), n_jobs)
+    map_strips(fill, len(scores), n_jobs, max_rows=_CANDIDATES_PER_TASK)
     return scores
 
 
 def predict(combiner: Combiner, table: Floats) -> Floats:
     """Score the columns of a C-contiguous (n_cues, n_samples) table, from 0 to 1."""
-    scores = np.empty(table.shape[1], np.float32)
-    if "regressors" in combiner:
-        each = [regressor.predict(table.T) for regressor in combiner["regressors"]]
-        scores[:] = np.nan_to_num(np.mean(each, axis=0)).ravel()
-    else:
-        trees = [
-            np.ascontiguousarray(combiner[k])
-            for k in ("splits", "thresholds", "values")
-        ]
-        block = np.zeros((len(table), _kernels.BLOCK_SIZE), np.float32)
-        _kernels.sum_trees(table, *trees, block, scores)
-    return scores.clip(0, 1)
+    if "regressors" not in combiner:
+        return _trees_of(combiner).predict(table).clip(0, 1)
+    predictions = [regressor.predict(table.T) for regressor in combiner["regressors"]]
+    mean = np.nan_to_num(np.mean(predictions, axis=0)).ravel()
+    return mean.clip(0, 1).astype(np.float32)
 
 
-def _is_sum_of_trees(regressor: Any) -> bool:
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
-    return (
-        type(regressor) is HistGradientBoostingRegressor
-        and regressor.loss in ("squared_error", "absolute_error", "quantile")
-        and regressor.is_categorical_ is None
-        and (regressor.max_leaf_nodes or np.inf) <= _MAX_LEAVES
-    )
-
-
-def _flatten(
-    nodes: NDArray[Any], offset: float
-) -> tuple[list[list[int]], list[float], list[float]]:
-    """List a tree's splits in preorder, and its leaves' values from left to right.
-
-    A split is its cue, and the first leaf below its left and its right child.
-    """
-    splits: list[list[int]] = []
-    thresholds: list[float] = []
-    values: list[float] = []
-
-    def visit(node: Any) -> None:
-        if node["is_leaf"]:
-            values.append(node["value"] + offset)
-            return
-        split = [node["feature_idx"], len(values)]
-        splits.append(split)
-        thresholds.append(node["num_threshold"])
-        visit(nodes[node["left"]])
-        split.append(len(values))
-        visit(nodes[node["right"]])
-
-    visit(nodes[0])
-    return splits, thresholds, values
+def _trees_of(combiner: Combiner) -> BoostedTrees:
+    return BoostedTrees._make(combiner.get(field) for field in BoostedTrees._fields)

@@ -10,19 +10,24 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 cdef enum:
-    BLOCK = 128
+    BLOCK = 128  # samples that go through a tree together
 
 BLOCK_SIZE = BLOCK
 
 
+cdef struct Split:  # a row of `BoostedTrees.splits`
+    int32_t cue, left_leaf, right_leaf
+
+
 cdef inline void add_tree(
     const float* block,
-    const int32_t* splits,
+    const Split* splits,
     const float* thresholds,
     const float* values,
     Py_ssize_t n_splits,
     float* sums,
 ) noexcept nogil:
+    """Add one tree's prediction for each sample of a block to its sum."""
     cdef int32_t leaves[BLOCK]
     cdef const float* cue
     cdef int32_t left, right
@@ -31,9 +36,9 @@ cdef inline void add_tree(
     for i in range(BLOCK):
         leaves[i] = 0
     for split in range(n_splits):
-        cue, threshold = block + BLOCK * splits[3 * split], thresholds[split]
-        left, right = splits[3 * split + 1], splits[3 * split + 2]
-        if right == 0:  # a tree with fewer splits
+        cue, threshold = block + BLOCK * splits[split].cue, thresholds[split]
+        left, right = splits[split].left_leaf, splits[split].right_leaf
+        if right == 0:  # the padding of a tree with fewer splits
             break
         for i in range(BLOCK):
             leaves[i] = (
@@ -56,15 +61,18 @@ def sum_trees(
     cdef Py_ssize_t start = 0, n, i, tree
     with nogil:
         while start < table.shape[1]:
+            # 1. Copy a block of samples, so that even the last has a whole length.
             n = min(<Py_ssize_t>BLOCK, table.shape[1] - start)
             for i in range(table.shape[0]):
                 memcpy(&block[i, 0], &table[i, start], n * sizeof(float))
+
+            # 2. Sum the trees.
             for i in range(BLOCK):
                 sums[i] = 0
             for tree in range(splits.shape[0]):
                 add_tree(
                     &block[0, 0],
-                    &splits[tree, 0, 0],
+                    <const Split*>&splits[tree, 0, 0],
                     &thresholds[tree, 0],
                     &values[tree, 0],
                     splits.shape[1],

@@ -1,117 +1,191 @@
-"""Cues from the scores of other candidates: along contours, and around regions."""
+"""Cues from the scores of other candidates: along contours, and around regions.
 
-from itertools import islice
+As in `_side_cues`, a constant in a denominator keeps a ratio of faint terms small.
+"""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sedge._imaging._filters import Floats
 from sedge._merging._building import build_merge_tree
 from sedge._merging._merge_tree import MergeTree, sum_leaves
-from sedge.detectors._refined._candidates import Candidates, Cues, Level, compare_rows
+from sedge._runtime._buffers import Buffers
+from sedge.detectors._refined._appearance import Appearance
+from sedge.detectors._refined._candidates import Candidates, Cues
+from sedge.detectors._refined._grids import compare_rows, empty
 from sedge.detectors._refined._palette import Palette
-from sedge.detectors._refined._side_cues import Appearance
 
-_CUT_HEIGHTS = (0.1, 0.25)
+# Scores are ranked by counting them in so many steps, which spares a sort.
 _N_RANK_STEPS = 1024
+# Contours are followed for so many links each way: about 6, 25 and 100 px.
+_CONTOUR_LENGTHS = (2, 8, 32)
+# Regions are looked up so many pixels from an edge. The farther ones pass over slivers.
+_REGION_REACHES = (2, 6, 14)
+# The hierarchy is also cut at these heights, into small and into larger regions.
+_CUT_HEIGHTS = (0.1, 0.25)
 
 
 def contour_cues(candidates: Candidates, scores: Floats) -> Cues:
-    """Set each score against its contour, its neighbourhood and the whole image."""
-    area = candidates.edges.size
-    steps = (scores * _N_RANK_STEPS).astype(np.intp)
-    cues = {
-        "score": scores,
-        "rank": np.bincount(steps)[::-1].cumsum()[::-1][steps] / area,
-        "total": np.full_like(scores, (scores * scores).sum() / area),
-    }
-    axes = candidates.axes
-    followed = candidates.follow([scores, np.ones_like(scores), *axes])
-    for n_links, ahead, behind in islice(followed, 0, 5, 2):
-        total, length, *direction = ahead + behind
-        length = length + 1
-        cues[f"weaker way over {n_links}"] = np.minimum(ahead[0], behind[0])
-        cues[f"stronger way over {n_links}"] = np.maximum(ahead[0], behind[0])
-        cues[f"mean over {n_links}"] = (total + scores) / length
-        cues[f"straightness over {n_links}"] = (
-            np.sqrt(((direction + axes) ** 2).sum(axis=0)) / length
-        )
-    cues["length"] = length
-
-    planes = [scores, scores * scores, *(scores * axes)]
-    levels = Level.of(*map(candidates.paint, planes)).pyramid(32)
-    for cell in (2, 8, 32):
-        light, dark = candidates.sides(levels[cell], 2)
-        both = light + dark
-        cues[f"emptier side at {cell}"] = np.minimum(light[0], dark[0])
-        cues[f"busier side at {cell}"] = np.maximum(light[0], dark[0])
-        cues[f"parallel at {cell}"] = (both[2:] * axes).sum(axis=0) / (both[0] + 1e-3)
-    for cell in (8, 16, 32):
-        total, squares = candidates.read(levels[cell])[:2]
-        cues[f"prominence at {cell}"] = scores / (squares / (total + 1e-6) + 0.01)
-    return cues
+    """Set each score against the whole image, its contour and its neighbourhood."""
+    return (
+        _rank_in_image(scores, candidates.edges.size)
+        | _follow_contours(candidates, scores)
+        | _compare_with_neighbours(candidates, scores)
+    )
 
 
 def region_cues(
     candidates: Candidates,
     scores: Floats,
-    look: Appearance,
+    appearance: Appearance,
     palettes: dict[str, Palette],
 ) -> Cues:
     """Build a hierarchy from the scores, and describe the regions that edges part."""
     edges = candidates.spread(scores)
-    tree = build_merge_tree(edges, globalize=False)
-    areas = tree.areas()
-    histograms = {name: _histograms(tree, each) for name, each in palettes.items()}
+    regions = _Regions(build_merge_tree(edges, globalize=False), palettes)
+    tree = regions.tree
 
-    def describe(first: np.ndarray, second: np.ndarray) -> Cues:
-        return {
-            "smaller area": np.minimum(areas[first], areas[second]) * (first != second),
-            "larger area": np.maximum(areas[first], areas[second]),
-        } | {f"{k} chi2": compare_rows(h, first, second) for k, h in histograms.items()}
+    # 1. Find the leaves on the two sides of each candidate, and the merge that joins
+    # them. It is -1 if they are one leaf, and then reads a 0 put after the last merge.
+    leaves, merges = {}, {}
+    for reach in _REGION_REACHES:
+        leaves[reach] = candidates.labels_beside(tree.leaves, reach)
+        merges[reach] = tree.merges_between(leaves[reach].T.copy())
+    nearest = _REGION_REACHES[0]
 
-    leaves = {
-        reach: candidates.labels_beside(tree.leaves, reach) for reach in (2, 6, 14)
-    }
-    merges = {k: tree.merges_between(pair.T.copy()) for k, pair in leaves.items()}
-    merge = merges[2]
-    by_size = np.argsort(areas[tree.children], axis=1, kind="stable")
-    small, large = np.take_along_axis(tree.children, by_size, axis=1).T
-    frame = np.ones_like(edges)
-    frame[1:-1, 1:-1] = 0
-    clutter, framing, *colours = tree.means(
-        np.moveaxis(np.array([edges, frame, *look.planes]), 0, -1)
-    ).T
-    framing = framing * np.sqrt(areas)
-    steps = np.square([colour[small] - colour[large] for colour in colours])
-    length = np.bincount(merge + 1, minlength=tree.n_leaves)[1:]
-    per_merge = describe(small, large) | {
-        "rank": np.arange(len(small), 0, -1) / edges.size,
-        "lightness step": steps[0],
-        "colour step": steps[1:].sum(axis=0),
-        "smaller clutter": clutter[small],
-        "larger clutter": clutter[large],
-        "smaller framing": framing[small],
-        "larger framing": framing[large],
-        "length": length,
-        "closure": length / np.sqrt(areas[small]),
+    # 2. Describe the two regions of that merge.
+    by_merge = regions.describe_merges(edges, appearance, merges[nearest])
+    cues = {
+        name: np.pad(values, (0, 1))[merges[nearest]]
+        for name, values in by_merge.items()
     }
 
-    # Merge -1, of a candidate inside a leaf, reads the appended zero.
-    cues = {name: np.pad(each, (0, 1))[merge] for name, each in per_merge.items()}
+    # 3. Say how late it comes.
     heights = np.pad(tree.heights, (0, 1))
-    cues |= {f"height at {k}": heights[m] for k, m in merges.items()}
-    cues["relative height"] = cues["height at 2"] / (scores + 0.01)
-    for height, n_merges in zip(
-        _CUT_HEIGHTS, tree.count_merges(np.array(_CUT_HEIGHTS)), strict=True
-    ):
-        found = describe(*tree.nodes_after(n_merges)[leaves[2]])
-        cues |= {f"{name} under {height}": each for name, each in found.items()}
+    for reach in _REGION_REACHES:
+        cues[f"height at {reach}"] = heights[merges[reach]]
+    cues["relative height"] = heights[merges[nearest]] / (scores + 0.01)
+
+    # 4. Compare the regions on the two sides in cuts of the hierarchy.
+    merge_counts = tree.count_merges(np.array(_CUT_HEIGHTS))
+    for height, n_merges in zip(_CUT_HEIGHTS, merge_counts, strict=True):
+        first, second = tree.nodes_after(n_merges)[leaves[nearest]]
+        for name, values in regions.compare(first, second).items():
+            cues[f"{name} under {height}"] = values
     return cues
 
 
-def _histograms(tree: MergeTree, palette: Palette) -> Floats:
+def _rank_in_image(scores: Floats, n_pixels: int) -> Cues:
+    steps = (scores * _N_RANK_STEPS).astype(np.intp)
+    n_as_high = np.bincount(steps)[::-1].cumsum()[::-1]
+    return {
+        "score": scores,
+        "rank": n_as_high[steps] / n_pixels,
+        "total": np.full_like(scores, (scores * scores).sum() / n_pixels),
+    }
+
+
+def _follow_contours(candidates: Candidates, scores: Floats) -> Cues:
+    axes = candidates.axes
+    sums = candidates.sum_along([scores, np.ones_like(scores), *axes], _CONTOUR_LENGTHS)
+    cues = {}
+    for n_links, (ahead, behind) in sums.items():
+        score_ahead, score_behind = ahead[0], behind[0]
+        total, n_others, *summed_axes = ahead + behind
+        length = n_others + 1
+        # Unit axes add up to the contour's length only if they are all parallel.
+        resultant = np.sqrt(((summed_axes + axes) ** 2).sum(axis=0))
+        cues[f"weaker way over {n_links}"] = np.minimum(score_ahead, score_behind)
+        cues[f"stronger way over {n_links}"] = np.maximum(score_ahead, score_behind)
+        cues[f"mean over {n_links}"] = (total + scores) / length
+        cues[f"straightness over {n_links}"] = resultant / length
+    cues["length"] = length  # over the most links
+    return cues
+
+
+def _compare_with_neighbours(candidates: Candidates, scores: Floats) -> Cues:
+    axes = candidates.axes
+    cues = {}
+    with Buffers() as buffers:
+        channels = [scores, scores * scores, *(scores * axes)]
+        grids = candidates.paint_grid(channels, buffers).pyramid(32, buffers)
+        for cell in (2, 8, 32):
+            # Two cells out, the candidate's own contour has no weight.
+            light, dark = candidates.sides(grids[cell], n_cells=2)
+            on_light_side, on_dark_side = light[0], dark[0]
+            total, _, *summed_axes = light + dark
+            cues[f"emptier side at {cell}"] = np.minimum(on_light_side, on_dark_side)
+            cues[f"busier side at {cell}"] = np.maximum(on_light_side, on_dark_side)
+            alignment = (summed_axes * axes).sum(axis=0)
+            cues[f"parallel at {cell}"] = alignment / (total + 1e-3)
+        for cell in (8, 16, 32):
+            total, squares, *_ = candidates.read(grids[cell])
+            typical_score = squares / (total + 1e-6)  # the mean, weighted by score
+            cues[f"prominence at {cell}"] = scores / (typical_score + 0.01)
+    return cues
+
+
+class _Regions:
+    """The nodes of a hierarchy, with their areas and their histograms of labels."""
+
+    def __init__(self, tree: MergeTree, palettes: dict[str, Palette]) -> None:
+        self.tree = tree
+        self.areas = tree.areas()
+        self.histograms = {
+            name: _count_labels(tree, palette) for name, palette in palettes.items()
+        }
+
+    def compare(self, first: NDArray[Any], second: NDArray[Any]) -> Cues:
+        """Compare pairs of nodes. A node paired with itself has no smaller area."""
+        areas = self.areas[first], self.areas[second]
+        cues = {
+            "smaller area": np.minimum(*areas) * (first != second),
+            "larger area": np.maximum(*areas),
+        }
+        for name, histograms in self.histograms.items():
+            cues[f"{name} chi2"] = compare_rows(histograms, first, second)
+        return cues
+
+    def describe_merges(
+        self, edges: Floats, appearance: Appearance, candidate_merges: NDArray[Any]
+    ) -> Cues:
+        """Describe the two nodes that each merge joins, and the border between them."""
+        tree, areas = self.tree, self.areas
+        by_size = np.argsort(areas[tree.children], axis=1, kind="stable")
+        small, large = np.take_along_axis(tree.children, by_size, axis=1).T
+
+        with Buffers() as buffers:
+            planes = empty((2 + len(appearance.channels), *edges.shape), buffers)
+            planes[0] = edges
+            planes[1] = 1  # on the image's outermost pixels
+            planes[1, 1:-1, 1:-1] = 0
+            np.stack(appearance.channels, out=planes[2:])
+            clutter, in_frame, *colours = tree.means(np.moveaxis(planes, 0, -1)).T
+        # Lengths are set against the root of an area, so they do not grow with size.
+        framing = in_frame * np.sqrt(areas)
+        steps = np.square([colour[small] - colour[large] for colour in colours])
+        length = np.bincount(candidate_merges + 1, minlength=tree.n_leaves)[1:]
+        return self.compare(small, large) | {
+            "rank": np.arange(len(small), 0, -1) / edges.size,
+            "lightness step": steps[0],
+            "colour step": steps[1:].sum(axis=0),
+            "smaller clutter": clutter[small],
+            "larger clutter": clutter[large],
+            "smaller framing": framing[small],
+            "larger framing": framing[large],
+            "length": length,
+            "closure": length / np.sqrt(areas[small]),
+        }
+
+
+def _count_labels(tree: MergeTree, palette: Palette) -> Floats:
+    """Return the share of each node that each label takes."""
     leaves = tree.leaves[:: palette.cell, :: palette.cell].astype(np.intp)
-    bins = (leaves * palette.n_labels + palette.labels).ravel()
-    counts = np.bincount(bins, minlength=tree.n_leaves * palette.n_labels)
+    leaves *= palette.n_labels
+    leaves += palette.labels
+    counts = np.bincount(leaves.ravel(), minlength=tree.n_leaves * palette.n_labels)
     sums = sum_leaves(tree.children, counts.reshape(tree.n_leaves, -1))
-    return (sums / np.maximum(sums.sum(axis=1, keepdims=True), 1)).astype(np.float32)
+    sums /= np.maximum(sums.sum(axis=1, keepdims=True), 1)
+    return sums.astype(np.float32)

@@ -1,7 +1,7 @@
-"""Gather the cues of one image for the refined detector."""
+"""Gather the cues of one image, pass by pass."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,65 +9,29 @@ from numpy.typing import NDArray
 
 from sedge._imaging._bands import Bands
 from sedge._imaging._filters import Floats
+from sedge._runtime._buffers import Buffers
 from sedge._runtime._parallel import map_threads
 from sedge.detectors._base import BaseEdgeDetector
-from sedge.detectors._multiscale import Multiscale
-from sedge.detectors._refined._candidates import Candidates, Cues, Level
+from sedge.detectors._refined._candidates import Cues
 from sedge.detectors._refined._combiner import Combiner, combine
-from sedge.detectors._refined._context_cues import contour_cues, region_cues
-from sedge.detectors._refined._palette import (
-    Palette,
-    colour_cues,
-    pair_cues,
-    texture_cues,
-)
-from sedge.detectors._refined._side_cues import (
-    Appearance,
-    average_along,
-    contrast_cues,
-    profile_cues,
-)
-
-LOCAL_GROUPS = ("contrast", "profile", "colours", "textures", "views")
-CONTEXT_GROUPS = ("contours", "regions")
-GROUPS = LOCAL_GROUPS + CONTEXT_GROUPS
-
-# These are noisy at one pixel, but hold along a contour.
-_AVERAGED = (
-    "contrast: focus at 2",
-    "contrast: detail at 2",
-    "contrast: least parallel at 8",
-    "profile: sharpness",
-    "profile: monotony",
-    "colours: mixed chi2 at 4",
-    "colours: pair count at 2",
-)
-_FAR_FROM_FRAME = 24
-_CHROMA_GAIN = 2.5
+from sedge.detectors._refined._cue_groups import CUE_GROUPS
+from sedge.detectors._refined._scene import Scene
+from sedge.detectors._refined._side_cues import average_along
 
 
-class Scene:
-    """One image's candidates and their cues.
+class CueTable:
+    """The chosen cues of one image's candidates, by names like "profile: skew".
 
     Parameters
     ----------
-    image : ndarray of shape (H, W, C)
-        As `Bands.check_image` returns it.
-    bands : Bands
-        The meaning of its channels.
-    detector : edge detector
-        The fitted first stage.
-    scales, groups
-        The parameters ``scales`` and ``cues`` of `RefinedEdgeDetector`.
-    n_jobs : int or None
-        Number of threads.
+    image, bands, detector, scales, buffers, n_jobs
+        As in `Scene`.
+    group_names : collection of str
+        The parameter ``cues`` of `RefinedEdgeDetector`.
 
     Attributes
     ----------
     candidates : Candidates
-        The crests of the first stage's maps, averaged over the scales.
-    local_cues : dict
-        The cues that do not depend on an earlier pass.
     """
 
     def __init__(
@@ -76,119 +40,55 @@ class Scene:
         bands: Bands,
         detector: BaseEdgeDetector,
         scales: Sequence[float],
-        groups: Sequence[str],
+        group_names: Collection[str],
+        buffers: Buffers,
         n_jobs: int | None,
     ) -> None:
-        _keep_freed_memory()
-        self._image, self._bands, self._detector = image, bands, detector
-        self._groups, self._n_jobs = groups, n_jobs
-        self._look = look = Appearance.of(image, bands)
-        self.candidates, cues = self._propose(scales)
-        candidates = self.candidates
+        groups = [group for group in CUE_GROUPS if group.name in group_names]
+        clusterings = {g.name: g.clustering for g in groups if g.clustering}
+        scene = Scene(image, bands, detector, scales, clusterings, buffers, n_jobs)
+        self._scene, self._n_jobs = scene, n_jobs
+        self._groups = sorted(groups, key=lambda group: group.position)
+        self.candidates = scene.candidates
 
-        makers = {"colours": Palette.of_colours, "textures": Palette.of_textures}
-        names = [name for name in makers if name in groups]
-        made = map_threads(lambda name: makers[name](look), names, n_jobs)
-        self._palettes = palettes = dict(zip(names, made, strict=True))
-        cues |= self._measure(
-            views=self._view_cues,
-            contrast=partial(contrast_cues, candidates, look),
-            textures=lambda: texture_cues(candidates, palettes["textures"]),
-            colours=lambda: colour_cues(candidates, palettes["colours"]),
-            profile=partial(profile_cues, candidates, look),
-        )
-        noisy = {name: cues[name] for name in _AVERAGED if name in cues}
-        self.local_cues = cues | average_along(candidates, noisy)
+        tasks: dict[str, Callable[[], Cues]] = {
+            group.name: partial(group.from_image, scene)
+            for group in self._groups
+            if group.from_image is not None
+        }
+        cues = scene.first_stage_cues() | self._run(tasks)
+        noisy = [f"{group.name}: {cue}" for group in groups for cue in group.averaged]
+        averages = average_along(self.candidates, {name: cues[name] for name in noisy})
+        self._shared_cues = cues | averages
 
     def cues(self, scores: Floats | None) -> Cues:
         """Return the cues of a pass, given the scores of the one before, if any."""
         if scores is None:
-            return self.local_cues
-        candidates, palettes = self.candidates, self._palettes
-        return self.local_cues | self._measure(
-            "second ",
-            regions=partial(region_cues, candidates, scores, self._look, palettes),
-            contours=partial(contour_cues, candidates, scores),
-            colours=lambda: pair_cues(candidates, palettes["colours"], scores),
-        )
+            return self._shared_cues
+        tasks: dict[str, Callable[[], Cues]] = {
+            f"second {group.name}": partial(group.from_scores, self._scene, scores)
+            for group in self._groups
+            if group.from_scores is not None
+        }
+        return self._shared_cues | self._run(tasks)
 
-    def score(self, combiners: Sequence[Combiner]) -> Floats | None:
-        """Run some passes, and return the last one's score for each candidate."""
-        scores = None
-        for combiner in combiners:
+    def score(self, combiners: Sequence[Combiner]) -> Floats:
+        """Run one or more passes, and return each candidate's last score."""
+        scores = combine(combiners[0], self.cues(None), self._n_jobs)
+        for combiner in combiners[1:]:
             scores = combine(combiner, self.cues(scores), self._n_jobs)
         return scores
 
-    def _measure(self, prefix: str = "", **measures: Callable[[], Cues]) -> Cues:
-        """Compute the chosen groups side by side, and prefix their names."""
+    def _run(self, tasks: dict[str, Callable[[], Cues]]) -> Cues:
+        """Measure groups side by side, and put each one's key before its names."""
 
-        def measure(group: str) -> Cues:
+        def run(key: str) -> Cues:
             return {
-                f"{prefix}{group}: {name}": values.astype(np.float32, copy=False)
-                for name, values in measures[group]().items()
+                f"{key}: {name}": values.astype(np.float32, copy=False)
+                for name, values in tasks[key]().items()
             }
 
-        groups = [group for group in measures if group in self._groups]
-        parts = map_threads(measure, groups, self._n_jobs)
-        return {name: values for part in parts for name, values in part.items()}
-
-    def _detect(self, image: NDArray[Any], scale: float, n_jobs: int | None) -> Floats:
-        detector = self._detector if scale == 1 else Multiscale(self._detector, [scale])
-        return detector._detect(detector._check_image(image, "image"), n_jobs)
-
-    def _propose(self, scales: Sequence[float]) -> tuple[Candidates, Cues]:
-        maps = [self._detect(self._image, scale, self._n_jobs) for scale in scales]
-        # The coarsest maps are too blurred to say where an edge lies.
-        weights = [min(2 * float(scale), 1) for scale in scales]
-        edges = np.zeros_like(maps[0])
-        for weight, each in zip(weights, maps, strict=True):
-            edges += each * (weight / sum(weights))
-        np.minimum(edges, 1, out=edges)
-        candidates = Candidates(edges, self._look.planes[0], self._n_jobs)
-
-        strengths = [each.take(candidates.flat) for each in maps]
-        rows, columns = candidates.rows, candidates.columns
-        margins = [rows, columns, len(edges) - 1 - rows, edges.shape[1] - 1 - columns]
-        cues = {f"strength {index}": each for index, each in enumerate(strengths)}
-        return candidates, cues | {
-            "mean strength": candidates.strengths,
-            "least strength": np.min(strengths[-3:], axis=0),
-            "margin": np.minimum(np.min(margins, axis=0), _FAR_FROM_FRAME),
-            "uprightness": np.abs(candidates.rights),
-            "lit from below": candidates.downs,
-        }
-
-    def _view_cues(self) -> Cues:
-        """Ask the first stage again, about altered copies of the image."""
-        candidates, bands = self.candidates, self._look.bands
-        mirrored = self._detect(self._image[:, ::-1], 1, 1)[:, ::-1]
-        cues = {"mirrored": mirrored.take(candidates.flat)}
-        views: Cues = {
-            k: palette.flatten(bands) / 255 for k, palette in self._palettes.items()
-        }
-        if self._look.colour:
-            views["chroma"] = _without_lightness(bands)
-        low, high = self._bands.ranges.T
-        for name, view in views.items():
-            edges = self._detect(low + view.clip(1e-3, 1) * (high - low), 1, 1)
-            level = Level(edges[..., None], 2)
-            nearby = [candidates.read(level, across)[0] for across in (-1.5, 0, 1.5)]
-            cues[name] = np.max(nearby, axis=0)
+        cues: Cues = {}
+        for found in map_threads(run, list(tasks), self._n_jobs):
+            cues |= found
         return cues
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Free one large, untouched block, after which glibc keeps twice as much.
-
-    Otherwise every image touches fresh pages, which takes a sixth of the time.
-    """
-    np.empty(30 * 2**20, np.uint8)
-
-
-def _without_lightness(bands: list[Floats]) -> Floats:
-    """Keep the hues of RGB, exaggerated, and drop shading and shadows."""
-    total = sum(bands[:3]) + np.float32(30)
-    shares = [(band + 10) / total for band in bands[:3]]
-    hues = [0.45 + _CHROMA_GAIN * (share - share.mean()) for share in shares]
-    return Level.of(*hues, *(band / 255 for band in bands[3:])).planes

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone, is_regressor
+from numpy.typing import NDArray
+from sklearn.base import RegressorMixin, is_regressor
 from sklearn.utils.validation import check_memory
 
 from sedge._annotations import check_annotations, list_targets
@@ -14,37 +14,31 @@ from sedge._checks._declared import as_raster
 from sedge._checks._limits import SizeLimit
 from sedge._checks._parameters import as_random_state, check_choice, check_number
 from sedge._checks._sequences import check_images, named_items
-from sedge._checks._types import Images, Targets
+from sedge._checks._types import EdgeMap, Images, RandomStateLike, Targets
 from sedge._imaging._band_learning import learn_bands
 from sedge._imaging._bands import Bands
 from sedge._imaging._filters import Floats
 from sedge._imaging._preparation import InputRules
-from sedge._runtime._parallel import count_threads, map_jobs
-from sedge._storage._state import check_stored_array
-from sedge.detectors._base import BaseEdgeDetector, EdgeMap
+from sedge._runtime._buffers import Buffers
+from sedge._runtime._parallel import count_threads
+from sedge.detectors._base import BaseEdgeDetector
 from sedge.detectors._input import FittedBandsMixin, prepare_training_data
 from sedge.detectors._multiscale import Multiscale
+from sedge.detectors._refined._calibration import apply_calibration, check_calibration
 from sedge.detectors._refined._candidates import Candidates
-from sedge.detectors._refined._combiner import (
-    Combiner,
-    check_combiner,
-    default_regressor,
-)
-from sedge.detectors._refined._cue_table import CONTEXT_GROUPS, GROUPS, Scene
+from sedge.detectors._refined._combiner import check_combiner
+from sedge.detectors._refined._cue_groups import CUE_GROUPS, GROUP_NAMES
+from sedge.detectors._refined._cue_table import CueTable
 from sedge.detectors._refined._training import (
-    Fold,
-    Rows,
-    calibrate,
+    Plan,
     cut_in_two,
-    draw_rows,
     fit_clone,
-    fit_pass,
+    fit_passes,
     make_folds,
-    select,
 )
 from sedge.detectors._traits import Traits
 from sedge.detectors._wrappers import HoldsDetectorMixin, check_detector, is_shipped
-from sedge.metrics._boundary_settings import check_max_distance
+from sedge.metrics._boundary_settings import check_settings
 
 # Refinement holds the whole image and its cues, about 260 bytes for each pixel.
 SIZE_LIMIT = SizeLimit(
@@ -54,6 +48,7 @@ SIZE_LIMIT = SizeLimit(
     remedy='Shrink it with skimage.transform.rescale, or use load_pretrained("se").',
 )
 
+# Far above any use. They bound the work that a stored model can ask for.
 _MAX_PASSES = 8
 _MAX_SCALES = 16
 
@@ -91,9 +86,11 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         what the earlier ones say of images that they were fitted without.
     n_samples : int, default=300_000
         Candidates to learn from, drawn evenly over the images.
-    max_distance : float, default=0.0075
-        How far a candidate may lie from the boundary that it matches, as a share of
-        the image's diagonal.
+    tolerance : float or "auto", optional
+        How far a candidate may lie from the boundary that it matches, in pixels. By
+        default it suits the labels, as in `sedge.metrics.boundary_scores` with "auto".
+    max_distance : float, optional
+        In place of ``tolerance``, a share of the image's diagonal.
     memory : str or joblib.Memory, optional
         A folder in which to cache the fitted first stages, as in ``Pipeline``, so
         that a search over the other parameters fits them once.
@@ -128,22 +125,24 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
     """
 
     _immediate_parameters = ()
+    _added_parameters: ClassVar[dict[str, Any]] = {"tolerance": None}
 
     def __init__(
         self,
         detector: BaseEdgeDetector,
         *,
         scales: Sequence[float] = (0.25, 0.5, 1, 2),
-        cues: Sequence[str] = GROUPS,
+        cues: Sequence[str] = GROUP_NAMES,
         n_passes: int = 2,
-        combiner: Any = None,
+        combiner: RegressorMixin | None = None,
         n_iterations: int = 150,
         cv: int = 3,
         n_samples: int = 300_000,
-        max_distance: float = 0.0075,
+        tolerance: float | str | None = None,
+        max_distance: float | None = None,
         memory: Any = None,
         n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.detector = detector
@@ -154,6 +153,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         self.n_iterations = n_iterations
         self.cv = cv
         self.n_samples = n_samples
+        self.tolerance = tolerance
         self.max_distance = max_distance
         self.memory = memory
         self.n_jobs = n_jobs
@@ -184,22 +184,29 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
             SIZE_LIMIT.check(raster.shape, item.name)
             has_missing = has_missing or raster.find_missing() is not None
 
+        # 1. Fit the first stage on everything.
         cached = check_memory(self.memory).cache(fit_clone, ignore=["n_jobs"])
         fit = partial(cached, self._detector_to_fit(), n_jobs=self._effective_jobs())
         detector = fit(images, y)
-        # Every stage reads the images as the first one has learned to.
+
+        # 2. Read the images as it has learned to.
         first_stage = check_detector(detector)
         rules = first_stage._input_rules()
         images, y, _ = prepare_training_data(images, y, rules, has_missing)
         first_bands = first_stage._fitted_bands()
         colour = "auto" if first_bands is None else first_bands.colour
         bands, shapes = learn_bands(images, colour, rules.depth)
+
+        # 3. Fit the passes, on the output of first stages that left a fold out.
         if len(images) == 1:
-            images, y = cut_in_two(
-                images[0], check_annotations(y[0], shapes[0], "y[0]")
-            )
+            annotations = check_annotations(y[0], shapes[0], "y[0]")
+            images, y = cut_in_two(images[0], annotations)
         folds = make_folds(fit, images, y, self.cv)
-        self.combiners_, self.calibration_ = self._fit_passes(images, y, bands, folds)
+        plan = self._plan(bands, len(images))
+        self.combiners_, self.calibration_ = fit_passes(
+            images, y, folds, plan, self._effective_jobs(), self.verbose
+        )
+
         self.detector_ = detector.detector if is_shipped(self.detector) else detector
         self.scales_ = [float(scale) for scale in self.scales]
         self.cues_ = [str(group) for group in self.cues]
@@ -215,7 +222,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         check_number(self.n_iterations, "n_iterations", integer=True, above=0)
         check_number(self.cv, "cv", integer=True, at_least=2)
         check_number(self.n_samples, "n_samples", integer=True, at_least=10)
-        check_max_distance(self.max_distance)
+        check_settings(tolerance=self.tolerance, max_distance=self.max_distance)
         count_threads(self._effective_jobs())
         if self.combiner is not None and not (
             hasattr(self.combiner, "__sklearn_tags__") and is_regressor(self.combiner)
@@ -225,40 +232,23 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
                 f"{type(self.combiner).__name__}."
             )
 
-    def _fit_passes(
-        self, images: Any, y: Any, bands: Bands, folds: list[Fold]
-    ) -> tuple[list[Combiner], Floats]:
-        n_jobs = self._effective_jobs()
-        seed = as_random_state(self.random_state).randint(2**30)
-        draw = partial(
-            draw_rows,
-            observe=partial(
-                _observe, bands=bands, scales=self.scales, groups=self.cues
-            ),
-            n_rows=self.n_samples / len(images),
+    def _plan(self, bands: Bands, n_images: int) -> Plan:
+        chosen = [group for group in CUE_GROUPS if group.name in self.cues]
+        gains_from_passes = any(group.needs_second_pass for group in chosen)
+        is_unset = self.tolerance is None and self.max_distance is None
+        return Plan(
+            bands=bands,
+            scales=self.scales,
+            group_names=self.cues,
+            n_passes=self.n_passes if gains_from_passes else 1,
+            rows_per_image=self.n_samples / n_images,
+            tolerance="auto" if is_unset else self.tolerance,
             max_distance=self.max_distance,
-            seed=seed,
+            combiner=self.combiner,
+            n_iterations=self.n_iterations,
+            # The folds add their index to this, and it must stay a valid seed.
+            seed=as_random_state(self.random_state).randint(2**30),
         )
-        jobs = [
-            (i, images[i : i + 1], y[i : i + 1], fold)
-            for fold in folds
-            for i in fold.indices
-        ]
-        make_regressor = partial(
-            _make_regressor, self.combiner, self.n_iterations, seed
-        )
-        has_context = any(group in CONTEXT_GROUPS for group in self.cues)
-        combiners = []
-        for number in range(1, 1 + (self.n_passes if has_context else 1)):
-            measuring, fitting = (
-                f"Pass {number}: {step}" if self.verbose else None
-                for step in ("measuring cues", "fitting combiners")
-            )
-            drawn = map_jobs(draw, jobs, n_jobs, progress=measuring)
-            rows = [Rows.join(select(drawn, fold.indices)) for fold in folds]
-            del drawn
-            combiners.append(fit_pass(folds, rows, make_regressor, n_jobs, fitting))
-        return combiners, calibrate(folds, rows)
 
     def _check_state(self) -> None:
         _check_cues(check_detector(self.detector_), self.scales_, self.cues_)
@@ -269,11 +259,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
             raise ValueError("combiners_ is not a short list")
         for combiner in self.combiners_:
             check_combiner(combiner)
-        curve = check_stored_array(
-            self.calibration_, "calibration_", np.float32, (2, None)
-        )
-        if curve.size == 0 or np.diff(curve, prepend=0, append=1).min() < 0:
-            raise ValueError("calibration_ does not rise within [0, 1]")
+        check_calibration(self.calibration_)
 
     def _effective_jobs(self) -> int | None:
         if self.n_jobs is None:
@@ -305,12 +291,14 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
     def _rescore(
         self, image: NDArray[Any], n_jobs: int | None
     ) -> tuple[Candidates, Floats]:
+        """Return the candidates, and each one's share of annotators."""
         bands, first_stage = self._bands(), check_detector(self.detector_)
-        scene = Scene(image, bands, first_stage, self.scales_, self.cues_, n_jobs)
-        scores = scene.score(self.combiners_)
-        assert scores is not None
-        shares = np.interp(scores, *self.calibration_)
-        return scene.candidates, shares.astype(np.float32)
+        with Buffers() as buffers:
+            table = CueTable(
+                image, bands, first_stage, self.scales_, self.cues_, buffers, n_jobs
+            )
+            scores = table.score(self.combiners_)
+        return table.candidates, apply_calibration(self.calibration_, scores)
 
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         candidates, shares = self._rescore(image, n_jobs)
@@ -321,33 +309,12 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         return candidates.paint(shares)
 
 
-def _observe(
-    image: ArrayLike,
-    name: str,
-    detector: BaseEdgeDetector,
-    *,
-    bands: Bands,
-    scales: Sequence[float],
-    groups: Sequence[str],
-) -> Scene:
-    pixels = bands.check_image(image, name)
-    detector = check_detector(detector)
-    detector._check_image(pixels, name)
-    return Scene(pixels, bands, detector, scales, groups, 1)
-
-
-def _make_regressor(
-    combiner: Any, n_iterations: int, seed: int, n_rows: int, fold: int
-) -> Any:
-    if combiner is None:
-        return default_regressor(n_iterations, n_rows, seed + fold)
-    return clone(combiner)
-
-
 def _check_cues(detector: BaseEdgeDetector, scales: Any, groups: Any) -> None:
     if len(Multiscale(detector, scales)._weighted_scales()) > _MAX_SCALES:
         raise ValueError(f"scales may hold at most {_MAX_SCALES}, got {len(scales)}.")
     if np.ndim(groups) != 1:
-        raise ValueError(f"cues must be a sequence out of {GROUPS}, got {groups!r}.")
+        raise ValueError(
+            f"cues must be a sequence out of {GROUP_NAMES}, got {groups!r}."
+        )
     for group in groups:
-        check_choice(group, "Each of cues", GROUPS)
+        check_choice(group, "Each of cues", GROUP_NAMES)

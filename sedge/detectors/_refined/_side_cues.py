@@ -1,151 +1,152 @@
-"""What an image looks like on the two sides of its candidate edges."""
+"""What an image looks like on the two sides of its candidate edges.
 
-from itertools import islice
-from typing import Any, NamedTuple
+The channels run from 0 to 255. A constant added to a denominator is on the scale of
+its noise, and keeps a ratio near 0 where both its terms are faint. Stored combiners
+were fitted with these constants, and know the cues by these names and in this order.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sedge._checks._images import full_scale
-from sedge._imaging._bands import Bands
-from sedge._imaging._filters import Floats, mirror
-from sedge.detectors._refined._candidates import Candidates, Cues, Level, halve
-from sedge.features._lab import lab_levels
+from sedge._imaging._filters import Floats
+from sedge._runtime._buffers import Buffers
+from sedge.detectors._refined._appearance import Appearance, central_differences, norm
+from sedge.detectors._refined._candidates import Candidates, Cues
+from sedge.detectors._refined._grids import Grid, halve
 
+# The profile reaches so many pixels to each side. Each of its samples is the sum of
+# two, this far ahead and behind on the contour, against noise.
 _PROFILE_REACH = 4
+_PROFILE_SPREAD = 1.5
+# `average_along` follows so many links each way, about 25 px.
+_N_AVERAGED_LINKS = 8
 
 
-class Appearance(NamedTuple):
-    """An image as planes from 0 to 255, whatever its bands and dtype."""
+class _Statistics(NamedTuple):
+    """What `contrast_cues` averages over cells: as planes, or read at candidates."""
 
-    #: The bands as bytes, at half size.
-    bands: list[Floats]
-    #: CIELAB in place of RGB. The first plane stands for lightness.
-    planes: list[Floats]
-    #: The same at half size.
-    halves: list[Floats]
-    #: The first plane's slopes down and right, and its absolute Laplacian.
-    derivatives: tuple[Floats, Floats, Floats]
-    #: The root of its gradient's length, at half size.
+    #: The roots of the slope and of the curvature of the lightness.
     roughness: Floats
-    colour: bool
+    detail: Floats
+    #: The root of the slope of the other channels.
+    mottle: Floats
+    #: The gradient with its angle doubled, so that the two edges of a line agree.
+    grain_cos: Floats
+    grain_sin: Floats
+    slope: Floats
+    squared_lightness: Floats
+    #: The channels, and then two chromaticities if they are a colour image's.
+    means: list[Floats] | Floats
 
     @classmethod
-    def of(cls, image: NDArray[Any], bands: Bands) -> "Appearance":
-        """Describe an image as `Bands.check_image` returns it."""
-        levels = _as_bytes(image, bands)
-        planes = list(np.moveaxis(levels, -1, 0))
-        halved_bands = [halve(plane) for plane in planes]
-        if bands.colour:
-            planes[:3] = np.moveaxis(lab_levels(levels[..., :3]), -1, 0)
-        planes = [np.ascontiguousarray(plane, np.float32) for plane in planes]
-        derivatives = _differentiate(planes[0])
-        roughness = halve(np.sqrt(_length(*derivatives[:2])))
-        halves = [halve(plane) for plane in planes]
-        return cls(halved_bands, planes, halves, derivatives, roughness, bands.colour)
+    def unpack(cls, rows: Floats) -> "_Statistics":
+        """Name the rows that were read from a grid of `planes`."""
+        n_single = len(cls._fields) - 1
+        return cls._make([*rows[:n_single], rows[n_single:]])
+
+    def planes(self) -> list[Floats]:
+        """List the planes one by one."""
+        return [*self[:-1], *self.means]  # type: ignore[list-item]
+
+    def grain(self) -> Floats:
+        """Return the dominant direction: length 1 for stripes, and 0 for none."""
+        return np.array([self.grain_cos, self.grain_sin]) / (self.slope + 0.5)
+
+    def deviation(self) -> Floats:
+        """Return the standard deviation of the lightness."""
+        return np.sqrt(np.maximum(self.squared_lightness - self.means[0] ** 2, 0))
 
 
-def contrast_cues(candidates: Candidates, look: Appearance) -> Cues:
+def contrast_cues(candidates: Candidates, appearance: Appearance) -> Cues:
     """Compare means, roughness and grain across each edge, from 3 to 24 px out."""
-    down, right, curvature = look.derivatives
-    slope = _length(down, right)
-    damped = 1 / (slope + 1)
-    others = [s for plane in look.halves[1:] for s in _differentiate(plane)[:2]]
-    textures = [
-        look.roughness,
-        halve(np.sqrt(curvature)),
-        np.sqrt(_length(0 * look.roughness, *others)),
-        halve((right * right - down * down) * damped),
-        halve(2 * right * down * damped),
-        halve(slope),
-        look.halves[0] ** 2,
-    ]
-    means = look.halves + (_chromaticities(*look.bands[:3]) if look.colour else [])
-    usual = [plane.mean() for plane in means]
-    levels = Level.of(*textures, *means, cell=2).pyramid(32)
-
+    n_channels = len(appearance.channels)
     cues: Cues = {}
-    for cell in (2, 4, 8, 16):
-        light, dark = candidates.sides(levels[cell])
-        found = _compare_textures(candidates, light, dark)
-        light, dark = light[len(textures) :], dark[len(textures) :]
-        step, middle = light - dark, (light + dark) / 2
-        found["step 0"], found["change"] = step[0], _length(*step[: len(look.halves)])
-        if cell in (2, 8):
-            found["ratio"] = step[0] / (middle[0] + 20)
-            for index in range(len(means)):
-                found[f"step {index}"] = step[index]
-            for index in range(len(look.halves)):
-                found[f"mean {index}"] = middle[index] - usual[index]
-        if cell == 4:
-            for index in range(len(look.halves)):
-                found[f"low {index}"] = np.minimum(light[index], dark[index])
-                found[f"high {index}"] = np.maximum(light[index], dark[index])
-        cues |= {f"{name} at {cell}": values for name, values in found.items()}
+    with Buffers() as buffers:
+        planes = _measure_statistics(appearance, buffers)
+        grids = Grid.stack(planes.planes(), 2, buffers).pyramid(32, buffers)
+        image_means = [plane.mean() for plane in planes.means[:n_channels]]
 
-    # An edge in focus has more fine detail for its contrast than one behind it.
-    for cell in (2, 32):
-        rough, fine = candidates.read(levels[cell])[:2]
-        cues[f"detail at {cell}"] = fine
-        cues[f"focus at {cell}"] = fine / (rough + 0.1)
-    cues["relative detail"] = fine / (textures[1].mean() + 0.01)
+        for cell in (2, 4, 8, 16):
+            light, dark = map(_Statistics.unpack, candidates.sides(grids[cell]))
+            found = _compare_textures(light, dark, candidates.axes)
+            steps = np.subtract(light.means, dark.means)
+            found["step 0"] = steps[0]
+            found["change"] = norm(*steps[:n_channels])
+            # Neighbouring sizes say much the same, so they share out the other cues.
+            if cell in (2, 8):
+                found |= _compare_means(light, dark, steps, image_means)
+            if cell == 4:
+                found |= _order_means(light, dark, n_channels)
+            cues |= {f"{name} at {cell}": values for name, values in found.items()}
+
+        # An edge in focus has more fine detail for its contrast than one behind it.
+        for cell in (2, 32):
+            here = _Statistics.unpack(candidates.read(grids[cell]))
+            cues[f"detail at {cell}"] = here.detail
+            cues[f"focus at {cell}"] = here.detail / (here.roughness + 0.1)
+        cues["relative detail"] = cues["detail at 32"] / (planes.detail.mean() + 0.01)
     return cues
 
 
-def profile_cues(candidates: Candidates, look: Appearance) -> Cues:
+def profile_cues(candidates: Candidates, appearance: Appearance) -> Cues:
     """Tell sharp steps from ramps and lines, by the lightness across each edge."""
-    lightness = Level(look.planes[0][..., None], 1)
-    profile = np.vstack(
-        [
-            candidates.read(lightness, across, -1.5)
-            + candidates.read(lightness, across, 1.5)
-            for across in range(-_PROFILE_REACH, _PROFILE_REACH + 1)
-        ]
-    )
+    lightness = Grid.of_plane(appearance.channels[0])
+    samples = []
+    for across in range(-_PROFILE_REACH, _PROFILE_REACH + 1):
+        behind = candidates.read(lightness, across, -_PROFILE_SPREAD)
+        ahead = candidates.read(lightness, across, _PROFILE_SPREAD)
+        samples.append(behind + ahead)
+    profile = np.vstack(samples)  # from the darker side to the lighter
+
     steps = np.abs(np.diff(profile, axis=0))
+    steepest = steps.max(axis=0)
     variation = steps.sum(axis=0) + 4
+    on_dark_side, on_light_side = steps[:3].sum(axis=0), steps[-3:].sum(axis=0)
     return {
-        "steepest": steps.max(axis=0),
-        "sharpness": steps.max(axis=0) / variation,
+        "steepest": steepest,
+        "sharpness": steepest / variation,
         "monotony": (profile[-1] - profile[0]) / variation,
         "undershoot": (profile[0] - profile.min(axis=0)) / variation,
-        "skew": (steps[:3].sum(axis=0) - steps[-3:].sum(axis=0)) / variation,
+        "skew": (on_dark_side - on_light_side) / variation,
     }
 
 
 def average_along(candidates: Candidates, cues: Cues) -> Cues:
     """Average cues over about 50 px of contour, weighted by strength."""
     weights = candidates.strengths
-    weighted = [weights, *(weights * values for values in cues.values())]
-    _, ahead, behind = next(islice(candidates.follow(weighted), 2, None))
-    total, *sums = ahead + behind + np.array(weighted, np.float32)
-    return {f"{name} along": s / total for name, s in zip(cues, sums, strict=True)}
-
-
-def _compare_textures(candidates: Candidates, *sides: Floats) -> Cues:
-    light, dark = sides
-    grains = [side[3:5] / (side[5] + 0.5) for side in sides]
-    parallel = [(grain * candidates.axes).sum(axis=0) for grain in grains]
-    deviations = [np.sqrt(np.maximum(side[6] - side[7] ** 2, 0)) for side in sides]
+    own = [weights] + [weights * values for values in cues.values()]
+    ahead, behind = candidates.sum_along(own, [_N_AVERAGED_LINKS])[_N_AVERAGED_LINKS]
+    total_weight, *totals = ahead + behind + np.array(own, np.float32)
     return {
-        "rough step": (light[0] - dark[0]) / (light[0] + dark[0] + 0.1),
-        "least detail": np.minimum(light[1], dark[1]),
-        "least mottle": np.minimum(light[2], dark[2]),
-        "grain change": _length(*(grains[0] - grains[1])),
-        "least parallel": np.minimum(*parallel),
-        "most parallel": np.maximum(*parallel),
-        "separation": np.abs(light[7] - dark[7]) / (deviations[0] + deviations[1] + 1),
+        f"{name} along": total / total_weight
+        for name, total in zip(cues, totals, strict=True)
     }
 
 
-def _as_bytes(image: NDArray[Any], bands: Bands) -> NDArray[np.uint8]:
-    low, high = bands.ranges.T
-    image = np.broadcast_to(image, (*image.shape[:2], len(bands)))
-    if image.dtype == np.uint8 and (bands.ranges == (0, 1)).all():
-        return image
-    values = np.divide(image, full_scale(image.dtype), dtype=np.float32)
-    values = (values.clip(low, high) - low) / (high - low)
-    return np.rint(255 * values).astype(np.uint8)
+def _measure_statistics(appearance: Appearance, buffers: Buffers) -> _Statistics:
+    """Compute the planes, at half size."""
+    down, right, slope, curvature = appearance.derivatives
+    lightness, *others = appearance.half_channels
+    other_slopes = [np.zeros_like(lightness)]  # a grey image has no others
+    for channel in others:
+        other_slopes += central_differences(channel)
+    means = list(appearance.half_channels)
+    if appearance.colour:
+        means += _chromaticities(*appearance.half_bands[:3])
+
+    # Doubling the angle squares the gradient's length. This undoes that.
+    per_slope = 1 / (slope + 1)
+    return _Statistics(
+        roughness=appearance.roughness,
+        detail=halve(np.sqrt(curvature), buffers),
+        mottle=np.sqrt(norm(*other_slopes)),
+        grain_cos=halve((right * right - down * down) * per_slope, buffers),
+        grain_sin=halve(2 * right * down * per_slope, buffers),
+        slope=halve(slope, buffers),
+        squared_lightness=lightness**2,
+        means=means,
+    )
 
 
 def _chromaticities(red: Floats, green: Floats, blue: Floats) -> list[Floats]:
@@ -154,16 +155,41 @@ def _chromaticities(red: Floats, green: Floats, blue: Floats) -> list[Floats]:
     return [(red - green) / (red + green + 16), (yellow - blue) / (yellow + blue + 16)]
 
 
-def _differentiate(plane: Floats) -> tuple[Floats, Floats, Floats]:
-    padded = mirror(plane, 1)
-    above, below = padded[:-2, 1:-1], padded[2:, 1:-1]
-    left, right = padded[1:-1, :-2], padded[1:-1, 2:]
-    curvature = np.abs(above + below + left + right - 4 * plane)
-    return (below - above) * 0.5, (right - left) * 0.5, curvature
+def _compare_textures(light: _Statistics, dark: _Statistics, axes: Floats) -> Cues:
+    light_grain, dark_grain = light.grain(), dark.grain()
+    # Near 1 where a side has stripes that run along the edge.
+    light_parallel = (light_grain * axes).sum(axis=0)
+    dark_parallel = (dark_grain * axes).sum(axis=0)
+    total_roughness = light.roughness + dark.roughness + 0.1
+    total_deviation = light.deviation() + dark.deviation() + 1
+    return {
+        "rough step": (light.roughness - dark.roughness) / total_roughness,
+        "least detail": np.minimum(light.detail, dark.detail),
+        "least mottle": np.minimum(light.mottle, dark.mottle),
+        "grain change": norm(*(light_grain - dark_grain)),
+        "least parallel": np.minimum(light_parallel, dark_parallel),
+        "most parallel": np.maximum(light_parallel, dark_parallel),
+        "separation": np.abs(light.means[0] - dark.means[0]) / total_deviation,
+    }
 
 
-def _length(first: Floats, *others: Floats) -> Floats:
-    squares = first * first
-    for other in others:
-        squares += other * other
-    return np.sqrt(squares, out=squares)
+def _compare_means(
+    light: _Statistics, dark: _Statistics, steps: Floats, image_means: list[np.floating]
+) -> Cues:
+    """Give the step in each channel, and set the edge's colour against the image's."""
+    middles = np.add(light.means, dark.means) / 2
+    cues = {"ratio": steps[0] / (middles[0] + 20)}
+    for index, step in enumerate(steps):
+        cues[f"step {index}"] = step
+    for index, image_mean in enumerate(image_means):
+        cues[f"mean {index}"] = middles[index] - image_mean
+    return cues
+
+
+def _order_means(light: _Statistics, dark: _Statistics, n_channels: int) -> Cues:
+    """Give each channel's lower and higher value, whichever side has it."""
+    cues = {}
+    for index in range(n_channels):
+        cues[f"low {index}"] = np.minimum(light.means[index], dark.means[index])
+        cues[f"high {index}"] = np.maximum(light.means[index], dark.means[index])
+    return cues

@@ -5,24 +5,31 @@ from scipy import ndimage
 
 import sedge
 from sedge._imaging._bands import Bands
-from sedge.detectors._refined._candidates import (
-    Candidates,
-    Level,
-    compare_rows,
-    multiply,
-)
+from sedge.detectors._refined._appearance import Appearance
+from sedge.detectors._refined._candidates import Candidates
 from sedge.detectors._refined._context_cues import contour_cues, region_cues
-from sedge.detectors._refined._palette import Palette, colour_cues, texture_cues
-from sedge.detectors._refined._side_cues import Appearance, contrast_cues, profile_cues
+from sedge.detectors._refined._grids import Grid, compare_rows, multiply
+from sedge.detectors._refined._palette import (
+    COLOURS,
+    TEXTURES,
+    Palette,
+    colour_cues,
+    texture_cues,
+)
+from sedge.detectors._refined._side_cues import contrast_cues, profile_cues
 
 RGB = Bands(np.float32([[0, 1]] * 3), colour=True)
 
 
 def observe(image, strength=2):
-    look = Appearance.of(np.atleast_3d(image), RGB)
-    slope = ndimage.gaussian_gradient_magnitude(look.planes[0] / 255, 1)
+    appearance = Appearance.of(np.atleast_3d(image), RGB)
+    slope = ndimage.gaussian_gradient_magnitude(appearance.channels[0] / 255, 1)
     edges = np.minimum(strength * slope, 1)
-    return Candidates(edges, look.planes[0], None), look
+    return Candidates(edges, appearance.half_channels[0], None), appearance
+
+
+def palette(clustering, appearance):
+    return Palette(clustering, appearance, clustering.allocate(appearance))
 
 
 def chi_squared(first, second):
@@ -34,45 +41,45 @@ def candidates(photo):
     return observe(photo[:61, :75])[0]
 
 
-def read_plainly(candidates, level, across, along=0):
+def read_plainly(candidates, grid, across, along=0):
     downs, rights = candidates.downs, candidates.rights
     points = [
         candidates.rows + across * downs + along * rights,
         candidates.columns + across * rights - along * downs,
     ]
-    at = (np.array(points) + 0.5) / level.cell - 0.5
-    planes = np.moveaxis(level.planes, -1, 0)
+    at = (np.array(points) + 0.5) / grid.cell - 0.5
+    planes = np.moveaxis(grid.values, -1, 0)
     return np.array(
         [ndimage.map_coordinates(p, at, order=1, mode="nearest") for p in planes]
     )
 
 
-def random_level(depth, cell):
+def random_grid(depth, cell):
     shape = -(-61 // cell), -(-75 // cell), depth
-    return Level(np.random.default_rng(depth).random(shape, np.float32), cell)
+    return Grid(np.random.default_rng(depth).random(shape, np.float32), cell)
 
 
 @pytest.mark.parametrize(("depth", "cell"), [(1, 1), (4, 2), (7, 4), (13, 128)])
 @pytest.mark.parametrize("offset", [(0, 0), (2.5, -1.5), (-90, 40)])
 def test_reading_interpolates(instruction_set, candidates, depth, cell, offset):
-    level = random_level(depth, cell)
-    expected = read_plainly(candidates, level, *offset)
-    assert_allclose(candidates.read(level, *offset), expected, atol=1e-4)
+    grid = random_grid(depth, cell)
+    expected = read_plainly(candidates, grid, *offset)
+    assert_allclose(candidates.read(grid, *offset), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("depth", [16, 32, 64])
 def test_chi_squared(instruction_set, candidates, depth):
-    level = random_level(depth, 4)
-    sides = [read_plainly(candidates, level, across) for across in (6, -16)]
-    assert_allclose(candidates.compare(level, 1.5, -4), chi_squared(*sides), rtol=1e-4)
-    rows, first, second = level.planes[0], [0, 3, 3], [5, 1, 3]
+    grid = random_grid(depth, 4)
+    sides = [read_plainly(candidates, grid, across) for across in (6, -16)]
+    assert_allclose(candidates.compare(grid, 1.5, -4), chi_squared(*sides), rtol=1e-4)
+    rows, first, second = grid.values[0], [0, 3, 3], [5, 1, 3]
     expected = chi_squared(rows[first].T, rows[second].T)
     assert_allclose(compare_rows(rows, first, second), expected, rtol=1e-5)
 
 
 def test_other_numbers_of_bins_are_refused(candidates):
     with pytest.raises(ValueError, match="bins"):
-        candidates.compare(random_level(80, 4))
+        candidates.compare(random_grid(80, 4))
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (2, 41, 1), (9, 8, 3), (6, 7, 32)])
@@ -82,9 +89,9 @@ def test_halving(instruction_set, shape):
         expected = ndimage.correlate1d(
             expected, np.array([1, 3, 3, 1]) / 8, axis, mode="nearest", origin=-1
         )
-    halved = Level(planes, 4).halved()
+    halved = Grid(planes, 4).halved()
     assert halved.cell == 8
-    assert_allclose(halved.planes, expected[::2, ::2], atol=1e-6)
+    assert_allclose(halved.values, expected[::2, ::2], atol=1e-6)
 
 
 @pytest.mark.parametrize("cell", [1, 2])
@@ -93,7 +100,9 @@ def test_counting_labels(instruction_set, cell):
     side = 4 // cell
     padded = np.eye(16)[np.pad(labels, [(0, 1), (0, 1)], mode="edge")]
     expected = padded.reshape(8 // side, side, 12 // side, side, 16).mean(axis=(1, 3))
-    assert_array_equal(Level.of_labels(labels, 16, cell).planes, expected)
+    grid = Grid.allocate((7 * cell, 11 * cell), 16, 4)
+    grid.count_labels(labels, cell)
+    assert_array_equal(grid.values, expected)
 
 
 @pytest.mark.parametrize("width", [5, 32, 64])
@@ -130,6 +139,19 @@ def test_links_against_a_plain_search(instruction_set, photo):
     assert_array_equal(found.links, [*expected, 2 * n])
 
 
+def test_sums_along_contours_against_a_plain_walk(candidates):
+    n, links = len(candidates), candidates.links
+    values = np.append(np.tile(candidates.strengths, 2), 0)
+    states, total = np.arange(2 * n), np.zeros(2 * n)
+    found = candidates.sum_along([candidates.strengths], (2, 8))
+    assert list(found) == [2, 8]
+    for n_links in range(1, 9):
+        states = links[states]
+        total += values[states]
+        if n_links in found:
+            assert_allclose(np.ravel(found[n_links]), total, atol=1e-5)
+
+
 def test_normals_point_to_the_lighter_side():
     disc = np.hypot(*np.ogrid[-30:31, -30:31]) < 20
     for image, sign in (disc, -1), (~disc, 1):
@@ -151,10 +173,10 @@ def test_spreading_gives_ridges_that_thin_back(candidates):
 def test_stripes_count_as_one_material():
     image = np.full((64, 128, 3), (40, 160, 40), np.uint8)
     image[:, :64] = 255 * (np.arange(64)[:, None] // 4 % 2 == 0)
-    found, look = observe(image, 4)
+    found, appearance = observe(image, 4)
     inside, outline = found.columns < 44, np.abs(found.columns - 63.5) < 1
-    colours = colour_cues(found, Palette.of_colours(look))
-    textures = texture_cues(found, Palette.of_textures(look))
+    colours = colour_cues(found, palette(COLOURS, appearance))
+    textures = texture_cues(found, palette(TEXTURES, appearance))
     for cue in colours["mixed chi2 at 4"], textures["chi2 at 4 after 3"]:
         assert cue[outline].min() > 5 * cue[inside].max()
 
@@ -163,8 +185,10 @@ def test_focus_tells_a_step_from_a_ramp():
     step = np.repeat([[50.0] * 30 + [200.0] * 30], 40, axis=0)
     cues = []
     for sigma in (0, 2.5):
-        found, look = observe(ndimage.gaussian_filter(step, sigma).astype(np.uint8))
-        cues.append(contrast_cues(found, look) | profile_cues(found, look))
+        found, appearance = observe(
+            ndimage.gaussian_filter(step, sigma).astype(np.uint8)
+        )
+        cues.append(contrast_cues(found, appearance) | profile_cues(found, appearance))
     for name in "sharpness", "focus at 2":
         assert cues[0][name].min() > cues[1][name].max()
     assert_allclose(cues[0]["step 0 at 8"], cues[1]["step 0 at 8"], rtol=0.1)
@@ -173,9 +197,11 @@ def test_focus_tells_a_step_from_a_ramp():
 def test_regions_are_measured_on_both_sides():
     image = np.zeros((50, 80), np.uint8)
     image[:, 20:] = 200
-    found, look = observe(image)
+    found, appearance = observe(image)
     scores = np.full(len(found), 0.8, np.float32)
-    cues = region_cues(found, scores, look, {"colour": Palette.of_colours(look)})
+    cues = region_cues(
+        found, scores, appearance, {"colour": palette(COLOURS, appearance)}
+    )
     assert_allclose(cues["smaller area"], 50 * 20, rtol=0.06)
     assert_allclose(cues["larger area"], 50 * 60, rtol=0.02)
     assert cues["colour chi2"].min() > 0.85

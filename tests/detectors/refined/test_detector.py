@@ -9,8 +9,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import sedge
+from sedge.detectors._refined import _sklearn_trees
+from sedge.detectors._refined._calibration import fit_calibration
 from sedge.detectors._refined._combiner import combine, make_combiner
-from sedge.detectors._refined._training import Fold, Rows, calibrate
 
 
 def refined(detector=None, **parameters):
@@ -66,20 +67,36 @@ def test_stored_trees_predict_as_scikit_learn(instruction_set, settings):
         ).fit(table[half::2], target[half::2])
         for half in (0, 1)
     ]
-    combiner = make_combiner(regressors, "abcd")
+    combiner = make_combiner(regressors, "abcd", table.T.copy())
     assert "regressors" not in combiner
     expected = np.mean([each.predict(table) for each in regressors], axis=0)
     found = combine(combiner, dict(zip("abcd", table.T, strict=True)), 2)
     assert_allclose(found, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("change", ["renamed", "reinterpreted"])
+def test_trees_that_are_misread_are_not_used(monkeypatch, change):
+    read = _sklearn_trees._read_private_state
+
+    def misread(regressor):
+        if change == "renamed":
+            return regressor._no_such_attribute
+        return read(regressor)[1:]
+
+    monkeypatch.setattr(_sklearn_trees, "_read_private_state", misread)
+    table = np.random.default_rng(0).random((2, 200), np.float32)
+    regressor = HistGradientBoostingRegressor(max_iter=3).fit(table.T, table[0])
+    with pytest.warns(UserWarning, match="cannot be read"):
+        combiner = make_combiner([regressor], "ab", table)
+    found = combine(combiner, dict(zip("ab", table, strict=True)), 1)
+    assert_allclose(found, regressor.predict(table.T), atol=1e-6)
+
+
 def test_calibration_recovers_a_known_curve():
     random = np.random.default_rng(0)
     scores = random.random(40_000, np.float32)
     shares = random.binomial(5, scores**2) / 5
-    identity = make_combiner([Ridge(1e-9).fit([[0], [1]], [0, 1])], ["score"])
-    rows = Rows(["score"], scores[None], shares, np.ones_like(scores))
-    curve = calibrate([Fold([], None, [identity])], [rows])
+    curve = fit_calibration(scores, shares, np.ones_like(scores))
     assert (np.diff(curve) > 0).all()
     assert_allclose(np.interp(scores, *curve), scores**2, atol=0.02)
 
@@ -105,6 +122,26 @@ def test_combiners_learn_from_unseen_images_only(scratched, tmp_path):
     SpyDetector.calls.clear()
     model.set_params(cues=[]).fit(X, y)
     assert SpyDetector.calls == [False] * 5
+
+
+def test_the_tolerance_in_pixels_or_as_a_share_of_the_diagonal(scratched):
+    X, y = (part[:2] for part in scratched)
+
+    def calibration(**matching):
+        return refined(cues=[], n_iterations=2, **matching).fit(X, y).calibration_
+
+    three_pixels = calibration(tolerance=3.1)
+    assert_array_equal(three_pixels, calibration(max_distance=3.1 / np.hypot(96, 96)))
+    assert not np.array_equal(three_pixels, calibration(tolerance=1))
+    assert_array_equal(calibration(), calibration(tolerance="auto"))
+
+
+def test_maps_outlast_the_borrowed_memory(model, scratched):
+    first = model.detect(scratched[0][6])
+    kept = first.copy()
+    model.detect(scratched[0][7])
+    assert_array_equal(first, kept)
+    assert_array_equal(model.detect(scratched[0][6]), kept)
 
 
 def test_another_regressor(scratched, tmp_path):
@@ -165,6 +202,8 @@ def test_the_first_stages_parameters_wait_for_a_new_calibration(model, scratched
         {"cv": 1},
         {"n_samples": 1},
         {"max_distance": 2},
+        {"tolerance": -1},
+        {"tolerance": 2, "max_distance": 0.01},
         {"combiner": LogisticRegression()},
         {"combiner": "boosting"},
         {"detector": "se"},
