@@ -17,8 +17,14 @@ def renumber(values: NDArray[Any]) -> NDArray[np.unsignedinteger]:
 
 def label_changes(labels: NDArray[Any]) -> NDArray[np.bool_]:
     """Mark the pixels whose 2x2 block, right and down, holds two labels."""
-    own, right, below, diagonal = block_corners(labels)
-    changes: NDArray[np.bool_] = (own != right) | (own != below) | (own != diagonal)
+    # As one long row, which NumPy compares several times as fast as 2-D slices.
+    width, flat = labels.shape[1], labels.ravel()
+    changes = np.zeros(labels.shape, bool)
+    marks = changes.ravel()
+    for step in 1, width + 1:
+        marks[:-step] |= flat[:-step] != flat[step:]
+    changes[:, -1] = False  # those steps led to the start of a row
+    marks[:-width] |= flat[:-width] != flat[width:]
     return changes
 
 

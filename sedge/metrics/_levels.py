@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._imaging._skeleton import framed_shape, thin_planes
+from sedge._runtime._buffers import Buffers
 from sedge.metrics._level_kernels import sort_into_cells, tally_changes
 
 Mask = NDArray[np.bool_]
@@ -89,22 +90,14 @@ def threshold_planes(first_levels: NDArray[np.int16], n_levels: int) -> Planes:
 
 def thin_levels(pixels: Pixels, planes: Planes) -> None:
     """Thin the set at each level to lines, in place, 64 levels at a time."""
-    framed = np.zeros(framed_shape(pixels.shape), np.uint64)
-    flat = (pixels.points[:, 0] + 1) * framed.shape[1] + pixels.points[:, 1] + 1
-    for plane in planes:
-        framed.reshape(-1)[flat] = plane
-        thin_planes(framed, flat[plane != 0])
-        framed.take(flat, out=plane)
-
-
-def accumulate_flips(flips: Planes) -> Planes:
-    """Turn the levels at which pixels come or go into those that hold them."""
-    for shift in 1, 2, 4, 8, 16, 32:
-        flips ^= flips << np.uint64(shift)
-    for word in range(1, len(flips)):
-        # All bits are inverted for a pixel that ends the word before present.
-        flips[word] ^= (flips[word - 1].view(np.int64) >> 63).view(np.uint64)
-    return flips
+    with Buffers() as buffers:
+        framed = buffers.borrow(framed_shape(pixels.shape), np.uint64)
+        framed.fill(0)
+        flat = (pixels.points[:, 0] + 1) * framed.shape[1] + pixels.points[:, 1] + 1
+        for plane in planes:
+            framed.reshape(-1)[flat] = plane
+            thin_planes(framed, flat[plane != 0])
+            framed.take(flat, out=plane)
 
 
 def level_sizes(planes: Planes) -> NDArray[np.int64]:

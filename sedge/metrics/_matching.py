@@ -19,13 +19,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._runtime._buffers import Buffers
 from sedge.metrics._largest_kernels import LargestMatching
 from sedge.metrics._levels import (
     Levels,
     Mask,
     Pixels,
     Planes,
-    accumulate_flips,
     level_sizes,
     thin_levels,
     threshold_planes,
@@ -71,6 +71,17 @@ class _Plan(NamedTuple):
     def sort(self, mask: Mask) -> Pixels:
         """Return the pixels of a mask on the grid that `ShortestMatching` needs."""
         return Pixels.of(mask, len(self.gains) - 1)
+
+
+class _Matching(NamedTuple):
+    """One annotator's matching."""
+
+    #: The number of pairs at each level.
+    n_pairs: NDArray[np.int64]
+    #: The detected pixels among them.
+    matched: Planes
+    #: At the last level, the mate of each true pixel, or -1.
+    mates: NDArray[np.int32]
 
 
 def count_matches(
@@ -139,7 +150,7 @@ def pair_pixels(
     pairs = []
     for mask, ignore in zip(lines, ignored, strict=True):
         truth = plan.sort(mask)
-        _, mates = _match(levels, truth, ignore, plan)
+        mates = _match(levels, truth, ignore, plan).mates
         pairs.append((truth.points[:, :2], points[mates]))
     return pairs
 
@@ -154,12 +165,12 @@ def drop_unlabelled(mask: Mask, ignored: Sequence[Mask | None]) -> Mask:
 
 
 def _plan(lines: Sequence[Mask], tolerance: float) -> _Plan:
-    longest = max(lines, key=np.count_nonzero)
-    n_true = np.count_nonzero(longest)
+    lengths = [np.count_nonzero(mask) for mask in lines]
+    n_true = max(lengths)
     is_long = bool(n_true * tolerance > _MAX_EXACT_WORK)
     near, gain = tolerance, _PAIR_GAIN
     if is_long:
-        blocks = Pixels.of(longest, _BLOCK_SIDE**2).cell_starts
+        blocks = Pixels.of(lines[lengths.index(n_true)], _BLOCK_SIDE**2).cell_starts
         area = np.count_nonzero(np.diff(blocks)) * _BLOCK_SIDE**2
         near = min(tolerance, max(_NEAR_SHARE * area / n_true, 2))
         gain = round(_STEPS_PER_PIXEL * _NEAR_GAIN * near)
@@ -192,39 +203,38 @@ def _count_levels(
 
     matched_by_any = levels.empty_planes()
     for truth, ignore in zip(truths, ignored, strict=True):
-        matched, _ = _match(levels, truth, ignore, plan)
-        n_pairs += level_sizes(matched)[:n_levels]
-        matched_by_any |= matched
+        matching = _match(levels, truth, ignore, plan)
+        n_pairs += matching.n_pairs
+        matched_by_any |= matching.matched
     return n_pairs, level_sizes(matched_by_any)[:n_levels]
 
 
 def _match(
     levels: Levels, truth: Pixels, ignore: Mask | None, plan: _Plan
-) -> tuple[Planes, NDArray[np.int32]]:
-    """Match one annotator, preferring short pairs.
-
-    Return the matched detected pixels at each level and, for the last level, the
-    mate of each true pixel or -1.
-    """
-    n_true = len(truth.points)
-    matched, mates = levels.empty_planes(), np.full(n_true, -1, np.int32)
-    if n_true == 0 or len(levels.pixels.points) == 0:
-        return matched, mates
+) -> _Matching:
+    """Match one annotator, preferring short pairs."""
+    n_true, n_detected = len(truth.points), len(levels.pixels.points)
+    n_pairs, mates = np.zeros_like(levels.sizes), np.full(n_true, -1, np.int32)
+    if n_true == 0 or n_detected == 0:
+        return _Matching(n_pairs, levels.empty_planes(), mates)
     is_ignored = _ignored_pixels(levels, ignore)
-    max_links = min(_LINKS_PER_TRUE_PIXEL * n_true, _MAX_CACHED_LINKS)
-    shortest = ShortestMatching(levels, truth, plan.gains, is_ignored, max_links)
-    flips = levels.empty_planes()
-    if not plan.is_long:
-        shortest.advance(len(levels.sizes), flips)
-        return accumulate_flips(flips), shortest.true_mates
+    n_links = min(_LINKS_PER_TRUE_PIXEL * n_true, _MAX_CACHED_LINKS)
+    with Buffers() as buffers:
+        cache = buffers.borrow((n_links + n_true + n_detected,), np.int64)
+        shortest = ShortestMatching(levels, truth, plan.gains, is_ignored, cache)
+        if not plan.is_long:
+            shortest.advance(n_pairs)
+            return _Matching(n_pairs, shortest.matched, shortest.true_mates)
 
-    largest = LargestMatching(levels, truth, plan.reach, is_ignored)
-    n_pairs = np.zeros(1, np.int64)
-    for _ in levels.sizes:
-        shortest.advance(1, flips)
-        largest.advance(n_pairs)
-        largest.complete(shortest.true_mates, shortest.detected_mates, mates, matched)
-    return matched, mates
+        largest = LargestMatching(levels, truth, plan.reach, is_ignored)
+        matched = levels.empty_planes()
+        for size in n_pairs.reshape(-1, 1):
+            shortest.advance(size)
+            largest.advance(size)
+            largest.complete(
+                shortest.true_mates, shortest.detected_mates, mates, matched
+            )
+        return _Matching(n_pairs, matched, mates)
 
 
 def _ignored_pixels(levels: Levels, ignore: Mask | None) -> NDArray[np.uint8]:

@@ -70,6 +70,19 @@ cdef struct Outcome:
     int32_t dropped  # a node of the root's side that had a mate, and now has none
 
 
+cdef inline bint _is_remote(
+    const Search* search, const Side* other, int32_t cell
+) noexcept nogil:
+    """Tell whether the 3x3 cells around a cell are empty, as for most false alarms."""
+    cdef:
+        const int32_t* starts
+        Py_ssize_t row, n_near = 0
+    for row in range(-1, 2):
+        starts = other.cell_starts + cell - 1 + row * search.cells_per_row
+        n_near += starts[3] - starts[0]
+    return n_near == 0
+
+
 cdef inline void _list_links(
     Search* search, const Side* own, const Side* other, int32_t node
 ) noexcept nogil:
@@ -212,16 +225,18 @@ cdef class ShortestMatching:
         The gain of a pair by its squared distance, as far as pairs may reach.
     is_ignored : uint8 ndarray
         For each detected pixel, whether this annotator ignores it.
-    max_links : int
-        How many pairs in reach may be kept listed.
+    link_cache : int64 ndarray
+        Memory for lists of the pairs in reach, longer than both sides together.
 
     Attributes
     ----------
     true_mates, detected_mates : int32 ndarray
         Each pixel's mate at the current level, or -1.
+    matched : uint64 ndarray
+        Bit planes of the detected pixels that have a mate, up to the current level.
     """
 
-    cdef readonly object true_mates, detected_mates
+    cdef readonly object true_mates, detected_mates, matched
     cdef:
         list arrays  # own the memory that the structs point to
         Side detected, truth
@@ -230,13 +245,22 @@ cdef class ShortestMatching:
         const int32_t[::1] changes
         const int64_t[::1] change_starts
         const uint8_t[::1] is_ignored
-        Py_ssize_t level
+        uint64_t[:, ::1] planes
+        Py_ssize_t level, n_pairs
 
-    def __init__(self, levels, truth, const int32_t[::1] gains, is_ignored, max_links):
+    def __init__(
+        self,
+        levels,
+        truth,
+        const int32_t[::1] gains,
+        is_ignored,
+        int64_t[::1] link_cache,
+    ):
         n_nodes = len(levels.pixels.points) + len(truth.points)
-        self.arrays = [gains]
+        self.arrays = [gains, link_cache]
         self.changes, self.change_starts = levels.changes, levels.change_starts
         self.is_ignored = is_ignored
+        self.planes = self.matched = levels.empty_planes()
         self.detected_mates = self._set_up(&self.detected, levels.pixels, ABSENT)
         self.true_mates = self._set_up(&self.truth, truth, 0)
         self.orphans = <int32_t*>self._empty(len(truth.points), sizeof(int32_t))
@@ -244,10 +268,10 @@ cdef class ShortestMatching:
             cells_per_row=truth.cells_per_row,
             gains=&gains[0],
             reach=gains.shape[0] - 1,
-            # One more list may be begun when the cache is nearly full.
-            links=<Link*>self._empty(max_links + n_nodes, sizeof(Link)),
+            links=<Link*>&link_cache[0],
             n_links=0,
-            max_links=max_links,
+            # One more list may be begun when the cache is nearly full.
+            max_links=link_cache.shape[0] - n_nodes,
             owners=<Node**>self._empty(n_nodes, sizeof(Node*)),
             n_owners=0,
             reached=<int32_t*>self._empty(n_nodes, sizeof(int32_t)),
@@ -272,21 +296,25 @@ cdef class ShortestMatching:
             side.nodes[i] = Node(NONE, price, UNREACHED, NONE, NONE, NONE)
         return table[:, 0]
 
-    def advance(self, Py_ssize_t n_levels, uint64_t[:, ::1] flips):
-        """Go on by some levels.
-
-        `flips` are bit planes. A detected pixel's bit is flipped at each level at
-        which it gains or loses a mate.
-        """
-        cdef Py_ssize_t _
+    def advance(self, int64_t[::1] n_pairs):
+        """Go on by as many levels as `n_pairs` is long, and write their sizes there."""
+        cdef Py_ssize_t i
         with nogil:
-            for _ in range(n_levels):
-                self._next_level(&flips[self.level >> 6, 0])
+            for i in range(n_pairs.shape[0]):
+                self._next_level()
+                n_pairs[i] = self.n_pairs
 
-    cdef void _next_level(self, uint64_t* flips) noexcept nogil:
+    cdef inline void _record(self, int32_t node, int change) noexcept nogil:
+        """Note that a detected pixel gains (1) or loses (-1) a mate from here on."""
+        cdef Py_ssize_t word
+        self.n_pairs += change
+        self.planes[self.level >> 6, node] ^= ~<uint64_t>0 << (self.level & 63)
+        for word in range((self.level >> 6) + 1, self.planes.shape[0]):
+            self.planes[word, node] = ~self.planes[word, node]
+
+    cdef void _next_level(self) noexcept nogil:
         cdef:
             const int64_t* starts = &self.change_starts[2 * self.level]
-            uint64_t bit = <uint64_t>1 << (self.level & 63)
             Py_ssize_t i, n_orphans = 0
             int32_t node, mate
             Outcome outcome
@@ -299,20 +327,22 @@ cdef class ShortestMatching:
             self.detected.nodes[node].price = ABSENT
             if mate != NONE:
                 self.detected.nodes[node].mate = self.truth.nodes[mate].mate = NONE
-                flips[node] ^= bit
+                self._record(node, -1)
                 self.orphans[n_orphans] = mate
                 n_orphans += 1
 
         # 2. Search from the pixels that appear.
         for i in range(starts[0], starts[1]):
             node = self.changes[i]
-            if self.is_ignored[node]:
+            if self.is_ignored[node] or _is_remote(
+                &self.search, &self.truth, self.detected.points[node].cell
+            ):
                 continue
             outcome = _seek_mate(&self.search, &self.detected, &self.truth, node)
             if self.detected.nodes[node].mate != NONE:
-                flips[node] ^= bit
+                self._record(node, 1)
             if outcome.dropped != NONE:
-                flips[outcome.dropped] ^= bit
+                self._record(outcome.dropped, -1)
 
         # 3. Search from the true pixels that still have a price and no mate. In the
         # order of the grid, one search finds in the cache what the last has read.
@@ -322,5 +352,5 @@ cdef class ShortestMatching:
             if self.truth.nodes[node].mate == NONE and self.truth.nodes[node].price > 0:
                 outcome = _seek_mate(&self.search, &self.truth, &self.detected, node)
                 if outcome.taken != NONE:
-                    flips[outcome.taken] ^= bit
+                    self._record(outcome.taken, 1)
         self.level += 1

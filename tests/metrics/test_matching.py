@@ -66,9 +66,10 @@ def test_matching_stays_optimal_as_pixels_come_and_go(seed, link_cache):
     plan = _matching._plan([truth], tolerance)
     levels, pixels = as_levels(masks, plan), plan.sort(truth)
     assert_array_equal(levels.sizes, masks.sum(axis=(1, 2)))
-    matched, mates = _matching._match(levels, pixels, None, plan)
+    n_pairs, matched, mates = _matching._match(levels, pixels, None, plan)
     expected = [best_assignment(mask, truth, tolerance) for mask in masks]
     sizes = [len(each) for each in expected]
+    assert_array_equal(n_pairs, sizes)
     assert_array_equal(level_sizes(matched)[: len(masks)], sizes)
     assert_array_equal(
         _matching._count_levels(levels, [pixels], [None], plan)[0], sizes
@@ -84,7 +85,7 @@ def test_a_long_job_still_gives_a_largest_matching(seed, monkeypatch):
     masks, truth, tolerance = random_levels(seed)
     plan = _matching._plan([truth], tolerance)
     levels = as_levels(masks, plan)
-    matched, _ = _matching._match(levels, plan.sort(truth), None, plan)
+    matched = _matching._match(levels, plan.sort(truth), None, plan).matched
     for level, mask in enumerate(masks):
         chosen = np.zeros_like(mask)
         is_matched = (matched[0] >> np.uint64(level)) & np.uint64(1) == 1
