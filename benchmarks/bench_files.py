@@ -14,6 +14,12 @@ import sedge
 
 N_FILES = 1000
 N_PEER_FILES = 40
+SAVED_AS = {
+    "JPEG": ("a.jpg", {"quality": 95}),
+    "PNG": ("a.png", {"compress_level": 3}),
+    "TIFF": ("a.tif", {}),
+    "TIFF with LZW": ("a.tif", {"compression": "tiff_lzw"}),
+}
 OPENCV_LOOP = """
 import sys, cv2
 cv2.setNumThreads(1)
@@ -45,34 +51,31 @@ def row(name, *words, repeats=3):
 
 
 def codecs(photos, scratch):
+    import cv2
+
+    cv2.setNumThreads(1)
     tiles = [sedge.io.read_image(path) for path in photos[:81]]
     tiles = [tile.swapaxes(0, 1) if len(tile) > 321 else tile for tile in tiles]
-    small = tiles[0]
+    small = np.ascontiguousarray(tiles[0])
     large = np.vstack([np.hstack(tiles[row::9]) for row in range(9)])[:, :4154]
-    detector, rows = sedge.load_pretrained(), []
-    for name, image in [("481 x 321", small), ("12 MP", large)]:
-        jpeg, ours, theirs = (scratch / n for n in ("a.jpg", "a.png", "b.png"))
-        sedge.io.write_image(jpeg, image)
-        edges = detector.detect(image)
-        picture = Image.fromarray(np.rint(edges * 255).astype(np.uint8))
-        repeats = 15 if image is small else 3
-        times = [
-            seconds(sedge.io.read_image, jpeg, repeats=repeats),
-            seconds(lambda p: np.array(Image.open(p)), jpeg, repeats=repeats),
-            seconds(sedge.io.write_edge_map, ours, edges, repeats=repeats),
-            seconds(picture.save, theirs, repeats=repeats),
-        ]
-        ratio = ours.stat().st_size / theirs.stat().st_size
-        rows.append([name, *(f"{1000 * t:.1f}" for t in times), f"{ratio:.2f}"])
-    header = [
-        "Size",
-        "Read JPEG (ms)",
-        "Pillow",
-        "Write PNG (ms)",
-        "Pillow",
-        "Size ratio",
+    readers = [sedge.io.read_raster, lambda p: np.array(Image.open(p)), cv2.imread]
+    writers = [
+        sedge.io.write_edge_map,
+        lambda p, e: Image.fromarray(np.rint(e * 255).astype(np.uint8)).save(p),
+        lambda p, e: cv2.imwrite(p, cv2.convertScaleAbs(e, alpha=255)),
     ]
-    print_table(header, rows)
+    detector, rows = sedge.load_pretrained(), []
+    for size, image, repeats in [("481 x 321", small, 15), ("12 MP", large, 3)]:
+        for kind, (name, options) in SAVED_AS.items():
+            path = str(scratch / name)
+            Image.fromarray(image).save(path, **options)
+            times = [seconds(read, path, repeats=repeats) for read in readers]
+            rows.append([f"Read {kind}, {size}", *(f"{1000 * t:.1f}" for t in times)])
+        path, edges = str(scratch / "edges.png"), detector.detect(image)
+        times = [seconds(write, path, edges, repeats=repeats) for write in writers]
+        name = f"Write an edge map as PNG, {size}"
+        rows.append([name, *(f"{1000 * t:.1f}" for t in times)])
+    print_table(["Task", "sedge (ms)", "Pillow", "OpenCV"], rows)
 
 
 def commands(photos, scratch, opencv_model):

@@ -28,6 +28,7 @@ _IMAGEJ_DTYPES = (np.uint8, np.uint16, np.int16, np.float32)
 _OME_UNITS = {unit: unit for unit in METRES} | {"um": "µm", "inch": "in"}
 # High enough that thin lines gain no visible halo.
 _JPEG_QUALITY = 95
+_NODATA_TAG = 42113  # GDAL's
 _PNG_HEADER_BYTES = 33  # the signature and the first chunk
 
 
@@ -49,12 +50,16 @@ def _create(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def write_array(
-    path: PathLike, array: NDArray[Any], variable: str, like: Header | None
+    path: PathLike,
+    array: NDArray[Any],
+    variable: str,
+    like: Header | None,
+    nodata: float | None = None,
 ) -> None:
     """Write one array in the format that the extension names."""
     suffix = Path(path).suffix.lower()
     if suffix in TIFF_SUFFIXES:
-        write_tiff(path, iter([array]), 1, like)
+        write_tiff(path, iter([array]), 1, like, nodata)
         return
     with _create(path) as file:
         if suffix == ".png":
@@ -74,6 +79,7 @@ def write_tiff(
     pages: Iterator[NDArray[Any]],
     n_pages: int | None,
     like: Header | None,
+    nodata: float | None = None,
 ) -> None:
     """Write pages as they come, as one array with named axes if `like` has them."""
     import tifffile
@@ -86,6 +92,9 @@ def write_tiff(
         is_big = n_pages is None or n_pages * first.nbytes > _CLASSIC_TIFF_BYTES
         dialect = _choose_dialect(first, like, is_big)
         geometry = _geometry_options(like, dialect)
+        if nodata is not None:
+            tag = (_NODATA_TAG, "s", 0, f"{nodata:.17g}", False)
+            geometry.setdefault("extratags", []).append(tag)
         with tifffile.TiffWriter(
             file, bigtiff=is_big, imagej=dialect == "imagej", ome=dialect == "ome"
         ) as tiff:

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
 from sedge.io._calibration import from_resolution
 from sedge.io._picture import (
@@ -23,7 +23,8 @@ from sedge.io._picture import (
     valid_orientation,
 )
 
-_ORIENTATION_TAG = 0x0112
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_CHECKSUM_BYTES = 4
 # How ImageMagick and ExifTool kept EXIF in a PNG before it had a chunk of its own.
 _EXIF_KEYWORD = "Raw profile type exif"
 # EXIF is at most 64 kB, and twice that as hexadecimal text.
@@ -48,7 +49,7 @@ class PillowDecoder(Decoder):
         self.shapes = [page_shape] * self._count_pages()
         # The PNG plugin's own `getexif` would decode the pixels.
         exif = Image.Image.getexif(image)
-        self.orientation = valid_orientation(exif.get(_ORIENTATION_TAG))
+        self.orientation = valid_orientation(exif.get(ExifTags.Base.Orientation))
         across, down = image.info.get("dpi", (0, 0))
         self.calibration = from_resolution(float(across), float(down), "inch")
 
@@ -140,7 +141,12 @@ class WebpDecoder(PillowDecoder):
 
 
 class PngDecoder(PillowDecoder):
-    """PNG, with imagecodecs for 16 bits, of which Pillow keeps 8 in colour."""
+    """PNG.
+
+    imagecodecs decodes plain pictures: it is faster than Pillow, which also keeps
+    only 8 of 16 bits in colour. Pillow decodes palettes, few bits, animations and
+    interlacing, about which imagecodecs logs a warning.
+    """
 
     plugin = "Png"
 
@@ -152,18 +158,21 @@ class PngDecoder(PillowDecoder):
         return image
 
     def decode(self, page: int) -> Picture:
-        if self._bits == 16 and len(self.shapes) == 1:
+        image = self._image
+        is_plain = (
+            self._bits == 8 and image.mode != "P" and "interlace" not in image.info
+        )
+        if (is_plain or self._bits == 16) and len(self.shapes) == 1:
             from imagecodecs import png_decode
 
-            self._file.seek(0)
-            return self._as_picture(png_decode(self._file.read()))
+            return self._as_picture(png_decode(_without_notes(self._file)))
         picture = super().decode(page)
         if self._bits in (2, 4) and picture.palette is None:
             # Pillow has spread the values over 0 to 255.
             max_value = 2**self._bits - 1
             stored = picture.pixels // (255 // max_value)
             picture = replace(picture, pixels=stored, max_value=max_value)
-        return _with_colour_key(picture, self._image)
+        return _with_colour_key(picture, image)
 
 
 class PnmDecoder(PillowDecoder):
@@ -224,25 +233,41 @@ def _with_colour_key(picture: Picture, image: Any) -> Picture:
     return replace(picture, alpha=is_shown.any(axis=2) * np.uint8(255))
 
 
+def _png_chunks(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
+    """Yield the kind and length of each chunk, with the file at its content."""
+    position = file.seek(len(_PNG_SIGNATURE))
+    while len(header := file.read(8)) == 8:
+        length, kind = struct.unpack(">I4s", header)
+        yield kind, length
+        if kind == b"IEND":
+            return
+        position = file.seek(position + len(header) + length + _CHECKSUM_BYTES)
+
+
+def _without_notes(file: BinaryIO) -> bytes:
+    """Return a PNG's pixels alone; libpng logs a warning for many a colour profile."""
+    parts = [_PNG_SIGNATURE]
+    for kind, length in _png_chunks(file):
+        if kind in (b"IHDR", b"tRNS", b"IDAT", b"IEND"):
+            parts += length.to_bytes(4), kind, file.read(length + _CHECKSUM_BYTES)
+    return b"".join(parts)
+
+
 def _find_png_exif(file: BinaryIO) -> dict[str, Any]:
     """Find EXIF wherever it stands; past the pixels, Pillow must decode them first."""
     keyword = _EXIF_KEYWORD.encode() + b"\0"
     found: dict[str, Any] = {}
-    position = file.seek(8)
-    while len(header := file.read(8)) == 8:
-        length, kind = struct.unpack(">I4s", header)
-        if kind == b"IEND":
-            break
-        if kind in (b"eXIf", b"tEXt", b"zTXt") and length <= _MAX_EXIF_BYTES:
-            data = file.read(length)
-            if kind == b"eXIf":
-                found["exif"] = data
-            elif data.startswith(keyword):
-                text = data.removeprefix(keyword)
-                if kind == b"zTXt":  # one byte names the compression
-                    text = zlib.decompressobj().decompress(text[1:], _MAX_EXIF_BYTES)
-                found[_EXIF_KEYWORD] = text.decode("latin-1")
-        position = file.seek(position + len(header) + length + 4)  # and a checksum
+    for kind, length in _png_chunks(file):
+        if kind not in (b"eXIf", b"tEXt", b"zTXt") or length > _MAX_EXIF_BYTES:
+            continue
+        data = file.read(length)
+        if kind == b"eXIf":
+            found["exif"] = data
+        elif data.startswith(keyword):
+            text = data.removeprefix(keyword)
+            if kind == b"zTXt":  # one byte names the compression
+                text = zlib.decompressobj().decompress(text[1:], _MAX_EXIF_BYTES)
+            found[_EXIF_KEYWORD] = text.decode("latin-1")
     return found
 
 

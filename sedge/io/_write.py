@@ -45,12 +45,14 @@ def write_image(path: PathLike, image: ArrayLike, *, like: Like = None) -> None:
         Where the format has no floats, they must lie in [0, 1] and become 8 bits.
     like : Raster or Header, optional
         The source, whose geometry the file gets. TIFF holds all of it; PNG, JPEG and
-        BMP hold the pixel size but no georeference. A `Raster` is its own source.
+        BMP hold the pixel size but no georeference.
+        An image that is a `Raster` is its own source, and a TIFF keeps its `nodata`.
     """
     suffix = check_suffix(path, OUTPUT_SUFFIXES)
     pixels = _check_image(image, "image")
-    if like is None and isinstance(image, Raster):
-        like = image
+    nodata = None
+    if isinstance(image, Raster):
+        like, nodata = like or image, image.nodata
     if suffix not in _ANY_DTYPE_SUFFIXES:
         if pixels.dtype.kind == "f":
             pixels = quantise(pixels, 8, "image")
@@ -60,7 +62,7 @@ def write_image(path: PathLike, image: ArrayLike, *, like: Like = None) -> None:
                 f"Cannot write {path}: {suffix} does not hold {pixels.dtype} of shape "
                 f"{pixels.shape} without loss. Use .tif or .npy."
             )
-    write_array(path, pixels, "image", _as_one_page(like, pixels.shape))
+    write_array(path, pixels, "image", _as_one_page(like, pixels.shape), nodata)
 
 
 def write_edge_map(
@@ -246,7 +248,8 @@ def quantise(values: NDArray[Any], bits: int, name: str) -> NDArray[Any]:
     n_rows = max(1, _VALUES_PER_STRIP // values[0].size)
     for top in range(0, len(values), n_rows):
         rows = np.multiply(values[top : top + n_rows], scale, dtype=np.float32)
-        rows.clip(0, full_scale(dtype), out=rows)
+        if bits > 8:  # in 8 bits, rounding absorbs the slack that `check_values` allows
+            rows.clip(0, full_scale(dtype), out=rows)
         result[top : top + n_rows] = rows if bits == 32 else np.rint(rows, out=rows)
     return result
 

@@ -184,3 +184,11 @@ def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
     os.mkfifo(tmp_path / "a.png")
     with pytest.raises(OSError, match="a device or a pipe"):
         io.write_edge_map(tmp_path / "a.png", EDGES)
+
+
+def test_a_raster_keeps_its_no_data_and_its_place(tmp_path):
+    source = io.read_raster(geotiff(tmp_path / "a.tif")).replace(nodata=3)
+    io.write_image(tmp_path / "b.tif", source)
+    copy = io.read_raster(tmp_path / "b.tif")
+    assert_array_equal(copy.missing, LABELS == 3)
+    assert copy.georeference == source.georeference
