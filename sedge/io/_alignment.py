@@ -9,7 +9,7 @@ import numpy as np
 from sedge._checks._images import full_scale
 from sedge._checks._raster import Georeference, Raster
 from sedge._storage._atomic import PathLike
-from sedge.io._calibration import _geo_keys
+from sedge.io._calibration import geo_keys
 from sedge.io._folders import some_of
 from sedge.io._formats import MAX_PIXELS
 from sedge.io._header import Header, read_header
@@ -241,6 +241,6 @@ def _check_place(companion: Companion) -> None:
 
 
 def _epsg_code(georeference: Georeference) -> int | None:
-    keys = _geo_keys(georeference)
+    keys = geo_keys(georeference)
     code = next((keys[key] for key in _SYSTEM_KEYS if key in keys), None)
     return None if code in _UNNAMED_SYSTEMS else code

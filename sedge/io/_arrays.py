@@ -16,7 +16,7 @@ _BERKELEY_VARIABLES: dict[str, Content] = {
     "ucm2": "ucm",
     "segs": "segmentations",
 }
-_BERKELEY_FIELDS = {"Segmentation": "regions", "Boundaries": "boundaries"}
+_BERKELEY_FIELDS = ("Segmentation", "Boundaries")
 _NESTED_CLASSES = ("cell", "struct")
 # MATLAB may store these in a narrower type that holds their values.
 _DTYPE_OF_CLASS = {"logical": bool, "double": np.float64, "single": np.float32}
@@ -80,24 +80,19 @@ class MatlabDecoder(_ArrayDecoder):
             raise ValueError(f"{self._name} is a {self._class}, which takes no axes=")
         # The sizes of nested arrays are not in the header.
         self._entries = [self._unpack(each) for each in self._load().ravel(order="F")]
-        self.shapes = [self._main_array(entry).shape for entry in self._entries]
+        self.shapes = [_largest(entry).shape for entry in self._entries]
         if self.content == "pixels":
             self.content = "annotations"
 
     def decode(self, page: int) -> Picture:
         if self._entries:
-            return _as_picture(self._main_array(self._entries[page]))
+            return _as_picture(_largest(self._entries[page]))
         if self._array is None:
             array = _dense(self._load())
             if array.dtype.kind in "iuf" and self._class in _DTYPE_OF_CLASS:
                 array = array.astype(_DTYPE_OF_CLASS[self._class], copy=False)
             self._array = array
         return self._cut(self._array, page)
-
-    def kind(self, page: int) -> str | None:
-        if not self._entries:
-            return None
-        return _BERKELEY_FIELDS.get(self._main_field(self._entries[page]))
 
     def fields(self, page: int) -> dict[str, Picture]:
         entry = self._entries[page] if self._entries else {}
@@ -120,13 +115,10 @@ class MatlabDecoder(_ArrayDecoder):
             raise ValueError(f"{self._name} has no field Segmentation or Boundaries")
         return {field: np.atleast_3d(_dense(entry[field])) for field in fields}
 
-    @staticmethod
-    def _main_field(entry: dict[str, NDArray[Any]]) -> str:
-        """Return the largest field, or the first of equal ones."""
-        return max(entry, key=lambda field: entry[field].size)
 
-    def _main_array(self, entry: dict[str, NDArray[Any]]) -> Any:
-        return entry[self._main_field(entry)]
+def _largest(entry: dict[str, NDArray[Any]]) -> Any:
+    """Return the field that gives an entry its size; the other may be left empty."""
+    return max(entry.values(), key=np.size)
 
 
 def _choose_variable(

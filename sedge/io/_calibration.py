@@ -82,7 +82,8 @@ def from_georeference(georeference: Georeference) -> Calibration:
     if georeference.transform is None:
         return Calibration(georeference=georeference)
     a, b, _, d, e, _ = georeference.transform
-    keys = _geo_keys(georeference)
+    keys = geo_keys(georeference)
+    unit: str | None
     if keys.get(_MODEL_TYPE) == _GEOGRAPHIC:
         unit = "degree"
     elif keys.get(_PROJECTION) in _UTM_ZONES:
@@ -151,10 +152,10 @@ def _find_transform(georeference: Georeference) -> Transform | None:
 
 def _origin_shift(georeference: Georeference) -> float:
     """Return how far into the first pixel the tags put their origin, in pixels."""
-    return 0.5 if _geo_keys(georeference).get(_RASTER_TYPE) == _PIXEL_IS_POINT else 0.0
+    return 0.5 if geo_keys(georeference).get(_RASTER_TYPE) == _PIXEL_IS_POINT else 0.0
 
 
-def _geo_keys(georeference: Georeference) -> dict[int, int]:
+def geo_keys(georeference: Georeference) -> dict[int, int]:
     """Read the key directory: a header, then (key, location, count, value) rows."""
     for code, _, _, directory in georeference.tags:
         if code == _GEO_KEYS:

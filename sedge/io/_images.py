@@ -15,7 +15,6 @@ from sedge._checks._parameters import check_choice
 from sedge._checks._raster import Raster
 from sedge._checks._transparency import apply_alpha, is_drawn_in_alpha
 from sedge.io._formats import MAX_PIXELS, ImageFile, Source, open_image
-from sedge.io._header import Header as Header
 from sedge.io._picture import Picture, turn_upright
 from sedge.io._stack_exposure import stack_exposure
 
@@ -50,7 +49,7 @@ def read_raster(
     alpha : {"transparency", "data"}, optional
         What a band that the file calls alpha holds. By default it is transparency,
         except in TIFF and JPEG 2000, whose writers call any fourth band alpha. There,
-        unless it is constant, it is kept as a last band of role "alpha-or-data".
+        unless it is opaque, it is kept as a last band of role "alpha-or-data".
     axes, variable : str, optional
         As for `read_image`.
     max_pixels : int or None, default=250_000_000
@@ -281,8 +280,8 @@ def _decode(
     if picture.alpha is None or not picture.alpha_may_be_data:
         return picture
     is_settled = alpha is not None or background is not None
-    is_constant = picture.alpha.min() == picture.alpha.max()
-    return replace(picture, alpha_may_be_data=not (is_settled or is_constant))
+    is_opaque = picture.alpha.min() == full_scale(picture.alpha.dtype)
+    return replace(picture, alpha_may_be_data=not (is_settled or is_opaque))
 
 
 def _without_alpha(picture: Picture, file: ImageFile) -> Raster:
@@ -323,6 +322,8 @@ def _append_band(
 
 def _looks_like_a_mask(alpha: NDArray[Any]) -> bool:
     """Tell whether most of what shows is fully opaque, as in any cut-out."""
+    if alpha.min() == alpha.max():  # nothing is lost with it
+        return True
     n_opaque = np.count_nonzero(alpha == full_scale(alpha.dtype))
     return bool(2 * n_opaque > np.count_nonzero(alpha))
 

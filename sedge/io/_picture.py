@@ -16,6 +16,7 @@ Content = Literal["pixels", "ucm", "segmentations", "annotations"]
 Pixels = TypeVar("Pixels", NDArray[Any], Raster)
 
 RGB: tuple[BandRole, ...] = ("red", "green", "blue")
+DATA: tuple[BandRole, ...] = ("data",)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Picture:
         if n_bands == 1:
             return ("grey",)
         if self.is_rgb or self.palette is not None:
-            return RGB + ("data",) * (n_bands - 3)
+            return RGB + DATA * (n_bands - 3)
         # Not "data": GDAL saves even a colour photograph as grey bands past 8 bits.
         return None
 
@@ -90,10 +91,6 @@ class Decoder(ABC):
     @abstractmethod
     def decode(self, page: int) -> Picture:
         """Return the pixels of one page."""
-
-    def kind(self, page: int) -> str | None:
-        """Return "regions" or "boundaries" if the file says which a page holds."""
-        return None
 
     def fields(self, page: int) -> dict[str, Picture]:
         """Return an annotator's "Segmentation" and "Boundaries", where stored."""

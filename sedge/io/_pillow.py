@@ -122,7 +122,7 @@ class HeicDecoder(PillowDecoder):
             from pi_heif import HeifImageFile
         except ImportError:
             raise ValueError(
-                "it is HEIC, which needs `pip install scikit-sedge[heic]`"
+                "it is HEIC, which needs sedge's extra 'heic': `pip install pi-heif`"
             ) from None
         return HeifImageFile(self._file)
 

@@ -47,7 +47,8 @@ def stack_bands(images: Sequence[ArrayLike | Raster]) -> Any:
     if not any(isinstance(image, Raster) for image in images):
         return _join([raster.pixels for raster in rasters])
 
-    arrays, masks, roles = [], [], []
+    arrays, masks = [], []
+    roles: list[BandRole] = []
     for index, raster in enumerate(rasters):
         pixels, missing = _in_unit_range(raster), raster.find_missing()
         if missing is not None and raster.bands == ("depth",):
@@ -57,19 +58,41 @@ def stack_bands(images: Sequence[ArrayLike | Raster]) -> Any:
             masks.append(missing)
         arrays.append(pixels)
         roles += raster.bands or _default_roles(raster, is_first=index == 0)
+    if "alpha-or-data" in roles[:-1]:
+        raise ValueError(
+            "An image has a band that may be transparency or data, and further bands "
+            "follow it. Read it with alpha='transparency' or alpha='data' (--alpha)."
+        )
+    joined = _join(arrays)
     placed = next(
         (raster for raster in rasters if raster.georeference or raster.pixel_size),
         rasters[0],
     )
     return Raster(
-        _join(arrays),
+        joined,
         missing=np.logical_or.reduce(masks) if masks else None,
         is_cut_out=len(masks) == 1 and rasters[0].is_cut_out,
         bands=tuple(roles),
         pixel_size=placed.pixel_size,
         unit=placed.unit,
         georeference=placed.georeference,
+        **_shared_scale(rasters, joined.dtype),
     )
+
+
+def _shared_scale(rasters: list[Raster], dtype: np.dtype[Any]) -> dict[str, Any]:
+    """Return the bit depth and exposure, which hold only if no value was scaled."""
+    if any(raster.dtype != dtype or raster.value_range for raster in rasters):
+        return {}
+    facts: dict[str, Any] = {}
+    if len({raster.bit_depth for raster in rasters}) == 1:
+        facts["bit_depth"] = rasters[0].bit_depth
+    exposures = [raster.exposure for raster in rasters if raster.exposure is not None]
+    if len(exposures) == len(rasters):
+        from sedge._imaging._exposure import join_exposures
+
+        facts["exposure"] = join_exposures(exposures)
+    return facts
 
 
 def _join(arrays: list[NDArray[Any]]) -> NDArray[Any]:

@@ -168,7 +168,7 @@ class _Series:
             block = self._held[1]
         else:
             block = self._read_planes(np.asarray(self._planes[outer]))
-        cut = block[(..., *inner)]
+        cut = block[(slice(None),) * self._n_outer + inner]
         if cut.size < block.size:  # other pages lie in the same planes
             self._held, cut = (outer, block), cut.copy()
         return self.layout.arrange(cut)

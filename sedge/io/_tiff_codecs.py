@@ -94,7 +94,7 @@ def _restore_lerc_nan(plane: Any, samples: NDArray[Any]) -> None:
 
     file = plane.parent.filehandle
     for data, index in file.read_segments(plane.dataoffsets, plane.databytecounts):
-        is_valid = None if data is None else lerc_decode(data, masks=True)[1]
+        is_valid: Any = None if data is None else lerc_decode(data, masks=True)[1]
         if is_valid is not None:
             _, (band, _, top, left, _), _ = plane.keyframe.decode(None, index)
             height, width = is_valid.shape[-2:]

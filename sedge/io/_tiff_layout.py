@@ -15,7 +15,7 @@ _MAX_UNNAMED_BANDS = 32
 
 def main_series(tiff: Any) -> list[Any]:
     """List the series, without previews, masks and the lower levels of pyramids."""
-    found = []
+    found: list[Any] = []
     for series in tiff.series:
         # Without metadata, tifffile takes any page of half the size for a level.
         found += series.levels if series.kind == "generic" else [series]

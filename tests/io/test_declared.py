@@ -138,6 +138,18 @@ def test_a_cut_out_lies_on_a_contrasting_backdrop(shade, backdrop):
     assert io.read_raster(saved(image, "PNG"), background=0.5).missing is None
 
 
+def test_the_silhouette_is_an_edge_and_nothing_outside_it():
+    radius = np.hypot(*np.indices((96, 96)) - 47.5)
+    hidden = RNG.integers(0, 256, (12, 12, 3)).repeat(8, 0).repeat(8, 1)
+    image = np.dstack(
+        [np.where(radius[..., None] < 30, 90, hidden), (radius < 30) * 255]
+    )
+    raster = io.read_raster(saved(image.astype(np.uint8), "PNG"))
+    edges = sedge.load_pretrained().detect(raster)
+    assert edges[np.abs(radius - 30) < 1].mean() > 0.4
+    assert not edges[radius > 33].any()
+
+
 def test_a_transparent_colour_is_missing():
     image = np.where(HOLE[..., None], np.uint8([0, 255, 0]), RGB)
     data = saved(image, "PNG", transparency=(0, 255, 0))
@@ -153,6 +165,10 @@ def test_a_tiffs_fourth_band_is_kept_until_someone_says_what_it_is():
     assert raster.missing is None
     assert io.read_raster(data, alpha="data").bands[-1] == "data"
     assert_array_equal(io.read_raster(data, alpha="transparency").missing, HOLE)
+    with pytest.raises(ValueError, match="transparency or data"):
+        io.stack_bands([raster, GREY])
+    image[..., 3] = 0
+    assert_array_equal(io.read_raster(tiff(image)).pixels, image)
     image[..., 3] = 255
     assert_array_equal(io.read_raster(tiff(image)).pixels, RGB)
     with pytest.raises(ValueError, match="Pass one of the two"):
@@ -389,7 +405,7 @@ def archive(name):
         (archive("0001-0002.roi"), "ImageJ's ROIs"),
         (archive("arr_0.npy"), "npz archive"),
         (npy(np.array({"masks": GREY})), "Cellpose"),
-        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", r"scikit-sedge\[heic\]"),
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "pip install pi-heif"),
         (b"nothing of the kind", "damaged, or is not PNG"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -410,6 +426,17 @@ def test_pages_carry_the_exposure_of_their_file(tmp_path):
         assert exposures == {io.read_raster(path, page=0).exposure}
         assert exposures.pop().brightest == brightness
     assert io.read_raster(tiff(stack[0])).exposure is None
+
+
+def test_bands_of_one_sensor_keep_their_scale():
+    pages = [GREY.astype(np.uint16) * gain for gain in (1, 16)]
+    parts = [
+        sedge.Raster(page, bit_depth=12, exposure=sedge.measure_exposure([page]))
+        for page in pages
+    ]
+    joined = io.stack_bands(parts)
+    assert (joined.bit_depth, joined.exposure) == (12, sedge.measure_exposure(pages))
+    assert io.stack_bands([RGB, parts[0]]).bit_depth is None
 
 
 def test_stacked_rasters_keep_their_facts():
