@@ -1,3 +1,4 @@
+import csv
 import json
 
 import numpy as np
@@ -8,19 +9,21 @@ from PIL import Image
 from scipy import ndimage
 from scipy.io import savemat
 
+import sedge
 from sedge.cli._main import main
 
 ROWS = np.indices((60, 80))[0]
 LABELS = (ROWS // 20).astype(np.uint8)
 EDGES = (200 * (ROWS == 19) + 130 * (ROWS == 50) + 60 * (ROWS == 39)).astype(np.uint8)
+TWO_BANDS = np.dstack([~EDGES, EDGES]) / 255
 
 
 def save(path, array):
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(exist_ok=True, parents=True)
     if path.suffix == ".npy":
         np.save(path, array)
     elif path.suffix == ".mat":
-        savemat(path, {"result": array})
+        savemat(path, array if isinstance(array, dict) else {"result": array})
     elif path.suffix == ".tif":
         tifffile.imwrite(path, array, photometric="minisblack")
     else:
@@ -59,6 +62,10 @@ def evaluate(tmp_path, capsys):
         ("a.tif", EDGES * np.uint16(257), []),
         ("a.npy", EDGES[None] / np.float32(255), []),
         ("a.mat", EDGES / 255, []),
+        ("a.npy", TWO_BANDS, ["--channels", "1"]),
+        ("a.npy", TWO_BANDS[..., ::-1], ["--channels", "0"]),
+        ("a.npy", np.moveaxis(TWO_BANDS, 2, 0), ["--axes", "CYX", "--channels", "1"]),
+        ("a.mat", {"side": 0 * EDGES, "fused": EDGES}, ["--variable", "fused"]),
         ("a.png", ~EDGES, ["--invert"]),
         ("a.npy", 1 - EDGES / 255, ["--invert"]),
         ("a.npy", EDGES * 1.0, ["--max-value", "255"]),
@@ -137,6 +144,15 @@ def test_the_files_are_written(evaluate, tmp_path):
         ({"a.png": EDGES}, ["--max-distance", "2"], ["diagonal"]),
         ({"a.png": EDGES}, ["--max-value", "0"], ["--max-value"]),
         ({"a.png": EDGES}, ["--compare", "curves"], ["needs -o"]),
+        ({"a.png": EDGES}, ["--nms-reach", "2"], ["--nms-reach", "needs --nms"]),
+        ({"a.png": EDGES}, ["--as-stored"], ["--images"]),
+        ({"a.png": EDGES}, ["--variable", "edges"], [".mat"]),
+        ({"a.png": EDGES}, ["--scale", "0.5"], ["--scale is for semantic"]),
+        ({"a.png": EDGES}, ["--classes", "1", "--labels"], ["--labels does not"]),
+        ({"a.png": EDGES}, ["--protocol", "nyud", "--tolerance", "2"], ["protocol"]),
+        ({"a.png": EDGES}, ["--baseline", "other"], ["only maps"]),
+        ({"a.png": EDGES}, ["--name", "a", "--name", "b"], ["once for each"]),
+        ({"a.npy": TWO_BANDS}, [], ["a.npy", "--channels"]),
     ],
 )
 def test_problems_are_named(evaluate, maps, options, words):
@@ -161,6 +177,187 @@ def test_sizes_are_compared_before_any_scoring(evaluate):
 
 def test_the_input_folders_are_not_written_to(evaluate, tmp_path):
     assert "holds the input" in evaluate({"a.png": EDGES}, "-o", tmp_path / "maps")[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        ("--protocol NYUD", {"protocol": "nyud"}),
+        ("--tolerance 2.5 --thick-truth", {"tolerance": 2.5, "thin_truth": False}),
+        ("--tolerance auto --raw", {"tolerance": "auto", "thin": False}),
+        (
+            "--nms --nms-blur 0 --nms-reach 2 --nms-multiplier 1.03",
+            {"nms": True, "nms_blur": 0, "nms_reach": 2, "nms_multiplier": 1.03},
+        ),
+    ],
+)
+def test_settings_reach_the_benchmark(evaluate, options, settings):
+    drawing = np.isin(ROWS, [19, 20, 39, 40])
+    truth = {"a.png": drawing * np.uint8(255)}
+    scores, _ = evaluate(
+        {"a.png": EDGES}, "--kind", "boundaries", *options.split(), truth=truth
+    )
+    expected = sedge.metrics.boundary_scores(
+        [sedge.Boundaries(drawing)], [EDGES], **settings
+    )
+    assert (scores["settings"], scores["ods"]) == (expected.settings, expected.ods)
+
+
+def test_the_guard_against_inverted_maps_has_a_switch(evaluate):
+    scores, _ = evaluate({"a.png": ~EDGES}, "--no-check-inverted", "--no-nms")
+    assert scores["ods"] < 0.8
+
+
+def test_a_stack_is_opened_no_more_often_than_one_page(evaluate, monkeypatch):
+    opened = []
+    initialise = tifffile.TiffFile.__init__
+
+    def count_opening(*args, **kwargs):
+        opened.append(1)
+        initialise(*args, **kwargs)
+
+    monkeypatch.setattr(tifffile.TiffFile, "__init__", count_opening)
+    maps, truth = np.stack([EDGES] * 12), np.stack([LABELS] * 12)
+    scores, _ = evaluate({"a.tif": maps}, truth={"a.tif": truth})
+    assert (len(scores["per_image"]), len(opened)) == (12, 4)
+
+
+def test_axes_and_variables_apply_to_truth_that_needs_them(evaluate):
+    maps = {"a.mat": {"first": np.stack([EDGES] * 3), "second": EDGES}}
+    truth = {"a.mat": {"first": np.stack([LABELS] * 3), "second": LABELS}}
+    scores, _ = evaluate(maps, "--axes", "ZYX", "--variable", "first", truth=truth)
+    assert [row["recall"] for row in scores["per_image"]] == [1, 1, 1]
+
+
+def test_truth_on_a_photographs_stored_pixels_is_turned(evaluate, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 3  # upside down
+    (tmp_path / "photos").mkdir()
+    Image.fromarray(LABELS).save(tmp_path / "photos" / "a.jpg", exif=exif)
+    truth = {"a.png": (ROWS[::-1] >= 20).astype(np.uint8)}
+    options = {"a.png": EDGES}, "--images", tmp_path / "photos"
+    assert evaluate(*options, "--as-stored", truth=truth)[0]["ods"] == 1
+    assert evaluate(*options, "--no-as-stored", truth=truth)[0]["ods"] < 0.6
+
+
+def test_shapes_in_json_serve_as_truth(evaluate, tmp_path):
+    shape = {"label": "a", "shape_type": "rectangle", "points": [[-5, 20], [90, 70]]}
+    content = {"imageHeight": 60, "imageWidth": 80, "imagePath": "a.jpg"}
+    (tmp_path / "truth").mkdir()
+    (tmp_path / "truth" / "a.json").write_text(
+        json.dumps(content | {"shapes": [shape]})
+    )
+    scores, _ = evaluate({"a.png": EDGES}, "--tolerance", "2", truth={"a.jpg": EDGES})
+    assert scores["ods"] == 1
+
+
+def test_skipped_files_are_counted(evaluate, tmp_path):
+    (tmp_path / "maps" / "older").mkdir(parents=True)
+    (tmp_path / "maps" / "b.exr").touch()
+    _, err = evaluate({"a.png": EDGES})
+    assert "skipped 1 file" in err
+    assert "b.exr" in err
+    assert "skipped 1 subfolder" in err
+
+
+def test_a_binary_maps_ap_is_explained(tmp_path, capsys):
+    save(tmp_path / "map.png", EDGES > 100)
+    save(tmp_path / "truth.png", LABELS)
+    assert main(["evaluate", tmp_path / "map.png", tmp_path / "truth.png"]) == 0
+    assert "binary map" in capsys.readouterr().out
+
+
+def test_output_that_cannot_be_written_is_found_before_scoring(evaluate, tmp_path):
+    (tmp_path / "out" / "eval_bdry.txt").mkdir(parents=True)
+    _, err = evaluate({"a.png": ~EDGES}, "-o", tmp_path / "out")
+    assert "Cannot write" in err
+
+
+def test_only_the_commands_own_files_are_replaced_or_removed(evaluate, tmp_path):
+    out = tmp_path / "out"
+    evaluate({"a.npy": UCM}, "-o", out)
+    assert len(list(out.glob("eval_*"))) == 8
+    (out / "eval_bdry.txt").write_text("edited")
+    assert "--overwrite" in evaluate({"a.npy": EDGES}, "-o", out)[1]
+    assert (out / "eval_bdry.txt").read_text() == "edited"
+    evaluate({"a.npy": EDGES}, "-o", out, "--overwrite")
+    assert np.loadtxt(out / "eval_bdry.txt")[3] == pytest.approx(0.8)
+    assert len(list(out.glob("eval_*"))) == 3
+
+
+def test_several_folders_give_one_table_and_one_plot(tmp_path, capsys):
+    maps = {
+        "old": [np.roll(EDGES, 2, axis=0), EDGES],
+        "new": [ndimage.gaussian_filter(EDGES, 1), EDGES],
+    }
+    for index, name in enumerate(["a.png", "b.png"]):
+        save(tmp_path / "truth" / name, LABELS)
+        for method in maps:
+            save(tmp_path / method / "maps" / name, maps[method][index])
+    folders = [tmp_path / "old/maps", tmp_path / "new/maps", tmp_path / "truth"]
+    options = (
+        "--nms --already-thin old/maps --tolerances 3,1 --resamples 10 --format csv"
+    )
+    assert main(["evaluate", *folders, *options.split(), "-o", tmp_path / "out"]) == 0
+    expected = sedge.metrics.compare(
+        [LABELS] * 2,
+        {f"{method}/maps": its_maps for method, its_maps in maps.items()},
+        nms={"old/maps": False, "new/maps": True},
+        tolerances=[1, 3],
+        n_resamples=10,
+    )
+    assert capsys.readouterr().out == expected.to_csv()
+    assert (tmp_path / "out/comparison.tex").read_text() == expected.to_latex()
+    assert sorted(path.suffix for path in (tmp_path / "out").glob("[!.]*")) == [
+        ".csv", ".json", ".md", ".pdf", ".png", ".tex", ".txt",
+    ]  # fmt: skip
+
+    (tmp_path / "new/maps/b.png").unlink()
+    assert main(["evaluate", *folders, "--subset"]) == 1
+    assert "same images" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("layout", ["pages", "bands", "folders"])
+def test_classes_are_scored_from_each_layout(evaluate, layout):
+    planes = [EDGES, np.uint8(255) * (ROWS == 39)]
+    maps, options = {
+        "pages": ({"a.tif": np.stack(planes)}, ["--classes", "1-2"]),
+        "bands": ({"a.npy": np.dstack(planes)}, ["--classes", "1,2"]),
+        "folders": ({"class_001/a.png": planes[0], "class_002/a.png": planes[1]}, []),
+    }[layout]
+    scores, _ = evaluate(maps, "--tolerance", "1", *options)
+    expected = sedge.metrics.semantic_boundary_scores(
+        [LABELS], [planes], classes=[1, 2], tolerance=1
+    )
+    assert [each["ods"] for each in scores["per_class"]] == [
+        each.ods for each in expected.per_class.values()
+    ]
+    assert scores["per_class"][1]["per_image"][0]["f_measure"] > 0.98
+
+
+def test_cityscapes_is_read_as_it_is_distributed(evaluate, tmp_path):
+    frame = "bad-honnef_000000_000294"
+    classes = np.where(ROWS < 20, 7, 26).astype(np.uint8)
+    objects = np.where(ROWS < 20, 7, 26000 + ROWS // 40).astype(np.uint16)
+    truth = {
+        f"bad-honnef/{frame}_gtFine_labelIds.png": classes,
+        f"bad-honnef/{frame}_gtFine_instanceIds.png": objects,
+        f"bad-honnef/{frame}_gtFine_color.png": np.dstack([classes] * 3),
+    }
+    maps = {f"class_014/{frame}_leftImg8bit.png": np.uint8(255) * (ROWS == 19)}
+    options = maps, "--protocol", "cityscapes", "--tolerance", "1"
+    [car] = evaluate(*options, truth=truth)[0]["per_class"]
+    assert (car["name"], car["ods_recall"]) == ("car", 1)
+    scores, _ = evaluate(*options, "--instances", tmp_path / "truth", truth=truth)
+    assert scores["per_class"][0]["ods_recall"] == 0.5
+
+
+def test_sbd_is_read_as_it_is_distributed(data_dir, capsys):
+    folders = [data_dir / "sbd/indir", data_dir / "sbd/datadir/cls"]
+    options = ["--protocol", "sbd-original", "--format", "csv", "--resamples", "0"]
+    assert main(["evaluate", *folders, *options]) == 0
+    [row] = csv.DictReader(capsys.readouterr().out.splitlines())
+    assert float(row["person"]) == pytest.approx(0.642639, abs=0.001)
 
 
 def test_the_files_equal_berkeleys(data_dir, tmp_path, capsys):
