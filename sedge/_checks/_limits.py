@@ -4,9 +4,20 @@ from typing import NamedTuple
 
 
 class SizeLimit(NamedTuple):
-    """The largest image that a method takes."""
+    """The largest image that a method takes.
 
-    #: The subject of the error, such as "a hierarchy".
+    Attributes
+    ----------
+    method : str
+        The subject of the error, such as "a hierarchy".
+    max_pixels : int
+        The most pixels.
+    max_side : int or None
+        The longest side.
+    remedy : str
+        The error's last sentence.
+    """
+
     method: str
     max_pixels: int
     max_side: int | None = None

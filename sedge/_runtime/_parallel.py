@@ -1,16 +1,19 @@
 """Run work on several threads or workers, with optional progress."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache, partial
+from functools import cache
 from typing import Any, TypeVar
 
 from sedge._checks._parameters import check_number
+from sedge._runtime._dask._cluster import cluster_results, is_dask_backend
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# The pool starts threads only as they are needed, so this is just a ceiling.
 _MAX_THREADS = 256
 
 
@@ -65,15 +68,19 @@ def map_threads(
     if n_threads <= 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    pending = iter(range(len(items)))
+    # A deque hands each index to one thread only, with or without the GIL.
+    pending = deque(range(len(items)))
 
     def work() -> None:
         try:
-            for index in pending:
+            while True:
+                try:
+                    index = pending.popleft()
+                except IndexError:
+                    return
                 results[index] = function(items[index])
         finally:
-            for _ in pending:  # after an error or Ctrl-C, leave the others no work
-                pass
+            pending.clear()  # After an error or Ctrl-C, leave the others no work.
 
     others = [_pool(os.getpid()).submit(work) for _ in range(n_threads - 1)]
     try:
@@ -135,8 +142,9 @@ def map_jobs(
         return [function(item) for item in with_progress(items, progress, len(items))]
     require = "sharedmem" if shared_memory else None
     backend, _ = get_active_backend(prefer="threads", require=require)
-    if hasattr(backend, "client"):
-        return _map_on_cluster(function, items, backend, progress)
+    if is_dask_backend(backend):
+        with cluster_results(function, items, backend) as results:
+            return list(with_progress(results, progress, len(items)))
     streams = progress is not None and backend.supports_return_generator
     parallel = Parallel(
         n_threads if getattr(backend, "uses_threads", False) else n_jobs,
@@ -157,46 +165,3 @@ def map_batch(
     backend, _ = get_active_backend(prefer="threads")
     run = map_threads if getattr(backend, "uses_threads", False) else map_jobs
     return run(function, items, n_jobs)
-
-
-def _map_on_cluster(
-    function: Callable[[Item], Result],
-    items: Sequence[Item],
-    backend: Any,
-    progress: str | None,
-) -> list[Result]:
-    """Run a batch through the client of joblib's Dask backend.
-
-    joblib itself would send the function with every item, or else scatter it, and
-    scattered data is lost with its worker. As a task, the scheduler can restore it.
-    """
-    import dask
-    import distributed
-
-    try:
-        distributed.get_worker()
-    except ValueError:
-        submit = partial(backend.client.submit, pure=False, **backend.submit_kwargs)
-    else:  # one fit of a search stays with its data
-        return map_jobs(function, items, 1, progress=progress)
-
-    futures: list[Any] = []
-    large = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
-    try:
-        with dask.config.set(large):
-            futures.append(submit(partial(_identity, function)))
-            # Waiting also keeps the scheduler from seeing an item before the function.
-            if error := futures[0].exception():
-                raise error
-            futures += (submit(partial(_call, item), futures[0]) for item in items)
-        return [future.result() for future in with_progress(futures[1:], progress)]
-    finally:
-        backend.client.cancel(futures)
-
-
-def _identity(value: Item) -> Item:
-    return value
-
-
-def _call(item: Item, function: Callable[[Item], Result]) -> Result:
-    return function(item)

@@ -22,11 +22,17 @@ _kept = threading.local()
 
 
 class Footprint(NamedTuple):
-    """What a crop needs for a local detector to give the whole image's result."""
+    """What a crop needs for a local detector to give the whole image's result.
 
-    #: Pixels of context on each side.
+    Attributes
+    ----------
+    reach : int
+        Pixels of context on each side.
+    period : int
+        The crop starts at a multiple of this, for a detector that works on a grid.
+    """
+
     reach: int
-    #: The crop starts at a multiple of this.
     period: int
 
     def context(self, span: slice, size: int) -> slice:

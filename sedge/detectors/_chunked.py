@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sedge._checks._parameters import check_number
 from sedge._imaging import _thinning
-from sedge._runtime._dask import Chunked, map_windows
+from sedge._runtime._dask._arrays import Chunked, map_windows
 from sedge._runtime._windows import Footprint, Window, relative, shape_of, split, whole
 from sedge.detectors._base import TILE_SIDE, BaseEdgeDetector, EdgeMap
 from sedge.detectors._chunked_input import prepare_chunks

@@ -12,7 +12,7 @@ from sedge._checks._images import check_shape
 from sedge._checks._raster import Raster
 from sedge._imaging import _holes
 from sedge._imaging._preparation import Conversion, InputRules, refuse_undeclared_depth
-from sedge._runtime._dask import (
+from sedge._runtime._dask._arrays import (
     Chunked,
     as_chunked,
     is_lazy,

@@ -1,6 +1,6 @@
 """How estimators over images read them, in training and afterwards."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -83,6 +83,16 @@ class ImageInputMixin(StorableMixin):
         targets = list_targets(y, len(images))
         survey = survey_images(images, self.level_exposure, **self._band_settings())
         return prepare_training_data(images, targets, *survey)
+
+    def _training_pairs(
+        self, X: Images, y: Targets
+    ) -> Iterator[tuple[NDArray[Any], list[Annotation]]]:
+        """Yield each image as detection will see it, with its checked annotations."""
+        images, targets, _ = self._training_data(X, y)
+        for index, image in enumerate(images):
+            pixels = self._check_image(image, item_name(images, "X", index))
+            name = item_name(targets, "y", index)
+            yield pixels, check_annotations(targets[index], pixels.shape, name)
 
     def _band_settings(self) -> dict[str, Any]:
         return {}

@@ -2,13 +2,18 @@
 
 import copy
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks, get_tags
@@ -18,10 +23,23 @@ from sedge._runtime import _dispatch
 from sedge._storage._model_file import pretrained_names
 from sedge.cli import main
 from sedge.detectors import BaseEdgeDetector
+from sedge.segmentation import Segmenter
 
 
 def small_forest():
     return sedge.StructuredEdgeDetector(2, n_patches=3000, random_state=0)
+
+
+# The manual's own example of a detector, which must keep the whole contract too.
+def manuals_detector():
+    if "manual" not in sys.modules:
+        page = Path(__file__).parents[2] / "docs" / "own-detector.md"
+        source = (
+            page.read_text(encoding="utf-8").split("```python\n")[1].split("```")[0]
+        )
+        sys.modules["manual"] = module = ModuleType("manual")
+        exec(source, vars(module))
+    return sys.modules["manual"].RangeDetector()
 
 
 # Each entry makes a detector that fits quickly, and names two values to search.
@@ -71,6 +89,7 @@ DETECTORS = {
         ),
         {"n_passes": [1, 2]},
     ),
+    "manual": (manuals_detector, {"radius": [1, 6]}),
     "prefit": (
         lambda: sedge.Prefit(sedge.load_pretrained()),
         {"detector__sharpen": [0, 2]},
@@ -139,7 +158,9 @@ def test_every_public_detector_is_listed():
         for each in exported
         if isinstance(each, type) and issubclass(each, BaseEdgeDetector)
     }
-    assert public == {type(make()) for make, _ in DETECTORS.values()}
+    assert public == {type(make()) for make, _ in DETECTORS.values()} - {
+        type(manuals_detector())
+    }
 
 
 def test_scikit_learns_checks(fresh):
@@ -213,17 +234,22 @@ def test_grid_search(name, fresh, training):
     assert 0 < search.best_score_ <= 1
 
 
-def test_pickle_and_model_files(fitted, image, edges, tmp_path):
-    sedge.save(fitted, tmp_path / "model.npz")
-    for restored in (
-        pickle.loads(pickle.dumps(fitted)),
-        sedge.load(tmp_path / "model.npz"),
-    ):
+def test_pickle_and_model_files(name, fitted, image, edges, tmp_path):
+    copies = [pickle.loads(pickle.dumps(fitted))]
+    if name == "manual":
+        with pytest.raises(TypeError, match="pickle"):
+            sedge.save(fitted, tmp_path / "model.npz")
+    else:
+        sedge.save(fitted, tmp_path / "model.npz")
+        copies.append(sedge.load(tmp_path / "model.npz"))
+    for restored in copies:
         assert repr(restored) == repr(fitted)
         assert_array_equal(restored.detect(image), edges)
 
 
-def test_the_command_line(fitted, image, edges, tmp_path, monkeypatch):
+def test_the_command_line(name, fitted, image, edges, tmp_path, monkeypatch):
+    if name == "manual":
+        pytest.skip("A model file holds only sedge's own estimators.")
     monkeypatch.chdir(tmp_path)
     sedge.save(fitted, "model.npz")
     sedge.io.write_image("in.png", image)
@@ -239,8 +265,51 @@ def test_inside_multiscale(fitted, image, edges):
     assert_allclose(averaged, (edges + sum(parts)) / 3, atol=1e-6)
 
 
-def test_inside_prefit(fitted, image, edges):
-    assert_array_equal(clone(sedge.Prefit(fitted)).fit().detect(image), edges)
+@pytest.mark.parametrize("keep", [sedge.Prefit, FrozenEstimator])
+def test_kept_inside_every_wrapper(keep, fitted, training, image, edges):
+    kept = keep(fitted)
+    X, y = (part[:2] for part in training)
+    assert kept.traits == fitted.traits
+    for wrapper in sedge.Prefit(kept), sedge.Multiscale(kept, (1,)):
+        assert_array_equal(clone(wrapper).fit(X, y).detect(image), edges)
+    hierarchy = Segmenter(fitted).hierarchy(image)
+    assert_array_equal(
+        clone(Segmenter(kept)).fit(X[:1], y[:1]).hierarchy(image), hierarchy
+    )
+    if fitted.traits.footprint is not None:
+        assert_array_equal(sedge.detect_chunked(kept, image, chunks=40), edges)
+
+
+def test_as_a_first_stage(fitted, training, image):
+    refined = sedge.RefinedEdgeDetector(
+        FrozenEstimator(fitted), scales=(1,), cues=("contrast",), n_iterations=2, cv=2
+    )
+    X, y = ([each[:90, :90] for each in part[:2]] for part in training)
+    assert_is_map(refined.fit(X, y).detect(image), image.shape)
+
+
+def test_training_parameters_wait_for_the_next_fit(fitted, image, edges):
+    changed = copy.deepcopy(fitted)
+    for parameter in fitted.get_params():
+        if not fitted._applies_at_once(parameter) and not parameter.endswith(
+            "detector"
+        ):
+            owner, *path = changed, *parameter.split("__")
+            setattr(reduce(getattr, path[:-1], owner), path[-1], "not to be read")
+    assert_array_equal(changed.detect(image), edges)
+
+
+def test_every_entry_point_reads_an_image_alike(fitted, image):
+    hole = np.zeros(image.shape, bool)
+    hole[:20, :30] = True
+    for method in "detect", "detect_oriented", "compute_cues", "token_probabilities":
+        if hasattr(fitted, method):
+            call = getattr(fitted, method)
+            found = call(np.ma.array(image, mask=hole))
+            assert not found[:20, :30].any()
+            assert_array_equal(call(np.ma.array(image * ~hole, mask=hole)), found)
+            with pytest.raises(ValueError, match="infinity"):
+                call(image + np.inf)
 
 
 @pytest.mark.parametrize("level", [0, 120, 255])

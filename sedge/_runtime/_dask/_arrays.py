@@ -1,6 +1,6 @@
 """Images as Dask arrays, and functions applied to their chunks with context."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 from uuid import uuid4
@@ -13,6 +13,7 @@ from sedge._runtime._windows import Footprint, Window, relative
 #: A Dask array. Dask is optional, so it is imported only when used.
 Chunked: TypeAlias = Any
 
+# Large enough that the margin of a chunk is a few percent of its work.
 _CHUNK_PIXELS = 2048 * 2048
 
 
@@ -125,10 +126,10 @@ def map_windows(
         ensure_minimum_chunksize(min(margin, size), axis)
         for size, axis in zip(shape, image.chunks, strict=False)
     ]
-    spans = [[slice(*ends) for ends in pairwise([0, *accumulate(s)])] for s in sides]
+    row_spans, column_spans = map(_spans, sides)
 
     def compute(place: tuple[int, ...], block: Any = None) -> NDArray[Any]:
-        window = spans[0][place[0]], spans[1][place[1]]
+        window = row_spans[place[0]], column_spans[place[1]]
         context = footprint.around(window, shape)
         if read is not None:
             return function(read(context), window, context)
@@ -152,6 +153,11 @@ def map_windows(
         meta=np.empty((0,) * (2 + len(bands)), dtype),
         name=_unique("windows"),
     )
+
+
+def _spans(lengths: Sequence[int]) -> list[slice]:
+    """Turn the lengths of an axis's chunks into their places."""
+    return [slice(start, stop) for start, stop in pairwise([0, *accumulate(lengths)])]
 
 
 def _compute_block(compute: Any, *blocks: Any, block_id: Any = None) -> NDArray[Any]:
