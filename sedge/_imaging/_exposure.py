@@ -147,6 +147,8 @@ def is_8_bit(raster: Raster, exposure: Exposure) -> bool:
     if raster.dtype.kind != "f" and raster.dtype != np.uint16:
         return False
     values = np.array([exposure.darkest, exposure.brightest, exposure.step])
+    if not np.isfinite(values).all():
+        return False
     shades = values * (255 / full_scale(raster.dtype))
     is_whole = np.abs(shades - np.rint(shades)) < 1e-3
     return bool(is_whole.all() and shades.min() >= 0 and shades.max() < 255.5)

@@ -46,6 +46,8 @@ _USUAL_NODATA = (-9999, -32767, -32768, -99999, -999999)
 # as infrared falls to 0 gradually.
 _MOST_HOLES = 1 / 3
 _NEAREST_OVER_FARTHEST = 0.02
+# Edges fade over this many pixels towards missing ones.
+FADE_REACH = 3
 # How far beyond a silhouette its ridge reaches, in pixels.
 _SILHOUETTE_REACH = 2
 
@@ -174,6 +176,22 @@ def hidden_pixels(prepared: Raster) -> NDArray[np.bool_] | None:
     from scipy.ndimage import minimum_filter
 
     return minimum_filter(prepared.missing, 2 * _SILHOUETTE_REACH + 1)
+
+
+def known_weights(missing: NDArray[np.bool_]) -> NDArray[np.float32]:
+    """Weigh each pixel by how much of its surroundings was measured, not filled in.
+
+    Edges then fade out towards a gap, as they do towards the image's border, while a
+    lone missing pixel hardly dims its neighbours.
+    """
+    from scipy.ndimage import correlate1d
+
+    side = 2 * FADE_REACH + 1
+    counts = missing.view(np.uint8)
+    for axis in range(2):
+        counts = correlate1d(counts, np.ones(side), axis, mode="nearest")
+    weights = 1 - counts * np.float32(2 / side**2)
+    return np.where(missing, np.float32(0), weights.clip(0))
 
 
 def refuse_undeclared_depth(raster: Raster, name: str) -> None:

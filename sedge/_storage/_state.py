@@ -59,16 +59,21 @@ class _CompiledCache:
         self.entry: tuple[list[Any], Any] | None = None
 
 
-class StorableMixin:
+class _HasCache:
+    # Outside __dict__, which scikit-learn expects prediction to leave unchanged.
+    __slots__ = ("_cache",)
+    _cache: _CompiledCache
+
+
+class StorableMixin(_HasCache):
     """Give an estimator a versioned state that is checked when it is restored.
 
     A pickle holds all attributes. A model file holds the parameters, and the fitted
     attributes, whose names end in an underscore.
     """
 
-    # Outside __dict__, which scikit-learn expects prediction to leave unchanged.
-    __slots__ = ("_cache",)
-    _cache: _CompiledCache
+    # FrozenEstimator forwards this attribute, and will not pickle unless it is empty.
+    __slots__: tuple[str, ...] = ()
 
     #: Parameters that older stored models lack, each with the value that makes such a
     #: model behave as it did. Those of the base classes count too.

@@ -14,7 +14,7 @@ from sedge._checks._parameters import check_choice
 from sedge._checks._raster import Raster
 from sedge._checks._sequences import NamedItem, check_images, named_items, object_array
 from sedge._checks._types import EdgeMap, ImageLike, Images, Targets
-from sedge._imaging._preparation import hidden_pixels
+from sedge._imaging._preparation import hidden_pixels, known_weights
 from sedge._imaging._thinning import suppress
 from sedge._runtime._parallel import count_threads, map_batch, map_threads
 from sedge._runtime._windows import Footprint, Window, split, whole
@@ -265,7 +265,9 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
 
 def clear_missing(maps: NDArray[np.float32], prepared: Raster) -> NDArray[np.float32]:
     """Zero, in place, what an (H, W, ...) result says of pixels that are missing."""
-    hidden = hidden_pixels(prepared)
-    if hidden is not None:
-        maps[hidden] = 0
+    if prepared.is_cut_out and prepared.missing is not None:
+        maps[hidden_pixels(prepared)] = 0
+    elif prepared.missing is not None:
+        weights = known_weights(prepared.missing)
+        maps *= np.expand_dims(weights, tuple(range(2, maps.ndim)))
     return maps

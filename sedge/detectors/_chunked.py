@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sedge._checks._parameters import check_number
 from sedge._imaging import _thinning
+from sedge._imaging._preparation import FADE_REACH, known_weights
 from sedge._runtime._dask._arrays import Chunked, map_windows
 from sedge._runtime._windows import Footprint, Window, relative, shape_of, split, whole
 from sedge.detectors._base import TILE_SIDE, BaseEdgeDetector, EdgeMap
@@ -92,8 +93,14 @@ def detect_chunked(
         thin = partial(_thin_part, detect, pixels.shape, _floor(edges), max_plateau)
         wider = footprint._replace(reach=footprint.reach + _CREST_REACH + max_plateau)
         edges = map_windows(thin, pixels, wider, np.float32, read=read)
-    edges = edges.rechunk(prepared.chunks)
-    return edges if prepared.missing is None else edges * ~prepared.missing
+    if prepared.missing is not None:
+        fade = Footprint(FADE_REACH, 1)
+        edges = edges * map_windows(_weigh_part, prepared.missing, fade, np.float32)
+    return edges.rechunk(prepared.chunks)
+
+
+def _weigh_part(missing: NDArray[np.bool_], window: Window, context: Window) -> EdgeMap:
+    return known_weights(missing)[relative(window, context)]
 
 
 def _detect_part(

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin, clone
+from sklearn.frozen import FrozenEstimator
 
 from sedge._annotations import Annotation, check_annotations
 from sedge._checks._sequences import NamedItem, named_items, select_items
@@ -120,6 +121,8 @@ def fit_clone(
     n_jobs: int | None,
 ) -> BaseEdgeDetector:
     """Fit a first stage on some threads, and then give it back its own ``n_jobs``."""
+    if isinstance(detector, FrozenEstimator):
+        return detector
     parameters = detector.get_params()
     own = {name: parameters[name] for name in parameters if name.endswith("n_jobs")}
     threaded = clone(detector).set_params(**dict.fromkeys(own, n_jobs))
