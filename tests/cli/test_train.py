@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_array_equal
 
 import sedge
@@ -122,3 +123,66 @@ def test_errors_of_fit_name_the_file(capsys):
     assert train("depth labels -o m.npz -q --hold-out 0") == 1
     assert "3.tif" in capsys.readouterr().err
     assert not Path("m.npz").exists()
+
+
+def test_images_without_labels_are_skipped_and_counted(capsys):
+    Path("labels/5.png").unlink()
+    io.write_labels("labels/4.png", np.full((72, 88), 255))
+    Path("depth/film.mp4").touch()
+    assert train("depth labels -o m.npz --unlabelled 255 -q") == 0
+    assert capsys.readouterr().err.splitlines()[:2] == [
+        "Skipped 1 image with no labels: 5.png.",
+        "Skipped 1 file of another type: film.mp4.",
+    ]
+
+
+def test_a_single_scene_is_scored_on_a_part_of_its_labels(capsys):
+    scenes = [scene(seed) for seed in range(6)]
+    labels = np.hstack([each[2] for each in scenes])
+    labels[:, 4 * 88 :] = 255
+    io.write_image("x.png", np.hstack([each[1] for each in scenes]))
+    io.write_labels("y.png", labels)
+    assert main(f"train x.png y.png -o m.npz --unlabelled 255 {SMALL}".split()) == 0
+    printed = capsys.readouterr().out
+    found = re.search(
+        r"held-out columns (\d+) to 527, at a tolerance of \S+ px", printed
+    )
+    assert 230 < int(found[1]) < 330
+    assert ods(printed)[0] > 0.8
+
+
+def test_a_tolerance_in_pixels(capsys):
+    assert main(f"train depth labels -o m.npz --tolerance 2.5 {SMALL}".split()) == 0
+    assert "tolerance of 2.5 px" in capsys.readouterr().out
+
+
+def test_only_the_command_s_own_model_is_replaced(capsys):
+    Path("m.npz").write_text("someone's work")
+    words = "depth labels -o m.npz --hold-out 0"
+    assert train(words) == 1
+    assert Path("m.npz").read_text() == "someone's work"
+    assert train(f"{words} --overwrite") == train(words) == 0
+
+
+def test_the_model_remembers_nodata():
+    for seed in range(6):
+        depth = scene(seed)[1]
+        depth[:, 76:] = 9999
+        io.write_image(f"depth/{seed}.png", depth)
+    assert train("depth labels -o m.npz --nodata 9999 --hold-out 0") == 0
+    model = sedge.load("m.npz")
+    assert_array_equal(
+        model.detect(depth), model.detect(np.ma.masked_equal(depth, 9999))
+    )
+    assert not model.detect(depth)[:, 76:].any()
+
+
+def test_a_fourth_band_called_alpha_is_asked_about(capsys):
+    Path("four").mkdir()
+    for seed in range(6):
+        colour, _, labels = scene(seed)
+        tifffile.imwrite(f"four/{seed}.tif", np.dstack([colour, 100 * labels]))
+    assert train("four labels -o m.npz") == 1
+    assert "--alpha data" in capsys.readouterr().err
+    assert train("four labels -o m.npz --alpha data") == 0
+    assert ods(capsys.readouterr().out)[0] > 0.9

@@ -1,10 +1,12 @@
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import joblib
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
 from scipy.io import loadmat, savemat
@@ -196,3 +198,102 @@ def test_a_cache_key_changes_with_the_files(tmp_path):
     assert joblib.hash(y) == before
     sedge.io.write_image(tmp_path / "labels" / "a.png", np.tri(9, dtype=np.uint8))
     assert joblib.hash(y) != before
+
+
+@pytest.mark.parametrize(
+    ("label", "suffix"), [("{}_masks.tif", "_masks"), ("{}.PNG", ".png")]
+)
+def test_images_beside_their_masks(tmp_path, label, suffix):
+    for index, name in enumerate(["a", "a_b"]):
+        io.write_image(tmp_path / f"{name}.tif", mask(index))
+        io.write_labels(tmp_path / label.format(name), mask(index))
+    X, y = load_folder(tmp_path, tmp_path, label_suffix=suffix)
+    assert_array_equal(list(X), [mask(0), mask(1)])
+    assert_array_equal([regions.array * 200 for [regions] in y], list(X))
+    with pytest.raises(ValueError, match=r"both sides.*label_suffix"):
+        load_folder(tmp_path, tmp_path)
+    with pytest.raises(ValueError, match="ends in '_gt'"):
+        load_folder(tmp_path, tmp_path, label_suffix="_gt")
+
+
+def test_a_folder_with_one_image_labelled(root):
+    (root / "some").mkdir()
+    (root / "labels/3.tif").rename(root / "some/3_mask.tif")
+    X, _ = load_folder(root / "images", root / "some", skip_unlabelled=True)
+    assert X.paths == [(root / "images/3.png",)]
+    assert len(X.skipped) == 5
+    io.write_labels(root / "some/9_mask.tif", mask())
+    with pytest.raises(ValueError, match=r"no partner.*9_mask"):
+        load_folder(root / "images", root / "some", skip_unlabelled=True)
+    options = {"skip_unlabelled": True, "allow_extra": True}
+    assert len(load_folder(root / "images", root / "some", **options)[0]) == 1
+
+
+@pytest.mark.parametrize(
+    ("east", "pixel", "epsg", "message"),
+    [
+        (1, 10, 32633, None),
+        (150, 10, 32633, "15.0 pixels off"),
+        (0, 20, 32633, "56.0 pixels off"),
+        (0, 10, 32632, "EPSG:32632"),
+    ],
+)
+def test_geotiffs_must_cover_the_same_ground(tmp_path, east, pixel, epsg, message):
+    def save(name, east, pixel, epsg):
+        tags = [
+            (33550, "d", 3, (pixel, pixel, 0)),
+            (33922, "d", 6, (0, 0, 0, 3e5 + east, 6e6, 0)),
+            (34735, "H", 8, (1, 1, 0, 1, 3072, 0, 1, epsg)),
+        ]
+        tifffile.imwrite(tmp_path / name, mask(), extratags=tags)
+        return tmp_path / name
+
+    image, other = save("x.tif", 0, 10, 32633), save("y.tif", east, pixel, epsg)
+    for read in (load_folder, lambda a, b: list(io.read_aligned(a, [b]))):
+        with pytest.raises(ValueError, match=message) if message else nullcontext():
+            assert read(image, other)
+
+
+def test_an_image_with_declared_facts_still_serves_as_an_array(tmp_path):
+    pixels = mask().astype(np.int16) - 200
+    tifffile.imwrite(tmp_path / "x.tif", pixels, extratags=[(42113, "s", 0, "-200")])
+    io.write_labels(tmp_path / "y.png", mask())
+    image = pickle.loads(pickle.dumps(load_folder(*sorted(tmp_path.iterdir()))[0][0]))
+    assert isinstance(image, sedge.Raster)
+    assert_array_equal(image.find_missing(), mask() == 0)
+    for use in (
+        lambda a: a[3:9, ::2],
+        lambda a: 1 - a / 2,
+        lambda a: a == 0,
+        lambda a: a.astype(float).T,
+        lambda a: np.stack([a, np.abs(a)]),
+        lambda a: np.percentile(a, 90) + a.max() + len(a),
+    ):
+        assert_array_equal(use(image), use(pixels), strict=True)
+
+
+def test_a_tiff_s_alpha_needs_a_word_unless_it_is_opaque(tmp_path):
+    image, labels = tmp_path / "x.tif", tmp_path / "y.png"
+    io.write_labels(labels, mask())
+    tifffile.imwrite(image, np.dstack([mask()] * 3 + [mask() | 255]))
+    assert load_folder(image, labels)[0][0].shape[2] == 3
+    tifffile.imwrite(image, np.dstack([mask(5)] * 3 + [mask()]))
+    with pytest.raises(ValueError, match="alpha='data'"):
+        load_folder(image, labels)[0][0]
+    assert_array_equal(load_folder(image, labels, alpha="data")[0][0][..., 3], mask())
+    cut_out = load_folder(image, labels, alpha="transparency")[0][0]
+    assert_array_equal(cut_out.missing, mask() == 0)
+
+
+def test_class_maps_keep_their_values(root):
+    classes = np.where(mask(), 300, 7).astype(np.uint16)
+    classes[-1] = 9
+    io.write_labels(root / "y.png", classes)
+    _, y = load_folder(
+        root / "images/0.png", root / "y.png", kind="classes", unlabelled=9
+    )
+    assert_array_equal(y[0].filled(9), classes)
+    assert_array_equal(y[0].mask, classes == 9)
+    io.write_image(root / "y.png", np.dstack([0 * mask(), 0 * mask(), mask()]))
+    _, y = load_folder(root / "images/0.png", root / "y.png", kind="classes")
+    assert_array_equal(np.unique(y[0]), [0, 0x10000C8])

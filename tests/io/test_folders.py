@@ -129,3 +129,10 @@ def test_an_unreadable_subfolder_is_reported(folder, monkeypatch):
             io.list_files(root, recursive=True)
     assert found.images == [root / "open/b.png"]
     assert found.unreadable == [root / "locked"]
+
+
+@pytest.mark.parametrize("label", ["right_{}.png", "2_{}.png"])
+def test_two_named_subjects_do_not_pair(folder, label):
+    images = folder("x", "left_7.png", "left_8.png")
+    with pytest.raises(ValueError, match="no partner"):
+        io.pair_files(images, folder("y", *map(label.format, "78")))

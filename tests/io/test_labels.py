@@ -222,3 +222,140 @@ def test_jpeg_labels_of_two_bright_classes_are_refused(tmp_path, colours):
     Image.fromarray(picture).save(tmp_path / "labels.jpg")
     with pytest.raises(ValueError, match="JPEG"):
         sedge.io.read_annotations(tmp_path / "labels.jpg")
+
+
+def through_jpeg(tmp_path, array, quality=95):
+    Image.fromarray(array).save(tmp_path / "lossy.jpg", quality=quality)
+    return np.array(Image.open(tmp_path / "lossy.jpg"))
+
+
+def test_a_voc_void_strip_holds_one_boundary_unasked(read):
+    palette = np.zeros((256, 3), np.uint8)
+    palette[[1, 2, 255]] = (128, 0, 0), (0, 128, 0), (224, 224, 192)
+    picture = with_palette(np.where(THICK, np.uint8(255), LABELS), palette)
+    assert f_measure(read(picture)) > 0.98
+    assert_array_equal(read(picture).unlabelled, THICK)
+    assert read(picture, unlabelled="none", kind="regions").array.max() == 3
+
+
+@pytest.mark.parametrize("quality", [60, 75, 95])
+@pytest.mark.parametrize("name", ["a.jpg", "a.png"])
+def test_thin_outlines_survive_jpeg(read, tmp_path, name, quality):
+    drawing = through_jpeg(tmp_path, OUTLINES * np.uint8(255), quality)
+    assert f_measure(read(drawing, name)) > 0.98
+
+
+@pytest.mark.parametrize("kind", ["auto", "regions"])
+@pytest.mark.parametrize("quality", [75, 95, 100])
+def test_jpeg_noise_in_a_png_is_no_label(read, tmp_path, kind, quality):
+    disc = np.hypot(*(np.indices(LABELS.shape) - 48)) < 30
+    noisy = through_jpeg(tmp_path, disc * np.uint8(255), quality)
+    assert_array_equal(read(noisy, kind=kind).array, disc)
+    with pytest.raises(ValueError, match="blended"):
+        read(
+            through_jpeg(tmp_path, disc * np.uint8(120) + LABELS * 50, quality),
+            kind=kind,
+        )
+
+
+@pytest.mark.parametrize("colours", [COLOURS, np.array([0, 10, 255], np.uint8)])
+def test_labels_with_soft_rims_are_refused(read, colours):
+    soft = Image.fromarray(colours[LABELS]).rotate(20, Image.Resampling.BILINEAR)
+    with pytest.raises(ValueError, match="nearest neighbour"):
+        read(soft)
+
+
+def test_lossy_webp_is_refused_and_lossless_read(tmp_path):
+    path = tmp_path / "a.webp"
+    Image.fromarray(COLOURS[LABELS]).save(path, lossless=True)
+    assert_array_equal(io.read_annotations(path)[0].boundaries(), OUTLINES)
+    Image.fromarray(COLOURS[LABELS]).save(path)
+    for reader in (io.read_annotations, io.read_labels):
+        with pytest.raises(ValueError, match="lossy"):
+            reader(path)
+
+
+def test_small_objects_along_a_rim_are_kept(read):
+    labels = LABELS.copy()
+    labels[18:20, 20:100] = np.arange(3, 23).repeat(4)
+    assert read(labels).array.max() == 22
+
+
+@pytest.mark.parametrize("kind", ["auto", "boundaries"])
+@pytest.mark.parametrize("n_annotators", [2, 5])
+def test_the_mean_of_annotators_is_refused(read, kind, n_annotators):
+    mean = np.zeros(LABELS.shape, np.uint8)
+    mean[30], mean[70] = 255, 255 // n_annotators
+    with pytest.raises(ValueError, match="differ in strength"):
+        read(mean, kind=kind)
+
+
+def test_a_long_filled_box_is_no_stroke(read):
+    mask = np.zeros((200, 200), np.uint8)
+    mask[70:120, 5:195] = 1
+    with pytest.raises(ValueError, match="filled areas"):
+        read(mask, kind="boundaries")
+
+
+def test_sparse_strokes_are_not_inverted(read):
+    strokes = np.full(LABELS.shape, 128, np.uint8)
+    strokes[40:43], strokes[43] = 255, 0
+    with pytest.raises(ValueError, match="which value is the background"):
+        read(strokes, kind="boundaries", unlabelled=128)
+    strokes[36:40] = 0
+    assert read(strokes, kind="boundaries", unlabelled=128).array[41].all()
+
+
+def test_values_of_few_bits_are_not_rescaled(tmp_path):
+    path = tmp_path / "a.pgm"
+    path.write_bytes(b"P5 128 96 15\n" + LABELS.tobytes())
+    assert_array_equal(io.read_labels(path), LABELS)
+    assert_array_equal(io.read_annotations(path, unlabelled=2)[0].ignore, LABELS == 2)
+    with_palette(LABELS, COLOURS).save(tmp_path / "a.png", bits=2)
+    assert_array_equal(io.read_labels(tmp_path / "a.png"), LABELS)
+
+
+def test_declared_nodata_is_unlabelled_unless_it_may_be_the_background(tmp_path):
+    def read_with(nodata, **options):
+        tags = [(42113, "s", 0, str(nodata))]
+        tifffile.imwrite(tmp_path / "a.tif", LABELS, extratags=tags)
+        return io.read_annotations(tmp_path / "a.tif", **options)[0]
+
+    assert_array_equal(read_with(2).ignore, LABELS == 2)
+    with pytest.raises(ValueError, match="unlabelled='none'"):
+        read_with(0)
+    assert_array_equal(read_with(0, unlabelled="none").boundaries(), OUTLINES)
+    assert_array_equal(read_with(0, unlabelled=0).ignore, LABELS == 0)
+
+
+@pytest.mark.parametrize("placeholder", [0 * LABELS, 0 * LABELS + 1, np.zeros((0, 0))])
+def test_an_empty_matlab_field_gives_way(tmp_path, placeholder):
+    for fields in [
+        {"Segmentation": placeholder, "Boundaries": OUTLINES},
+        {"Segmentation": LABELS, "Boundaries": placeholder},
+    ]:
+        savemat(tmp_path / "a.mat", {"groundTruth": cell(fields)})
+        [annotation] = io.read_annotations(tmp_path / "a.mat")
+        assert_array_equal(annotation.boundaries(), OUTLINES)
+
+
+def test_matlab_files_obey_the_options(tmp_path):
+    def n_lines(segmentation, kind):
+        sides = Regions(segmentation).boundaries()
+        fields = {"Segmentation": segmentation, "Boundaries": sides}
+        savemat(tmp_path / "a.mat", {"groundTruth": fields})
+        [annotation] = io.read_annotations(tmp_path / "a.mat", kind=kind)
+        return annotation.boundaries()[:, 40].sum()
+
+    crack = np.ones_like(LABELS)
+    crack[30:35] = 2
+    assert (n_lines(crack, "auto"), n_lines(crack, "boundaries")) == (2, 1)
+    assert n_lines(LABELS, "boundaries") == 2
+    with pytest.raises(ValueError, match="no page 1"):
+        io.read_annotations(tmp_path / "a.mat", page=1)
+
+
+def test_the_pages_of_a_stack(tmp_path):
+    io.write_pages(tmp_path / "a.tif", [LABELS, LABELS[::-1]])
+    pages = io.read_annotation_pages(tmp_path / "a.tif")
+    assert_array_equal([each.array for [each] in pages], [LABELS, LABELS[::-1]])

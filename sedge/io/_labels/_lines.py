@@ -25,12 +25,12 @@ _MAX_SPARSE_ID = 31
 
 
 def find_lines(
-    values: NDArray[Any], ignore: NDArray[np.bool_] | None, is_lossy: bool
+    values: NDArray[Any], ignore: NDArray[np.bool_] | None, is_blended: bool
 ) -> NDArray[np.bool_]:
     """Mark the pixels of an (H, W, C) picture that differ from its background."""
     contrast = _contrast(values, ignore)
     shades = np.unique(contrast[contrast > 0])
-    if not is_lossy and (len(shades) <= MAX_CRISP_SHADES or _are_ids(shades)):
+    if _is_crisp(shades, is_blended):
         return contrast > 0
     from scipy import ndimage
 
@@ -41,19 +41,22 @@ def find_lines(
 
 
 def refuse_unequal_lines(
-    values: NDArray[Any], ignore: NDArray[np.bool_] | None, is_lossy: bool
+    values: NDArray[Any],
+    ignore: NDArray[np.bool_] | None,
+    is_blended: bool,
+    is_lossy: bool,
 ) -> None:
     """Raise if grey lines differ in strength, as in the mean of several annotators."""
     if values.shape[2] > 1:
         return  # pens of different colours
     contrast = _contrast(values, ignore)
     shades = np.unique(contrast[contrast > 0])
-    if len(shades) < 2 or (_are_ids(shades) and not is_lossy):
+    if len(shades) < 2 or _are_ids(shades):
         return
     from scipy import ndimage
 
     peak = ndimage.maximum_filter(contrast, _PEAK_WINDOW)
-    is_soft = is_lossy or len(shades) > MAX_CRISP_SHADES
+    is_soft = not _is_crisp(shades, is_blended)
     # Ringing is no line. A lossless file may still hold some from an earlier JPEG.
     floor = _MIN_PEAK if is_lossy else _MIN_PEAK / 2 if is_soft else 0
     is_ink = (peak > floor * shades[-1]) & (contrast > _MIN_SHARE_OF_PEAK * peak)
@@ -78,9 +81,14 @@ def as_boundaries(
     return Boundaries(lines, ignore)
 
 
+def _is_crisp(shades: NDArray[np.float32], is_blended: bool) -> bool:
+    """Tell whether every pixel that is not background was drawn."""
+    return _are_ids(shades) or (not is_blended and len(shades) <= MAX_CRISP_SHADES)
+
+
 def _are_ids(shades: NDArray[np.float32]) -> bool:
     """Tell whether sorted shades number the lines, rather than grade them."""
-    if (shades % 1).any():
+    if not len(shades) or (shades % 1).any():
         return False
     is_consecutive = shades[-1] == len(shades) != 255
     return bool(is_consecutive or shades[-1] <= _MAX_SPARSE_ID)

@@ -53,9 +53,9 @@ def picture_to_annotation(
     if kind == "auto":
         labels = regions.array
         if is_blended:
-            labels = find_lines(values, ignore, is_lossy=True).view(np.uint8)
+            labels = find_lines(values, ignore, is_blended).view(np.uint8)
         if looks_like_drawing(labels):
-            return _read_thin_outlines(picture, ignore)
+            return _read_thin_outlines(picture, ignore, is_blended)
     if is_blended:
         return Regions(_recover_mask(picture, ignore), ignore)
     if unlabelled is None and picture.nodata == 0 and ignore is not None:
@@ -157,16 +157,17 @@ def _refuse_background_as_nodata(regions: Regions, nodata: NDArray[np.bool_]) ->
 def _read_outlines(picture: Picture, ignore: NDArray[np.bool_] | None) -> Annotation:
     has_colours = picture.palette is not None and picture.alpha is None
     values = picture.colours() if has_colours else _visible_values(picture)
-    drawing = as_boundaries(find_lines(values, ignore, picture.is_lossy), ignore)
-    refuse_unequal_lines(values, ignore, picture.is_lossy)
+    is_blended = _is_blended(picture, renumber(np.nan_to_num(values)), ignore)
+    drawing = as_boundaries(find_lines(values, ignore, is_blended), ignore)
+    refuse_unequal_lines(values, ignore, is_blended, picture.is_lossy)
     return drawing
 
 
 def _read_thin_outlines(
-    picture: Picture, ignore: NDArray[np.bool_] | None
+    picture: Picture, ignore: NDArray[np.bool_] | None, is_blended: bool
 ) -> Annotation:
     values = _visible_values(picture)
-    lines = find_lines(values, ignore, picture.is_lossy)
+    lines = find_lines(values, ignore, is_blended)
     is_solid = lines[1:, 1:] & lines[1:, :-1] & lines[:-1, 1:] & lines[:-1, :-1]
     if is_solid.sum() > _MAX_SOLID_SHARE * lines.sum():
         raise ValueError(
@@ -175,7 +176,7 @@ def _read_thin_outlines(
             "each line, or kind='regions' for an edge on either side."
         )
     if picture.palette is None:
-        refuse_unequal_lines(values, ignore, picture.is_lossy)
+        refuse_unequal_lines(values, ignore, is_blended, picture.is_lossy)
     return as_boundaries(lines, ignore)
 
 
