@@ -58,7 +58,7 @@ def read_aligned(
         own match its stored pixels (True) or the upright view (False). By default
         their sizes decide, and it is an error if they cannot.
     background, alpha, axes, variable, max_pixels
-        As for `read_raster`. The first two concern the image alone.
+        As for `read_raster`. `background` and `variable` concern the image alone.
 
     Yields
     ------
@@ -84,7 +84,8 @@ def read_aligned(
         ]
         turns = find_turns(companions, as_stored)
     other_pages = [
-        read_rasters(other, axes=axes, max_pixels=max_pixels) for other in others
+        read_rasters(other, alpha=alpha, axes=axes, max_pixels=max_pixels)
+        for other in others
     ]
     for page, *further in zip(pages, *other_pages, strict=True):
         parts = [page, *map(turn_upright, further, turns)]

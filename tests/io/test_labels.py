@@ -359,3 +359,24 @@ def test_the_pages_of_a_stack(tmp_path):
     io.write_pages(tmp_path / "a.tif", [LABELS, LABELS[::-1]])
     pages = io.read_annotation_pages(tmp_path / "a.tif")
     assert_array_equal([each.array for [each] in pages], [LABELS, LABELS[::-1]])
+
+
+def test_the_mean_of_masks_is_no_class_map(read):
+    radii = np.hypot(*(np.indices(LABELS.shape) - 48))
+
+    def mean(*sizes):
+        return (255 * np.mean([radii < size for size in sizes], axis=0)).astype(
+            np.uint8
+        )
+
+    with pytest.raises(ValueError, match="averaging"):
+        read(mean(24, 27, 30, 33))
+    with pytest.raises(ValueError, match="narrow grey band"):
+        read(mean(26, 30))
+    assert read(mean(26, 30), unlabelled=127).ignore is None
+    assert read(mean(5, 25, 45)).array.max() == 3
+
+
+def test_outlines_too_faint_for_jpeg_are_refused(read):
+    with pytest.raises(ValueError, match="lossy"):
+        read(THICK * np.uint8(3), "a.jpg", kind="boundaries")

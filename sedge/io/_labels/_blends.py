@@ -5,14 +5,43 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._annotations._appearance import is_wider_than_a_pen
+
 # All in 255ths of white. The two tones must be this far apart to stand out of JPEG's
 # noise, and a tone that varies by more than this is two labels.
-_MIN_CONTRAST = 64
+MIN_CONTRAST = 64
 _MAX_DEVIATION = 8
 # JPEG rings throughout a block of 8 pixels, on either side of a rim.
 _RINGING_WINDOW = 17
 # A rim is narrower than this, so a wider patch between the tones is a third label.
 _MAX_RIM_WIDTH = 5
+# With more, the steps are so many that they count as blends anyway.
+_MAX_ANNOTATORS = 16
+# Annotators are taken to disagree by up to half of this.
+_FRINGE_WINDOW = 21
+
+
+def count_votes(values: NDArray[Any], ignore: NDArray[np.bool_] | None) -> int:
+    """Return n if an (H, W, C) picture looks like the mean of n masks, or else 1.
+
+    Such a mean has even steps from black to white, and its greys only fringe the
+    white. The greys of a class map have areas of their own.
+    """
+    if values.dtype != np.uint8 or values.shape[2] > 1 or values.max() < 254:
+        return 1
+    grey = values[..., 0] if ignore is None else np.where(ignore, 0, values[..., 0])
+    shades = np.flatnonzero(np.bincount(grey.ravel()))
+    steps = np.linspace(0, 255, len(shades))
+    # An instance map with 255 objects has even steps too.
+    if not 2 < len(shades) <= _MAX_ANNOTATORS + 1 or np.abs(shades - steps).max() > 1:
+        return 1
+    if any(is_wider_than_a_pen(grey == shade) for shade in shades[1:-1]):
+        return 1
+    from scipy import ndimage
+
+    is_grey = (grey > 0) & (grey < shades[-1])
+    is_near_white = ndimage.maximum_filter(grey == shades[-1], _FRINGE_WINDOW)
+    return len(shades) - 1 if is_near_white[is_grey].mean() > 0.5 else 1
 
 
 def recover_mask(shades: NDArray[Any]) -> NDArray[np.bool_] | None:
@@ -25,7 +54,7 @@ def recover_mask(shades: NDArray[Any]) -> NDArray[np.bool_] | None:
 
     grey = shades.mean(axis=2, dtype=np.float32)
     low, high = grey.min(), grey.max()
-    if high - low < _MIN_CONTRAST:
+    if high - low < MIN_CONTRAST:
         is_blank = not np.ptp(shades, axis=(0, 1)).any()
         return np.zeros(grey.shape, bool) if is_blank else None
     middle = (low + high) / 2

@@ -14,7 +14,7 @@ from sedge._annotations import (
 )
 from sedge._annotations._appearance import looks_blended
 from sedge._annotations._label_maps import renumber
-from sedge.io._labels._blends import recover_mask
+from sedge.io._labels._blends import MIN_CONTRAST, count_votes, recover_mask
 from sedge.io._labels._lines import (
     MAX_CRISP_SHADES,
     as_boundaries,
@@ -38,6 +38,8 @@ def picture_to_annotation(
 ) -> Annotation:
     """Read a picture as regions or as outlines, on its stored pixels."""
     ignore = find_unlabelled(picture, unlabelled)
+    if picture.is_lossy and 0 < np.ptp(picture.pixels * 1.0) < MIN_CONTRAST:
+        raise _blended_error(picture)
     if kind == "boundaries":
         return _read_outlines(picture, ignore)
 
@@ -58,6 +60,7 @@ def picture_to_annotation(
             return _read_thin_outlines(picture, ignore, is_blended)
     if is_blended:
         return Regions(_recover_mask(picture, ignore), ignore)
+    _refuse_averaged_masks(count_votes(values, ignore), picture, kind)
     if unlabelled is None and picture.nodata == 0 and ignore is not None:
         _refuse_background_as_nodata(regions, ignore)
     return regions
@@ -141,6 +144,19 @@ def _has_voc_palette(picture: Picture) -> bool:
     if palette is None or len(palette) <= _VOC_VOID:
         return False
     return all(tuple(palette[index]) == rgb for index, rgb in _VOC_COLOURS.items())
+
+
+def _refuse_averaged_masks(n_votes: int, picture: Picture, kind: Kind) -> None:
+    if picture.palette is not None:
+        return
+    if n_votes > 2:
+        raise _blended_error(picture)
+    if n_votes == 2 and kind == "auto":
+        raise ValueError(
+            "a narrow grey band lies between its black and its white. Pass the grey's "
+            "value as unlabelled (--unlabelled) for one edge along the band, or "
+            "kind='regions' (--kind regions) for an edge on either side."
+        )
 
 
 def _refuse_background_as_nodata(regions: Regions, nodata: NDArray[np.bool_]) -> None:
