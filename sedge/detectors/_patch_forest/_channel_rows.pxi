@@ -1,4 +1,12 @@
 # Colour and gradient channels, a row at a time: what the forests' channels share.
+#
+# An image streams through the steps row by row. Each step keeps only the last few rows
+# of its result, in a ring, so the whole pipeline stays in the processor's cache:
+#
+#   read_band -> rgb_to_luv -> differentiate -> orient -> a blur -> to_byte
+#
+# The casts to <float> keep C from computing in double, which would halve the width of
+# the vectors. The order of each sum is fixed, so every build gives the same bytes.
 
 from libc.math cimport fabsf, sqrtf
 from libc.stdint cimport int32_t, uint8_t, uint16_t
@@ -11,46 +19,60 @@ ctypedef fused pixel:
     float
 
 cdef enum:
-    RING = 16  # rows kept of a plane that is blurred by a radius of 4
-    N_GRADIENT_CHANNELS = 5
+    RING = 16  # the power of two that holds the 9 rows of a blur of radius 4
+    N_GRADIENT_CHANNELS = 5  # the magnitude, and its share in each of four orientations
+    VECTOR = 16  # floats in the widest vector, which is also a cache line
+    MAX_RANGES = 8  # values are clipped this many training ranges from the lower end
 
 cdef union FloatBits:
     float value
     int32_t bits
 
-# The last rows of a plane. Row y is at rows + (y & mask) * pitch.
+# The last rows of a plane, a power of two of them. Row y is at
+# rows + (y & mask) * pitch.
 cdef struct Ring:
     float* rows
     Py_ssize_t pitch
     int mask
 
+# One gradient of a group of bands: its input, which is LUV or a single band, and output.
 cdef struct Gradient:
-    Ring[3] bands
+    Ring[3] planes
     Ring magnitude, dx, dy
     int n_bands, width
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
     """Round up to whole vectors. Running into a ring's padding beats a scalar tail."""
-    return (n + 15) & ~15
+    return (n + VECTOR - 1) & -VECTOR
 
 
 cdef inline float* row(const Ring* ring, int y) noexcept nogil:
     return ring.rows + (y & ring.mask) * ring.pitch
 
 
+cdef float* take_row(float** memory, Py_ssize_t width) noexcept nogil:
+    """Start on a workspace: align it to a cache line, and take one long row of it."""
+    cdef float* start = memory[0] + (-<size_t>memory[0] & 63) // sizeof(float)
+    # Loops that round up to 64 bytes of output read well past the row's end.
+    memory[0] = start + padded(width) + 8 * VECTOR
+    return start
+
+
 cdef Ring take_ring(float** memory, int n_rows, Py_ssize_t width) noexcept nogil:
-    cdef Ring ring = Ring(memory[0], padded(width) + 16, n_rows - 1)
+    """Take a ring from the front of a workspace, and move `memory` past it."""
+    cdef Ring ring = Ring(memory[0], padded(width) + VECTOR, n_rows - 1)
     memory[0] += n_rows * ring.pitch
     return ring
 
 
 cdef Gradient take_gradient(float** memory, int n_bands, int width) noexcept nogil:
+    """Take rings for 3 rows of input, and for the rows that `orient` lags behind."""
     cdef Gradient gradient
     cdef int band
     for band in range(3):
         if band < n_bands:
-            gradient.bands[band] = take_ring(memory, 4, width)
+            gradient.planes[band] = take_ring(memory, 4, width)
     gradient.magnitude = take_ring(memory, RING, width)
     gradient.dx = take_ring(memory, 8, width)
     gradient.dy = take_ring(memory, 8, width)
@@ -77,6 +99,7 @@ cdef inline float triangle_at(const float* x) noexcept nogil:
 
 
 cdef void blur_down_4(const Ring* ring, int y, int n, float_output out) noexcept nogil:
+    """Blur row `y` vertically by a triangle of radius 4, whose weights sum to 25."""
     cdef const float* r[9]
     cdef Py_ssize_t x
     for x in range(9):
@@ -91,11 +114,12 @@ cdef void blur_down_4(const Ring* ring, int y, int n, float_output out) noexcept
 cdef inline void scale_band(
     const pixel* source, Py_ssize_t step, int n, const float* scaling, float_output out
 ) noexcept nogil:
+    """Map a band's training range to [0, 1]. `scaling` is (white, low, gain)."""
     cdef float white = scaling[0], low = scaling[1], gain = scaling[2]
     cdef Py_ssize_t x
     for x in range(n):
-        # Dividing gives the same float for a level in each dtype.
-        out[x] = clip((source[x * step] / white - low) * gain, -8, 8)
+        # Dividing gives the same float for the same grey in each dtype.
+        out[x] = clip((source[x * step] / white - low) * gain, -MAX_RANGES, MAX_RANGES)
 
 
 cdef void read_band(
@@ -127,6 +151,8 @@ cdef inline float cube_root(float y) noexcept nogil:
     """Take two Newton steps for y^(-1/3), from a third of its exponent."""
     cdef FloatBits guess
     guess.value = y
+    # A float's bits are nearly linear in its logarithm. The constant is 4/3 of the
+    # exponent's bias, lowered a little to centre the error of that line.
     guess.bits = 0x54A21D2A - <int32_t>(guess.bits * <float>0.33333334)
     cdef float r = guess.value, third = y * <float>0.33333334
     r = r * (<float>1.3333334 - third * r * r * r)
@@ -148,12 +174,16 @@ cdef void rgb_to_luv(
     cdef Py_ssize_t i
     for i in range(padded(n)):
         r, g, b = max(red[i], <float>0), max(green[i], <float>0), max(blue[i], <float>0)
+        # CIE XYZ, for the primaries of sRGB.
         x = <float>0.412453 * r + <float>0.357580 * g + <float>0.180423 * b
         y = <float>0.212671 * r + <float>0.715160 * g + <float>0.072169 * b
         z = <float>0.019334 * r + <float>0.119193 * g + <float>0.950227 * b
+        # CIE lightness: a cube root, and a straight line near black.
         light = cube_root(max(y, <float>0.008856))
         light = <float>(116.0 / 270) * light - <float>(16.0 / 270)
         light = light if y > <float>0.008856 else <float>(903.3 / 270) * y
+        # u = 13 L (4x/s - u0) and v = 13 L (9y/s - v0), where s = x + 15y + 3z and
+        # (u0, v0) is white. The tiny term keeps black from dividing by zero.
         scale = <float>1 / (x + <float>15 * y + <float>3 * z + <float>1e-20)
         lightness[i] = light
         u[i] = light * (<float>52 * x * scale - <float>2.57191) + <float>(88.0 / 270)
@@ -161,7 +191,7 @@ cdef void rgb_to_luv(
 
 
 cdef inline void keep_steepest(
-    const Ring* band,
+    const Ring* plane,
     int y,
     int n,
     bint first,
@@ -170,9 +200,13 @@ cdef inline void keep_steepest(
     float_output dx,
     float_output dy,
 ) noexcept nogil:
-    cdef const float* above = row(band, y - 1)
-    cdef const float* middle = row(band, y)
-    cdef const float* below = row(band, y + 1)
+    """Keep a plane's gradient where it is steeper than those of earlier planes.
+
+    Magnitudes stay squared until the `last` plane.
+    """
+    cdef const float* above = row(plane, y - 1)
+    cdef const float* middle = row(plane, y)
+    cdef const float* below = row(plane, y + 1)
     cdef float across, down, squared, kept, kept_across, kept_down
     cdef Py_ssize_t x
     for x in range(1, 1 + padded(n - 2)):
@@ -188,17 +222,17 @@ cdef inline void keep_steepest(
 
 
 cdef void differentiate(const Gradient* gradient, int y) noexcept nogil:
-    """Take central differences, in the band where they are largest."""
+    """Take central differences, in the plane where they are largest."""
     cdef float* magnitude = row(&gradient.magnitude, y)
     cdef float* dx = row(&gradient.dx, y)
     cdef float* dy = row(&gradient.dy, y)
     cdef int n = gradient.width
     if gradient.n_bands == 1:
-        keep_steepest(&gradient.bands[0], y, n, True, True, magnitude, dx, dy)
+        keep_steepest(&gradient.planes[0], y, n, True, True, magnitude, dx, dy)
     else:
-        keep_steepest(&gradient.bands[0], y, n, True, False, magnitude, dx, dy)
-        keep_steepest(&gradient.bands[1], y, n, False, False, magnitude, dx, dy)
-        keep_steepest(&gradient.bands[2], y, n, False, True, magnitude, dx, dy)
+        keep_steepest(&gradient.planes[0], y, n, True, False, magnitude, dx, dy)
+        keep_steepest(&gradient.planes[1], y, n, False, False, magnitude, dx, dy)
+        keep_steepest(&gradient.planes[2], y, n, False, True, magnitude, dx, dy)
 
 
 cdef void share_among_bins(
@@ -213,9 +247,13 @@ cdef void share_among_bins(
     float_output bin_90,
     float_output bin_135,
 ) noexcept nogil:
+    """Do the work of `orient`. `surround` is the magnitude, blurred vertically."""
     cdef float strength, across, down, t, diagonal, straight
     cdef Py_ssize_t x
+    # The difference loses 1 pixel on each side, and the blur 4.
     for x in range(5, 5 + padded(n - 10)):
+        # Divide by the mean magnitude nearby (the weights sum to 25 x 25). The paper's
+        # 0.01 keeps the noise of flat areas from being amplified.
         strength = magnitude[x] / (
             triangle_at(surround + x) * <float>(1.0 / 625) + <float>0.01
         )
@@ -232,13 +270,13 @@ cdef void share_among_bins(
 
 
 cdef void orient(
-    const Gradient* gradient, int y, float* spare, const Ring* out
+    const Gradient* gradient, int y, float* temporary, const Ring* out
 ) noexcept nogil:
     """Normalise a row's magnitude, and share it between the two nearest bins."""
-    blur_down_4(&gradient.magnitude, y, gradient.width, spare)
+    blur_down_4(&gradient.magnitude, y, gradient.width, temporary)
     share_among_bins(
         row(&gradient.magnitude, y),
-        spare,
+        temporary,
         row(&gradient.dx, y),
         row(&gradient.dy, y),
         gradient.width,
@@ -247,4 +285,5 @@ cdef void orient(
 
 
 cdef inline uint8_t to_byte(float x) noexcept nogil:
+    """Round, and clip to a byte."""
     return <uint8_t><int32_t>clip(x + <float>0.5, 0, 255)

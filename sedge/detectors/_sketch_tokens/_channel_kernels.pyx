@@ -13,20 +13,21 @@ import numpy as np
 include "sedge/detectors/_patch_forest/_channel_rows.pxi"
 
 cdef enum:
-    N_SCALES = 3
+    N_SCALES = 3  # gradients are taken with no blur, and after each of two Gaussians
     NARROW = 4  # the radii of the two Gaussians
     WIDE = 12
     MARGIN = 19  # pixels lost on each side: WIDE, 1 + 4 to the gradient, 2 to the blur
-    BOX = 9
+    BOX = 9  # side of the box that makes the coarse blur from the fine one
+    WORKSPACE_ROWS = 360  # more than all the rings together, in rows of the window
 
 
 cdef inline void gaussian(
-    const Ring* band,
+    const Ring* plane,
     int y,
     int n,
     const float* taps,
     int radius,
-    float_output spare,
+    float_output temporary,
     float_output out,
 ) noexcept nogil:
     """Blur a row. With a constant radius, the loops over the taps unroll."""
@@ -36,51 +37,59 @@ cdef inline void gaussian(
     cdef float total
     cdef Py_ssize_t x, k
     for k in range(radius + 1):
-        above[k], below[k], weights[k] = row(band, y - k), row(band, y + k), taps[k]
+        above[k], below[k], weights[k] = row(plane, y - k), row(plane, y + k), taps[k]
     for x in range(n):
         total = weights[0] * above[0][x]
         for k in range(1, radius + 1):
             total += weights[k] * (above[k][x] + below[k][x])
-        spare[x] = total
+        temporary[x] = total
     for x in range(WIDE, n - WIDE):
-        total = weights[0] * spare[x]
+        total = weights[0] * temporary[x]
         for k in range(1, radius + 1):
-            total += weights[k] * (spare[x - k] + spare[x + k])
+            total += weights[k] * (temporary[x - k] + temporary[x + k])
         out[x] = total
 
 
 cdef inline float triangle_2(
     float a, float b, float c, float d, float e
 ) noexcept nogil:
+    """Weigh five values 1, 2, 3, 2, 1."""
     return (a + e + <float>2 * (b + d)) + <float>3 * c
 
 
 cdef void blur_to_bytes(
-    const Ring* channel, int y, int n, float gain, float_output spare, byte_output out
+    const Ring* channel,
+    int y,
+    int n,
+    float gain,
+    float_output temporary,
+    byte_output out,
 ) noexcept nogil:
     """Blur a row by a triangle of radius 2. `n` is the width of the output."""
     cdef const float* r[5]
     cdef Py_ssize_t x
     for x in range(5):
         r[x] = row(channel, y + x - 2) + <int>MARGIN - 2
-    for x in range(n + 16):
-        spare[x] = triangle_2(r[0][x], r[1][x], r[2][x], r[3][x], r[4][x])
-    for x in range(n):
+    for x in range(n + VECTOR):
+        temporary[x] = triangle_2(r[0][x], r[1][x], r[2][x], r[3][x], r[4][x])
+    cdef const float* t = temporary
+    for x in range(n):  # the weights sum to 9 x 9
         out[x] = to_byte(
-            triangle_2(spare[x], spare[x + 1], spare[x + 2], spare[x + 3], spare[x + 4])
-            * (gain / 81)
+            triangle_2(t[x], t[x + 1], t[x + 2], t[x + 3], t[x + 4]) * (gain / 81)
         )
 
 
 cdef void add_bytes(
     const uint8_t* values, int n, int sign, uint16_t* sums
 ) noexcept nogil:
+    """Add a row to the sums of a box's columns, or with `sign` -1 take it out."""
     cdef Py_ssize_t x
     for x in range(n):
         sums[x] += sign * values[x]
 
 
 cdef void average_across(const uint16_t* sums, int n, byte_output out) noexcept nogil:
+    """Turn sums of columns into the rounded means of boxes."""
     cdef uint16_t total
     cdef Py_ssize_t x, k
     for x in range(n):
@@ -119,19 +128,21 @@ def compute_channels(
     cdef Gradient[N_SCALES] gradients
     cdef uint16_t[:, ::1] box_sums = np.zeros((n_channels, n_out + 64), np.uint16)
     cdef uint16_t* sums
-    cdef float[::1] workspace = np.zeros(360 * (width + 32) + 512, np.float32)
-    cdef float* spare = &workspace[0] + (-<size_t>&workspace[0] & 63) // sizeof(float)
-    cdef float* memory = spare + (width + 143) // 16 * 16
+    cdef float[::1] workspace = np.zeros(WORKSPACE_ROWS * (width + 34), np.float32)
+    cdef float* memory = &workspace[0]
+    cdef float* temporary = take_row(&memory, width)
     for scale in range(N_SCALES):
         gradients[scale] = take_gradient(&memory, n_bands, width)
     for k in range(N_SCALES * N_GRADIENT_CHANNELS):
         oriented[k] = take_ring(&memory, 8, width)
     for band in range(n_bands):
-        channels[band] = gradients[0].bands[band] = take_ring(&memory, 32, width)
+        channels[band] = gradients[0].planes[band] = take_ring(&memory, 32, width)
         scaled[band] = channels[0] if n_bands == 1 else take_ring(&memory, 1, width)
 
+    # Each step lags behind the row just read by the radii of the steps before it.
     with nogil:
         for y in range(rows.shape[0]):
+            # 1. Scale the bands, and convert RGB to LUV.
             for band in range(n_bands):
                 read_band(
                     &image[rows[y], 0, bands[band]],
@@ -148,33 +159,37 @@ def compute_channels(
                     row(&scaled[0], y), row(&scaled[1], y), row(&scaled[2], y), width,
                     row(&channels[0], y), row(&channels[1], y), row(&channels[2], y),
                 )
+
+            # 2. Blur by both Gaussians, and take the gradient at each scale.
             at = y - WIDE
             if at < WIDE:
                 continue
             for band in range(n_bands):
                 gaussian(
-                    &channels[band], at, width, &narrow_taps[0], NARROW, spare,
-                    row(&gradients[1].bands[band], at),
+                    &channels[band], at, width, &narrow_taps[0], NARROW, temporary,
+                    row(&gradients[1].planes[band], at),
                 )
                 gaussian(
-                    &channels[band], at, width, &wide_taps[0], WIDE, spare,
-                    row(&gradients[2].bands[band], at),
+                    &channels[band], at, width, &wide_taps[0], WIDE, temporary,
+                    row(&gradients[2].planes[band], at),
                 )
             for scale in range(N_SCALES):
                 differentiate(&gradients[scale], at - 1)
                 orient(
-                    &gradients[scale], at - 5, spare,
+                    &gradients[scale], at - 5, temporary,
                     oriented + scale * N_GRADIENT_CHANNELS,
                 )
 
+            # 3. Write out each channel, and the mean of a box that slides down it.
             at = y - 2 * MARGIN
             if at < 0:
                 continue
             for k in range(n_channels):
                 blur_to_bytes(
-                    &channels[k], y - MARGIN, n_out, gains[k], spare, &fine[at, k, 0]
+                    &channels[k], y - MARGIN, n_out, gains[k], temporary,
+                    &fine[at, k, 0],
                 )
-                sums = &box_sums[k, 32]
+                sums = &box_sums[k, 32]  # `average_across` reads to the left of it
                 add_bytes(&fine[at, k, 0], n_out, 1, sums)
                 if at >= BOX - 1:
                     average_across(sums, n_out, &coarse[at - BOX // 2, k, 0])

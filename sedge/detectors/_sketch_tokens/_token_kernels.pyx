@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 cdef enum:
     N_DIRECTIONS = 4
-    N_POOLS = 32
+    N_POOLS = 32  # Daisy's 25, padded to whole vectors
 
 
 def describe(
@@ -22,6 +22,7 @@ def describe(
     `pooling` is (side, side, N_POOLS), and `out` is (n_patches, N_DIRECTIONS, N_POOLS).
     """
     cdef Py_ssize_t pitch = drawing.shape[1], side = pooling.shape[0], i, x, y, d, pool
+    # Right, down and right, down, down and left. A diagonal step is sqrt(2) long.
     cdef Py_ssize_t[N_DIRECTIONS] steps = [1, pitch + 1, pitch, pitch - 1]
     cdef float[N_DIRECTIONS] per_length = [1, 0.70710678, 1, 0.70710678]
     cdef float[N_DIRECTIONS][N_POOLS] sums
@@ -34,14 +35,18 @@ def describe(
             memset(sums, 0, sizeof(sums))
             for y in range(side):
                 line = &drawing[rows[i] + y, columns[i]]
+                # Most rows are empty, which a vectorised pass finds out quickly.
                 any_drawn = 0
                 for x in range(side):
                     any_drawn |= line[x]
-                for x in range(side * any_drawn):
+                if not any_drawn:
+                    continue
+                for x in range(side):
                     if not line[x]:
                         continue
                     weights = &pooling[y, x, 0]
                     for d in range(N_DIRECTIONS):
+                        # How many of the two neighbours are off the line.
                         change = 2 - line[x + steps[d]] - line[x - steps[d]]
                         change *= per_length[d]
                         for pool in range(N_POOLS):

@@ -14,9 +14,12 @@ include "sedge/detectors/_patch_forest/_channel_rows.pxi"
 
 cdef enum:
     MARGIN = 9  # cells lost on each side: 1 + 4 to the gradient, 4 to the blur
+    GUIDE_WHITE = 4080  # 255 x 16: the 16 rows of a mask then sum within 16 bits
+    WORKSPACE_ROWS = 200  # more than all the rings together, in rows of the window
 
 
 cdef void blur_down_1(const Ring* ring, int y, int n, float_output out) noexcept nogil:
+    """Blur row `y` vertically by the weights 1, 2, 1."""
     cdef const float* above = row(ring, y - 1)
     cdef const float* middle = row(ring, y)
     cdef const float* below = row(ring, y + 1)
@@ -45,28 +48,32 @@ cdef void blur_to_bytes(
     int y,
     int n,
     float gain,
-    float* spare,
+    float* temporary,
     byte_output fine,
     byte_output coarse,
 ) noexcept nogil:
     """Blur a row by triangles of radius 1 and 4. It writes whole vectors of 32."""
     cdef Py_ssize_t x, n_out = (n - 2 * MARGIN + 31) & ~31
-    blur_down_1(channel, y, n, spare)
+    # The weights of the two blurs sum to 4 x 4 and 25 x 25.
+    blur_down_1(channel, y, n, temporary)
     for x in range(n_out):
-        fine[x] = to_byte(blur_1_at(spare + x + <int>MARGIN) * (gain / <float>16))
-    blur_down_4(channel, y, n, spare)
+        fine[x] = to_byte(blur_1_at(temporary + x + <int>MARGIN) * (gain / <float>16))
+    blur_down_4(channel, y, n, temporary)
     for x in range(n_out):
-        coarse[x] = to_byte(triangle_at(spare + x + <int>MARGIN) * (gain / 625))
+        coarse[x] = to_byte(triangle_at(temporary + x + <int>MARGIN) * (gain / 625))
 
 
 cdef void blur_guide(
-    const Ring* band, int y, int n, float* spare, int16_t* out
+    const Ring* band, int y, int n, float* temporary, int16_t* out
 ) noexcept nogil:
+    """Blur a row of a band by a triangle of radius 1, and round it to 12 bits."""
     cdef Py_ssize_t x
-    blur_down_1(band, y, n, spare)
+    blur_down_1(band, y, n, temporary)
     for x in range(n - 4 * MARGIN):
         out[x] = <int16_t><int32_t>clip(
-            blur_1_at(spare + x + 2 * MARGIN) * <float>255 + <float>0.5, 0, 4080
+            blur_1_at(temporary + x + 2 * MARGIN) * <float>255 + <float>0.5,
+            0,
+            GUIDE_WHITE,
         )
 
 
@@ -95,9 +102,9 @@ def compute_channels(
     cdef Ring[3] scaled
     cdef Ring[N_GRADIENT_CHANNELS] oriented
     cdef Ring[3 + 2 * N_GRADIENT_CHANNELS] channels
-    cdef float[::1] workspace = np.zeros(200 * (width + 64), np.float32)
-    cdef float* spare = &workspace[0] + (-<size_t>&workspace[0] & 63) // sizeof(float)
-    cdef float* memory = spare + (width + 143) // 16 * 16
+    cdef float[::1] workspace = np.zeros(WORKSPACE_ROWS * (width + 64), np.float32)
+    cdef float* memory = &workspace[0]
+    cdef float* temporary = take_row(&memory, width)
     cdef Gradient full = take_gradient(&memory, n_bands, width)
     cdef Gradient halved = take_gradient(&memory, n_bands, half)
     for k in range(n_channels):
@@ -105,11 +112,14 @@ def compute_channels(
     for k in range(N_GRADIENT_CHANNELS):
         oriented[k] = take_ring(&memory, 2, width)
     for band in range(n_bands):
-        halved.bands[band] = channels[band]
-        scaled[band] = full.bands[0] if n_bands == 1 else take_ring(&memory, 4, width)
+        halved.planes[band] = channels[band]
+        scaled[band] = full.planes[0] if n_bands == 1 else take_ring(&memory, 4, width)
 
+    # Each step lags behind the row just read by the radii of the steps before it, and
+    # starts once the first row that the output depends on is within its reach.
     with nogil:
         for y in range(rows.shape[0]):
+            # 1. Scale the bands, and convert RGB to LUV.
             for band in range(n_bands):
                 read_band(
                     &image[rows[y], 0, bands[band]],
@@ -123,19 +133,20 @@ def compute_channels(
                 )
                 if band < guide.shape[0] and 0 <= y - 1 - 2 * MARGIN < guide.shape[1]:
                     blur_guide(
-                        &scaled[band], y - 1, width, spare,
+                        &scaled[band], y - 1, width, temporary,
                         &guide[band, y - 1 - 2 * MARGIN, 0],
                     )
             if n_bands == 3:
                 rgb_to_luv(
                     row(&scaled[0], y), row(&scaled[1], y), row(&scaled[2], y), width,
-                    row(&full.bands[0], y), row(&full.bands[1], y),
-                    row(&full.bands[2], y),
+                    row(&full.planes[0], y), row(&full.planes[1], y),
+                    row(&full.planes[2], y),
                 )
+            # 2. The gradient at full resolution, averaged over each cell.
             if y >= 6:
                 differentiate(&full, y - 1)
             if y >= 15:
-                orient(&full, y - 5, spare, oriented)
+                orient(&full, y - 5, temporary, oriented)
             if y >= 16 and y % 2 == 0:
                 cell = y // 2 - 3
                 for k in range(N_GRADIENT_CHANNELS):
@@ -143,17 +154,19 @@ def compute_channels(
             if y % 2 == 0:
                 continue
 
+            # 3. A row of cells is complete: its colours, and their own gradient.
             cell = y // 2
             for band in range(n_bands):
-                halve(&full.bands[band], cell, half, row(&channels[band], cell))
+                halve(&full.planes[band], cell, half, row(&channels[band], cell))
             if cell >= 2:
                 differentiate(&halved, cell - 1)
             if cell >= 10:
-                orient(&halved, cell - 5, spare, &channels[n_bands + 5])
+                orient(&halved, cell - 5, temporary, &channels[n_bands + 5])
+            # 4. Blur every channel twice, and write it out.
             if cell >= 2 * MARGIN:
                 for k in range(n_channels):
                     blur_to_bytes(
-                        &channels[k], cell - MARGIN, half, gains[k], spare,
+                        &channels[k], cell - MARGIN, half, gains[k], temporary,
                         &fine[cell - 2 * MARGIN, k, 0],
                         &coarse[cell - 2 * MARGIN, k, 0],
                     )

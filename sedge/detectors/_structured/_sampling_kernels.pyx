@@ -1,5 +1,8 @@
 # sedge: vectorised
-"""Cut the 16 x 16 masks that the forest learns out of annotations."""
+"""Cut the 16 x 16 masks that the forest learns out of annotations.
+
+A set of a mask's pixels is a bitmap: 16 rows of 16 bits, which fill one vector.
+"""
 
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memset
@@ -24,13 +27,14 @@ ctypedef fused region_id:
 cdef enum:
     SIDE = 16
     AREA = 256
-    MAX_SEGMENTS = 4
-    MAX_SPECK = 5  # segments up to this area are merged away
+    MAX_SEGMENTS = 4  # what two bit planes can number
+    MAX_SPECK = 5  # segments up to this area are merged away, as in the paper
 
 
 cdef inline bitmap pixels_of(
     const region_id* patch, Py_ssize_t pitch, region_id wanted
 ) noexcept nogil:
+    """Return the pixels of a patch that hold one id."""
     cdef uint16_t[SIDE] rows
     cdef uint16_t[SIDE] bit
     cdef uint16_t bits
@@ -46,6 +50,7 @@ cdef inline bitmap pixels_of(
 
 
 cdef inline int first_pixel(bitmap pixels) noexcept nogil:
+    """Return the flat index of the first pixel of a set that is not empty."""
     cdef uint16_t[SIDE] rows
     cdef int y = 0, x = 0
     bitmap_store(rows, pixels)
@@ -57,6 +62,7 @@ cdef inline int first_pixel(bitmap pixels) noexcept nogil:
 
 
 cdef inline bitmap flood(bitmap allowed, int pixel) noexcept nogil:
+    """Return the 4-connected part of `allowed` that holds a pixel."""
     cdef uint16_t[SIDE] rows
     cdef int area = 0
     memset(rows, 0, sizeof(rows))
@@ -81,6 +87,7 @@ cdef int cut_mask(
     unclaimed = pixels_of(patch, pitch, 0) if outlines else bitmap_not(nothing)
     cdef int n_drawn = AREA - bitmap_count(unclaimed)
 
+    # 1. Find the segments one by one, and keep the largest, in order of area.
     while bitmap_count(unclaimed) > MAX_SPECK:
         pixel = first_pixel(unclaimed)
         if outlines:
@@ -96,9 +103,10 @@ cdef int cut_mask(
                 s -= 1
             segments[s], areas[s] = found, area
             n = min(n + 1, <int>MAX_SEGMENTS)
-    if n < 2:
+    if n < 2:  # a blank mask, unless an outline runs here that divides nothing
         return 0 if n_drawn > MAX_SPECK else n
 
+    # 2. Grow the kept segments over the outlines, specks and dropped segments.
     unclaimed = bitmap_not(nothing)
     for s in range(MAX_SEGMENTS):
         if s >= n:
@@ -109,6 +117,8 @@ cdef int cut_mask(
             found = bitmap_and(bitmap_dilate(segments[s]), unclaimed)
             segments[s] = bitmap_or(segments[s], found)
             unclaimed = bitmap_without(unclaimed, found)
+
+    # 3. Write the low and the high bit of each pixel's segment number.
     bitmap_store(mask, bitmap_or(segments[1], segments[3]))
     bitmap_store(mask + <int>SIDE, bitmap_or(segments[2], segments[3]))
     return n
@@ -149,6 +159,7 @@ def mark_near(const uint8_t[:, ::1] marked, int radius, uint8_t[:, ::1] near):
             for x in range(marked.shape[1]):
                 if not marked[y, x]:
                     continue
+                # The points of the grid in the square around the disc.
                 for i in range(
                     max((y + 2 - radius) // 2, 0),
                     min((y + 3 + radius) // 2, near.shape[0]),

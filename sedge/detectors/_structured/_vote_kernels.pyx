@@ -1,8 +1,9 @@
 # sedge: vectorised
 """Sharpen the leaves' masks and add up their edges.
 
-Patches are taken a column at a time. A strip 16 pixels wide is stored row after row,
-so each patch in it is 256 consecutive words, which match the 256 bits of a mask.
+Patches are taken a column at a time. The 16 pixels across that a column covers are
+stored row after row, so each patch in it is 256 consecutive words, which match the
+256 bits of a mask.
 """
 
 from libc.math cimport fabsf
@@ -40,21 +41,27 @@ cdef enum:
     AREA = 256
     MAX_SEGMENTS = 4
     MAX_GUIDES = 8
-    BATCH = 32
+    MAX_PAIRS = 6  # of four segments
+    BATCH = 32  # votes that go through each stage together; their state fits L1 cache
+    # A leaf's code is its mask's index << 8 | (segments - 1) << 6 | weight.
+    MASK_SHIFT = 8
+    SEGMENTS_SHIFT = 6
+    WEIGHT_BITS = 63
 
 cdef struct Vote:
-    int32_t leaf  # its mask's index << 8 | (segments - 1) << 6 | weight
-    int32_t offset  # of its patch in the strip
+    int32_t leaf  # its code
+    int32_t offset  # of its patch in the column
 
 # A vote on its way through the stages. Each stage runs over a whole batch, so the
 # processor can overlap the votes' long chains of dependent steps.
-cdef struct Work:
+cdef struct Sharpening:
     uint16_t[MAX_SEGMENTS][SIDE] segments
-    uint16_t[6][SIDE] nearer  # per pair s < t: nearer to the mean of t than of s
+    uint16_t[MAX_PAIRS][SIDE] nearer  # for s < t: nearer to t's mean than to s's
     uint16_t[SIDE] edges
     float[MAX_SEGMENTS][MAX_GUIDES] means
 
-cdef struct Strip:
+# What the votes of one column of patches read and write.
+cdef struct Column:
     const uint16_t* masks
     int16_t* guide
     uint16_t* votes
@@ -62,11 +69,12 @@ cdef struct Strip:
     int n_guides, sharpen
 
 
-cdef inline const uint16_t* mask_of(const Strip* strip, Vote vote) noexcept nogil:
-    return strip.masks + <Py_ssize_t>(vote.leaf >> 8) * 2 * SIDE
+cdef inline const uint16_t* mask_of(const Column* column, Vote vote) noexcept nogil:
+    return column.masks + <Py_ssize_t>(vote.leaf >> MASK_SHIFT) * 2 * SIDE
 
 
-cdef inline void unpack(const uint16_t* mask, int n, Work* work) noexcept nogil:
+cdef inline void unpack(const uint16_t* mask, int n, Sharpening* work) noexcept nogil:
+    """Turn a mask's two bit planes into the pixels of each of its `n` segments."""
     cdef bitmap low = bitmap_load(mask), high = bitmap_load(mask + <int>SIDE)
     bitmap_store(work.segments[0], bitmap_not(bitmap_or(low, high)))
     bitmap_store(work.segments[1], bitmap_without(low, high))
@@ -76,8 +84,9 @@ cdef inline void unpack(const uint16_t* mask, int n, Work* work) noexcept nogil:
 
 
 cdef inline void find_means(
-    const int16_t* patch, Py_ssize_t size, int n_guides, int n, Work* work
+    const int16_t* patch, Py_ssize_t size, int n_guides, int n, Sharpening* work
 ) noexcept nogil:
+    """Average each band of the guide over each segment."""
     cdef words total
     cdef float share
     cdef int s, band, v
@@ -108,6 +117,8 @@ cdef inline void compare_means(
     cdef float largest = 1, middle = 0, scale
     cdef int32_t weight
     cdef int band, v
+    # The test's weights are the difference of the means, scaled to fill 16 bits, and
+    # its limit is its value midway between them.
     for band in range(n_guides):
         largest = max(largest, fabsf(second[band] - first[band]))
     scale = <float>32767 / largest
@@ -129,13 +140,14 @@ cdef inline void compare_means(
         words_greater(total, limit, nearer + v * (LANES // SIDE))
 
 
-cdef inline void move_borders(int n, int n_steps, Work* work) noexcept nogil:
+cdef inline void move_borders(int n, int n_steps, Sharpening* work) noexcept nogil:
     """Give each pixel to the nearest of the segments that touch it; mark edges."""
     cdef bitmap[MAX_SEGMENTS] segments, reach
     cdef bitmap nearer, edges
     cdef int s, t, pair
     for s in range(n):
         segments[s] = bitmap_load(work.segments[s])
+    # Every segment grows by a pixel, then yields where a nearer one has grown too.
     for _ in range(n_steps):
         for s in range(n):
             reach[s] = bitmap_dilate(segments[s])
@@ -149,6 +161,7 @@ cdef inline void move_borders(int n, int n_steps, Work* work) noexcept nogil:
                     segments[t], bitmap_without(reach[s], nearer)
                 )
                 pair += 1
+    # An edge pixel touches a segment other than its own.
     edges = bitmap_without(bitmap_dilate(segments[0]), segments[0])
     for s in range(1, n):
         edges = bitmap_or(
@@ -158,17 +171,23 @@ cdef inline void move_borders(int n, int n_steps, Work* work) noexcept nogil:
 
 
 cdef inline void sharpen_batch(
-    const Strip* strip, const Vote* votes, int n_votes, int n, int n_guides, Work* work
+    const Column* column,
+    const Vote* votes,
+    int n_votes,
+    int n,
+    int n_guides,
+    Sharpening* work,
 ) noexcept nogil:
+    """For each vote and pair of segments, mark which mean each pixel is nearer to."""
     cdef int i, s, t
     for i in range(n_votes):
-        find_means(strip.guide + votes[i].offset, strip.size, n_guides, n, work + i)
+        find_means(column.guide + votes[i].offset, column.size, n_guides, n, work + i)
     for i in range(n_votes):
         for t in range(n):
             for s in range(t):
                 compare_means(
-                    strip.guide + votes[i].offset,
-                    strip.size,
+                    column.guide + votes[i].offset,
+                    column.size,
                     n_guides,
                     work[i].means[s],
                     work[i].means[t],
@@ -177,26 +196,26 @@ cdef inline void sharpen_batch(
 
 
 cdef inline void cast_votes(
-    const Strip* strip, const Vote* votes, int n_votes, int n
+    const Column* column, const Vote* votes, int n_votes, int n
 ) noexcept nogil:
     """Add up votes whose masks all have `n` segments."""
-    cdef Work[BATCH] work
+    cdef Sharpening[BATCH] work
     cdef uint16_t* target
     cdef words weight
     cdef int i, v, size
     while n_votes:
         size = min(n_votes, <int>BATCH)
         for i in range(size):
-            unpack(mask_of(strip, votes[i]), n, &work[i])
-        if strip.sharpen and strip.n_guides == 3:  # a constant unrolls the loops
-            sharpen_batch(strip, votes, size, n, 3, work)
-        elif strip.sharpen:
-            sharpen_batch(strip, votes, size, n, strip.n_guides, work)
+            unpack(mask_of(column, votes[i]), n, &work[i])
+        if column.sharpen and column.n_guides == 3:  # a constant unrolls the loops
+            sharpen_batch(column, votes, size, n, 3, work)
+        elif column.sharpen:
+            sharpen_batch(column, votes, size, n, column.n_guides, work)
         for i in range(size):
-            move_borders(n, strip.sharpen, &work[i])
+            move_borders(n, column.sharpen, &work[i])
         for i in range(size):
-            weight = words_splat(votes[i].leaf & 63)
-            target = strip.votes + votes[i].offset
+            weight = words_splat(votes[i].leaf & WEIGHT_BITS)
+            target = column.votes + votes[i].offset
             for v in range(AREA // LANES):
                 words_store(
                     target + v * LANES,
@@ -211,6 +230,7 @@ cdef inline void cast_votes(
 
 
 cdef inline void add_row(const uint16_t* votes, uint32_t* totals) noexcept nogil:
+    """Add one row of a column's votes to the totals."""
     cdef uint32_t[SIDE] sums
     cdef int x
     for x in range(SIDE):
@@ -239,24 +259,27 @@ def vote(
     cdef int16_t[::1] memory = np.zeros(
         (guide.shape[0] + 1) * height * SIDE + 32, np.int16
     )
+    # List 0 holds a column's votes, and list k those whose mask has k + 1 segments.
     cdef int32_t[:, :, ::1] lists = np.empty((MAX_SEGMENTS, capacity + 1, 2), np.int32)
     cdef Vote* found = <Vote*>&lists[0, 0, 0]
     cdef Vote* by_size[MAX_SEGMENTS]
     cdef int[MAX_SEGMENTS] counts
     cdef int32_t slot, leaf
     cdef int i, n_found, kind
-    cdef Strip strip
-    strip.masks = &masks[0, 0, 0]
-    strip.size = height * SIDE
-    strip.votes = <uint16_t*>&memory[0] + (-<size_t>&memory[0] & 63) // 2
-    strip.guide = <int16_t*>strip.votes + strip.size
-    strip.n_guides, strip.sharpen = guide.shape[0], sharpen
+    cdef Column column
+    column.masks = &masks[0, 0, 0]
+    column.size = height * SIDE
+    # The votes start on a cache line, and the guide follows them.
+    column.votes = <uint16_t*>&memory[0] + (-<size_t>&memory[0] & 63) // 2
+    column.guide = <int16_t*>column.votes + column.size
+    column.n_guides, column.sharpen = guide.shape[0], sharpen
     for kind in range(MAX_SEGMENTS):
         by_size[kind] = <Vote*>&lists[kind, 0, 0]
 
     with nogil:
         memset(&totals[0, 0], 0, totals.shape[0] * totals.strides[0])
         for c in range(slots.shape[0]):
+            # 1. Collect the leaves that vote. Code 0 is overwritten, without a branch.
             n_found = 0
             for r in range(n_rows):
                 slot = slots[c, r]
@@ -266,26 +289,31 @@ def vote(
                     n_found += leaf != 0
             if n_found == 0:
                 continue
+
+            # 2. Sort them by number of segments, so that each list's loops unroll.
             memset(counts, 0, sizeof(counts))
             for i in range(n_found):
-                prefetch(mask_of(&strip, found[i]))
-                kind = max(found[i].leaf >> 6 & 3, 1)
+                prefetch(mask_of(&column, found[i]))
+                kind = max(found[i].leaf >> SEGMENTS_SHIFT & 3, 1)
                 by_size[kind][counts[kind]] = found[i]
                 counts[kind] += 1
 
-            for band in range(strip.n_guides):
+            # 3. Copy the guide under the column, and sharpen and add up the votes.
+            for band in range(column.n_guides):
                 for y in range(height):
                     memcpy(
-                        strip.guide + band * strip.size + y * SIDE,
+                        column.guide + band * column.size + y * SIDE,
                         &guide[band, y, c * stride],
                         SIDE * sizeof(int16_t),
                     )
-            cast_votes(&strip, by_size[1], counts[1], 2)
-            cast_votes(&strip, by_size[2], counts[2], 3)
-            cast_votes(&strip, by_size[3], counts[3], 4)
+            cast_votes(&column, by_size[1], counts[1], 2)
+            cast_votes(&column, by_size[2], counts[2], 3)
+            cast_votes(&column, by_size[3], counts[3], 4)
+
+            # 4. Move the column's 16-bit sums to the totals.
             for y in range(height):
-                add_row(strip.votes + y * SIDE, &totals[y, c * stride])
-            memset(strip.votes, 0, strip.size * sizeof(uint16_t))
+                add_row(column.votes + y * SIDE, &totals[y, c * stride])
+            memset(column.votes, 0, column.size * sizeof(uint16_t))
 
 
 cdef void blend_rows(
@@ -297,6 +325,7 @@ cdef void blend_rows(
     Py_ssize_t n,
     float_output out,
 ) noexcept nogil:
+    """Scale three rows of totals, and weigh them 1, 2, 1."""
     cdef float a = row_scales[0], b = 2 * row_scales[1], c = row_scales[2]
     cdef Py_ssize_t x
     for x in range(n):
@@ -318,8 +347,8 @@ def average(
     `out` is one pixel smaller on every side. Rows of both must be contiguous.
     """
     cdef Py_ssize_t width = out.shape[1], x, y
-    cdef float[::1] spare = np.empty(width + 2, np.float32)
-    cdef float* line = &spare[0]
+    cdef float[::1] blended = np.empty(width + 2, np.float32)
+    cdef float* line = &blended[0]
     cdef float* target
     cdef float mean
     with nogil:
