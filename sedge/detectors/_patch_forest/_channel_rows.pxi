@@ -35,7 +35,7 @@ cdef struct Ring:
     Py_ssize_t pitch
     int mask
 
-# One gradient of a group of bands: its input, which is LUV or a single band, and output.
+# One gradient of a group of bands. Its input is LUV or a single band.
 cdef struct Gradient:
     Ring[3] planes
     Ring magnitude, dx, dy
