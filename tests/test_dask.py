@@ -368,14 +368,14 @@ def test_a_worker_stops_while_trees_grow(training, on_cluster, stop_a_worker):
 
 
 def test_a_worker_stops_during_a_batch(shipped, scenes, on_cluster, stop_a_worker):
-    stop_a_worker("sedge.detectors._structured._detector", "vote")
+    stop_a_worker("sedge.detectors._structured._forest", "vote")
     with on_cluster():
         maps = shipped.predict(scenes[0])
     assert_equal([*maps], [*shipped.predict(scenes[0])])
 
 
 def test_a_worker_stops_among_chunks(shipped, large, client, stop_a_worker):
-    stop_a_worker("sedge.detectors._structured._detector", "vote")
+    stop_a_worker("sedge.detectors._structured._forest", "vote")
     edges = client.compute(sedge.detect_chunked(shipped, large, chunks=100))
     assert_array_equal(edges.result(timeout=60), shipped.detect(large))
 

@@ -1,24 +1,19 @@
 """Windows of an image, and memory for working on one at a time."""
 
 import math
-import threading
 from collections.abc import Callable
 from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from sedge._runtime._buffers import aligned_empty
 from sedge._runtime._parallel import count_threads, map_threads
 
 Window = tuple[slice, slice]
 
 # A smaller part is mostly margin, and does not repay a thread.
 _MIN_PIXELS_PER_THREAD = 128 * 128
-_MAX_KEPT_BYTES = 2**25
-
-_kept = threading.local()
 
 
 class Footprint(NamedTuple):
@@ -116,20 +111,6 @@ def mirrored(start: int, stop: int, size: int) -> NDArray[np.int32]:
     """Index a range of an axis that continues as its own mirror image."""
     index = np.arange(start, stop, dtype=np.int32) % (2 * size)
     return np.minimum(index, 2 * size - 1 - index)
-
-
-def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Lend an uninitialised array until this thread next asks for the same name.
-
-    This spares each detection the page faults of fresh memory.
-    """
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = getattr(_kept, name, None)
-    if memory is None or len(memory) < n_bytes:
-        memory = aligned_empty((n_bytes,), np.uint8)
-        if n_bytes <= _MAX_KEPT_BYTES:
-            setattr(_kept, name, memory)
-    return np.ndarray(shape, dtype, memory)
 
 
 def for_kernel(crop: NDArray[Any]) -> NDArray[Any]:

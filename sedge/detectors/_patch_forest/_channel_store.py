@@ -1,11 +1,16 @@
 """Keep the channels of a training set in one array, in bounded memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._runtime._windows import Window, shape_of, split, whole
+from sedge._runtime._buffers import Buffers
+from sedge._runtime._windows import Window, shape_of
+from sedge.detectors._patch_forest._features import ChannelLayout, ChannelStrides
+
+#: Returns the channels that the patches of a block cover, in borrowed memory.
+ComputeChannels = Callable[[Window, Buffers], NDArray[np.uint8]]
 
 
 class ChannelStore:
@@ -13,12 +18,12 @@ class ChannelStore:
 
     Parameters
     ----------
-    grids : sequence of (int, int)
-        The shape of each image's grid of patch centres. Blocks are windows of it.
-    block_side, patch_side : int
-        The largest side of a block, and that of a patch, in steps of the grid.
-    n_channels : int
-        Number of channels, each of which comes in two blurs.
+    blocks : sequence of list of Window
+        For each image, the windows of its grid of patch centres that may be stored.
+    patch_side : int
+        The side of a patch, in steps of the grid.
+    layout : ChannelLayout
+        How many blurs and channels there are.
     max_bytes : int
         Beyond this, each image contributes a random part of its blocks.
     seed : int
@@ -28,70 +33,78 @@ class ChannelStore:
     ----------
     data : ndarray of uint8
         The memory that addresses point into.
-    channels : ndarray of shape (n_rows, 2, n_channels + 1, n_columns)
-        A view of it. The last channel is 0.
+    strides : ChannelStrides
+        Its layout.
     n_kept : ndarray of shape (n_images,)
         How many blocks of each image there is room for.
     """
 
     def __init__(
         self,
-        grids: Sequence[tuple[int, int]],
-        block_side: int,
+        blocks: Sequence[list[Window]],
         patch_side: int,
-        n_channels: int,
+        layout: ChannelLayout,
         max_bytes: int,
         seed: int,
     ) -> None:
+        self._blocks = blocks
         self._margin = patch_side - 1
-        self._blocks = [split(whole(grid), block_side) for grid in grids]
-        sizes = np.array([np.max([*map(shape_of, b)], axis=0) for b in self._blocks])
-        self._block_rows, widths = (sizes + self._margin).T
-        # With channels last, the features of one patch share few cache lines.
-        row_shape = (2, int(widths.max()), n_channels + 1)
-        self.n_kept = self._ration(max_bytes // int(np.prod(row_shape)), seed)
-        self._first_rows = np.cumsum([0, *(self.n_kept * self._block_rows)])
-        self.data = np.zeros((self._first_rows[-1], *row_shape), np.uint8)
-        self.channels = self.data.swapaxes(2, 3)
+        largest = np.array([_largest_shape(windows) for windows in blocks])
+        self._rows_per_block = largest[:, 0] + self._margin
+        width = int(largest[:, 1].max()) + self._margin
 
-    def _ration(self, max_rows: int, seed: int) -> NDArray[np.intp]:
-        """Deal out blocks to the images in turn, until memory is used up."""
-        counts = np.array([len(blocks) for blocks in self._blocks])
-        owners = np.arange(len(counts)).repeat(counts)
-        turns = np.concatenate([np.arange(count) for count in counts])
-        lots = np.random.default_rng(seed).random(len(owners))
-        owners = owners[np.lexsort((lots, turns))]
-        n_dealt = max(1, self._block_rows[owners].cumsum().searchsorted(max_rows))
-        return np.bincount(owners[:n_dealt], minlength=len(counts))
+        # With channels last, the features of one patch share few cache lines.
+        row_shape = layout.n_blurs, width, layout.n_channels + 1
+        self.n_kept = self._allot_blocks(max_bytes // int(np.prod(row_shape)), seed)
+        self._first_rows = np.cumsum([0, *(self.n_kept * self._rows_per_block)])
+        self.data = np.zeros((self._first_rows[-1], *row_shape), np.uint8)
+        self._channels = self.data.swapaxes(2, 3)
+        self.strides = ChannelStrides(*self._channels.strides)
+
+    def _allot_blocks(self, max_rows: int, seed: int) -> NDArray[np.intp]:
+        """Give the images one block each in rounds, until memory is used up."""
+        counts = np.array([len(windows) for windows in self._blocks])
+        images = np.arange(len(counts)).repeat(counts)
+        rounds = np.concatenate([np.arange(count) for count in counts])
+        order_in_round = np.random.default_rng(seed).random(len(images))
+        images = images[np.lexsort((order_in_round, rounds))]
+        rows_used = self._rows_per_block[images].cumsum()
+        n_blocks = max(1, rows_used.searchsorted(max_rows))
+        return np.bincount(images[:n_blocks], minlength=len(counts))
 
     def store(
         self,
         index: int,
-        compute: Callable[[Window], NDArray[np.uint8]],
-        wanted: NDArray[np.bool_],
+        compute: ComputeChannels,
+        worth: Callable[[Window], float],
         random: np.random.Generator,
-    ) -> NDArray[np.int64]:
-        """Store an image's blocks, and return the address of each patch, or -1.
+    ) -> Iterator[tuple[Window, NDArray[np.int64]]]:
+        """Store an image's blocks, and yield each with the addresses of its patches.
 
-        ``compute`` gives the channels that a block's patches cover. If not all blocks
-        fit, those with more ``wanted`` centres are likelier to be kept.
+        If not all blocks fit, the odds of each are its ``worth``, which is above 0.
         """
         blocks = self._blocks[index]
         if self.n_kept[index] < len(blocks):
-            odds = np.array([wanted[block].sum() + 1.0 for block in blocks])
+            odds = np.array([worth(block) for block in blocks])
             kept = random.choice(
-                len(odds), self.n_kept[index], False, odds / odds.sum()
+                len(blocks), self.n_kept[index], replace=False, p=odds / odds.sum()
             )
-            blocks = [blocks[i] for i in sorted(kept)]
-        addresses = np.full(wanted.shape, -1, np.int64)
-        down, _, _, across = self.channels.strides
-        for slot, block in enumerate(blocks):
-            first_row = self._first_rows[index] + slot * self._block_rows[index]
+            blocks = [blocks[position] for position in sorted(kept)]
+
+        first_row = self._first_rows[index]
+        for block in blocks:
             height, width = shape_of(block)
-            channels = compute(block)[..., : width + self._margin]
-            stored = self.channels[first_row : first_row + len(channels)]
-            for channel in range(stored.shape[2] - 1):
-                stored[:, :, channel, : channels.shape[3]] = channels[:, :, channel]
+            n_rows, n_columns = height + self._margin, width + self._margin
+            stored = self._channels[first_row : first_row + n_rows, ..., :n_columns]
+            with Buffers() as buffers:
+                channels = compute(block, buffers)[..., :n_columns]
+                # NumPy transposes faster by one channel at a time. The last stays 0.
+                for channel in range(stored.shape[2] - 1):
+                    stored[:, :, channel] = channels[:, :, channel]
             rows, columns = np.ogrid[first_row : first_row + height, :width]
-            addresses[block] = rows * down + columns * across
-        return addresses
+            yield block, rows * self.strides.row + columns * self.strides.column
+            first_row += self._rows_per_block[index]
+
+
+def _largest_shape(windows: list[Window]) -> NDArray[np.intp]:
+    return np.max([(0, 0), *map(shape_of, windows)], axis=0)

@@ -1,87 +1,104 @@
-"""What the forests' channels share: how bands reach a kernel, and patch features."""
+"""The features of a square patch, as pairs of offsets into an array of channels.
 
-from collections.abc import Iterator
+Such an array has the axes (row, blur, channel, column). After the real channels comes
+one that is 0 in the first blur, so that a plain value is a difference too.
+"""
+
 from itertools import combinations, product
 from math import comb
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._checks._images import full_scale
-from sedge._imaging._bands import Bands
-from sedge._runtime._windows import Window, for_kernel, mirrored
+from sedge._runtime._buffers import Buffers
+
+
+class ChannelStrides(NamedTuple):
+    """The bytes between neighbours along each axis of an array of channels."""
+
+    row: int
+    blur: int
+    channel: int
+    column: int
+
+
+class ChannelLayout(NamedTuple):
+    """The shape of a row of channels."""
+
+    n_blurs: int
+    n_channels: int
+    #: The length of the last axis. A fixed one gives each feature the same offsets in
+    #: every image, so that the trees are compiled once.
+    pitch: int
+
+    @property
+    def strides(self) -> ChannelStrides:
+        """The strides of what `borrow` returns."""
+        blur = (self.n_channels + 1) * self.pitch
+        return ChannelStrides(self.n_blurs * blur, blur, self.pitch, 1)
+
+    def borrow(self, n_rows: int, buffers: Buffers) -> NDArray[np.uint8]:
+        """Return an array in which only the zero channel is filled."""
+        shape = n_rows, self.n_blurs, self.n_channels + 1, self.pitch
+        channels = buffers.borrow(shape, np.uint8)
+        channels[:, 0, -1] = 0
+        return channels
 
 
 class PatchLayout(NamedTuple):
-    """The features of a square patch: each value, and differences between cells."""
+    """The features of the edge detectors, for each channel of a patch.
+
+    A *lookup* is one value of the fine blur. A *self-similarity* is the difference
+    between two cells of a grid in the coarse blur. All lookups come first.
+    """
 
     side: int
-    #: The rows, and columns, of the cells that are compared in the coarser blur.
+    #: The rows, and columns, of the cells that self-similarities compare.
     cells: tuple[int, ...]
 
     def count_features(self, n_channels: int) -> int:
         """Count the lookups and the self-similarities."""
         return n_channels * (self.side**2 + comb(len(self.cells) ** 2, 2))
 
-    def offsets(self, n_channels: int, strides: tuple[int, ...]) -> NDArray[np.int32]:
-        """Give each feature as the two bytes whose difference it is.
+    def _cell_pairs(self) -> NDArray[np.intp]:
+        """Return the row and column of each pair's two cells, as (n_pairs, 2, 2)."""
+        return np.array(list(combinations(product(self.cells, repeat=2), 2)))
 
-        Parameters
-        ----------
-        n_channels : int
-            Number of channels. One more follows them, which is 0 in the first blur.
-        strides : tuple of int
-            Those of an array with axes (row, blur, channel, column), in any order
-            in memory.
+    def offsets(self, n_channels: int, strides: ChannelStrides) -> NDArray[np.int32]:
+        """Give each feature as the two bytes whose difference it is.
 
         Returns
         -------
         ndarray of shape (n_features, 2)
-            Offsets from a patch's first cell: the lookups, then the
-            self-similarities.
+            Offsets from a patch's top left corner.
         """
-        down, blur, deep, across = strides
-        channels = np.arange(n_channels)[:, None] * deep
-        side = np.arange(self.side)
-        cells = (side[:, None] * down + side * across).ravel()
-        # Any zero would do; the nearest is in cache in both layouts.
-        zeros = n_channels * deep + (cells if deep < across else 0 * cells)
-        lookups = np.stack(np.broadcast_arrays(channels + cells, zeros), axis=-1)
-        grid = [r * down + c * across for r, c in product(self.cells, repeat=2)]
-        pairs = blur + channels[..., None] + np.array(list(combinations(grid, 2)))
-        offsets = np.concatenate([lookups.reshape(-1, 2), pairs.reshape(-1, 2)])
-        return offsets.astype(np.int32)
+        channels = np.arange(n_channels)[:, None] * strides.channel
+        rows, columns = np.indices((self.side, self.side)).reshape(2, -1)
+        positions = rows * strides.row + columns * strides.column
 
+        lookups = np.empty((n_channels, len(positions), 2), np.int32)
+        lookups[..., 0] = channels + positions
+        # Any zero would do, so take one that is in the cache: beside the value if a
+        # pixel's channels lie together, or else the same one for every lookup.
+        lookups[..., 1] = n_channels * strides.channel
+        if strides.channel < strides.column:
+            lookups[..., 1] += positions
 
-def band_gains(group: list[int]) -> list[float]:
-    """Return the gains that spread LUV, or a single band, over a byte."""
-    return [255 * 2.7, 255, 255] if len(group) == 3 else [255]
+        pairs = self._cell_pairs() @ (strides.row, strides.column)
+        similarities = strides.blur + channels[..., None] + pairs
+        both = lookups.reshape(-1, 2), similarities.reshape(-1, 2)
+        return np.concatenate(both, dtype=np.int32)
 
+    def sum_by_position(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Add up one value per feature as (n_channels, side, side).
 
-def band_sources(
-    image: NDArray[Any], bands: Bands, window: Window, reach: int
-) -> Iterator[tuple[list[int], tuple[Any, ...]]]:
-    """Yield each group of bands, with the arguments by which a kernel reads it.
-
-    The kernel sees the window and ``reach`` more pixels on each side. The image
-    continues as its mirror image.
-    """
-    rows, columns = (
-        mirrored(span.start - reach, span.stop + reach, size)
-        for span, size in zip(window, image.shape, strict=False)
-    )
-    top, left = int(rows.min()), int(columns.min())
-    crop = for_kernel(image[top : rows.max() + 1, left : columns.max() + 1])
-    first_column = left - (window[1].start - reach)
-    if not 0 <= first_column <= len(columns) - crop.shape[1]:
-        raise ValueError("The window lies mostly outside the image.")
-
-    scaling = np.empty((len(bands), 3), np.float32)
-    scaling[:, 0] = full_scale(image.dtype)
-    scaling[:, 1] = bands.ranges[:, 0]
-    scaling[:, 2] = 1 / (bands.ranges[:, 1] - bands.ranges[:, 0])
-    pixels = crop, rows - top, columns - left, first_column
-    for group in bands.groups:
-        read = np.array([min(band, crop.shape[2] - 1) for band in group], np.int32)
-        yield group, (*pixels, read, scaling[group[0] : group[-1] + 1])
+        A self-similarity gives half of its value to each of its two cells.
+        """
+        n_channels = len(values) // self.count_features(1)
+        lookups, similarities = np.split(values, [n_channels * self.side**2])
+        sums = lookups.reshape(n_channels, self.side, self.side).copy()
+        halves = similarities.reshape(n_channels, -1) / 2
+        for rows, columns in self._cell_pairs().transpose(1, 2, 0):
+            np.add.at(sums, (slice(None), rows, columns), halves)
+        return sums

@@ -7,28 +7,29 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sedge._checks._parameters import check_number
-from sedge._checks._types import ImageLike, Images, Targets
-from sedge._forest._growing import (
-    MAX_TREES,
-    GrowthSettings,
-    check_trees,
-    count_features_tried,
-    draw_seeds,
-    grow_forest,
-    join_trees,
-)
-from sedge._imaging._band_learning import learn_bands
+from sedge._checks._types import EdgeMap, ImageLike, Images, RandomStateLike, Targets
+from sedge._forest._nodes import check_trees
+from sedge._forest._settings import GrowthSettings, count_features_tried
 from sedge._imaging._deferred import check_for_windows
 from sedge._imaging._preparation import LevelExposure
-from sedge._runtime._parallel import count_threads, map_threads
+from sedge._runtime._parallel import map_threads
 from sedge._runtime._windows import Footprint, Window, relative, split, whole
 from sedge._storage._state import check_stored_array
-from sedge.detectors._base import BaseEdgeDetector, EdgeMap, clear_missing
-from sedge.detectors._input import FittedBandsMixin
-from sedge.detectors._sketch_tokens._channels import PATCH, count_channels, feature_lots
-from sedge.detectors._sketch_tokens._sampling import TokenSampler
+from sedge.detectors._base import BaseEdgeDetector, clear_missing
+from sedge.detectors._patch_forest._fitting import PatchForestMixin
+from sedge.detectors._sketch_tokens._channels import (
+    PATCH,
+    channel_layout,
+    count_features,
+    weighted_features,
+)
+from sedge.detectors._sketch_tokens._sampling import TokenSampler, learn_tokens
 from sedge.detectors._sketch_tokens._tokens import MAX_TOKENS, TOKEN_SIDE
-from sedge.detectors._sketch_tokens._training import FULL_WEIGHT, grow_token_tree
+from sedge.detectors._sketch_tokens._training import (
+    FULL_WEIGHT,
+    TokenLeaves,
+    grow_token_tree,
+)
 from sedge.detectors._sketch_tokens._votes import (
     MAX_LEAVES,
     TokenForest,
@@ -37,16 +38,21 @@ from sedge.detectors._sketch_tokens._votes import (
 )
 from sedge.detectors._traits import Traits
 
+# Limits well above real use, which keep a mistyped number from exhausting memory.
 _MAX_PATCHES = 10_000_000
+_MAX_POOLED_PATCHES = 20_000_000
+_MAX_MAP_BYTES = 2**32
 # The trees draw from a pool that would serve this many without overlap.
 _TREES_PER_POOL = 10
+# Larger nodes choose their split on a sample, which is faster and varies the trees.
 _MAX_SPLIT_SAMPLES = 1024
+# The margins of a tile grow with both, and must leave room for it in the pitch.
 _MAX_STRIDE = _MAX_SIGMA = 8
-_MAX_MAP_BYTES = 2**32
+# A tile of this side with 150 maps takes 22 MB, which a thread's buffers can keep.
 _MAP_TILE_SIDE = 192
 
 
-class SketchTokensDetector(FittedBandsMixin, BaseEdgeDetector):
+class SketchTokensDetector(PatchForestMixin, BaseEdgeDetector):
     """Detect edges and their shapes, after Lim, Zitnick and Dollár [1]_.
 
     Patches of the annotators' contours are clustered into tokens: lines, bends,
@@ -165,7 +171,7 @@ class SketchTokensDetector(FittedBandsMixin, BaseEdgeDetector):
         sigma: float = 0.7,
         level_exposure: LevelExposure = False,
         n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.n_estimators = n_estimators
@@ -204,13 +210,12 @@ class SketchTokensDetector(FittedBandsMixin, BaseEdgeDetector):
         -------
         self
         """
-        n_trees, n_tokens, n_patches = (
-            check_number(getattr(self, name), name, integer=True, above=0, at_most=most)
-            for name, most in [
-                ("n_estimators", MAX_TREES),
-                ("n_tokens", MAX_TOKENS),
-                ("n_patches", _MAX_PATCHES),
-            ]
+        seed, tree_seeds = self._draw_seeds()
+        n_tokens = check_number(
+            self.n_tokens, "n_tokens", integer=True, above=0, at_most=MAX_TOKENS
+        )
+        n_patches = check_number(
+            self.n_patches, "n_patches", integer=True, above=0, at_most=_MAX_PATCHES
         )
         share = check_number(
             self.background_share, "background_share", at_least=0.01, at_most=0.99
@@ -223,12 +228,9 @@ class SketchTokensDetector(FittedBandsMixin, BaseEdgeDetector):
                 f"it to {(1 - share) / 2:g} or less."
             )
         self._voting()
-        count_threads(self.n_jobs)
-        seed, *tree_seeds = draw_seeds(self.random_state, n_trees + 1)
-        images, y, rules = self._training_data(X, y)
-        bands, shapes = learn_bands(images, self.colour, rules.depth)
-        n_channels = count_channels(bands)
-        n_features = PATCH.count_features(n_channels)
+
+        training = self._training_set(self._training_data(X, y), seed)
+        n_features = count_features(training.bands)
         settings = GrowthSettings(
             max_features=count_features_tried(self.max_features, n_features),
             max_depth=self.max_depth,
@@ -241,41 +243,30 @@ class SketchTokensDetector(FittedBandsMixin, BaseEdgeDetector):
             max_split_samples=_MAX_SPLIT_SAMPLES,
         )
 
-        sampler = TokenSampler(shapes, bands, seed, self.n_jobs, self.verbose)
-        means, pictures = sampler.learn_tokens(y, n_tokens)
-        n_pooled = min(_TREES_PER_POOL * n_patches, 2 * _MAX_PATCHES)
-        pool = sampler.pool(images, y, means, n_pooled, share)
+        means, pictures = learn_tokens(training, n_tokens)
+        sampler = TokenSampler(training, means, share)
+        pool = sampler.draw(min(_TREES_PER_POOL * n_patches, _MAX_POOLED_PATCHES))
+        n_channels = channel_layout(training.bands).n_channels
         grow = partial(
             grow_token_tree,
-            data=sampler.data,
-            offsets=PATCH.offsets(n_channels, sampler.channels.strides),
-            features=feature_lots(n_channels),
+            data=sampler.store.data,
+            offsets=PATCH.offsets(n_channels, sampler.store.strides),
+            features=weighted_features(n_channels),
             pool=pool,
             n_patches=n_patches,
             background_share=share,
             settings=settings,
         )
-        nodes, sizes, tokens, weights = zip(
-            *grow_forest(grow, tree_seeds, self.n_jobs, self.verbose), strict=True
-        )
-        if sum(map(len, nodes)) == n_trees:
+        trees = self._grow_trees(grow, tree_seeds)
+        if all(len(tree.nodes) == 1 for tree in trees):
             raise ValueError(
                 f"No tree found a split among {len(pool.contour)} patches on contours. "
                 "Label more, or lower min_samples_split and min_samples_leaf. Check "
                 "that the images are not blank, and that n_patches is not tiny."
             )
-        if sum(map(len, sizes)) > MAX_LEAVES:
-            raise ValueError(
-                f"The forest has more than {MAX_LEAVES:,} leaves. Lower n_estimators "
-                "or raise min_samples_split."
-            )
+        leaves = self._keep_trees(trees, training, MAX_LEAVES)
+        self.leaf_sizes_, self.leaf_tokens_, self.leaf_weights_ = leaves
         self.tokens_ = pictures
-        self.nodes_, self.roots_ = join_trees(nodes, [len(each) for each in sizes])
-        self.leaf_sizes_ = np.concatenate(sizes)
-        self.leaf_tokens_ = np.concatenate(tokens)
-        self.leaf_weights_ = np.concatenate(weights)
-        self._set_bands(bands)
-        self._remember(rules)
         return self
 
     def token_probabilities(
@@ -317,7 +308,7 @@ class SketchTokensDetector(FittedBandsMixin, BaseEdgeDetector):
     @property
     def n_features_(self) -> int:
         """Number of features of a patch, which is 21,350 for RGB."""
-        return PATCH.count_features(count_channels(self._bands()))
+        return count_features(self._bands())
 
     def _voting(self) -> Voting:
         return Voting(
@@ -348,9 +339,9 @@ class SketchTokensDetector(FittedBandsMixin, BaseEdgeDetector):
         return self._derived(self._compile)
 
     def _compile(self) -> TokenForest:
-        leaves = self.leaf_sizes_, self.leaf_tokens_, self.leaf_weights_
+        leaves = TokenLeaves(self.leaf_sizes_, self.leaf_tokens_, self.leaf_weights_)
         return TokenForest(
-            self.nodes_, self.roots_, *leaves, len(self.tokens_), self._bands()
+            self.nodes_, self.roots_, leaves, len(self.tokens_), self._bands()
         )
 
     def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:

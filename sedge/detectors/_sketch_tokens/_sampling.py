@@ -1,31 +1,38 @@
 """Draw the patches that Sketch Tokens trains on, and label them with tokens."""
 
-from collections.abc import Sequence
-from functools import partial
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._annotations import Annotation, check_annotations
-from sedge._imaging._bands import Bands
-from sedge._runtime._parallel import map_jobs
-from sedge.detectors._patch_forest._channel_store import ChannelStore
+from sedge._annotations import Annotation
+from sedge._runtime._buffers import Buffers
+from sedge._runtime._windows import Window
+from sedge.detectors._patch_forest._sampler import (
+    Candidates,
+    ImageToSample,
+    PatchSampler,
+)
+from sedge.detectors._patch_forest._training_set import TrainingSet
 from sedge.detectors._sketch_tokens._channels import (
     PATCH,
+    channel_layout,
     compute_channels,
-    count_channels,
 )
 from sedge.detectors._sketch_tokens._tokens import Drawing, cluster_tokens
 
-#: Beyond this, each image contributes a random part of its blocks.
+#: Enough for the 300 images of BSDS500 train and val. Beyond this, each image
+#: contributes a random part of its blocks.
 MAX_CHANNEL_BYTES = 2200 * 2**20
 
+# Smaller blocks sample a large set more evenly, but spend more on their margins.
 _BLOCK_SIDE = 176
-_PATCHES_PER_CLUSTER = 300
+# More patches make smoother tokens, and k-means slower.
+_PATCHES_PER_TOKEN = 300
 # Background lies further than this from its annotator's boundaries, in pixels.
 _CLEARANCE = 2
-# No patch is centred this near to an ignored pixel.
+# No patch is centred this near to an ignored pixel, where a boundary may hide.
 _IGNORED_REACH = 4
 
 
@@ -39,100 +46,58 @@ class Pool(NamedTuple):
     background: NDArray[np.int64]
 
 
-class TokenSampler(ChannelStore):
-    """Hold the channels of a training set, learn its tokens, and pool its patches."""
+def learn_tokens(
+    training: TrainingSet, n_tokens: int
+) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+    """Cluster a sample of the contours, and return what `cluster_tokens` does."""
+    per_image = _PATCHES_PER_TOKEN * n_tokens / len(training.y)
+
+    def sample_contours(
+        index: int, random: np.random.Generator
+    ) -> list[tuple[NDArray[np.float32], NDArray[np.bool_]]]:
+        annotations = training.read_annotations(index)
+        found = []
+        for annotation in annotations:
+            boundaries = annotation.boundaries()
+            allowed = boundaries & _usable(annotation)
+            centres = _choose(allowed, per_image / len(annotations), random)
+            drawing = Drawing(boundaries)
+            found.append((drawing.describe(centres), drawing.patches(centres)))
+        return found
+
+    found = training.collect(sample_contours, "Learning tokens")
+    descriptors, patches = zip(*found, strict=True)
+    if not any(map(len, patches)):
+        raise ValueError(
+            "y has no boundary to learn from. Check that the labels are not empty or "
+            "all ignored."
+        )
+    seed = training.seed % 2**32  # k-means takes no more bits
+    return cluster_tokens(np.hstack(descriptors), np.vstack(patches), n_tokens, seed)
+
+
+class TokenSampler(PatchSampler[Pool]):
+    """Draw patches centred on pixels, and give those on a contour their nearest token.
+
+    ``means`` holds the mean descriptor of each token.
+    """
 
     def __init__(
         self,
-        shapes: Sequence[tuple[int, int]],
-        bands: Bands,
-        seed: int,
-        n_jobs: int | None,
-        verbose: bool,
-    ) -> None:
-        n_channels = count_channels(bands)
-        super().__init__(
-            shapes, _BLOCK_SIDE, PATCH.side, n_channels, MAX_CHANNEL_BYTES, seed
-        )
-        self.shapes, self.bands, self.seed = shapes, bands, seed
-        self.n_jobs, self.verbose = n_jobs, verbose
-
-    def _map_images(self, function: Any, y: Sequence[Any], title: str) -> list[Any]:
-        """Join the lists that a function makes of each image's annotations."""
-
-        def call(index: int) -> Any:
-            annotations = check_annotations(y[index], self.shapes[index], f"y[{index}]")
-            return function(
-                index, annotations, np.random.default_rng([self.seed, index])
-            )
-
-        progress = title if self.verbose else None
-        found = map_jobs(
-            call, range(len(y)), self.n_jobs, progress=progress, shared_memory=True
-        )
-        return [item for items in found for item in items]
-
-    def learn_tokens(
-        self, y: Sequence[Any], n_tokens: int
-    ) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
-        """Cluster a sample of the contours, as `cluster_tokens` does."""
-        per_image = _PATCHES_PER_CLUSTER * n_tokens / len(y)
-
-        def sample(
-            index: int, annotations: list[Annotation], random: np.random.Generator
-        ) -> list[tuple[NDArray[np.float32], NDArray[np.bool_]]]:
-            found = []
-            for annotation in annotations:
-                lines = annotation.boundaries()
-                usable = lines & _usable(annotation)
-                centres = _choose(usable, per_image / len(annotations), random)
-                drawing = Drawing(lines)
-                found.append((drawing.describe(centres), drawing.patches(centres)))
-            return found
-
-        found = self._map_images(sample, y, "Learning tokens")
-        descriptors, patches = zip(*found, strict=True)
-        if not any(map(len, patches)):
-            raise ValueError(
-                "y has no boundary to learn from. Check that the labels are not empty "
-                "or all ignored."
-            )
-        return cluster_tokens(
-            np.hstack(descriptors), np.vstack(patches), n_tokens, self.seed % 2**32
-        )
-
-    def pool(
-        self,
-        images: Sequence[Any],
-        y: Sequence[Any],
+        training: TrainingSet,
         means: NDArray[np.float32],
-        n_patches: int,
         background_share: float,
-    ) -> Pool:
-        """Compute the channels, and label about so many patches, evenly by image."""
-        per_image = n_patches / np.count_nonzero(self.n_kept)
+    ) -> None:
+        grids, layout = list(training.shapes), channel_layout(training.bands)
+        super().__init__(
+            training, grids, _BLOCK_SIDE, PATCH.side, layout, MAX_CHANNEL_BYTES
+        )
+        self._means, self._background_share = means, background_share
 
-        def label(
-            index: int, annotations: list[Annotation], random: np.random.Generator
-        ) -> list[Pool]:
-            image = self.bands.check_image(images[index], f"X[{index}]")
-            if not self.n_kept[index]:
-                return []
-            drawn = [annotation.boundaries() for annotation in annotations]
-            compute = partial(compute_channels, image, self.bands)
-            addresses = self.store(index, compute, np.any(drawn, axis=0), random)
-            quota, pools = per_image / len(drawn), []
-            for annotation, lines in zip(annotations, drawn, strict=True):
-                usable = _usable(annotation) & (addresses >= 0)
-                clear = usable & ~_within(lines, _CLEARANCE)
-                on = _choose(usable & lines, quota * (1 - background_share), random)
-                off = _choose(clear, quota * background_share, random)
-                tokens = Drawing(lines).classify(on, means)
-                pools.append(Pool(addresses.take(on), tokens, addresses.take(off)))
-            return pools
-
-        pieces = self._map_images(label, y, "Drawing patches")
-        pool = Pool._make(map(np.hstack, zip(*pieces, strict=True)))
+    def draw(self, n_patches: int) -> Pool:
+        """Return a pool of about so many patches."""
+        pools = self._draw_from_all(n_patches)
+        pool = Pool(*map(np.hstack, zip(*pools, strict=True)))
         if not (len(pool.contour) and len(pool.background)):
             raise ValueError(
                 "y must show both boundaries and pixels more than "
@@ -140,6 +105,33 @@ class TokenSampler(ChannelStore):
                 "Check the labels, or enlarge images whose regions are tiny."
             )
         return pool
+
+    def _compute_channels(
+        self, image: NDArray[Any], block: Window, buffers: Buffers
+    ) -> NDArray[np.uint8]:
+        return compute_channels(image, self.training.bands, block, buffers)
+
+    def _find_candidates(self, annotation: Annotation) -> Candidates:
+        boundaries, usable = annotation.boundaries(), _usable(annotation)
+        clear = ~_within(boundaries, _CLEARANCE)
+        return Candidates(annotation, boundaries, usable & boundaries, usable & clear)
+
+    def _draw_from(
+        self, image: ImageToSample, random: np.random.Generator
+    ) -> list[Pool]:
+        n_contour = image.quota * (1 - self._background_share)
+        n_background = image.quota * self._background_share
+        pools = []
+        for candidates in image.candidates:
+            contour = _choose(candidates.positive, n_contour, random)
+            background = _choose(candidates.negative, n_background, random)
+            pool = Pool(
+                contour=image.addresses.take(contour),
+                tokens=Drawing(candidates.boundaries).classify(contour, self._means),
+                background=image.addresses.take(background),
+            )
+            pools.append(pool)
+        return pools
 
 
 def _choose(
@@ -149,7 +141,7 @@ def _choose(
     pool = np.flatnonzero(allowed)
     if len(pool) <= quota:
         return pool
-    return np.sort(random.choice(pool, int(np.ceil(quota)), replace=False))
+    return np.sort(random.choice(pool, math.ceil(quota), replace=False))
 
 
 def _within(marked: NDArray[np.bool_], radius: int) -> NDArray[np.bool_]:

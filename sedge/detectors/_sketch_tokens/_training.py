@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 
 from sedge._forest._growing import Samples, Tree, grow_tree
 from sedge._forest._settings import GrowthSettings
+from sedge.detectors._patch_forest._fitting import GrownTree
 from sedge.detectors._sketch_tokens._sampling import Pool
 
 #: The weights of a leaf that holds no background add up to this.
 FULL_WEIGHT = 255
 
 
-class TokenTree(NamedTuple):
-    """A stored tree. Leaf value i owns the next ``sizes[i]`` tokens and weights."""
+class TokenLeaves(NamedTuple):
+    """Leaf value i owns the next ``sizes[i]`` entries: tokens with their weights."""
 
-    nodes: NDArray[np.int32]
     sizes: NDArray[np.uint8]
     tokens: NDArray[np.uint8]
     weights: NDArray[np.uint8]
@@ -28,43 +28,58 @@ def draw_samples(
 ) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
     """Draw a tree's addresses and classes. Both kinds shrink if one runs short."""
     random = np.random.default_rng(seed)
-    shares = np.array([1 - background_share, background_share])
-    sizes = np.array([len(pool.contour), len(pool.background)])
-    counts = np.rint(min(n_patches, *sizes / shares) * shares).astype(int).clip(1)
-    on, off = (random.choice(sizes[k], int(counts[k]), False) for k in range(2))
+    contour_share = 1 - background_share
+    n_drawn = min(
+        n_patches,
+        len(pool.contour) / contour_share,
+        len(pool.background) / background_share,
+    )
+    n_contour = max(round(n_drawn * contour_share), 1)
+    n_background = max(round(n_drawn * background_share), 1)
+    on = random.choice(len(pool.contour), n_contour, replace=False)
+    off = random.choice(len(pool.background), n_background, replace=False)
     addresses = np.append(pool.contour[on], pool.background[off])
     classes = np.append(pool.tokens[on], np.full(len(off), background, np.int32))
     order = np.argsort(addresses, kind="stable")  # neighbours share cache lines
     return addresses[order], classes[order]
 
 
-def summarise_leaves(tree: Tree, background: int, min_share: float) -> TokenTree:
+def summarise_leaves(
+    tree: Tree, background: int, min_share: float
+) -> GrownTree[TokenLeaves]:
     """Store a tree, with each token's share of each leaf in parts of `FULL_WEIGHT`."""
+    # The voting leaves are numbered from 1. The others share value 0, with no entries.
+    is_leaf = tree.feature < 0
     n_contour = tree.size - tree.n_blank
-    speaks = (tree.feature < 0) & (n_contour > min_share * tree.size)
-    # Value 0 is shared by the silent leaves.
-    values = np.cumsum(speaks) * speaks
-    leaves = np.flatnonzero(tree.feature < 0)
-    leaves = leaves[np.argsort(tree.start[leaves])]
-    owners = leaves.repeat(tree.size[leaves])
-    counted = speaks[owners] & (tree.rows != background)
-    keys, counts = np.unique(
-        (owners * background + tree.rows)[counted], return_counts=True
-    )
-    leaf, tokens = np.divmod(keys, background)
+    votes = is_leaf & (n_contour > min_share * tree.size)
+    values = np.cumsum(votes) * votes
 
-    # Rounding the running sums keeps each leaf's total exact.
-    n_contour *= speaks
-    running = counts.cumsum() - (n_contour.cumsum() - n_contour)[leaf]
-    lower, upper = np.rint(
-        FULL_WEIGHT * np.array([running - counts, running]) / tree.size[leaf]
+    # Count each token in each voting leaf. The entries come out sorted by leaf.
+    leaves = np.flatnonzero(is_leaf)
+    leaves = leaves[np.argsort(tree.start[leaves])]
+    leaf_of_sample = leaves.repeat(tree.size[leaves])
+    is_counted = votes[leaf_of_sample] & (tree.rows != background)
+    n_tokens = background  # which is the class after the last token
+    keys = leaf_of_sample[is_counted] * n_tokens + tree.rows[is_counted]
+    keys, counts = np.unique(keys, return_counts=True)
+    leaf_of_entry, tokens = np.divmod(keys, n_tokens)
+
+    # Round the running sums within a leaf, not the counts, so its total stays exact.
+    n_counted = n_contour * votes
+    in_earlier_leaves = n_counted.cumsum() - n_counted
+    running = counts.cumsum() - in_earlier_leaves[leaf_of_entry]
+    size = tree.size[leaf_of_entry]
+    weights = np.rint(FULL_WEIGHT * running / size)
+    weights -= np.rint(FULL_WEIGHT * (running - counts) / size)
+
+    kept = weights > 0
+    sizes = np.bincount(values[leaf_of_entry[kept]], minlength=values.max() + 1)
+    entries = TokenLeaves(
+        sizes=sizes.astype(np.uint8),
+        tokens=tokens[kept].astype(np.uint8),
+        weights=weights[kept].astype(np.uint8),
     )
-    kept = upper > lower
-    sizes = np.bincount(values[leaf[kept]], minlength=values.max() + 1)
-    entries = sizes, tokens[kept], (upper - lower)[kept]
-    return TokenTree(
-        tree.pruned(speaks, values), *(e.astype(np.uint8) for e in entries)
-    )
+    return GrownTree(tree.pruned(votes, values), entries)
 
 
 def grow_token_tree(
@@ -78,8 +93,12 @@ def grow_token_tree(
     background_share: float,
     settings: GrowthSettings,
     stop: Sequence[bool],
-) -> TokenTree:
+) -> GrownTree[TokenLeaves]:
     """Grow a tree that tells the tokens and the background apart."""
-    drawn = draw_samples(pool, n_patches, background_share, settings.blank, seed)
-    tree = grow_tree(data, offsets, Samples(*drawn, features), settings, seed, stop)
-    return summarise_leaves(tree, settings.blank, settings.min_share)
+    background = settings.blank
+    addresses, classes = draw_samples(
+        pool, n_patches, background_share, background, seed
+    )
+    samples = Samples(addresses, classes, features)
+    tree = grow_tree(data, offsets, samples, settings, seed, stop)
+    return summarise_leaves(tree, background, settings.min_share)

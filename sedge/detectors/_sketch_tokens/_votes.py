@@ -1,5 +1,6 @@
 """Ask a forest of tokens at the points of a grid, and spread its answers to pixels."""
 
+import math
 from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
@@ -10,22 +11,37 @@ from numpy.typing import NDArray
 from sedge._forest._descent import MAX_LEAF_VALUE, CompiledTrees
 from sedge._imaging._bands import Bands
 from sedge._imaging._resample import Taps, resample
+from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
-from sedge._runtime._windows import Footprint, Window, relative, scratch, shape_of
+from sedge._runtime._windows import Footprint, Window, relative, shape_of
 from sedge.detectors._sketch_tokens._channels import (
     CHANNEL_REACH,
     MAX_WIDTH,
     PATCH,
-    channel_strides,
+    channel_layout,
     compute_channels,
-    count_channels,
 )
-from sedge.detectors._sketch_tokens._training import FULL_WEIGHT
+from sedge.detectors._sketch_tokens._training import FULL_WEIGHT, TokenLeaves
 
 _kernels = VectorKernels("sedge.detectors._sketch_tokens._token_kernels")
 
 # A leaf's code is its index, above a byte that holds the sum of its weights.
-MAX_LEAVES = MAX_LEAF_VALUE >> 8
+_INDEX_SHIFT = 8
+_STRENGTH_BITS = 255
+MAX_LEAVES = MAX_LEAF_VALUE >> _INDEX_SHIFT
+
+# A point's place in its 2 x 2 block of the grid is its *phase*.
+_N_PHASES = 4
+# The Gaussian is cut off at this many sigmas, where it has fallen to 6%.
+_TRUNCATE = 2.4
+
+
+class Answers(NamedTuple):
+    """Flat indices of points of a grid, and the codes of the leaves they reached."""
+
+    points: NDArray[np.int64]
+    #: Of shape (n_trees, n_points).
+    codes: NDArray[np.int32]
 
 
 class Voting(NamedTuple):
@@ -60,18 +76,17 @@ class TokenForest:
         self,
         nodes: NDArray[np.int32],
         roots: NDArray[np.int32],
-        sizes: NDArray[np.uint8],
-        tokens: NDArray[np.uint8],
-        weights: NDArray[np.uint8],
+        leaves: TokenLeaves,
         n_tokens: int,
         bands: Bands,
     ) -> None:
         self.bands, self.n_tokens = bands, n_tokens
+        sizes, tokens, weights = leaves
         starts = np.append(0, sizes.cumsum(dtype=np.int64))
         self._entries = starts, tokens.copy(), weights.copy()
-        n_channels = count_channels(bands)
-        offsets = PATCH.offsets(n_channels, channel_strides(n_channels))
-        codes = np.arange(len(sizes)) << 8 | leaf_strengths(sizes, weights)
+        layout = channel_layout(bands)
+        offsets = PATCH.offsets(layout.n_channels, layout.strides)
+        codes = np.arange(len(sizes)) << _INDEX_SHIFT | leaf_strengths(sizes, weights)
         self._trees = CompiledTrees(nodes, roots, offsets, codes)
 
     def detect(
@@ -83,74 +98,83 @@ class TokenForest:
         tokens: NDArray[np.intp] | None = None,
     ) -> None:
         """Fill (H, W, C) with the probability of each of ``tokens``, or of any."""
+        # 1. Find the points of the grid from which the tile's pixels are interpolated.
         stride = voting.stride
-        n_points = [(size - 1) // stride + 1 for size in image.shape[:2]]
-        rows, columns = (
-            _taps(span.start, span.stop, n, stride, voting.sigma)
-            for span, n in zip(tile, n_points, strict=True)
-        )
+        n_rows, n_columns = ((size - 1) // stride + 1 for size in image.shape[:2])
+        rows = _taps(tile[0].start, tile[0].stop, n_rows, stride, voting.sigma)
+        columns = _taps(tile[1].start, tile[1].stop, n_columns, stride, voting.sigma)
         wanted = rows.source, columns.source
         # Whether a point is skipped depends on its neighbours.
-        around = Footprint(1, 1)
-        grid = (
-            around.context(wanted[0], n_points[0]),
-            around.context(wanted[1], n_points[1]),
-        )
+        grid = Footprint(1, 1).around(wanted, (n_rows, n_columns))
 
-        n_maps = 1 if tokens is None else self.n_tokens
-        totals = scratch("token totals", (*shape_of(grid), n_maps), np.float32)
-        totals.fill(0)
-        by_point = totals.reshape(-1, n_maps)
-        n_votes = np.zeros(len(by_point), np.float32)
-        for points, codes in self._consult(image, grid, voting):
-            n_votes[points] += len(codes)
-            if tokens is None:
-                by_point[:, 0][points] += (codes & 255).sum(axis=0, dtype=np.int32)
-            else:
-                _kernels.add_tokens(codes >> 8, points, *self._entries, by_point)
-        by_point /= FULL_WEIGHT * n_votes[:, None]
+        with Buffers() as buffers:
+            # 2. Average the leaves that each point reaches.
+            n_maps = 1 if tokens is None else self.n_tokens
+            means = buffers.borrow((*shape_of(grid), n_maps), np.float32)
+            answers = self._find_leaves(image, grid, voting, buffers)
+            self._average(answers, means.reshape(-1, n_maps), tokens is not None)
 
-        means = totals[relative(wanted, grid)]
-        spread = scratch("token maps", out.shape, np.float32)
-        resample(
-            means if tokens is None else means.take(tokens, 2), rows, columns, spread
-        )
-        np.minimum(spread, 1, out=out)
+            # 3. Interpolate and smooth. Rounding may pass 1 by a little.
+            means = means[relative(wanted, grid)]
+            if tokens is not None:
+                means = means.take(tokens, axis=2)
+            maps = buffers.borrow(out.shape, np.float32)
+            resample(means, rows, columns, maps)
+            np.minimum(maps, 1, out=out)
 
-    def _consult(
-        self, image: NDArray[Any], grid: Window, voting: Voting
-    ) -> list[tuple[NDArray[np.int64], NDArray[np.int32]]]:
-        """Return sets of points of the grid, with the leaves that trees gave them.
+    def _find_leaves(
+        self, image: NDArray[Any], grid: Window, voting: Voting, buffers: Buffers
+    ) -> list[Answers]:
+        """Send the points of a grid down the trees.
 
-        The four points of each 2 x 2 block ask different trees: one each at first,
-        and the others only where those found a contour likely enough.
+        Each phase starts at another quarter of the forest. One tree is evaluated
+        everywhere, and the others only where a contour is then likely enough.
         """
         stride, shape = voting.stride, shape_of(grid)
         rows, columns = (
             slice(span.start * stride, (span.stop - 1) * stride + 1) for span in grid
         )
-        channels = compute_channels(image, self.bands, (rows, columns))
+        channels = compute_channels(image, self.bands, (rows, columns), buffers)
         phases = _phases(
             shape, grid[0].start % 2, grid[1].start % 2, stride, channels.strides[0]
         )
         n_trees = len(self._trees.roots)
         n_voting = min(voting.n_trees, n_trees)
-        orders = (np.arange(4)[:, None] * n_trees // 4 + np.arange(n_voting)) % n_trees
+        first_trees = np.arange(_N_PHASES) * n_trees // _N_PHASES
+        voters = (first_trees[:, None] + np.arange(n_voting)) % n_trees
 
         answers = []
-        first = np.empty(shape, np.int32)
-        for (points, addresses), order in zip(phases, orders, strict=True):
+        strengths = np.empty(shape, np.int32)
+        for (points, addresses), trees in zip(phases, voters, strict=True):
             if len(points):
-                codes = self._trees.descend(channels, addresses, order[:1])
-                first.ravel()[points] = codes[0] & 255
-                answers.append((points, codes))
-        is_open = _blur(first).ravel() >= 16 * FULL_WEIGHT * voting.skip_below
-        for (points, addresses), order in zip(phases, orders, strict=True):
-            asked = np.flatnonzero(is_open[points])
-            if len(asked) and n_voting > 1:
-                codes = self._trees.descend(channels, addresses[asked], order[1:])
-                answers.append((points[asked], codes))
+                codes = self._trees.descend(channels, addresses, trees[:1])
+                strengths.ravel()[points] = codes[0] & _STRENGTH_BITS
+                answers.append(Answers(points, codes))
+
+        # The blur's weights sum to 16.
+        is_likely = _blur(strengths).ravel() >= 16 * FULL_WEIGHT * voting.skip_below
+        for (points, addresses), trees in zip(phases, voters, strict=True):
+            likely = np.flatnonzero(is_likely[points])
+            if len(likely) and n_voting > 1:
+                codes = self._trees.descend(channels, addresses[likely], trees[1:])
+                answers.append(Answers(points[likely], codes))
         return answers
+
+    def _average(
+        self, answers: list[Answers], means: NDArray[np.float32], by_token: bool
+    ) -> None:
+        """Fill a row per point with the probability of each token, or of any."""
+        means.fill(0)
+        n_votes = np.zeros(len(means), np.float32)
+        for points, codes in answers:
+            n_votes[points] += len(codes)
+            if by_token:
+                leaves = codes >> _INDEX_SHIFT
+                _kernels.add_tokens(leaves, points, *self._entries, means)
+            else:
+                strengths = codes & _STRENGTH_BITS
+                means[:, 0][points] += strengths.sum(axis=0, dtype=np.int32)
+        means /= FULL_WEIGHT * n_votes[:, None]
 
 
 def leaf_strengths(
@@ -163,7 +187,7 @@ def leaf_strengths(
 
 def _blur(values: NDArray[np.int32]) -> NDArray[np.int32]:
     """Weigh 3 x 3 neighbours by a triangle, which counts the four phases equally."""
-    for _ in range(2):
+    for _ in range(2):  # down, then across
         padded = np.vstack([values[:1], values, values[-1:]])
         values = (padded[:-2] + padded[2:] + 2 * values).T
     return values
@@ -173,7 +197,7 @@ def _blur(values: NDArray[np.int32]) -> NDArray[np.int32]:
 def _phases(
     shape: tuple[int, int], odd_row: int, odd_column: int, stride: int, down: int
 ) -> list[tuple[NDArray[np.int64], NDArray[np.int64]]]:
-    """List a grid's points and their addresses, by their place in 2 x 2 blocks."""
+    """List a grid's points and their addresses, by their phase in the whole image."""
     phases = []
     for row, column in product(range(2), repeat=2):
         rows = np.arange(row ^ odd_row, shape[0], 2, dtype=np.int64)[:, None]
@@ -186,7 +210,7 @@ def _phases(
 @lru_cache(maxsize=16)
 def _spread(stride: int, sigma: float) -> NDArray[np.float64]:
     """Return a point's weight in the pixels around it: linear, then a Gaussian."""
-    radius = round(2.4 * sigma)
+    radius = round(_TRUNCATE * sigma)
     blur = np.exp(-0.5 * (np.arange(-radius, radius + 1) / max(sigma, 0.1)) ** 2)
     linear = 1 - np.abs(np.arange(1 - stride, stride)) / stride
     return np.convolve(linear, blur / blur.sum())
@@ -196,9 +220,11 @@ def _spread(stride: int, sigma: float) -> NDArray[np.float64]:
 def _taps(start: int, stop: int, n_points: int, stride: int, sigma: float) -> Taps:
     """Say which points of an axis make each pixel. The last point holds beyond it."""
     spread = _spread(stride, sigma)
-    first = np.arange(start, stop)[:, None] - len(spread) // 2
-    indices = -(-first // stride) + np.arange(-(-len(spread) // stride))
-    weights = np.pad(spread, (0, stride))[indices * stride - first]
+    # Each pixel takes the points whose spread covers it, and pads the list with zeros.
+    leftmost = np.arange(start, stop)[:, None] - len(spread) // 2
+    first_point = (leftmost + stride - 1) // stride
+    indices = first_point + np.arange(math.ceil(len(spread) / stride))
+    weights = np.pad(spread, (0, stride))[indices * stride - leftmost]
     indices = indices.clip(0, n_points - 1)
     source = slice(int(indices[0, 0]), int(indices[-1, -1]) + 1)
     return Taps(

@@ -9,63 +9,75 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._imaging._bands import Bands
+from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
-from sedge._runtime._windows import Window, scratch, shape_of
-from sedge.detectors._patch_forest._features import (
-    PatchLayout,
-    band_gains,
-    band_sources,
-)
+from sedge._runtime._windows import Window, shape_of
+from sedge.detectors._patch_forest._band_sources import band_gains, band_sources
+from sedge.detectors._patch_forest._features import ChannelLayout, PatchLayout
 
 _kernels = VectorKernels("sedge.detectors._structured._channel_kernels")
 
-#: Side of the patch that a tree sees, in cells.
-PATCH_CELLS = 16
-#: Pixels of context that a cell's channels need on each side.
+#: What a tree sees: 16 x 16 cells, and a 5 x 5 grid of them for self-similarities.
+PATCH = PatchLayout(16, (2, 5, 8, 11, 14))
+#: Pixels of context that a cell's channels need on each side: the kernel's 9 cells.
 CHANNEL_REACH = 18
-#: The most cells across that `compute_channels` takes. A fixed pitch gives each
-#: feature the same offsets in every image.
+#: The most cells across that `compute_channels` takes. A tile of 512 pixels fits.
 PITCH = 320
+#: The most bands that sharpening compares. Each one adds to the time of every vote.
 MAX_GUIDES = 8
 
-_PATCH = PatchLayout(PATCH_CELLS, (2, 5, 8, 11, 14))
-# These spread each channel's usual values over a byte.
+# These spread the usual values of the magnitude and of its four orientations over a
+# byte, at full and at half resolution.
 _GRADIENT_GAINS = [100, 128, 128, 128, 128] * 2
+_GRADIENT_NAMES = ["magnitude", "0°", "45°", "90°", "135°"]
 
 
-def count_channels(bands: Bands) -> int:
-    """Count the channels: each band, and ten gradient channels for each group."""
-    return len(bands) + len(_GRADIENT_GAINS) * len(bands.groups)
+def channel_layout(bands: Bands) -> ChannelLayout:
+    """Describe the channels: each band, and ten gradient channels for each group."""
+    n_channels = len(bands) + len(_GRADIENT_GAINS) * len(bands.groups)
+    return ChannelLayout(2, n_channels, PITCH)
 
 
 def count_features(bands: Bands) -> int:
     """Count the features, which is 7,228 for RGB."""
-    return _PATCH.count_features(count_channels(bands))
+    return PATCH.count_features(channel_layout(bands).n_channels)
 
 
-def feature_offsets(n_channels: int, strides: tuple[int, ...]) -> NDArray[np.int32]:
-    """Give each feature as the two bytes whose difference it is."""
-    return _PATCH.offsets(n_channels, strides)
-
-
-def channel_strides(n_channels: int) -> tuple[int, int, int, int]:
-    """Return the strides of what `compute_channels` returns."""
-    return 2 * (n_channels + 1) * PITCH, (n_channels + 1) * PITCH, PITCH, 1
+def name_channels(bands: Bands) -> list[str]:
+    """Name the channels in order. An angle is the gradient's, from across to down."""
+    names = []
+    for group in bands.groups:
+        if len(group) == 3:
+            source, values = "colour", ["L", "u", "v"]
+        else:
+            source = "depth" if group[0] == bands.depth else f"band {group[0]}"
+            values = [source]
+        names += values
+        for scale in ("fine", "coarse"):
+            names += [f"{source}, {scale} {name}" for name in _GRADIENT_NAMES]
+    return names
 
 
 def compute_channels(
-    image: NDArray[Any], bands: Bands, window: Window, *, with_guide: bool = False
+    image: NDArray[Any],
+    bands: Bands,
+    window: Window,
+    buffers: Buffers,
+    *,
+    with_guide: bool = False,
 ) -> tuple[NDArray[np.uint8], NDArray[np.int16]]:
-    """Compute the channels in a window, into memory that the next call reuses.
+    """Compute the channels in a window, and the guide for sharpening.
 
     Parameters
     ----------
     image : ndarray of shape (H, W, C)
         As `Bands.check_image` returns it. It continues as its mirror image.
     bands : Bands
-        The meaning and range of the image's channels.
+        The meaning and range of the image's bands.
     window : tuple of slice
         Even bounds in pixels, which overlap the image and may go beyond it.
+    buffers : Buffers
+        Lends the memory of the results.
     with_guide : bool, default=False
         Whether to compute the guide.
 
@@ -79,11 +91,9 @@ def compute_channels(
     height, width = shape_of(window)
     if height % 2 or width % 2 or width > 2 * PITCH:
         raise ValueError(f"A window of {height} x {width} is odd or too wide.")
-    n_channels = count_channels(bands)
-    channels = scratch("channels", (height // 2, 2, n_channels + 1, PITCH), np.uint8)
-    channels[:, 0, -1] = 0
+    channels = channel_layout(bands).borrow(height // 2, buffers)
     n_guides = min(len(bands), MAX_GUIDES) if with_guide else 0
-    guide = scratch("guide", (n_guides, height, width), np.int16)
+    guide = buffers.borrow((n_guides, height, width), np.int16)
     first = 0
     for group, source in band_sources(image, bands, window, CHANNEL_REACH):
         gains = band_gains(group) + _GRADIENT_GAINS

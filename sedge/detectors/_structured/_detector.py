@@ -1,73 +1,61 @@
 """Structured Edges: a forest that maps image patches to segmentation masks."""
 
 import math
-from functools import lru_cache, partial
+import warnings
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_is_fitted
 
+from sedge._annotations import list_targets
 from sedge._checks._parameters import check_choice, check_number
-from sedge._checks._types import Images, Targets
-from sedge._forest._growing import (
-    MAX_TREES,
-    CompiledTrees,
-    check_trees,
-    count_features_tried,
-    draw_seeds,
-    grow_forest,
-    join_trees,
-    structured_settings,
-)
-from sedge._imaging._band_learning import learn_bands
-from sedge._imaging._bands import Bands
+from sedge._checks._sequences import MappedSequence, check_images, select_items
+from sedge._checks._types import EdgeMap, ImageLike, Images, RandomStateLike, Targets
+from sedge._forest._nodes import check_trees
+from sedge._forest._settings import count_features_tried, structured_settings
 from sedge._imaging._deferred import check_for_windows
 from sedge._imaging._preparation import LevelExposure
-from sedge._runtime._parallel import count_threads
-from sedge._runtime._windows import (
-    Footprint,
-    Window,
-    aligned_empty,
-    relative,
-    scratch,
-    split,
-)
+from sedge._runtime._windows import Footprint, Window
 from sedge._storage._state import check_stored_array
-from sedge.detectors._base import BaseEdgeDetector, EdgeMap
-from sedge.detectors._input import FittedBandsMixin
-from sedge.detectors._structured._channels import (
-    CHANNEL_REACH,
-    PATCH_CELLS,
-    PITCH,
-    channel_strides,
-    compute_channels,
-    count_channels,
-    count_features,
-    feature_offsets,
+from sedge.detectors._base import BaseEdgeDetector
+from sedge.detectors._input import prepare_training_data
+from sedge.detectors._patch_forest._fitting import (
+    GrownTree,
+    PatchForestMixin,
+    check_image_weights,
 )
-from sedge.detectors._structured._sampling import PatchSampler
+from sedge.detectors._patch_forest._training_set import TrainingSet
+from sedge.detectors._structured._channels import (
+    PATCH,
+    channel_layout,
+    count_features,
+    name_channels,
+)
+from sedge.detectors._structured._forest import EdgeForest, Voting, interleave_trees
+from sedge.detectors._structured._importances import estimate_gains
+from sedge.detectors._structured._sampling import MaskSampler
 from sedge.detectors._structured._training import (
     BLANK,
+    MaskLeaves,
     TreeTask,
+    distinct_masks,
     grow_edge_tree,
-    share_masks,
 )
 from sedge.detectors._structured._votes import (
     FULL_WEIGHT,
+    MASK_RADIUS,
     MASK_SIDE,
     MAX_MASKS,
     MAX_VOTING_TREES,
-    Grid,
-    leaf_codes,
-    vote,
 )
 
-_MAX_SHARPEN = 8
+# The patches of all trees are held at once, at up to 72 bytes each.
 _MAX_TOTAL_PATCHES = 200_000_000
-_MAX_TILE_SIDE = 2 * (PITCH - PATCH_CELLS) - MASK_SIDE
 
 
-class StructuredEdgeDetector(FittedBandsMixin, BaseEdgeDetector):
+class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
     """Detect edges with a structured forest, after Dollár and Zitnick [1]_.
 
     Each tree maps a 32 x 32 patch to the 16 x 16 segmentation at its centre, and the
@@ -118,6 +106,9 @@ class StructuredEdgeDetector(FittedBandsMixin, BaseEdgeDetector):
         Stretch the values that each grey or RGB image uses over the whole range, so
         that bit depth, darkness and haze do not matter. The shipped models do. Leave
         it off for calibrated measurements. "auto" spares 8-bit images.
+    warm_start : bool, default=False
+        Keep the fitted trees, and let ``fit`` add to them until there are
+        ``n_estimators``. The new trees may learn from other images with the same bands.
     n_jobs : int, optional
         Number of threads, -1 for all. Results do not depend on it.
     random_state : int or RandomState, optional
@@ -131,12 +122,18 @@ class StructuredEdgeDetector(FittedBandsMixin, BaseEdgeDetector):
         Feature, threshold and left child; in a leaf, -1, 0 and the leaf's index.
     roots_ : ndarray of shape (n_estimators,)
         Index of each tree's first node.
+    voting_order_ : ndarray of shape (n_estimators,) or None
+        The first ``2 * n_trees_eval`` trees vote. After a warm start they are taken in
+        this order, in which old and new trees alternate in proportion to their numbers.
     leaf_masks_ : ndarray of shape (n_leaves,)
         Index of each leaf's mask.
     leaf_weights_ : ndarray of shape (n_leaves,)
         Weight of each leaf's vote, from 0 to 63.
     masks_ : ndarray of shape (n_masks, 2, 16)
         Two bit planes that number up to four segments, a row to a word.
+    feature_gains_ : ndarray of shape (n_features,) or None
+        The share of its tree's impurity that each feature removed, summed over the
+        trees. None in a model that was stored without it.
     step_edges_ : bool
         False if the boundaries in training were thin lines, such as cracks or
         membranes. Sharpening would split each into its two sides, so it is skipped.
@@ -173,7 +170,11 @@ class StructuredEdgeDetector(FittedBandsMixin, BaseEdgeDetector):
     """
 
     _immediate_parameters = ("sharpen", "n_trees_eval", "stride")
-    _added_parameters: ClassVar = {"level_exposure": False}
+    _added_parameters: ClassVar = {"level_exposure": False, "warm_start": False}
+
+    # What a model has that was stored without these attributes.
+    voting_order_: NDArray[np.int32] | None = None
+    feature_gains_: NDArray[np.float32] | None = None
 
     def __init__(
         self,
@@ -195,8 +196,9 @@ class StructuredEdgeDetector(FittedBandsMixin, BaseEdgeDetector):
         n_trees_eval: int = 4,
         stride: int = 2,
         level_exposure: LevelExposure = False,
+        warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.n_estimators = n_estimators
@@ -216,11 +218,14 @@ class StructuredEdgeDetector(FittedBandsMixin, BaseEdgeDetector):
         self.n_trees_eval = n_trees_eval
         self.stride = stride
         self.level_exposure = level_exposure
+        self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Images, y: Targets) -> Self:
+    def fit(
+        self, X: Images, y: Targets, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Grow the forest.
 
         Parameters
@@ -230,88 +235,203 @@ class StructuredEdgeDetector(FittedBandsMixin, BaseEdgeDetector):
         y : sequence of annotations
             Per image, a label map, `Regions` or `Boundaries`, or a list of them
             with one per annotator.
+        sample_weight : array-like of shape (n_images,), optional
+            Images give patches in proportion to their weights. One of weight 0 is left
+            out, as if it were not in ``X``.
 
         Returns
         -------
         self
         """
-        n_trees = check_number(
-            self.n_estimators, "n_estimators", integer=True, above=0, at_most=MAX_TREES
-        )
-        most = _MAX_TOTAL_PATCHES // n_trees
+        seed, tree_seeds = self._draw_seeds()
+        n_kept = self._count_kept_trees(len(tree_seeds))
+        most = _MAX_TOTAL_PATCHES // max(len(tree_seeds) - n_kept, 1)
         check_number(self.n_patches, "n_patches", integer=True, above=1, at_most=most)
         check_number(self.feature_fraction, "feature_fraction", above=0, at_most=1)
         check_number(self.min_edge_share, "min_edge_share", at_least=0, at_most=0.5)
-        self._check_detection_parameters()
-        count_threads(self.n_jobs)
-        seed, *tree_seeds = draw_seeds(self.random_state, n_trees + 1)
-        images, y, rules = self._training_data(X, y)
-        bands, shapes = learn_bands(images, self.colour, rules.depth)
-        n_features = count_features(bands)
-        n_seen = math.ceil(self.feature_fraction * n_features)
+        self._voting()
+        if n_kept == len(tree_seeds):
+            warnings.warn(
+                f"With warm_start=True and {n_kept} trees fitted, this fit adds none. "
+                "Raise n_estimators.",
+                stacklevel=2,
+            )
+            return self
+        if n_kept:  # the first seed would draw the same patches again
+            seed = tree_seeds[n_kept - 1]
+
+        training = self._weighted_training_set(X, y, sample_weight, seed, n_kept > 0)
+        trees, step_edges = self._grow_edge_trees(training, tree_seeds[n_kept:])
+        gains = np.zeros(count_features(training.bands))
+        for tree in trees:
+            gains += tree.gains / (tree.gains.sum() or 1)
+        if n_kept:
+            step_edges = step_edges and self.step_edges_
+            gains += self._gains()
+            leaves = self._add_trees(trees, training)
+        else:
+            leaves = self._keep_trees(trees, training, MAX_MASKS)
+            self.voting_order_ = None
+        self.masks_, self.leaf_masks_ = distinct_masks(leaves.masks)
+        self.leaf_weights_ = leaves.weights
+        self.feature_gains_ = gains.astype(np.float32)
+        self.step_edges_: bool = step_edges
+        return self
+
+    def _add_trees(
+        self, trees: list[GrownTree[MaskLeaves]], training: TrainingSet
+    ) -> MaskLeaves:
+        """Store new trees after the old ones, and return the leaves of both."""
+        old_roots, old_order = self.roots_, self._voting_order()
+        # The old forest is joined to the new trees as though it were one tree.
+        old_leaves = MaskLeaves(self.masks_[self.leaf_masks_], self.leaf_weights_)
+        old_forest = GrownTree(self.nodes_, old_leaves)
+        leaves = self._keep_trees([old_forest, *trees], training, MAX_MASKS)
+        self.roots_ = np.concatenate([old_roots, self.roots_[1:]])
+        new_order = np.arange(len(old_roots), len(self.roots_), dtype=np.int32)
+        self.voting_order_ = interleave_trees(old_order, new_order)
+        return leaves
+
+    def _voting_order(self) -> NDArray[np.int32]:
+        if self.voting_order_ is None:
+            return np.arange(len(self.roots_), dtype=np.int32)
+        return self.voting_order_
+
+    def _count_kept_trees(self, n_trees: int) -> int:
+        check_choice(self.warm_start, "warm_start", (True, False))
+        if not (self.warm_start and hasattr(self, "roots_")):
+            return 0
+        self._check_state()
+        if n_trees < len(self.roots_):
+            raise ValueError(
+                f"With warm_start=True, n_estimators must be at least the "
+                f"{len(self.roots_)} trees that are fitted, got {n_trees}."
+            )
+        return len(self.roots_)
+
+    def _weighted_training_set(
+        self,
+        X: Images,
+        y: Targets,
+        sample_weight: ArrayLike | None,
+        seed: int,
+        is_warm: bool,
+    ) -> TrainingSet:
+        images = check_images(X)
+        targets = list_targets(y, len(images))
+        weights = check_image_weights(sample_weight, len(images))
+        if not weights.all():
+            used = np.flatnonzero(weights)
+            images = select_items(images, "X", used)
+            targets, weights = select_items(targets, "y", used), weights[used]
+        if is_warm:
+            # Old and new trees read the same channels, so the bands stay as they are.
+            rules = self._input_rules()
+            data = prepare_training_data(images, targets, rules, has_missing=True)
+            data = data._replace(
+                images=MappedSequence(self._prepare_whole, images, "X")
+            )
+        else:
+            data = self._training_data(images, targets)
+        return self._training_set(data, seed, weights, keep_bands=is_warm)
+
+    def _prepare_whole(self, image: ImageLike, name: str) -> NDArray[Any]:
+        """Hold an image against the fitted unit and range, as detection does."""
+        return self._input_rules().prepare(image, name).pixels
+
+    def _grow_edge_trees(
+        self, training: TrainingSet, seeds: list[int]
+    ) -> tuple[list[GrownTree[MaskLeaves]], bool]:
+        """Return a tree for each seed, and whether their boundaries are steps."""
+        n_features = count_features(training.bands)
+        n_usable = math.ceil(self.feature_fraction * n_features)
         settings = structured_settings(
             self,
-            max_features=count_features_tried(self.max_features, n_seen),
+            max_features=count_features_tried(self.max_features, n_usable),
             max_depth=self.max_depth,
             blank=BLANK,
             min_share=self.min_edge_share,
         )
 
-        sampler = PatchSampler(shapes, bands, n_trees, self.n_patches, seed)
-        drawn = sampler.draw(images, y, self.n_jobs, self.verbose)
-        if not all(any(len(piece.edged) for piece in pieces) for pieces in drawn):
-            raise ValueError(
-                "y has no boundary to learn from: no patch drawn holds two regions of "
-                "more than 5 pixels. Check that the labels are not empty or all "
-                "ignored, and that n_patches is not tiny."
-            )
-        random = np.random.default_rng(seed)
-        tasks = [
-            TreeTask(pieces, random.permutation(n_features)[:n_seen], tree_seed)
-            for pieces, tree_seed in zip(drawn, tree_seeds, strict=True)
-        ]
+        sampler = MaskSampler(training, len(seeds))
+        random = np.random.default_rng(training.seed)
+        tasks = []
+        for patches, seed in zip(sampler.draw(self.n_patches), seeds, strict=True):
+            if not any(len(from_image.edged) for from_image in patches):
+                raise ValueError(
+                    "y has no boundary to learn from: no patch drawn holds two regions "
+                    "of more than 5 pixels. Check that the labels are not empty or all "
+                    "ignored, and that n_patches is not tiny."
+                )
+            features = random.permutation(n_features)[:n_usable]
+            tasks.append(TreeTask(patches, features, seed))
+
+        n_channels = channel_layout(training.bands).n_channels
         grow = partial(
             grow_edge_tree,
-            data=sampler.data,
-            offsets=feature_offsets(count_channels(bands), sampler.channels.strides),
+            data=sampler.store.data,
+            offsets=PATCH.offsets(n_channels, sampler.store.strides),
             settings=settings,
             min_leaf_share=2 * self.min_edge_share,
         )
-        nodes, masks, weights = zip(
-            *grow_forest(grow, tasks, self.n_jobs, self.verbose), strict=True
-        )
-        if not any(map(np.any, weights)):
+        trees = self._grow_trees(grow, tasks)
+        if not any(tree.leaves.weights.any() for tree in trees):
             raise ValueError(
                 "No leaf is sure enough of an edge to vote. Lower min_edge_share, or "
                 "check that the labels follow something visible in the images."
             )
-        if sum(map(len, masks)) > MAX_MASKS:
-            raise ValueError(
-                f"The forest has more than {MAX_MASKS:,} leaves. Lower n_estimators or "
-                "raise min_samples_split."
-            )
-        self.nodes_, self.roots_ = join_trees(nodes, [len(each) for each in masks])
-        self.masks_, self.leaf_masks_ = share_masks(np.concatenate(masks))
-        self.leaf_weights_ = np.concatenate(weights)
-        self.step_edges_ = sampler.boundaries_are_steps()
-        self._set_bands(bands)
-        self._remember(rules)
-        return self
+        return trees, sampler.boundaries_are_steps()
 
     @property
     def n_features_(self) -> int:
         """Number of features of a patch."""
         return count_features(self._bands())
 
-    def _check_detection_parameters(self) -> None:
-        for name, least, most in [
-            ("sharpen", 0, _MAX_SHARPEN),
-            ("n_trees_eval", 1, MAX_VOTING_TREES),
-            ("stride", 1, MASK_SIDE // 2),
-        ]:
-            value = getattr(self, name)
-            check_number(value, name, integer=True, at_least=least, at_most=most)
-        check_choice(self.stride, "stride", (2, 4, 6, 8))
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each feature's share of the impurity that the splits removed.
+
+        For a model without ``feature_gains_``, such as a shipped one, it is estimated
+        from the number of leaves below each split.
+        """
+        check_is_fitted(self)
+        self._check_state()
+        gains = self._gains()
+        return gains / gains.sum() if gains.any() else gains
+
+    def channel_importances(self) -> dict[str, NDArray[np.float64]]:
+        """Say where in a patch, and in which channel, the important features lie.
+
+        Returns
+        -------
+        dict
+            For each channel's name, a 16 x 16 map of the patch in cells of 2 x 2
+            pixels. A feature that compares two cells gives half to each. All maps
+            together add up to 1. `sedge.plot.ImportanceDisplay` draws them.
+        """
+        maps = PATCH.sum_by_position(self.feature_importances_)
+        return dict(zip(name_channels(self._bands()), maps, strict=True))
+
+    def _gains(self) -> NDArray[np.float64]:
+        if self.feature_gains_ is None:
+            return estimate_gains(self.nodes_, self.roots_, self.n_features_)
+        return self.feature_gains_.astype(np.float64)
+
+    def _voting(self) -> Voting:
+        """Check the parameters that apply at prediction time."""
+        # A border that moved by a mask's radius could be anywhere in it.
+        sharpen = check_number(
+            self.sharpen, "sharpen", integer=True, at_least=0, at_most=MASK_RADIUS
+        )
+        n_trees = check_number(
+            self.n_trees_eval,
+            "n_trees_eval",
+            integer=True,
+            at_least=1,
+            at_most=MAX_VOTING_TREES,
+        )
+        stride = check_number(self.stride, "stride", integer=True)
+        return Voting(n_trees, check_choice(stride, "stride", (2, 4, 6, 8)), sharpen)
 
     def _check_state(self) -> None:
         masks, indices, weights = self.masks_, self.leaf_masks_, self.leaf_weights_
@@ -324,65 +444,36 @@ class StructuredEdgeDetector(FittedBandsMixin, BaseEdgeDetector):
             raise ValueError("a leaf's weight is out of range")
         check_choice(self.step_edges_, "step_edges_", (True, False))
         check_trees(self.nodes_, self.roots_, self.n_features_, len(indices))
+        order = check_stored_array(
+            self._voting_order(), "voting_order_", np.int32, (None,)
+        )
+        if not np.array_equal(np.sort(order), np.arange(len(self.roots_))):
+            raise ValueError("voting_order_ does not name each tree once")
+        if self.feature_gains_ is not None:
+            shape = (self.n_features_,)
+            check_stored_array(self.feature_gains_, "feature_gains_", np.float32, shape)
 
-    def _compiled(self) -> tuple[CompiledTrees, NDArray[np.uint16], Bands]:
+    def _forest(self) -> EdgeForest:
         return self._derived(self._compile)
 
-    def _compile(self) -> tuple[CompiledTrees, NDArray[np.uint16], Bands]:
-        bands = self._bands()
-        n_channels = count_channels(bands)
-        offsets = feature_offsets(n_channels, channel_strides(n_channels))
-        codes = leaf_codes(self.masks_, self.leaf_masks_, self.leaf_weights_)
-        trees = CompiledTrees(self.nodes_, self.roots_, offsets, codes)
-        masks = aligned_empty(self.masks_.shape, np.uint16)
-        masks[...] = self.masks_
-        return trees, masks, bands
+    def _compile(self) -> EdgeForest:
+        return EdgeForest(
+            self.nodes_,
+            self.roots_[self._voting_order()],
+            self.masks_,
+            self.leaf_masks_,
+            self.leaf_weights_,
+            self._bands(),
+        )
 
     def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:
-        self._check_detection_parameters()
-        return check_for_windows(self._compiled()[2], image, name)
+        return check_for_windows(self._forest().bands, image, name)
 
     def _footprint(self) -> Footprint:
-        self._check_detection_parameters()
-        return Footprint(MASK_SIDE // 2 + PATCH_CELLS + CHANNEL_REACH, 2 * self.stride)
+        return self._voting().footprint
 
     def _detect_window(self, image: NDArray[Any], window: Window, out: EdgeMap) -> None:
-        for tile in split(window, _MAX_TILE_SIDE):
-            self._detect_tile(image, tile, out[relative(tile, window)])
-
-    def _detect_tile(self, image: NDArray[Any], tile: Window, out: EdgeMap) -> None:
-        trees, masks, bands = self._compiled()
-        stride, sharpen = int(self.stride), int(self.sharpen * self.step_edges_)
-        grid = Grid.covering(tile, image.shape, stride)
-        seen = grid.surroundings(PATCH_CELLS)
-        channels, guide = compute_channels(image, bands, seen, with_guide=sharpen > 0)
-
-        addresses, slots = _chessboard(
-            len(grid.rows),
-            len(grid.columns),
-            (grid.rows[0] + grid.columns[0]) // stride % 2,
-            stride // 2 * channels.strides[0],
-            stride // 2,
-        )
-        n_voting = min(int(self.n_trees_eval), len(trees.roots))
-        leaves = scratch("leaves", (2, n_voting, addresses.shape[1]), np.int32)
-        for colour in range(2):
-            voters = np.arange(colour * n_voting, (colour + 1) * n_voting)
-            voters %= len(trees.roots)
-            trees.descend(channels, addresses[colour], voters, leaves[colour])
-
-        guide = guide[:, *relative(grid.surroundings(MASK_SIDE // 2), seen)]
-        vote(leaves, slots, grid, masks, guide, sharpen, tile, out)
-
-
-@lru_cache(maxsize=32)
-def _chessboard(
-    n_rows: int, n_columns: int, first_colour: int, down: int, across: int
-) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
-    """List the addresses of a grid's patches by colour, and each patch's slot."""
-    rows, columns = np.ogrid[:n_rows, :n_columns]
-    # With an odd pitch, colours alternate along the flattened grid.
-    slots = first_colour + rows * (n_columns | 1) + columns
-    addresses = np.zeros((slots[-1, -1] + 2) // 2 * 2, np.int64)
-    addresses[slots] = rows * down + columns * across
-    return addresses.reshape(-1, 2).T.copy(), slots.T.astype(np.int32, order="C")
+        voting = self._voting()
+        if not self.step_edges_:
+            voting = voting._replace(sharpen=0)
+        self._forest().detect(image, window, voting, out)

@@ -1,4 +1,4 @@
-"""Grow one tree of Structured Edges, and decide what each of its leaves says."""
+"""Grow one tree of Structured Edges, and decide what each of its leaves votes for."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,56 +6,59 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._forest._growing import Samples, grow_tree
-from sedge._forest._settings import GrowthSettings
+from sedge._forest._growing import GrowthSettings, Samples, grow_tree
+from sedge.detectors._patch_forest._fitting import GrownTree
 from sedge.detectors._structured._sampling import Patches
 from sedge.detectors._structured._votes import FULL_WEIGHT, MASK_SIDE
 
 #: The row of the mask with one segment, among a tree's labels.
 BLANK = 0
 
-# Where boundaries are rare, blank patches would otherwise silence every leaf.
+# Where boundaries are rare, blank patches would otherwise outvote them in every leaf.
 _MAX_BLANK_PER_EDGED = 2
 
 
 class TreeTask(NamedTuple):
     """One tree's share of the work."""
 
-    pieces: list[Patches]
+    #: Its patches, image by image.
+    patches: list[Patches]
+    #: The features that it may use.
     features: NDArray[np.int64]
     seed: int
 
 
-class EdgeTree(NamedTuple):
-    """A stored tree, and the mask and weight of each leaf value."""
+class MaskLeaves(NamedTuple):
+    """The mask of each leaf value, and the weight of its vote."""
 
-    nodes: NDArray[np.int32]
     masks: NDArray[np.uint16]
     weights: NDArray[np.uint8]
 
 
 def gather_samples(task: TreeTask) -> Samples:
     """Join a tree's patches, image by image so that neighbours stay together."""
-    n_blank = sum(len(piece.blank) for piece in task.pieces)
-    n_edged = sum(len(piece.edged) for piece in task.pieces)
-    kept_share = _MAX_BLANK_PER_EDGED * max(n_edged, 1) / max(n_blank, 1)
+    n_blank = sum(len(patches.blank) for patches in task.patches)
+    n_edged = sum(len(patches.edged) for patches in task.patches)
+    kept_share = _MAX_BLANK_PER_EDGED * n_edged / max(n_blank, 1)
     random = np.random.default_rng(task.seed)
-    addresses, rows, next_row = [], [], BLANK + 1
-    for blank, edged, _ in task.pieces:
-        if kept_share < 1 and n_edged:
+
+    # All blank patches share the first row of the labels. The others have one each.
+    addresses, rows = [], []
+    masks = [np.zeros((1, 2, MASK_SIDE), np.uint16)]
+    next_row = BLANK + 1
+    for blank, edged, edged_masks in task.patches:
+        if kept_share < 1:
             blank = blank[random.random(len(blank)) < kept_share]
         addresses += [blank, edged]
         rows += [np.full(len(blank), BLANK), next_row + np.arange(len(edged))]
+        masks.append(edged_masks)
         next_row += len(edged)
-    masks = np.concatenate(
-        [np.zeros((1, 2, MASK_SIDE), np.uint16), *(p.masks for p in task.pieces)]
-    )
     return Samples(
-        np.concatenate(addresses),
-        np.concatenate(rows, dtype=np.int32),
-        task.features,
-        masks.view(np.uint64),
-        MASK_SIDE**2,
+        addresses=np.concatenate(addresses),
+        rows=np.concatenate(rows, dtype=np.int32),
+        features=task.features,
+        labels=np.concatenate(masks).view(np.uint64),
+        n_entries=MASK_SIDE**2,
     )
 
 
@@ -67,23 +70,30 @@ def grow_edge_tree(
     settings: GrowthSettings,
     min_leaf_share: float,
     stop: Sequence[bool],
-) -> EdgeTree:
+) -> GrownTree[MaskLeaves]:
     """Grow a tree whose leaves vote by how many of their patches hold an edge."""
     samples = gather_samples(task)
     tree = grow_tree(data, offsets, samples, settings, task.seed, stop)
-    share = 1 - tree.n_blank / tree.size
-    weights = np.rint(FULL_WEIGHT * share**2).astype(np.uint8)
-    votes = (tree.feature < 0) & (share >= min_leaf_share) & (weights > 0)
-    # Value 0 is shared by the silent leaves.
-    nodes = tree.pruned(votes, np.cumsum(votes) * votes)
-    masks = np.asarray(samples.labels)[[BLANK, *tree.medoid[votes]]].view(np.uint16)
-    return EdgeTree(nodes, masks, np.insert(weights[votes], 0, 0))
+    edge_share = 1 - tree.n_blank / tree.size
+    weights = np.rint(FULL_WEIGHT * edge_share**2).astype(np.uint8)
+    votes = (tree.feature < 0) & (edge_share >= min_leaf_share) & (weights > 0)
+
+    # The voting leaves are numbered from 1. The others share value 0, of weight 0.
+    values = np.cumsum(votes) * votes
+    labels = np.asarray(samples.labels)
+    leaves = MaskLeaves(
+        masks=labels[[BLANK, *tree.medoid[votes]]].view(np.uint16),
+        weights=np.insert(weights[votes], 0, 0),
+    )
+    gains = tree.feature_gains(len(offsets))
+    return GrownTree(tree.pruned(votes, values), leaves, gains)
 
 
-def share_masks(
+def distinct_masks(
     masks: NDArray[np.uint16],
 ) -> tuple[NDArray[np.uint16], NDArray[np.int32]]:
     """Return the distinct masks, and the index of each leaf's among them."""
-    as_bytes = masks.reshape(len(masks), -1).view(f"V{masks[0].nbytes}").ravel()
-    _, first, indices = np.unique(as_bytes, return_index=True, return_inverse=True)
+    # Seen as one opaque item each, masks sort much faster than by ``axis=0``.
+    items = masks.reshape(len(masks), -1).view(f"V{masks[0].nbytes}").ravel()
+    _, first, indices = np.unique(items, return_index=True, return_inverse=True)
     return masks[first], indices.astype(np.int32)

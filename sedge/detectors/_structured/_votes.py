@@ -1,25 +1,31 @@
 """Turn the leaves that a grid of patches reached into an edge map."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
-from sedge._runtime._windows import Window, scratch
+from sedge._runtime._windows import Window
 
 _kernels = VectorKernels("sedge.detectors._structured._vote_kernels")
 
 #: Side of a leaf's mask, in pixels.
 MASK_SIDE = 16
-#: The weight of a leaf that is sure of its edge.
+MASK_RADIUS = MASK_SIDE // 2
+#: The weight of a leaf that is sure of its edge: all six bits that its code has for it.
 FULL_WEIGHT = 63
-#: With more trees a strip's 16-bit sums could overflow.
+#: With more trees a column's 16-bit sums could overflow.
 MAX_VOTING_TREES = 128
+#: What the rest of a leaf's code can number.
 MAX_MASKS = 2**23 - 2
 
-_RADIUS = MASK_SIDE // 2
+# The layout of a leaf's code, as the kernel reads it.
+_MASK_SHIFT = 8
+_SEGMENTS_SHIFT = 6
 # Patches disagree by a pixel or two, so even a sure edge gets a part of the votes.
 _GAIN = 4
 
@@ -33,15 +39,12 @@ class Grid(NamedTuple):
     @classmethod
     def covering(cls, window: Window, shape: tuple[int, ...], stride: int) -> "Grid":
         """Take the image's patches that overlap the window or its rim of 1 px."""
-        rows, columns = (
-            range(
-                -(-max(span.start - _RADIUS, 0) // stride) * stride,
-                min(span.stop + _RADIUS, size) + 1,
-                stride,
-            )
-            for span, size in zip(window, shape, strict=False)
-        )
-        return cls(rows, columns)
+        axes = []
+        for span, size in zip(window, shape[:2], strict=True):
+            first = math.ceil(max(span.start - MASK_RADIUS, 0) / stride) * stride
+            last = min(span.stop + MASK_RADIUS, size)
+            axes.append(range(first, last + 1, stride))
+        return cls(*axes)
 
     def surroundings(self, radius: int) -> Window:
         """Return the window that holds a square around every centre."""
@@ -52,20 +55,24 @@ class Grid(NamedTuple):
 def leaf_codes(
     masks: NDArray[np.uint16], indices: NDArray[np.int32], weights: NDArray[np.uint8]
 ) -> NDArray[np.int32]:
-    """Pack each leaf's mask index, segment count and weight, or 0 if it is silent."""
+    """Pack each leaf's mask index, segment count and weight, or 0 if it has no vote."""
+    # Segments 2 and 3 set the high bit of a pixel's number, and only 3 sets both.
     low, high = np.moveaxis(masks.view(np.uint64), 0, -1)
     has_third = np.bitwise_or.reduce(high) != 0
     has_fourth = np.bitwise_or.reduce(low & high) != 0
-    codes = np.arange(len(masks)) << 8 | (1 + has_third + has_fourth) << 6
-    return (codes.astype(np.int32)[indices] | weights) * (weights > 0)
+    last_segment = 1 + has_third + has_fourth
+    mask_codes = np.arange(len(masks)) << _MASK_SHIFT | last_segment << _SEGMENTS_SHIFT
+    codes = mask_codes.astype(np.int32)[indices] | weights
+    codes[weights == 0] = 0
+    return codes
 
 
 @lru_cache(maxsize=64)
 def _coverage(centres: range, start: int, stop: int) -> NDArray[np.float32]:
     """Count the patches over each pixel of a span and its rim."""
     pixels = np.arange(start - 1, stop + 1) - centres.start
-    last = np.minimum((pixels + _RADIUS) // centres.step, len(centres) - 1)
-    before_first = np.maximum((pixels - _RADIUS) // centres.step, -1)
+    last = np.minimum((pixels + MASK_RADIUS) // centres.step, len(centres) - 1)
+    before_first = np.maximum((pixels - MASK_RADIUS) // centres.step, -1)
     return (last - before_first).astype(np.float32)
 
 
@@ -100,15 +107,18 @@ def vote(
     out : ndarray
         Receives them.
     """
-    area = grid.surroundings(_RADIUS)
-    totals = scratch("totals", guide.shape[1:], np.uint32)
-    _kernels.vote(leaves, slots, grid.rows.step, masks, guide, sharpen, totals)
+    # The final blur needs a rim of 1 px around the window.
+    covered = grid.surroundings(MASK_RADIUS)
     rows, columns = (
         slice(span.start - 1 - held.start, span.stop + 1 - held.start)
-        for span, held in zip(window, area, strict=True)
+        for span, held in zip(window, covered, strict=True)
     )
+    # Dividing by the patches over each pixel keeps the image's border from fading.
     down = _coverage(grid.rows, window[0].start, window[0].stop)
     across = _coverage(grid.columns, window[1].start, window[1].stop)
     # 16 is the sum of the final blur's weights.
     scale = np.float32(1 / (16 * FULL_WEIGHT * leaves.shape[1]))
-    _kernels.average(totals[rows, columns], scale / down, 1 / across, _GAIN, out)
+    with Buffers() as buffers:
+        totals = buffers.borrow(guide.shape[1:], np.uint32)
+        _kernels.vote(leaves, slots, grid.rows.step, masks, guide, sharpen, totals)
+        _kernels.average(totals[rows, columns], scale / down, 1 / across, _GAIN, out)

@@ -6,13 +6,14 @@ from skimage.color import xyz2luv
 from skimage.color.colorconv import xyz_from_rgb
 
 from sedge._imaging._bands import Bands
+from sedge._runtime._buffers import Buffers
 from sedge._runtime._windows import whole
-from sedge.detectors._patch_forest._features import band_gains
+from sedge.detectors._patch_forest._band_sources import band_gains
 from sedge.detectors._sketch_tokens import _channels as _token_channels
 from sedge.detectors._sketch_tokens._channels import (
     PATCH,
+    channel_layout,
     compute_channels,
-    count_channels,
 )
 
 
@@ -43,14 +44,20 @@ def plain_channels(image):
     return fine.clip(0, 255)[:, 19:-19, 19:-19]
 
 
+def as_computed(image, window):
+    with Buffers() as buffers:
+        bands = unit_bands(image.shape[2])
+        return compute_channels(image, bands, window, buffers).copy()
+
+
 def channels_of(image, window):
-    channels = compute_channels(image, unit_bands(image.shape[2]), window)
+    channels = as_computed(image, window)
     width = window[1].stop - window[1].start + PATCH.side - 1
     return channels[:, :, :-1, :width].transpose(1, 2, 0, 3).copy()
 
 
 def test_counts_are_the_papers():
-    assert count_channels(unit_bands(3)) == 14
+    assert channel_layout(unit_bands(3)).n_channels == 14
     assert PATCH.count_features(14) == 17_150 + 14 * 300 == 21_350
 
 
@@ -77,9 +84,10 @@ def test_further_bands_get_channels_of_their_own(photo):
 
 
 def test_features_are_lookups_and_differences_of_cells(photo):
-    channels = compute_channels(photo, unit_bands(3), (slice(60, 61), slice(70, 71)))
-    assert channels.strides == _token_channels.channel_strides(14)
-    a, b = channels.ravel()[PATCH.offsets(14, channels.strides)].astype(int).T
+    channels = as_computed(photo, (slice(60, 61), slice(70, 71)))
+    strides = channel_layout(unit_bands(3)).strides
+    assert channels.strides == strides
+    a, b = channels.ravel()[PATCH.offsets(14, strides)].astype(int).T
     fine, coarse = channels[:, :, :-1, :35].transpose(1, 2, 0, 3).astype(int)
     cells = coarse[:, 5:30:6, 5:30:6].reshape(14, 25)
     first, second = np.triu_indices(25, 1)

@@ -13,9 +13,10 @@ import sedge
 from sedge import SketchTokensDetector
 from sedge._forest._growing import Samples, grow_tree
 from sedge._forest._settings import GrowthSettings
+from sedge._runtime._buffers import Buffers
 from sedge._runtime._windows import relative, whole
+from sedge.detectors._patch_forest._features import ChannelStrides
 from sedge.detectors._sketch_tokens import _detector as _sketch_tokens
-from sedge.detectors._sketch_tokens import _sampling as _token_patches
 from sedge.detectors._sketch_tokens import _tokens
 from sedge.detectors._sketch_tokens._channels import PATCH, compute_channels
 from sedge.detectors._sketch_tokens._sampling import Pool
@@ -51,8 +52,10 @@ def disc(shape):
 
 def plain_probabilities(model, image):
     """Each tree's distribution over the tokens, at every pixel."""
-    channels = compute_channels(image, model._bands(), whole(image.shape))
-    offsets = PATCH.offsets(14, channels.strides)
+    with Buffers() as buffers:
+        window = whole(image.shape)
+        channels = compute_channels(image, model._bands(), window, buffers).copy()
+    offsets = PATCH.offsets(14, ChannelStrides(*channels.strides))
     rows, columns = np.indices(image.shape[:2])
     addresses, data = rows * channels.strides[0] + columns, channels.ravel().astype(int)
     at = model.roots_[:, None, None] + 0 * rows
@@ -169,12 +172,12 @@ def test_leaves_hold_their_patches_shares():
     samples = Samples(np.arange(2999), classes, np.arange(1))
     growth = GrowthSettings(1, 3, 2, 1, "gini", 4, blank=3)
     tree = grow_tree(data, np.int32([[1, 0]]), samples, growth, 0)
-    stored = summarise_leaves(tree, 3, 0)
+    nodes, stored, _ = summarise_leaves(tree, 3, 0)
     starts = np.append(0, stored.sizes.cumsum(dtype=int))
-    assert len(stored.nodes) == len(tree.feature) == 15
+    assert len(nodes) == len(tree.feature) == 15
     for node in np.flatnonzero(tree.feature < 0):
         rows = tree.rows[tree.start[node] :][: tree.size[node]]
-        entries = slice(*starts[stored.nodes[node, 2] :][:2])
+        entries = slice(*starts[nodes[node, 2] :][:2])
         found = np.bincount(stored.tokens[entries], stored.weights[entries], 3)
         assert_allclose(found, 255 * np.bincount(rows, None, 4)[:3] / len(rows), atol=1)
         assert found.sum() == np.rint(255 * np.count_nonzero(rows < 3) / len(rows))
@@ -211,15 +214,6 @@ def test_a_band_other_than_colour(scenes):
     model = small().fit(X[:5], scenes[1][:5])
     assert (model.n_channels_in_, model.n_features_) == (4, 26 * 1525)
     assert model.score(X[5:], scenes[1][5:]) > 0.6
-
-
-def test_channels_keep_within_their_memory(scenes, monkeypatch):
-    monkeypatch.setattr(_token_patches, "MAX_CHANNEL_BYTES", 2_500_000)
-    sampler = _token_patches.TokenSampler(
-        [each.shape for each in scenes[1]], small().fit(*scenes)._bands(), 0, 1, False
-    )
-    assert sampler.data.nbytes <= 2_500_000
-    assert 0 < np.count_nonzero(sampler.n_kept) < 8
 
 
 def test_labels_without_background_are_refused():

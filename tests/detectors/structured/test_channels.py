@@ -7,11 +7,12 @@ from skimage.color.colorconv import xyz_from_rgb
 
 from sedge._imaging._bands import Bands
 from sedge._imaging._holes import fill_holes
-from sedge.detectors._patch_forest._features import band_gains
+from sedge._runtime._buffers import Buffers
+from sedge.detectors._patch_forest._band_sources import band_gains
 from sedge.detectors._structured import _channels
 from sedge.detectors._structured._channels import (
+    channel_layout,
     compute_channels,
-    count_channels,
     count_features,
 )
 
@@ -64,15 +65,18 @@ def plain_channels(image):
 
 def channels_of(image, bands, margin=0):
     window = tuple(slice(-margin, size + margin) for size in image.shape[:2])
-    channels, guide = compute_channels(image, bands, window, with_guide=True)
-    channels = channels[:, :, :-1, : image.shape[1] // 2 + margin]
-    return channels.transpose(1, 2, 0, 3).copy(), guide.copy()
+    with Buffers() as buffers:
+        channels, guide = compute_channels(
+            image, bands, window, buffers, with_guide=True
+        )
+        channels = channels[:, :, :-1, : image.shape[1] // 2 + margin]
+        return channels.transpose(1, 2, 0, 3).copy(), guide.copy()
 
 
 def test_counts_are_the_papers():
-    assert count_channels(unit_bands(3, True)) == 13
+    assert channel_layout(unit_bands(3, True)).n_channels == 13
     assert count_features(unit_bands(3, True)) == 7228
-    assert count_channels(unit_bands(4, True)) == 24
+    assert channel_layout(unit_bands(4, True)).n_channels == 24
 
 
 @pytest.mark.parametrize("shape", [(60, 74, 3), (60, 74, 1), (2, 6, 3)])

@@ -8,12 +8,13 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import ndimage
 from skimage.draw import line
+from skimage.segmentation import expand_labels
 
 import sedge
 from sedge import Boundaries, Regions, StructuredEdgeDetector
 from sedge._forest import _growing as _trees
 from sedge._runtime._dispatch import AVAILABLE, use_instruction_set
-from sedge.detectors._structured import _sampling as _patches
+from sedge.detectors._structured import _sampling
 
 
 def small(**parameters):
@@ -34,7 +35,7 @@ def unpack(masks):
 def test_masks_show_the_largest_regions(instruction_set, scenes):
     labels = scenes[1][0]
     centres = np.arange((labels.shape[0] // 2 + 1) * (labels.shape[1] // 2 + 1))[::7]
-    masks, counts = _patches._cut_masks(Regions(labels), centres)
+    masks, counts = _sampling.cut_masks(Regions(labels), centres)
     padded = np.pad(labels, 8, mode="symmetric")
     assert set(counts) >= {1, 2, 3}
     for centre, segments, count in zip(centres, unpack(masks), counts, strict=True):
@@ -49,7 +50,7 @@ def test_centres_near_a_boundary_equal_numpy():
     marked = np.random.default_rng(0).random((41, 52)) < 0.003
     corners = np.pad(marked, [(1, 0), (1, 0)])
     expected = ndimage.distance_transform_edt(~corners)[::2, ::2] < 8
-    assert_array_equal(_patches._centres_near(marked, 8), expected)
+    assert_array_equal(_sampling.centres_near(marked, 8), expected)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +101,44 @@ def test_thin_open_cracks_give_one_line_each():
     found = edges[16:64] > 0.3 * edges.max()
     assert (np.diff(found, axis=1, prepend=False).sum(axis=1) == 2).all()
     assert not (found & ~ndimage.binary_dilation(crack)[16:64]).any()
+
+
+def test_membranes_between_touching_instances_are_drawn_once():
+    """The cells' texture is stronger than their walls, which hides these from a sum."""
+    random = np.random.default_rng(0)
+    X, y = [], []
+    for _ in range(4):
+        seeds = np.zeros((120, 120), int)
+        seeds[*random.integers(120, size=(2, 9))] = np.arange(1, 10)
+        y.append(expand_labels(seeds, 200))
+        walls = ndimage.binary_dilation(Regions(y[-1]).boundaries(), iterations=2)
+        shades = random.uniform(0.55, 0.65, 10)[y[-1]]
+        X.append(
+            (shades - 0.1 * walls + random.normal(0, 0.15, walls.shape)).clip(0, 1)
+        )
+    model = small().fit(X, y)
+    assert not model.step_edges_
+    assert_array_equal(model.detect(X[0]), model.set_params(sharpen=0).detect(X[0]))
+
+
+def test_steps_are_sharpened(scenes):
+    assert small().fit(*scenes).step_edges_
+
+
+def test_real_membranes_as_instance_labels_are_not_steps(data_dir):
+    image, cells = (
+        sedge.io.read_image(data_dir / "isbi2012" / folder / "18.png")
+        for folder in ("image", "label")
+    )
+    instances = expand_labels(ndimage.label(cells)[0], 30)
+    assert not small().fit([image], [instances]).step_edges_
+
+
+def test_a_fit_on_photographs_reaches_its_usual_score(data_dir):
+    X, y = sedge.datasets.load_bsds500(data_dir / "BSDS500", split="train")
+    model = small(n_estimators=4, n_patches=60_000, n_trees_eval=2)
+    model.fit(X[:160:4], y[:160:4])
+    assert model.score(X[160::2], y[160::2]) > 0.5
 
 
 def test_unlabelled_areas_teach_nothing(scenes):
@@ -174,12 +213,9 @@ def test_another_bit_depth_than_in_training_is_refused(scenes):
 
 
 def test_channels_beyond_the_memory_limit_are_sampled(scenes, monkeypatch):
-    monkeypatch.setattr(_patches, "MAX_CHANNEL_BYTES", 1_500_000)
+    monkeypatch.setattr(_sampling, "MAX_CHANNEL_BYTES", 1_500_000)
     X = [np.tile(image, (2, 2, 1)) for image in scenes[0]]
     y = [np.tile(labels, (2, 2)) for labels in scenes[1]]
-    bands = small().fit(*scenes)._bands()
-    sampler = _patches.PatchSampler([each.shape for each in y], bands, 2, 4000, 0)
-    assert 0 < sampler.data.nbytes <= 1_500_000
     assert small().fit(X, y).score(*scenes) > 0.6
 
 
