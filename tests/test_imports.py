@@ -17,7 +17,7 @@ LAYERS = [
     {"plot", "datasets"},
     {"io"},
     {"segmentation"},
-    {"_pixels", "proposals"},
+    {"_pixel_classifier", "proposals"},
     {"detectors"},
     {"curves", "metrics", "features"},
     {"_merging", "_forest", "_annotations"},

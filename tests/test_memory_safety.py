@@ -10,7 +10,6 @@ import copy
 import dataclasses
 import os
 import pickle
-import threading
 import warnings
 
 import numpy as np
@@ -20,7 +19,7 @@ from scipy.ndimage import gaussian_filter
 
 import sedge
 from sedge import curves, features, metrics, segmentation
-from sedge._runtime import _dispatch, _windows
+from sedge._runtime import _buffers, _dispatch
 
 N_TRIALS = int(os.environ.get("SEDGE_TRIALS", "4"))
 # Around the widths of vectors, masks, patches and blocks.
@@ -138,9 +137,9 @@ def outcome(monkeypatch):
         def filled(shape, dtype):
             return np.full(shape, rubbish, dtype)
 
-        monkeypatch.setattr(_windows, "aligned_empty", filled)
-        monkeypatch.setattr(_windows, "_MAX_KEPT_BYTES", -1)
-        monkeypatch.setattr(_windows, "_kept", threading.local())
+        monkeypatch.setattr(_buffers, "aligned_empty", filled)
+        monkeypatch.setattr(_buffers, "_MAX_KEPT_BYTES", -1)
+        monkeypatch.setattr(_buffers, "_stack", _buffers._Stack())
         with _dispatch.use_instruction_set(instruction_set), warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
             try:
@@ -162,6 +161,7 @@ def models(scenes):
         "tokens": sedge.SketchTokensDetector(
             2, n_tokens=5, min_samples_split=16, **quick
         ).fit(X, y),
+        "pixels": sedge.PixelClassifier(4, unlabelled=None, **quick).fit(X, y),
         "pb": sedge.load_pretrained("pb"),
         "gpb": sedge.GlobalPbDetector(
             radii=(3,), n_textons=4, n_eigenvectors=2, n_anchors=100, n_samples=999
@@ -210,6 +210,21 @@ def fitting(estimator, n_bands=None, **options):
         return lambda X, y: model.fit(X, y).detect(X[0]), [X, y], {}
 
     return entry
+
+
+def fitting_pixels(draw, models):
+    options = {"patch_size": [1, 3, 5, 7], "n_estimators": [1, 5], "n_jobs": [1, 2]}
+    model = sedge.PixelClassifier(
+        unlabelled=0, n_patches=300, random_state=0, **draw.parameters(**options)
+    )
+    image = draw.image(draw(1, 3, 5))
+    labels = (draw.plane() * draw(3, 200)).astype(int)
+
+    def fit(image, labels):
+        model.fit([image], [labels])
+        return model.classify(image), model.class_probabilities(image)
+
+    return fit, [image, labels], {}
 
 
 def forest(draw, models):
@@ -405,6 +420,7 @@ ENTRIES = {
         radii=[*RADII, (63,)],
         n_bins=[None, 2, 17, 32, 256],
     ),
+    "fit pixels": fitting_pixels,
     "lab": calling(features.lab_levels, lambda d: [d.image()]),
     "textons": calling(features.texton_map, lambda d: [d.image()], textons=[2, 17, 64]),
     "spectral": calling(
@@ -462,7 +478,8 @@ def damaged(value, draw):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
-    "name", ["se", "tokens", "pb", "gpb", "second-moment", "refined", "forest"]
+    "name",
+    ["se", "tokens", "pixels", "pb", "gpb", "second-moment", "refined", "forest"],
 )
 def test_damaged_state_is_refused_or_harmless(name, models, outcome, photo):
     intact = pickle.dumps(models[name])
@@ -470,7 +487,7 @@ def test_damaged_state_is_refused_or_harmless(name, models, outcome, photo):
 
     def use(stored):
         model = pickle.loads(stored)
-        return model.predict(table) if name == "forest" else model.detect(image)
+        return model.predict(table) if name == "forest" else model.predict([image])[0]
 
     n_refused = 0
     for seed in range(10 * N_TRIALS):
