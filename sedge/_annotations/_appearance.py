@@ -95,7 +95,7 @@ def looks_blended(
         changes = rows[:, 1:] != rows[:, :-1]
         if ignore is not None:
             changes &= ~(turn(ignore)[:, 1:] | turn(ignore)[:, :-1])
-        n_changes += np.count_nonzero(changes)
+        n_changes += int(np.count_nonzero(changes))
         # A sliver is one pixel between two other labels.
         is_sliver = changes[:, 1:] & changes[:, :-1] & (rows[:, 2:] != rows[:, :-2])
         strays.append(rows[:, 1:-1][is_sliver])

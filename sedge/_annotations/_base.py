@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sedge._checks._raster import Raster
+
 #: A third axis up to this long holds a colour; a longer one holds annotators.
 MAX_BANDS = 4
 
@@ -86,6 +88,8 @@ def check_pixels(
     if isinstance(array, np.ma.MaskedArray):
         masked = np.ma.getmaskarray(array).reshape(values.shape).any(axis=2)
         mask = np.ascontiguousarray(masked if mask is None else mask | masked)
+    if isinstance(array, Raster) and (missing := array.find_missing()) is not None:
+        mask = np.array(missing if mask is None else mask | missing, order="C")
     mask = none_if_empty(mask)
     if mask is not None:
         # Whatever marks the unlabelled pixels, NaN included, is not a label.

@@ -33,7 +33,7 @@ class LabelCoverage:
 
             is_near = ndimage.maximum_filter(annotation.ignore, 2 * self._margin + 1)
             usable = boundaries & ~is_near
-        self._counts.append((np.count_nonzero(usable), np.count_nonzero(boundaries)))
+        self._counts.append((int(usable.sum()), int(boundaries.sum())))
 
     def check(self) -> None:
         """Raise if few boundary pixels are usable, both in number and as a share."""

@@ -6,17 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from sedge._annotations._appearance import looks_like_drawing, looks_like_photograph
+from sedge._annotations._appearance import (
+    looks_blended,
+    looks_like_drawing,
+    looks_like_photograph,
+)
 from sedge._annotations._base import MAX_BANDS, BaseAnnotation
 from sedge._annotations._boundaries import Boundaries
 from sedge._annotations._regions import Regions
 from sedge._checks._sequences import item_name
+from sedge._checks._types import Targets
 
 Annotation = Regions | Boundaries
 
 
 def check_annotations(
-    item: Any, shape: Sequence[int] | None = None, name: str = "y"
+    item: object,
+    shape: Sequence[int] | None = None,
+    name: str = "y",
 ) -> list[Annotation]:
     """Return one image's ground truth as a list, one annotation per annotator.
 
@@ -34,7 +41,8 @@ def check_annotations(
     list of Regions or Boundaries
     """
     size = None if shape is None else tuple(shape[:2])
-    if _holds_several(item, size):
+    named: list[tuple[Any, str]]
+    if isinstance(item, Iterable) and _holds_several(item, size):
         named = [(each, f"{name}[{index}]") for index, each in enumerate(item)]
     else:
         named = [(item, name)]
@@ -56,7 +64,7 @@ def check_annotations(
 
 
 def check_targets(
-    y: Any, shapes: Sequence[Sequence[int] | None], name: str = "y"
+    y: Targets, shapes: Sequence[Sequence[int] | None], name: str = "y"
 ) -> list[list[Annotation]]:
     """Return the ground truth of many images, as `check_annotations` does for one.
 
@@ -80,7 +88,7 @@ def check_targets(
     ]
 
 
-def list_targets(y: Any, n_images: int | None, name: str = "y") -> Sequence[Any]:
+def list_targets(y: Targets, n_images: int | None, name: str = "y") -> Sequence[Any]:
     """Return the items of `y`, themselves unchecked, if there is one per image."""
     is_one_array = isinstance(y, np.ndarray) and y.dtype != object and y.ndim < 3
     if is_one_array or isinstance(y, BaseAnnotation):
@@ -138,5 +146,11 @@ def _as_annotation(item: Any, name: str) -> Annotation:
             "map, in which each line would have two sides. Pass "
             "sedge.Boundaries(array) if it marks outlines, or sedge.Regions(array) if "
             "the lines are narrow regions."
+        )
+    if looks_blended(regions.array, regions.ignore):
+        raise ValueError(
+            f"{name} has false labels along its rims, as after JPEG or bilinear "
+            "resizing. Resize labels by nearest neighbour, and threshold a soft mask. "
+            "If every value is a region, pass sedge.Regions(array)."
         )
     return regions

@@ -212,7 +212,7 @@ def _check_files(X: Any, y: Any, args: argparse.Namespace) -> tuple[Any, Any]:
     """
     layouts: Counter[str] = Counter()
     kinds: Counter[str] = Counter()
-    shares = np.empty(len(X))
+    shares, blank = np.empty(len(X)), []
     for index in progress_bar(range(len(X)), len(X), "image", args.quiet):
         image, truth = X[index], y[index]
         layouts[f"{count(_count_bands(image), 'band')} of {image.dtype}"] += 1
@@ -222,6 +222,8 @@ def _check_files(X: Any, y: Any, args: argparse.Namespace) -> tuple[Any, Any]:
         else:
             kinds.update(type(each).__name__.lower() for each in truth)
             masks = [each.unlabelled for each in truth]
+            if not any(each.array.any() or each.ignore is not None for each in truth):
+                blank.append(Path(X[index : index + 1].names[0]).name)
         shares[index] = max(1.0 if m is None else 1 - np.mean(m) for m in masks)
 
     is_labelled = shares > 0
@@ -229,7 +231,12 @@ def _check_files(X: Any, y: Any, args: argparse.Namespace) -> tuple[Any, Any]:
         raise ValueError("Every pixel is unlabelled. Check --unlabelled.")
     if not is_labelled.all():
         names = some_of(y[~is_labelled].names)
-        say(f"Skipped {count(sum(~is_labelled), 'image')} with blank labels: {names}.")
+        say(f"Skipped {count(sum(~is_labelled), 'image')} left unlabelled: {names}.")
+    if blank:
+        say(
+            f"The labels of {count(len(blank), 'image')} are blank, which teaches that "
+            f"there is no edge: {some_of(blank)}."
+        )
     if args.unlabelled not in (None, "none") and (shares == 1).all():
         say("sedge: warning: no label has the value given to --unlabelled.")
     if not args.quiet:

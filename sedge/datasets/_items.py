@@ -197,7 +197,8 @@ class ArrayRaster(Raster, NDArrayOperatorsMixin):
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
-        return self.pixels.__array_interface__
+        # Given strides, Pillow asks for `tobytes` and not for a buffer.
+        return {**self.pixels.__array_interface__, "strides": self.pixels.strides}
 
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any

@@ -11,6 +11,14 @@ from sedge.io._labels._labelme import LabelmeShapes, number_classes_alike
 from sedge.io._labels._shapes import ShapeSet
 from sedge.io._pairing import match_names, require_partners, same_files
 
+_RASTERISE = "Burn them into the image's grid, for example with gdal_rasterize."
+_EXPORT = "Export them as COCO's JSON, or as PNG masks."
+# The labels of GIS programs, of YOLO (.txt), and of CVAT and VOC's boxes (.xml).
+_OTHER_FORMATS = {
+    **dict.fromkeys([".shp", ".gpkg", ".geojson"], _RASTERISE),
+    **dict.fromkeys([".txt", ".xml", ".csv"], _EXPORT),
+}
+
 
 @dataclass
 class LabelFiles:
@@ -49,6 +57,10 @@ def list_labels(
 ) -> LabelFiles:
     """Tell the labels in a folder from the images that may lie beside them."""
     found = scan_folder(place)
+    if Path(place).is_file() or not (
+        found.images or any(map(is_json, found.other_files))
+    ):
+        _refuse_other_formats([*found.images, *found.other_files])
     names = {}
     for file in (*found.images, *filter(is_json, found.other_files)):
         name = file.stem if suffix is None else _without_suffix(file, suffix)
@@ -64,7 +76,8 @@ def list_labels(
     pictures = [file for file in names if not is_json(file)]
     holds_the_images = suffix is None and bool(same_files(pictures, images))
 
-    shape_sets, errors = [], []
+    shape_sets: list[ShapeSet] = []
+    errors = []
     for file in filter(is_json, names):
         try:
             shape_sets += read_shape_sets(file)
@@ -78,9 +91,9 @@ def list_labels(
 
     # Other programs' JSON may lie about, but not under the name of an image.
     image_names = {fold_name(image.stem) for image in images}
-    for file, error in errors:
+    for file, failure in errors:
         if not shape_sets or fold_name(names[file]) in image_names:
-            raise error
+            raise failure
     if not shape_sets:
         raise ValueError(
             f"{place} is given for both sides of the pairs. Use two folders, or say "
@@ -95,6 +108,12 @@ def list_labels(
         {shapes.path: shapes for shapes in labelme},
         [shapes for shapes in shape_sets if not isinstance(shapes, LabelmeShapes)],
     )
+
+
+def _refuse_other_formats(files: Sequence[Path]) -> None:
+    for file in files:
+        if remedy := _OTHER_FORMATS.get(file.suffix.lower()):
+            raise ValueError(f"sedge does not read labels such as {file}. {remedy}")
 
 
 def _without_suffix(file: Path, suffix: str) -> str | None:

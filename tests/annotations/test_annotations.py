@@ -243,3 +243,14 @@ def test_region_scores_count_the_objects_of_a_binary_mask():
     for found in (objects, objects > 0):
         scores = sedge.metrics.region_scores([objects > 0], [found])
         assert scores.covering[0] == pytest.approx(1)
+
+
+def test_a_plain_array_that_was_interpolated_is_refused():
+    resized = ndimage.rotate(QUARTERS * 40, 20, order=1, reshape=False, mode="nearest")
+    with pytest.raises(ValueError, match="nearest neighbour"):
+        check_annotations(resized)
+
+
+def test_the_missing_pixels_of_a_raster_are_unlabelled():
+    labels = sedge.Raster(np.where(DISC, -1, QUARTERS), nodata=-1)
+    assert_array_equal(check_annotations(labels)[0].ignore, DISC)

@@ -265,6 +265,7 @@ def test_an_image_with_declared_facts_still_serves_as_an_array(tmp_path):
         lambda a: a[3:9, ::2],
         lambda a: 1 - a / 2,
         lambda a: a == 0,
+        lambda a: np.array(Image.fromarray(a)),
         lambda a: a.astype(float).T,
         lambda a: np.stack([a, np.abs(a)]),
         lambda a: np.percentile(a, 90) + a.max() + len(a),
@@ -297,3 +298,14 @@ def test_class_maps_keep_their_values(root):
     io.write_image(root / "y.png", np.dstack([0 * mask(), 0 * mask(), mask()]))
     _, y = load_folder(root / "images/0.png", root / "y.png", kind="classes")
     assert_array_equal(np.unique(y[0]), [0, 0x10000C8])
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "remedy"),
+    [("a.shp", "other/a.shp", "gdal_rasterize"), ("0.txt", "other", "COCO")],
+)
+def test_labels_in_other_formats_get_a_remedy(root, name, place, remedy):
+    (root / "other").mkdir()
+    (root / "other" / name).touch()
+    with pytest.raises(ValueError, match=remedy):
+        load_folder(root / "images", root / place)
