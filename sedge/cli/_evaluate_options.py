@@ -25,7 +25,7 @@ _CLASS_OPTIONS = ("ignore_inside", "instances", "scale", "skip_absent")
 # Ids of 16 bits. A longer range is a slip of the finger.
 _MAX_CLASSES = 65_536
 # The limit of `Comparison`, which would apply only after the scoring.
-_MAX_RESAMPLES = 100_000
+_MAX_RESAMPLES = 20_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,10 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the ground truth, in files of the same names",
     )
     _add_output_arguments(parser)
-    _add_benchmark_arguments(parser.add_argument_group("the benchmark"))
-    _add_reading_arguments(parser.add_argument_group("reading the files"))
-    _add_comparison_arguments(parser.add_argument_group("comparing methods"))
-    _add_class_arguments(parser.add_argument_group("semantic boundaries"))
+    _add_benchmark_arguments(parser)
+    _add_reading_arguments(parser)
+    _add_comparison_arguments(parser)
+    _add_class_arguments(parser)
     add_label_arguments(parser)
     add_common_arguments(parser)
 
@@ -74,7 +74,8 @@ def _add_output_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_benchmark_arguments(group: argparse._ArgumentGroup) -> None:
+def _add_benchmark_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the benchmark")
     group.add_argument(
         "--protocol",
         type=str.lower,
@@ -138,7 +139,8 @@ def _add_benchmark_arguments(group: argparse._ArgumentGroup) -> None:
     )
 
 
-def _add_reading_arguments(group: argparse._ArgumentGroup) -> None:
+def _add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading the files")
     group.add_argument(
         "--labels",
         action="store_true",
@@ -194,7 +196,8 @@ def _add_reading_arguments(group: argparse._ArgumentGroup) -> None:
     )
 
 
-def _add_comparison_arguments(group: argparse._ArgumentGroup) -> None:
+def _add_comparison_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("comparing methods")
     group.add_argument(
         "--name",
         dest="names",
@@ -240,7 +243,8 @@ def _add_comparison_arguments(group: argparse._ArgumentGroup) -> None:
     )
 
 
-def _add_class_arguments(group: argparse._ArgumentGroup) -> None:
+def _add_class_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("semantic boundaries")
     group.add_argument(
         "--classes",
         type=_class_ids,

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge.metrics._boundary_result import BoundaryScores
+from sedge.metrics._boundary_result import BoundaryScores, resampled_scores
 from sedge.metrics._matching import TRUE
 from sedge.metrics._regions_result import RegionScores
 from sedge.metrics._semantic_result import (
     TITLES,
     SemanticBoundaryScores,
-    headline_scores,
+    interpolated_ap,
 )
 
 Result = BoundaryScores | RegionScores | SemanticBoundaryScores
-#: The images of each sample, of shape (n_samples, n_images).
-Samples = NDArray[np.integer]
+#: How often each sample holds each image, in shape (n_samples, n_images).
+Samples = NDArray[np.float64]
 
 
 class Column(NamedTuple):
@@ -38,43 +38,39 @@ def draw_samples(
 ) -> Samples:
     """Return the set itself as sample 0, and then the resamples."""
     resamples = random_state.randint(n_images, size=(n_resamples, n_images))
-    return np.vstack([np.arange(n_images), resamples])
+    n_draws = [np.bincount(images, minlength=n_images) for images in resamples]
+    return np.vstack([np.ones(n_images), *n_draws])
 
 
 def score_samples(result: Result, samples: Samples) -> list[Column]:
     """Score each sample as a whole set, with its own best thresholds."""
     if isinstance(result, BoundaryScores):
-        ods, ois, ap = boundary_values(result, samples)
-        return [Column("ODS", ods), Column("OIS", ois), Column("AP", ap)]
+        values = resampled_scores(result, samples)
+        return [Column(name.upper(), values[name]) for name in ("ods", "ois", "ap")]
     if isinstance(result, RegionScores):
         return _region_columns(result, samples)
     return list(_semantic_columns(result, samples))
 
 
-def boundary_values(scores: BoundaryScores, samples: Samples) -> NDArray[np.float64]:
-    """Return ODS, OIS and AP, in shape (3, n_samples)."""
-    selections = (scores.select(images) for images in samples)
-    return np.array([(each.ods, each.ois, each.ap) for each in selections]).T
-
-
-def mean_of_defined(values: Iterable[NDArray[np.float64]]) -> NDArray[np.float64]:
-    """Average over the first axis without NaN, or give NaN if there is nothing else."""
-    means = np.ma.masked_invalid(np.asarray(values)).mean(axis=0)
-    return np.asarray(np.ma.filled(means, np.nan))
+def mean_of_defined(
+    values: NDArray[np.float64], weights: NDArray[np.float64] | float = 1.0
+) -> NDArray[np.float64]:
+    """Average along the last axis without NaN, or give NaN if there is nothing else."""
+    weights = weights * ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nansum(weights * values, axis=-1) / weights.sum(axis=-1))
 
 
 def _region_columns(scores: RegionScores, samples: Samples) -> list[Column]:
-    n_draws = np.array([np.bincount(each, minlength=len(each)) for each in samples])
-
     def pool(name: str, weights: NDArray[np.floating]) -> NDArray[np.float64]:
         shares = weights / weights.sum(axis=1, keepdims=True)
         return np.asarray(shares @ scores.image_curves[name])
 
-    covering = pool("covering", n_draws * scores.image_weights)
+    covering = pool("covering", samples * scores.image_weights)
     return [
         Column("Covering", covering.max(axis=1)),
-        Column("PRI", pool("pri", n_draws).max(axis=1)),
-        Column("VI", pool("vi", n_draws).min(axis=1), higher_is_better=False),
+        Column("PRI", pool("pri", samples).max(axis=1)),
+        Column("VI", pool("vi", samples).min(axis=1), higher_is_better=False),
     ]
 
 
@@ -84,11 +80,15 @@ def _semantic_columns(
     by_class = {}
     for class_id in scores.present_classes:
         class_scores = scores.per_class[class_id]
-        has_class = true_lengths(class_scores)[samples].any(axis=1)
-        rows = [headline_scores(class_scores.select(images)) for images in samples]
-        values = [[row[name] for row in rows] for name in TITLES]
-        by_class[class_id] = np.where(has_class, values, np.nan)
-    means = mean_of_defined(list(by_class.values()))
+        values = resampled_scores(class_scores, samples)
+        values["interpolated_ap"] = interpolated_ap(
+            values["recall"], values["precision"]
+        )
+        has_class = samples @ true_lengths(class_scores) > 0
+        by_class[class_id] = np.where(
+            has_class, [values[key] for key in TITLES], np.nan
+        )
+    means = mean_of_defined(np.stack(list(by_class.values()), axis=-1))
     yield from map(Column, TITLES.values(), means)
     for class_id, (ods, *_) in by_class.items():
         yield Column(class_title(scores, class_id), ods, is_detail=True)

@@ -197,17 +197,13 @@ def summarise(
 ) -> BoundaryScores:
     """Compute every score from counts of shape (n_images, n_thresholds, 4)."""
     recalls, precisions, _ = _rates(counts)
-    per_image = [
-        best_point(thresholds, recall, precision)
-        for recall, precision in zip(recalls, precisions, strict=True)
-    ]
     max_distance = settings.max_distance
     if max_distance is None and settings.tolerance is None:
         max_distance = PROTOCOLS["bsds500"]
     return BoundaryScores(
         **_pooled_scores(counts, thresholds),
         thresholds=thresholds,
-        per_image=np.array(per_image, _POINT),
+        per_image=best_points(thresholds, recalls, precisions),
         max_distance=max_distance,
         nms=bool(settings.nms),
         tolerances=tolerances,
@@ -224,8 +220,7 @@ def _pooled_scores(
     ods_threshold, ods_recall, ods_precision, ods = best_point(
         thresholds, recall, precision
     )
-    _, _, f_measures = _rates(counts)
-    at_own_best = counts[np.arange(len(counts)), f_measures.argmax(axis=1)]
+    at_own_best = _counts_at_own_best(counts)
     ois_recall, ois_precision, ois = map(float, _rates(at_own_best.sum(axis=0)))
     has_output = pooled[:, DETECTED] > 0
     return {
@@ -254,7 +249,7 @@ def _ratio(part: NDArray[Any], whole: NDArray[Any]) -> NDArray[np.float64]:
     return np.asarray(part / np.where(whole == 0, 1, whole))
 
 
-def _rates(counts: NDArray[np.int64]) -> tuple[NDArray[np.float64], ...]:
+def _rates(counts: NDArray[Any]) -> tuple[NDArray[np.float64], ...]:
     recall = _ratio(counts[..., MATCHED_TRUE], counts[..., TRUE])
     precision = _ratio(counts[..., MATCHED_DETECTED], counts[..., DETECTED])
     return recall, precision, harmonic_mean(recall, precision)
@@ -265,14 +260,67 @@ def best_point(
     recall: NDArray[np.float64],
     precision: NDArray[np.float64],
 ) -> tuple[float, float, float, float]:
-    """Maximise F over 100 points on each straight piece of the curve."""
-    curve = np.stack([thresholds, recall, precision])[..., None]
-    steps = np.diff(curve, axis=1, append=curve[:, -1:])
-    points = (curve + steps * np.linspace(0, 1, 100)).reshape(3, -1)
-    f_measure = harmonic_mean(points[1], points[2])
-    best = f_measure.argmax()
-    threshold, best_recall, best_precision = points[:, best].tolist()
-    return threshold, best_recall, best_precision, float(f_measure[best])
+    """Return the threshold, recall, precision and F at which a curve's F peaks."""
+    [point] = best_points(thresholds, recall[None], precision[None]).tolist()
+    return point  # type: ignore[no-any-return]
+
+
+def best_points(
+    thresholds: NDArray[np.float64],
+    recalls: NDArray[np.float64],
+    precisions: NDArray[np.float64],
+) -> NDArray[np.void]:
+    """Maximise each row's F over 100 points on each straight piece of its curve."""
+    rows = np.arange(len(recalls))
+    starts = np.stack(np.broadcast_arrays(thresholds, recalls, precisions))
+    steps = np.diff(starts, append=starts[..., -1:])
+
+    # F is concave along a piece. So the peak lies on one that rises at its start and
+    # falls at its end, or on one of the two that meet at the best threshold.
+    is_searched = (_slope(starts, steps) > 0) & (_slope(starts + steps, steps) < 0)
+    best_threshold = harmonic_mean(recalls, precisions).argmax(axis=1)
+    is_searched[rows, best_threshold] = True
+    is_searched[rows, np.maximum(best_threshold - 1, 0)] = True
+
+    fractions = np.linspace(0, 1, 100)
+    points = starts[:, is_searched, None] + steps[:, is_searched, None] * fractions
+    f_measures = harmonic_mean(points[1], points[2])
+    pieces, at = np.arange(len(f_measures)), f_measures.argmax(axis=1)
+    peaks = np.full(recalls.shape, -1, _POINT)
+    for name, values in zip(_POINT.names or (), [*points, f_measures], strict=True):
+        peaks[name][is_searched] = values[pieces, at]
+    return peaks[rows, peaks["f_measure"].argmax(axis=1)]
+
+
+def _slope(points: NDArray[np.float64], steps: NDArray[np.float64]) -> NDArray[Any]:
+    """Return a positive multiple of F's derivative, at points along their steps."""
+    _, recall, precision = points
+    _, recall_step, precision_step = steps
+    return np.asarray(precision**2 * recall_step + recall**2 * precision_step)
+
+
+def resampled_scores(
+    scores: BoundaryScores, n_draws: NDArray[np.float64]
+) -> dict[str, NDArray[np.float64]]:
+    """Score many samples, given how often each (row) holds each image (column).
+
+    It gives the ODS, OIS, AP and curves of `BoundaryScores.select`, a row per sample.
+    """
+    recalls, precisions, _ = _rates(np.tensordot(n_draws, scores.counts, axes=1))
+    _, _, ois = _rates(n_draws @ _counts_at_own_best(scores.counts))
+    return {
+        "ods": best_points(scores.thresholds, recalls, precisions)["f_measure"],
+        "ois": ois,
+        "ap": np.array(list(map(_average_precision, recalls, precisions))),
+        "recall": recalls,
+        "precision": precisions,
+    }
+
+
+def _counts_at_own_best(counts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return each image's counts at the threshold of its highest F."""
+    _, _, f_measures = _rates(counts)
+    return counts[np.arange(len(counts)), f_measures.argmax(axis=1)]
 
 
 def _average_precision(

@@ -14,12 +14,11 @@ from sedge.metrics._bootstrap import (
     Column,
     Result,
     Samples,
-    boundary_values,
     draw_samples,
     mean_of_defined,
     score_samples,
 )
-from sedge.metrics._boundary_result import BoundaryScores
+from sedge.metrics._boundary_result import BoundaryScores, resampled_scores
 from sedge.metrics._comparison_input import check_bootstrap, check_results
 from sedge.metrics._tables import Cell, Row, Table, to_csv
 
@@ -130,10 +129,8 @@ class Comparison:
                 columns.append(_crispness_column(crispness[method], samples))
             if by_tolerance:
                 for tolerance, title in self.tolerances.items():
-                    ods, _, _ = boundary_values(
-                        by_tolerance[method][tolerance], samples
-                    )
-                    columns.append(Column(title, ods, is_detail=True))
+                    values = resampled_scores(by_tolerance[method][tolerance], samples)
+                    columns.append(Column(title, values["ods"], is_detail=True))
             self._columns[method] = {column.title: column for column in columns}
         self.scores = list(self._columns[self.baseline])
 
@@ -350,7 +347,7 @@ class Comparison:
 
 
 def _crispness_column(per_image: ArrayLike, samples: Samples) -> Column:
-    return Column("Crispness", mean_of_defined(np.asarray(per_image, float)[samples.T]))
+    return Column("Crispness", mean_of_defined(np.asarray(per_image, float), samples))
 
 
 def _as_json(estimate: Estimate) -> dict[str, float | None]:

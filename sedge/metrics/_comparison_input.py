@@ -14,7 +14,7 @@ from sedge.metrics._boundary_result import BoundaryScores
 from sedge.metrics._regions_result import RegionScores
 
 # Far more than an interval needs. The draws of all resamples are held at once.
-_MAX_RESAMPLES = 100_000
+_MAX_RESAMPLES = 20_000
 
 
 def check_names(methods: object, name: str, item: str) -> list[str]:

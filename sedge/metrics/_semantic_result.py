@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sedge.metrics._boundary_result import BoundaryScores
 from sedge.metrics._matching import TRUE
@@ -107,7 +107,7 @@ class SemanticBoundaryScores:
                 "id": class_id,
                 "name": self.class_names[class_id],
                 "present": class_id in present,
-                **headline_scores(scores),
+                **_headline_scores(scores),
                 **scores.to_dict(),
             }
             for class_id, scores in self.per_class.items()
@@ -119,7 +119,7 @@ class SemanticBoundaryScores:
         present = self.present_classes
         rows = []
         for class_id, scores in self.per_class.items():
-            values = headline_scores(scores).values()
+            values = _headline_scores(scores).values()
             cells = [Cell(each if class_id in present else np.nan) for each in values]
             rows.append(Row(self.class_names[class_id], cells))
         rows.append(Row("mean", [Cell(self._mean(name)) for name in TITLES]))
@@ -130,17 +130,25 @@ class SemanticBoundaryScores:
 
     def _mean(self, score: str) -> float:
         present = [self.per_class[each] for each in self.present_classes]
-        values = [headline_scores(each)[score] for each in present]
+        values = [_headline_scores(each)[score] for each in present]
         return float(np.mean(values)) if values else np.nan
 
 
-def headline_scores(scores: BoundaryScores) -> dict[str, float]:
+def _headline_scores(scores: BoundaryScores) -> dict[str, float]:
     """Return a class's value of each score in `TITLES`."""
-    is_reached = scores.recall >= _RECALL_GRID[:, None]
-    best_precisions = np.where(is_reached, scores.precision, 0).max(axis=1)
     return {
         "ods": scores.ods,
         "ois": scores.ois,
         "ap": scores.ap,
-        "interpolated_ap": float(best_precisions.mean()),
+        "interpolated_ap": float(interpolated_ap(scores.recall, scores.precision)),
     }
+
+
+def interpolated_ap(
+    recall: NDArray[np.float64], precision: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Average the best precision at or above each recall, along the last axis."""
+    best = [
+        np.where(recall >= each, precision, 0).max(axis=-1) for each in _RECALL_GRID
+    ]
+    return np.asarray(np.mean(best, axis=0))
