@@ -25,6 +25,7 @@ from sedge.curves._edgelet_prior import (
     symmetries,
     to_blocks,
 )
+from sedge.curves._levels import Levels
 from sedge.curves._linking import link_pixels
 from sedge.curves._ranges import indices_of
 from sedge.datasets import load_bsds500
@@ -89,7 +90,9 @@ def sample_noise(prior, generator):
     codes = []
     for _ in range(N_NOISE_IMAGES):
         noise = generator.integers(256, size=NOISE_SHAPE, dtype=np.uint8)
-        codes.append(encode_shapes(find_chains(noise, prior.length, None).points()))
+        codes.append(
+            encode_shapes(find_chains(Levels(noise), prior.length, None).points())
+        )
     scores, counts = np.unique(prior.score(np.concatenate(codes)), return_counts=True)
     return scores, counts.astype(np.int32)
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import sedge.curves._polyline_kernels as _kernels
 from sedge._checks._parameters import check_number
+from sedge._checks._types import ImageLike
 from sedge._storage._atomic import PathLike, atomic_write
 from sedge.curves._curve import Curve
 from sedge.curves._polylines import (
@@ -204,7 +205,7 @@ class Curves(Sequence[Curve]):
         color: str = "black",
         line_width: float = 1.0,
         shade: bool = False,
-        background: ArrayLike | None = None,
+        background: ImageLike | None = None,
     ) -> str:
         """Describe the curves as an SVG picture, one unit to a pixel.
 
@@ -218,8 +219,8 @@ class Curves(Sequence[Curve]):
             In pixels.
         shade : bool, default=False
             Whether each curve's opacity is its strength.
-        background : array-like of shape (H, W) or (H, W, 3), optional
-            An image to embed under the curves.
+        background : array-like of shape (H, W) or (H, W, 3), or Raster, optional
+            An image to embed under the curves, levelled unless it has 8 bits.
 
         Returns
         -------

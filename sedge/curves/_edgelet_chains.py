@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sedge.curves._edgelet_kernels as _kernels
-from sedge.curves._levels import to_opponents
+from sedge.curves._levels import Levels, to_opponents
 from sedge.curves._linking import bridge_gaps, link_pixels
 from sedge.curves._ranges import Indices, indices_of, offsets_of
 from sedge.curves._ridges import Gradient, colour_gradient
 
+# The blur of the gradient, in pixels. `_GAP` and the shipped prior depend on it.
 _SIGMA = 1.0
+# Colour counts double: it changes at outlines, and less in shading and texture.
 _CHROMA = 2.0
 # Pixels left out between edgelets, so that the blur does not tie one to the next.
 _GAP = 4
@@ -19,17 +21,24 @@ _GAP = 4
 # How far from an edgelet its sides begin and end, in pixels.
 _SIDE = (1, 6)
 
+# Each of a pixel's labels has this many values, so that four fill the kernel's 64 bins.
+_N_VALUES = 16
+# Differences in luma, across two pixels, that part the four grades of texture.
+_TEXTURE_GRADES = (4, 12, 32)
+# The width of a bin of red or blue minus green. Grey lies amid bin 8.
+_CHROMA_STEP = 12
+
 
 @dataclass(frozen=True)
 class Chains:
-    """Every crest of an image's gradient, as a 4-connected path cut into edgelets.
+    """Every ridge of an image's gradient, as a 4-connected path cut into edgelets.
 
     Attributes
     ----------
     gradient : Gradient
         The gradient, whose framed image the flat indices refer to.
     ridges : ndarray of bool
-        The crests, without the pixels added to close gaps and corners.
+        The ridges, without the pixels added to close gaps and corners.
     path, path_offsets : ndarray
         The flat indices of all paths, and where each path starts.
     edgelets : ndarray of shape (n_edgelets, length)
@@ -55,20 +64,24 @@ class Chains:
         return np.stack([rows - 1, pixels - rows * self.gradient.width - 1], axis=2)
 
 
-def find_chains(levels: NDArray[np.uint8], length: int, n_jobs: int | None) -> Chains:
-    """Follow the crests of (C, H, W) levels, however faint, and cut them up."""
+def find_chains(levels: Levels, length: int, n_jobs: int | None) -> Chains:
+    """Follow the ridges of an image's gradient, however faint, and cut them up."""
+    # 1. Link the ridges into 4-connected paths.
     gradient = colour_gradient(levels, _SIGMA, _CHROMA, n_jobs)
     ridges, magnitude = gradient.ridges(), gradient.magnitude
     bridged = bridge_gaps(ridges, magnitude)
-    crests = link_pixels(bridged, magnitude, through_junctions=True)
-    path, path_offsets = connect_corners(*crests, magnitude, gradient.width)
+    linked = link_pixels(bridged, magnitude, through_junctions=True)
+    path, path_offsets = connect_corners(*linked, magnitude, gradient.width)
 
+    # 2. Cut each path evenly, into as many spans as it has room for edgelets.
     sizes = np.diff(path_offsets)
     counts = (sizes + _GAP) // (length + _GAP)
-    chain = np.repeat(np.arange(len(counts)), counts)
-    rank = indices_of(np.zeros_like(counts), counts)[:, None] + [0, 1]
-    # The edgelets of a path share its spare pixels evenly.
-    spans = path_offsets[chain, None] + rank * sizes[chain, None] // counts[chain, None]
+    owner = np.repeat(np.arange(len(counts)), counts)[:, None]
+    rank = indices_of(np.zeros_like(counts), counts)[:, None]
+    cuts = np.hstack([rank, rank + 1])
+    spans = path_offsets[owner] + cuts * sizes[owner] // counts[owner]
+
+    # 3. Take the edgelet from the middle of each span.
     starts = (spans[:, 0] + spans[:, 1] - length) // 2
     edgelets = path[starts[:, None] + np.arange(length)]
     offsets = offsets_of(counts)
@@ -102,20 +115,24 @@ def _label_pixels(levels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Give each pixel 4 labels, or 2 in grey, each from its own range of 16."""
     luma, *chromas = to_opponents(levels)
     labels = np.empty((*luma.shape, 2 + len(chromas)), np.uint8)
-    labels[..., 0] = luma * np.float32(1 / 16)
+    labels[..., 0] = luma * np.float32(_N_VALUES / 256)
 
-    # Texture is the size of the slope down and of the slope right, in four steps.
+    # Texture is the grade of the slope down, together with that of the slope right.
     framed = np.pad(luma, 1, mode="edge")
-    grades = [
-        sum((np.abs(slope) > bound).view(np.uint8) for bound in (4, 12, 32))
-        for slope in (
-            framed[2:, 1:-1] - framed[:-2, 1:-1],
-            framed[1:-1, 2:] - framed[1:-1, :-2],
-        )
-    ]
-    labels[..., 1] = 16 + 4 * grades[0] + grades[1]
+    down = _grade(framed[2:, 1:-1] - framed[:-2, 1:-1])
+    right = _grade(framed[1:-1, 2:] - framed[1:-1, :-2])
+    labels[..., 1] = _N_VALUES + 4 * down + right
+
     for index, chroma in enumerate(chromas, start=2):
-        labels[..., index] = (
-            np.clip(chroma * np.float32(1 / 12) + 8.5, 0, 15) + 16 * index
-        )
+        bins = chroma * np.float32(1 / _CHROMA_STEP) + (_N_VALUES / 2 + 0.5)
+        labels[..., index] = bins.clip(0, _N_VALUES - 1) + _N_VALUES * index
     return labels
+
+
+def _grade(slope: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """Count the bounds that each slope's size passes, from 0 to 3."""
+    size = np.abs(slope)
+    grade = np.zeros(slope.shape, np.uint8)
+    for bound in _TEXTURE_GRADES:
+        grade += size > bound
+    return grade

@@ -4,7 +4,7 @@ from libc.math cimport floor, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 cdef enum:
-    BINS = 64
+    BINS = 64  # four labels of 16 values
 
 
 def connect_corners(
@@ -23,6 +23,7 @@ def connect_corners(
             for index in range(offsets[chain], offsets[chain + 1]):
                 step = path[index] - path[index - 1] if index > offsets[chain] else 1
                 if step != 1 and step != -1 and step != width and step != -width:
+                    # The step is diagonal, and has a corner on each side.
                     corner = path[index - 1] + (width if step > 0 else -width)
                     other = path[index - 1] + path[index] - corner
                     if magnitude[other] > magnitude[corner]:
@@ -58,9 +59,12 @@ def compare_sides(
     cdef const uint8_t* behind
     with nogil:
         for index in range(edgelets.shape[0]):
+            # 1. Find the normal of the chord.
             normal_down = edgelets[index, length - 1, 1] - edgelets[index, 0, 1]
             normal_right = edgelets[index, 0, 0] - edgelets[index, length - 1, 0]
             scale = 1 / max(sqrt(normal_down ** 2 + normal_right ** 2), 1.0)
+
+            # 2. Count the labels on both sides.
             n_pairs, overlap = 0, 0
             for label in range(BINS):
                 counts[0][label] = counts[1][label] = 0
@@ -80,6 +84,8 @@ def compare_sides(
                         for label in range(n_labels):
                             counts[0][ahead[label] & (BINS - 1)] += 1
                             counts[1][behind[label] & (BINS - 1)] += 1
+
+            # 3. Compare the two histograms.
             for label in range(BINS):
                 overlap += sqrt(<double>counts[0][label] * counts[1][label])
             distances[index] = (n_pairs - overlap / n_labels) / (
@@ -92,14 +98,18 @@ cdef struct Run:
     double rarity
 
 
-cdef void improve(
+cdef void find_rarest_run(
     const double* rarity,
     Py_ssize_t start,
     Py_ssize_t stop,
     int64_t* rising,
     Run* best,
 ) noexcept nogil:
-    """Seek the run whose length times its least rarity is greatest."""
+    """Seek the run whose length times its least rarity is greatest.
+
+    This is the largest rectangle under a histogram. `rising` is a stack of edgelets
+    of rising rarity, and each is the weakest of a run that ends when it is popped.
+    """
     cdef Py_ssize_t index, first, depth = 0
     cdef double weakest
     for index in range(start, stop + 1):
@@ -113,7 +123,7 @@ cdef void improve(
         depth += 1
 
 
-cdef void claim_runs(
+cdef void take_runs(
     const double[:, ::1] rarity,
     Py_ssize_t start,
     Py_ssize_t stop,
@@ -122,21 +132,22 @@ cdef void claim_runs(
     int64_t* stops,
     double* totals,
 ) noexcept nogil:
+    """Take the rarest run of a range, and then those of what is left on each side."""
     cdef Py_ssize_t feature
     cdef Run best
     while start < stop:
         best = Run(start, start, least)
         for feature in range(rarity.shape[0]):
-            improve(&rarity[feature, 0], start, stop, work, &best)
+            find_rarest_run(&rarity[feature, 0], start, stop, work, &best)
         if best.start == best.stop:
             return
         stops[best.start], totals[best.start] = best.stop, best.rarity
         # Recursing into the shorter remainder alone keeps the stack shallow.
         if best.start - start < stop - best.stop:
-            claim_runs(rarity, start, best.start, least, work, stops, totals)
+            take_runs(rarity, start, best.start, least, work, stops, totals)
             start = best.stop
         else:
-            claim_runs(rarity, best.stop, stop, least, work, stops, totals)
+            take_runs(rarity, best.stop, stop, least, work, stops, totals)
             stop = best.start
 
 
@@ -155,7 +166,7 @@ def find_runs(
     cdef Py_ssize_t chain
     with nogil:
         for chain in range(offsets.shape[0] - 1):
-            claim_runs(
+            take_runs(
                 rarity, offsets[chain], offsets[chain + 1], least, &work[0], &stops[0],
                 &totals[0],
             )
@@ -176,10 +187,13 @@ def adjust_ends(
     cdef double half
     with nogil:
         for run in range(runs.shape[0]):
+            # 1. Find half the mean magnitude.
             start, stop, half = runs[run, 0], runs[run, 1], 0
             for index in range(start, stop):
                 half += magnitude[index]
             half /= 2 * (stop - start)
+
+            # 2. Bound the moves. At least 4 pixels stay.
             low = max(paths[run, 0], start - reach)
             high = min(paths[run, 1], stop + reach)
             if run > 0:
@@ -187,6 +201,8 @@ def adjust_ends(
             if run + 1 < runs.shape[0]:
                 high = min(high, runs[run + 1, 0])
             inward = min(reach, (stop - start - 4) // 2)
+
+            # 3. Move each end in over weak pixels, or else out over strong ones.
             while start < runs[run, 0] + inward and magnitude[start] < half:
                 start += 1
             while start > low and min(magnitude[start - 1], magnitude[start]) >= half:

@@ -5,47 +5,50 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sedge._runtime._dispatch import VectorKernels
-from sedge._runtime._parallel import map_threads
+from sedge._runtime._windows import map_strips
 
 _kernels = VectorKernels("sedge.curves._frechet_kernels")
 
 #: The numbers of pixels in an edgelet for which a prior is shipped.
 LENGTHS = (7, 15)
 PRIOR_FILE = Path(__file__).with_name("edgelet_prior.npz")
+#: Four turns, each mirrored or not, and each walked in both directions.
 N_SYMMETRIES = 16
 
 # A shape is coded by two bits for each step: right, down, left or up.
 _STEPS = np.array([(0, 1), (1, 0), (0, -1), (-1, 0)], np.int8)
+# The similarities of so many shapes to all the prototypes take 1 MB.
 _SHAPES_PER_TASK = 256
 
 # Similarities in units of 2**-20, since sums of integers do not depend on their order.
 _UNIT = 2**20
+# By squared distance. Paths of 15 pixels around one middle are under 20 px apart.
 _SIMILARITY = np.rint(_UNIT / (1 + np.sqrt(np.arange(400)))).astype(np.int64)
 
 
 def encode_shapes(edgelets: NDArray[np.integer]) -> NDArray[np.int64]:
     """Code (n, length, 2) 4-connected paths, alike if turned, mirrored or reversed."""
     down, right = np.moveaxis(np.diff(edgelets, axis=1), 2, 0)
-    steps = (down != 0) + 2 * (down + right < 0)
-    digits = 4 ** np.arange(steps.shape[1], dtype=np.int64)
-    codes = [
-        (sign * (ordered - ordered[:, -1:]) & 3) @ digits
-        for ordered in (steps, steps[:, ::-1])
-        for sign in (1, -1)
-    ]
+    steps = (down != 0) + 2 * (down + right < 0)  # indices into `_STEPS`
+    place_values = 4 ** np.arange(steps.shape[1], dtype=np.int64)
+    codes = []
+    for ordered in (steps, steps[:, ::-1]):
+        turned = ordered - ordered[:, -1:]  # so that the last step goes right
+        for mirrored in (turned, -turned):
+            codes.append((mirrored & 3) @ place_values)
     return np.min(codes, axis=0)
 
 
 def decode_shapes(codes: NDArray[np.integer], length: int) -> NDArray[np.int8]:
     """Return (n, length, 2) paths with their middle pixel at the origin."""
     paths = np.zeros((len(codes), length, 2), np.int8)
-    steps = codes[:, None] >> 2 * np.arange(length - 1) & 3
+    shifts = 2 * np.arange(length - 1)
+    steps = (codes[:, None] >> shifts) & 3
     paths[:, 1:] = _STEPS[steps].cumsum(axis=1)
     return paths - paths[:, length // 2, None]
 
@@ -112,14 +115,14 @@ class ShapePrior:
         paths = decode_shapes(distinct, self.length)
         weights = np.repeat(self.counts, N_SYMMETRIES).astype(np.int64)
 
-        def total(start: int) -> NDArray[Any]:
-            squared = squared_frechet(
-                paths[start : start + _SHAPES_PER_TASK], self._blocks
-            )
-            return _SIMILARITY.take(squared[:, : len(weights)]) @ weights
+        totals = np.empty(len(paths), np.int64)
 
-        totals = map_threads(total, range(0, len(paths) or 1, _SHAPES_PER_TASK), n_jobs)
-        scores = np.concatenate(totals) / (_UNIT * weights.sum())
+        def add_up(some: slice) -> None:
+            squared = squared_frechet(paths[some], self._blocks)
+            totals[some] = _SIMILARITY.take(squared[:, : len(weights)]) @ weights
+
+        map_strips(add_up, len(paths), n_jobs, max_rows=_SHAPES_PER_TASK)
+        scores = totals / (_UNIT * weights.sum())
         return scores.astype(np.float32)[inverse]
 
 

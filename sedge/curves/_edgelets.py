@@ -1,13 +1,15 @@
 """Meaningful edgelets: chains of short paths too edge-like to arise by chance."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 import sedge.curves._edgelet_kernels as _kernels
-from sedge._checks._parameters import check_choice, check_number
+from sedge._checks._parameters import as_random_state, check_choice, check_number
+from sedge._checks._types import ImageLike, RandomStateLike
 from sedge.curves._curves import Curves, pack_meaningful
 from sedge.curves._edgelet_chains import (
     Chains,
@@ -28,13 +30,13 @@ _PIXELS_PER_EDGELET = {7: 20, 15: 52}
 # Blur moves a curve inwards by this share of its offset from a chord of four steps.
 _SHRINKAGE = 0.7
 
-# Neighbours on a crest of white noise are slightly alike, so an edgelet counts as
+# Neighbours on a ridge of white noise are slightly alike, so an edgelet counts as
 # less than one independent sample. At 1, noise gives several times epsilon.
 _INDEPENDENCE = 0.8
 
 
 def meaningful_edgelets(
-    image: ArrayLike,
+    image: ImageLike,
     *,
     length: int = 7,
     features: str | Sequence[str] = ("gradient", "texture"),
@@ -42,7 +44,7 @@ def meaningful_edgelets(
     pooling: str = "mean",
     epsilon: float = 1.0,
     n_samples: int = 100_000,
-    random_state: Any = 0,
+    random_state: RandomStateLike | np.random.Generator = 0,
     n_jobs: int | None = None,
 ) -> Curves:
     """Find the chains of edgelets that are too edge-like to be due to chance.
@@ -53,14 +55,15 @@ def meaningful_edgelets(
     random edgelet scores at least as high as the chain's weakest. The factor
     allows for the dependence between neighbours.
 
-    The candidates are all runs of edgelets along the crests of the gradient.
-    Random edgelets are drawn from those crests too, so lying on a crest earns
+    The candidates are all runs of edgelets along the ridges of the gradient.
+    Random edgelets are drawn from those ridges too, so lying on a ridge earns
     nothing.
 
     Parameters
     ----------
-    image : array-like of shape (H, W) or (H, W, 3)
-        uint8, uint16, or float in [0, 1].
+    image : array-like of shape (H, W) or (H, W, 3), or Raster
+        Grey or RGB. It is levelled unless it has 8 bits, and curves end at its missing
+        pixels.
     length : {7, 15}, default=7
         The number of pixels in an edgelet.
     features : str or sequence of str, default=("gradient", "texture")
@@ -79,7 +82,7 @@ def meaningful_edgelets(
     n_samples : int, default=100_000
         The number of random edgelets that estimate ``T`` in this image.
     random_state : int, RandomState, Generator or None, default=0
-        Seeds their choice.
+        Seeds their choice. As in scikit-learn, None is NumPy's global state.
     n_jobs : int, optional
         Number of threads, as in scikit-learn.
 
@@ -115,25 +118,30 @@ def meaningful_edgelets(
     n_samples = check_number(
         n_samples, "n_samples", integer=True, at_least=1, at_most=1e8
     )
-    generator = _check_generator(random_state)
-    levels, _ = to_levels(image)
+    generator = _as_generator(random_state)
+    levels = to_levels(image)
 
+    # 1. Cut the ridges into edgelets, and draw random ones.
     chains = find_chains(levels, length, n_jobs)
     n_edgelets = len(chains.edgelets)
-    # Flat areas have no crests. They enter the draw as edgelets that score nothing,
+    # Flat areas have no ridges. They enter the draw as edgelets that score nothing,
     # or the outlines of a noiseless drawing would be compared with themselves alone.
-    n_places = max(n_edgelets, levels[0].size // _PIXELS_PER_EDGELET[length], 1)
+    n_pixels = levels.planes[0].size
+    if levels.excluded is not None:
+        n_pixels -= np.count_nonzero(levels.excluded)
+    n_places = max(n_edgelets, n_pixels // _PIXELS_PER_EDGELET[length], 1)
     draws = np.bincount(
         generator.integers(n_places, size=n_samples), minlength=n_places
     )
 
+    # 2. Find how rare each edgelet is, as -log10 of its chance, by each feature.
     def tail(feature: str) -> NDArray[np.float64]:
         if feature == "prior":
             prior = load_prior(length)
             scores = prior.score(encode_shapes(chains.points()), n_jobs)
             return _tail(scores, prior.noise_scores, prior.noise_counts)
         if feature == "texture":
-            scores = texture_contrast(levels, chains.points())
+            scores = texture_contrast(levels.planes, chains.points())
         else:
             scores = _POOLINGS[pooling](chains.gradient.magnitude[chains.edgelets], 1)
         return _tail(scores, scores, draws)
@@ -142,15 +150,14 @@ def meaningful_edgelets(
     rarity[:, crosses_itself(chains.edgelets)] = 0
     if fusion == "max":
         rarity = rarity.min(axis=0, keepdims=True)
+
+    # 3. Every run of a chain is a test. Keep the runs that are too rare for so many.
     counts = np.diff(chains.offsets)
     n_runs = np.sum(counts * (counts + 1) // 2) + n_places - n_edgelets
     log_tests = np.log10(len(rarity) * n_runs)
-
     starts, stops, totals = _find_runs(rarity, chains, log_tests - np.log10(epsilon))
     points, offsets = _trace_runs(chains, starts, stops)
-    return pack_meaningful(
-        points, offsets, levels.shape[1:], totals - log_tests, epsilon
-    )
+    return pack_meaningful(points, offsets, levels.shape, totals - log_tests, epsilon)
 
 
 def _check_features(features: Any) -> list[str]:
@@ -162,12 +169,14 @@ def _check_features(features: Any) -> list[str]:
     return [name for name in _FEATURES if name in names]
 
 
-def _check_generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31 - 1)
-    elif not (random_state is None or isinstance(random_state, np.random.Generator)):
-        check_number(random_state, "random_state", integer=True, at_least=0)
-    return np.random.default_rng(random_state)
+def _as_generator(
+    random_state: RandomStateLike | np.random.Generator,
+) -> np.random.Generator:
+    """Read ``random_state`` as the estimators do, and take NumPy's own seeds too."""
+    is_seed = isinstance(random_state, Integral) and int(random_state) >= 0
+    if is_seed or isinstance(random_state, np.random.Generator):
+        return np.random.default_rng(random_state)  # type: ignore[arg-type]
+    return np.random.default_rng(as_random_state(random_state).randint(2**31 - 1))
 
 
 def _tail(
@@ -201,6 +210,7 @@ def _trace_runs(
     chains: Chains, starts: Indices, stops: Indices
 ) -> tuple[NDArray[np.float64], Indices]:
     """Return the points of runs of edgelets, and the offset of each run."""
+    # 1. Go from edgelets to ranges of the path, and move the ends to the edge's own.
     chain = np.searchsorted(chains.offsets, starts, side="right") - 1
     runs = np.column_stack([chains.spans[starts, 0], chains.spans[stops - 1, 1]])
     paths = np.column_stack(
@@ -212,12 +222,14 @@ def _trace_runs(
         2 * chains.edgelets.shape[1],
         runs,
     )
-    on_crest = chains.ridges.take(chains.path)
+
+    # 2. Leave out the pixels that were added to close gaps and corners.
+    on_ridge = chains.ridges.take(chains.path)
     # Ends count even in a gap, so that loops stay closed and no run is empty.
-    on_crest[runs[:, 0]] = on_crest[runs[:, 1] - 1] = True
-    crest_rank = offsets_of(on_crest)[runs]
-    pixels = chains.path[on_crest][indices_of(crest_rank[:, 0], crest_rank[:, 1])]
-    offsets = offsets_of(crest_rank[:, 1] - crest_rank[:, 0])
+    on_ridge[runs[:, 0]] = on_ridge[runs[:, 1] - 1] = True
+    ridge_rank = offsets_of(on_ridge)[runs]
+    pixels = chains.path[on_ridge][indices_of(ridge_rank[:, 0], ridge_rank[:, 1])]
+    offsets = offsets_of(ridge_rank[:, 1] - ridge_rank[:, 0])
     return _restore_bends(chains.gradient.locate(pixels), offsets), offsets
 
 
@@ -226,15 +238,20 @@ def _restore_bends(
 ) -> NDArray[np.float64]:
     """Push curves back out where they bend, since blur cuts corners."""
     starts, lasts = offsets[:-1], offsets[1:] - 1
-    closed = (points[starts] == points[lasts]).all(axis=1)
-    start, period, closed = (
-        np.repeat(values, np.diff(offsets))
-        for values in (starts, lasts - starts, closed)
-    )
+    is_loop = (points[starts] == points[lasts]).all(axis=1)
+    # For each point, the same of its curve.
+    counts = np.diff(offsets)
+    start = np.repeat(starts, counts)
+    n_steps = np.repeat(lasts - starts, counts)
+    closed = np.repeat(is_loop, counts)
+
+    # The chord reaches two points each way: round a loop, and less near an end.
     rank = np.arange(len(points)) - start
-    reach = np.where(closed, 2, np.minimum(np.minimum(rank, period - rank), 2))
-    before, after = (
-        points[start + np.where(closed, beside % np.maximum(period, 1), beside)]
-        for beside in (rank - reach, rank + reach)
-    )
-    return points + _SHRINKAGE * (points - (before + after) / 2)
+    to_nearer_end = np.minimum(rank, n_steps - rank)
+    reach = np.where(closed, 2, np.minimum(to_nearer_end, 2))
+
+    def point_at(ranks: Indices) -> NDArray[np.float64]:
+        return points[start + np.where(closed, ranks % np.maximum(n_steps, 1), ranks)]
+
+    middle = (point_at(rank - reach) + point_at(rank + reach)) / 2
+    return points + _SHRINKAGE * (points - middle)

@@ -4,9 +4,9 @@
 from libc.stdint cimport int8_t, int16_t
 
 cdef enum:
-    LANES = 64
+    LANES = 64  # paths that are compared with one at a time, as a vector
     MAX_LENGTH = 15
-    FAR = 32767
+    FAR = 32767  # the largest int16, for infinity
 
 PATHS_PER_BLOCK = LANES
 
@@ -14,7 +14,12 @@ PATHS_PER_BLOCK = LANES
 cdef inline void compare_with_block(
     const int8_t* path, const int16_t* block, Py_ssize_t length, int16_t* out
 ) noexcept nogil:
-    # Two rows of the table of leash lengths, each after a column for "not begun".
+    """Fill Eiter and Mannila's table for one path against a block of others.
+
+    Entry (i, j) is the shortest squared leash with which two walkers, who never step
+    back, get to points i and j of their paths.
+    """
+    # Two rows of that table, each after a column for "not begun".
     cdef int16_t[2][MAX_LENGTH + 1][LANES] leash
     cdef int16_t down, right, here, before, row, column
     cdef Py_ssize_t i, j, lane, now = 0

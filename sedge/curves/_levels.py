@@ -1,51 +1,94 @@
 """Bring any image to 256 levels, the form that the curve detectors work on."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from sedge._checks._images import as_float, as_rgb, check_image
+from sedge._checks._declared import as_raster
+from sedge._checks._images import as_rgb
 from sedge._checks._limits import SizeLimit
+from sedge._checks._raster import Raster
+from sedge._checks._types import ImageLike
+from sedge._imaging._exposure import levelling_range, measure_exposure, stretch
+from sedge._imaging._filters import LUMA_WEIGHTS, Floats
+from sedge._imaging._preparation import InputRules, hidden_pixels
 
 #: The kernel for level lines indexes an image and its frame of one pixel with 28 bits.
 #: The limit on a side bounds the frame.
-SIZE_LIMIT = SizeLimit("curve detection", 266_000_000, 1_000_000, "Cut it into tiles.")
+SIZE_LIMIT = SizeLimit(
+    "curve detection",
+    max_pixels=266_000_000,
+    max_side=1_000_000,
+    remedy="Cut it into tiles.",
+)
 
-# Rounding error in a float, in 8-bit levels; half precision reaches 0.063.
-_SLACK = 0.07
-# Stretching stops at one level for each 16-bit value.
-_NARROWEST_RANGE = 255 / 257
+_RULES = InputRules(level_exposure="auto")
 
 
-def to_levels(image: ArrayLike) -> tuple[NDArray[np.uint8], float]:
-    """Return an image as (1, H, W) or (3, H, W) bytes, and its brightest value.
+class Levels(NamedTuple):
+    """An image as bytes, levelled unless it had 8 bits, with its gaps filled."""
 
-    An 8-bit picture keeps its levels in any dtype. A finer one is stretched over
-    all 256, so that 12-bit data in uint16 is not lost in the lowest few. The
-    brightest value is measured in levels from true black.
-    """
-    pixels = check_image(image)
-    SIZE_LIMIT.check(pixels.shape, "image")
-    planes = np.moveaxis(as_rgb(pixels), 2, 0)
-    planes = np.ascontiguousarray(planes if pixels.shape[2] > 2 else planes[:1])
+    #: Of shape (1, H, W) if the image is grey, and else (3, H, W).
+    planes: NDArray[np.uint8]
+    #: The missing pixels and their neighbours, whose gradients are partly made up.
+    #: No curve has a point there. None if no pixel is missing.
+    excluded: NDArray[np.bool_] | None = None
+    #: How many levels levelling cut off between the sensor's 0 and level 0.
+    below_black: float = 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The height and the width."""
+        return self.planes.shape[1:]
+
+
+def to_levels(image: ImageLike) -> Levels:
+    """Check an image as the user gave it, and convert it."""
+    raster = as_raster(image)
+    SIZE_LIMIT.check(raster.shape, "image")
+    raster = _RULES.declare(raster)
+    # Measured here and not in `prepare`, since `_count_below_black` needs it too.
+    is_measured = raster.dtype != np.uint8 and raster.value_range is None
+    if is_measured and raster.exposure is None:
+        colours = range(3 if raster.shape[2] > 2 else 1)
+        raster = raster.replace(exposure=measure_exposure(raster, colours))
+    prepared = _RULES.prepare(raster)
+    pixels = prepared.pixels
+    if pixels.dtype != np.uint8:
+        pixels = stretch(pixels, 0, 1, np.uint8)
+
+    n_planes = 3 if pixels.shape[2] > 2 else 1
+    planes = np.ascontiguousarray(np.moveaxis(as_rgb(pixels), 2, 0)[:n_planes])
     if all(np.array_equal(planes[0], plane) for plane in planes[1:]):
         planes = planes[:1]
-    if planes.dtype == np.uint8:
-        return planes, float(planes.max())
-    values = as_float(planes) * np.float32(255)
-    levels = np.rint(values)
-    low, high = float(values.min()), float(values.max())
-    if high - low > 0.5 and np.abs(values - levels).max() < _SLACK:
-        return levels.astype(np.uint8), float(levels.max())
-    gain = 255 / max(high - low, _NARROWEST_RANGE)
-    return np.rint((values - low) * gain).astype(np.uint8), high * gain
+    hidden = hidden_pixels(prepared)
+    excluded = None if hidden is None else dilate(hidden, 1)
+    return Levels(planes, excluded, _count_below_black(raster) if is_measured else 0)
 
 
-def to_opponents(levels: NDArray[np.uint8]) -> list[NDArray[Any]]:
+def _count_below_black(raster: Raster) -> float:
+    black, white = levelling_range(raster, keep_8_bit=True)
+    # More than the scene's own range is an offset, as in kelvins, and not dark shades.
+    return 255 * min(max(black / (white - black), 0), 1)
+
+
+def to_opponents(planes: NDArray[np.uint8]) -> list[Floats]:
     """Return luma, then for colour red minus green and blue minus green."""
-    if len(levels) == 1:
-        return [levels[0].astype(np.float32)]
-    red = np.subtract(levels[0], levels[1], dtype=np.float32)
-    blue = np.subtract(levels[2], levels[1], dtype=np.float32)
-    return [levels[1] + np.float32(0.299) * red + np.float32(0.114) * blue, red, blue]
+    if len(planes) == 1:
+        return [planes[0].astype(np.float32)]
+    red, green, blue = planes
+    red_weight, _, blue_weight = np.array(LUMA_WEIGHTS, np.float32)
+    redness = np.subtract(red, green, dtype=np.float32)
+    blueness = np.subtract(blue, green, dtype=np.float32)
+    return [green + red_weight * redness + blue_weight * blueness, redness, blueness]
+
+
+def dilate(mask: NDArray[np.bool_], reach: int) -> NDArray[np.bool_]:
+    """Mark the pixels within ``reach`` rows and columns of a marked one."""
+    grown = mask.copy()
+    for view in (grown, grown.T):
+        for _ in range(reach):
+            view[1:] |= view[:-1]
+            view[:-1] |= view[1:]
+    return grown

@@ -2,7 +2,8 @@
 
 Directions count clockwise from the right, and each pixel's links are one bit per
 direction. Diagonal neighbours are linked only if no pixel sits in the corner
-between them, so a staircase has no junctions and no pixel has over four links.
+between them, so a staircase has no junctions and no pixel has over four links. The
+opposite of direction d is d ^ 4.
 """
 
 from libc.math cimport sqrt
@@ -15,6 +16,7 @@ cdef enum:
 
 cdef int[8] DOWN = [0, 1, 1, 1, 0, -1, -1, -1]
 cdef int[8] RIGHT = [1, 1, 0, -1, -1, -1, 0, 1]
+# The direction of a set of links that holds just one, and otherwise NONE.
 cdef int[256] ONLY_LINK = [
     bits.bit_length() - 1 if bits.bit_count() == 1 else NONE
     for bits in map(int, list(range(256)))
@@ -36,6 +38,7 @@ cdef struct Branch:
 cdef inline Branch measure_branch(
     const Graph* graph, Py_ssize_t pixel, int direction
 ) noexcept nogil:
+    """Follow a branch to its next junction or end, for at most REACH pixels."""
     cdef Branch branch = Branch(0, 0, 0, 0)
     cdef int count = 0
     while direction != NONE and count < REACH:
@@ -65,10 +68,14 @@ cdef int partner(const Graph* graph, Py_ssize_t pixel, int link) noexcept nogil:
     cdef int free = graph.links[pixel], first, second, one, other
     cdef double score, best
     cdef Branch[8] branches
+
+    # 1. At an end, or on a plain line, there is no choice.
     if free == 1 << link:
         return NONE
     if ONLY_LINK[free ^ (1 << link)] != NONE or not graph.through_junctions:
         return ONLY_LINK[free ^ (1 << link)]
+
+    # 2. At a junction, pair off the branches, best first, until `link` has its turn.
     for one in range(8):
         if free >> one & 1:
             branches[one] = measure_branch(graph, pixel, one)
@@ -102,6 +109,7 @@ def find_links(
             for direction in range(8):
                 bits = mask[pixel + DOWN[direction] * width + RIGHT[direction]] != 0
                 around |= bits << direction
+            # Drop each diagonal neighbour that lies next to one at a side.
             sides = around & 0b01010101
             bits = around & ~(sides << 1 | sides >> 1 | sides << 7)
             links[pixel] = bits
@@ -125,12 +133,14 @@ def bridge_gaps(
         for direction in range(8):
             step[direction] = DOWN[direction] * width + RIGHT[direction]
         for index in range(pixels.shape[0]):
+            # 1. Take the loose ends of curves with three pixels or more.
             end = pixels[index]
             back = ONLY_LINK[links[end]]
             if back == NONE or ONLY_LINK[links[end + step[back]]] != NONE:
                 continue
             if not (1 < end // width < height - 2 and 1 < end % width < width - 2):
                 continue
+            # 2. Choose the strongest of the three pixels ahead.
             heading = back ^ 4
             best = end + step[heading]
             for turn in range(-1, 2, 2):
@@ -138,6 +148,7 @@ def bridge_gaps(
                 ahead = end + step[direction]
                 if strength[ahead] > strength[best]:
                     best, heading = ahead, direction
+            # 3. Add it if one of the three pixels ahead of it is on a curve.
             for turn in range(-1, 2):
                 if links[best + step[(heading + turn) & 7]]:
                     mask[best] = 1
@@ -170,7 +181,7 @@ def walk(
         for loops in range(2):
             for index in range(pixels.shape[0]):
                 start = pixels[index]
-                if links[start] == 0 and not loops:
+                if links[start] == 0 and not loops:  # a lone pixel
                     path[n_points] = start
                     n_points, n_curves = n_points + 1, n_curves + 1
                     offsets[n_curves] = n_points

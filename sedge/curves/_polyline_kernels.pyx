@@ -71,9 +71,11 @@ def simplify(const double[:, ::1] points, double tolerance, uint8_t[::1] keep):
     cdef double distance, largest
     with nogil:
         while start < points.shape[0] - 1:
+            # 1. Take the stretch up to the next kept point.
             end = start + 1
             while not keep[end]:
                 end += 1
+            # 2. Find its point farthest from the chord.
             farthest, largest, middle = start, 0, (start + end) // 2
             for index in range(start + 1, end):
                 distance = squared_distance(
@@ -82,6 +84,7 @@ def simplify(const double[:, ::1] points, double tolerance, uint8_t[::1] keep):
                 # Ties go to the middle, or a long zigzag would take quadratic time.
                 if distance > largest or (distance == largest and index <= middle):
                     farthest, largest = index, distance
+            # 3. Keep that point and try the shorter stretch, or else move on.
             if largest > tolerance * tolerance:
                 keep[farthest] = 1
             else:

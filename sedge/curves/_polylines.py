@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sedge.curves._polyline_kernels as _kernels
-from sedge.curves._ranges import Indices, offsets_of
+from sedge.curves._ranges import Indices, indices_of, offsets_of
 
 Points = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -45,6 +45,36 @@ def keep_points(
     """Drop all but the marked points, of which each polyline has at least one."""
     counts = np.add.reduceat(kept, offsets[:-1])
     return points[kept], offsets_of(counts)
+
+
+def cut_at(
+    points: Points, offsets: Indices, excluded: Flags
+) -> tuple[Points, Indices, Indices]:
+    """Cut polylines where their points fall on marked pixels, and drop lone points.
+
+    Returns the pieces' points and offsets, and the polyline that each comes from.
+    """
+    rows, columns = np.rint(points).astype(np.intp).T
+    is_clear = ~excluded[rows, columns]
+    counts = np.diff(offsets)
+    source = np.repeat(np.arange(len(counts)), counts)
+
+    # 1. Turn each loop that is cut so that it starts in a gap. Otherwise the piece
+    # that holds its first point would come out in two.
+    order = np.arange(len(points))
+    is_cut = np.bincount(source[~is_clear], minlength=len(counts)) > 0
+    for loop in np.flatnonzero(is_cut & find_closed(points, offsets)):
+        start, last = offsets[loop], offsets[loop + 1] - 1
+        order[start:last] = np.roll(order[start:last], -is_clear[start:last].argmin())
+        order[last] = order[start]
+    is_clear = is_clear[order]
+
+    # 2. A piece is a run of steps that join two clear points of one polyline.
+    is_step = is_clear[:-1] & is_clear[1:] & (source[:-1] == source[1:])
+    changes = np.diff(is_step.astype(np.int8), prepend=0, append=0)
+    starts, stops = np.flatnonzero(changes > 0), np.flatnonzero(changes < 0) + 1
+    kept = order[indices_of(starts, stops)]
+    return points[kept], offsets_of(stops - starts), source[starts]
 
 
 def measure_lengths(

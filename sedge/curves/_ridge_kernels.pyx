@@ -109,10 +109,12 @@ def locate_peaks(
     with nogil:
         for index in range(pixels.shape[0]):
             at = &tensor[0, 0, 0] + pixels[index]
+            # 1. Choose the row or the column, as `mark_row` did.
             in_column = is_peak(at[-width], at[0], at[width])
             in_row = is_peak((at - 1)[0], at[0], at[1])
             in_row &= (cosine[pixels[index]] > 0) | (not in_column)
             step = 1 if in_row else width
+            # 2. Move from the pixel's centre along it, to the parabola's top.
             points[index, 0] = pixels[index] // width - 1
             points[index, 1] = pixels[index] % width - 1
             if in_row | in_column:

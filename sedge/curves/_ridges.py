@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._imaging._filters import correlate
+from sedge._imaging._filters import Floats, correlate, gaussian_taps
 from sedge._runtime._dispatch import VectorKernels
 from sedge._runtime._parallel import map_threads
-from sedge.curves._levels import to_opponents
+from sedge.curves._levels import Levels, to_opponents
 from sedge.curves._ranges import Indices
 
 _kernels = VectorKernels("sedge.curves._ridge_kernels")
 
+#: A narrower Gaussian is a single tap, and a wider one takes long for no use.
 MIN_SIGMA, MAX_SIGMA = 0.3, 30.0
 
 # A step of one level may be rounding alone, as in the bands of a clear sky.
@@ -30,9 +31,12 @@ class Gradient:
     tensor : ndarray of shape (3, H + 2, W + 2)
         The magnitude, scaled so that a step of one level peaks at 1, then a
         vector at twice the gradient's angle.
+    excluded : ndarray of shape (H, W), bool, or None
+        Pixels that are never ridges.
     """
 
-    tensor: NDArray[np.float32]
+    tensor: Floats
+    excluded: NDArray[np.bool_] | None
 
     @property
     def magnitude(self) -> NDArray[np.float32]:
@@ -50,6 +54,8 @@ class Gradient:
         _kernels.mark_ridges(
             self.tensor, max(floor, _LEAST_STEP), ridges.view(np.uint8)
         )
+        if self.excluded is not None:
+            ridges[1:-1, 1:-1] &= ~self.excluded
         return ridges
 
     def normals(self, pixels: Indices) -> NDArray[np.float32]:
@@ -65,22 +71,25 @@ class Gradient:
 
 
 def colour_gradient(
-    levels: NDArray[np.uint8], sigma: float, chroma: float, n_jobs: int | None
+    levels: Levels, sigma: float, chroma: float, n_jobs: int | None
 ) -> Gradient:
-    """Blur (C, H, W) levels and differentiate, weighing colour by ``chroma``."""
-    reach = max(1, int(3 * sigma + 0.5))
-    bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    bell = (bell / bell.sum()).astype(np.float32)
-    step_response = bell[reach] + bell[reach + 1]
-    margins = [(0, 0), (reach + 2, reach + 2), (reach + 2, reach + 2)]
-    planes = to_opponents(np.pad(levels, margins, mode="symmetric"))
+    """Blur an image and differentiate it, weighing colour by ``chroma``."""
+    radius = max(1, int(3 * sigma + 0.5))
+    taps = gaussian_taps(sigma, radius)
+    # What the central difference gives beside a blurred step of one level.
+    step_response = taps[radius] + taps[radius + 1]
+    margin = radius + 2  # one pixel for the differences, and one for the frame
+    padding = [(0, 0), (margin, margin), (margin, margin)]
+    channels = to_opponents(np.pad(levels.planes, padding, mode="symmetric"))
 
-    def blur(channel: int) -> NDArray[np.float32]:
-        gain = np.float32((chroma if channel else 1) / step_response)
-        return correlate(correlate(planes[channel], bell[None]), gain * bell[:, None])
+    def blur_channel(index: int) -> Floats:
+        gain = np.float32((chroma if index > 0 else 1) / step_response)
+        along_rows = correlate(channels[index], taps[None])
+        return correlate(along_rows, gain * taps[:, None])
 
-    tensor = np.zeros((3, levels.shape[1] + 2, levels.shape[2] + 2), np.float32)
-    for plane in map_threads(blur, range(len(planes)), n_jobs):
-        _kernels.add_gradient(plane, tensor)
+    height, width = levels.shape
+    tensor = np.zeros((3, height + 2, width + 2), np.float32)
+    for channel in map_threads(blur_channel, range(len(channels)), n_jobs):
+        _kernels.add_gradient(channel, tensor)
     _kernels.trace_to_magnitude(tensor.reshape(3, -1))
-    return Gradient(tensor)
+    return Gradient(tensor, levels.excluded)

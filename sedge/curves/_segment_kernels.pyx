@@ -20,10 +20,12 @@ cdef struct Limits:
     Py_ssize_t min_pixels
 
 cdef struct Fit:
-    double row, column, down, right, straightness
+    double row, column  # a point on the line
+    double down, right  # its direction
+    double straightness
 
 cdef struct Pieces:
-    int64_t* bounds
+    int64_t* bounds  # a start and a stop for each
     Py_ssize_t count
 
 
@@ -32,20 +34,31 @@ cdef inline Fit fit_line(
 ) noexcept nogil:
     """Find the centre, major axis and eigenvalue ratio of the scatter matrix."""
     cdef const double* origin = points + 2 * members[0]
-    cdef double y, x, sy = 0, sx = 0, yy = 0, xx = 0, xy = 0, gap, norm
+    cdef double y, x, sum_y = 0, sum_x = 0, yy = 0, xx = 0, xy = 0, gap, norm
     cdef Py_ssize_t index
     cdef Fit fit
+
+    # 1. Sum the moments about the first point, which keeps them small.
     for index in range(count):
         y = points[2 * members[index]] - origin[0]
         x = points[2 * members[index] + 1] - origin[1]
-        sy, sx, yy, xx, xy = sy + y, sx + x, yy + y * y, xx + x * x, xy + x * y
-    yy, xx, xy = yy - sy * sy / count, xx - sx * sx / count, xy - sx * sy / count
+        sum_y += y
+        sum_x += x
+        yy += y * y
+        xx += x * x
+        xy += x * y
+    yy -= sum_y * sum_y / count
+    xx -= sum_x * sum_x / count
+    xy -= sum_x * sum_y / count
+
+    # 2. The eigenvalues are (yy + xx +- gap) / 2. Of the two formulas for the major
+    # axis, take the one that does not cancel.
     gap = sqrt((yy - xx) * (yy - xx) + 4 * xy * xy)
     y, x = (yy - xx + gap, 2 * xy) if yy > xx else (2 * xy, xx - yy + gap)
     norm = sqrt(y * y + x * x)
     if norm < 1e-12:  # a round scatter has no major axis, so any will do
         y, x, norm = 0, 1, 1
-    fit.row, fit.column = origin[0] + sy / count, origin[1] + sx / count
+    fit.row, fit.column = origin[0] + sum_y / count, origin[1] + sum_x / count
     fit.down, fit.right = y / norm, x / norm
     fit.straightness = (yy + xx + gap) / max(yy + xx - gap, 1e-12)
     return fit
@@ -86,12 +99,15 @@ cdef void split(
     cdef double distance, largest
     cdef Fit fit
     while stop - start >= limits.min_pixels:
+        # 1. If the pixels are straight, they are a piece.
         fit = fit_line(points, members + start, stop - start)
         if is_straight(&fit, points, members + start, stop - start, limits):
             pieces.bounds[2 * pieces.count] = start
             pieces.bounds[2 * pieces.count + 1] = stop
             pieces.count += 1
             return
+
+        # 2. If not, find the one farthest from their chord.
         fit.row, fit.column = points[2 * members[start]], points[2 * members[start] + 1]
         fit.down = points[2 * members[stop - 1]] - fit.row
         fit.right = points[2 * members[stop - 1] + 1] - fit.column
@@ -100,7 +116,8 @@ cdef void split(
             distance = across(&fit, points + 2 * members[index])
             if distance > largest:
                 corner, largest = index, distance
-        # Recursing into the shorter part alone keeps the stack shallow.
+
+        # 3. Cut. Recursing into the shorter part alone keeps the stack shallow.
         if corner - start < stop - corner:
             split(points, members, start, corner, limits, pieces)
             start = corner
@@ -124,6 +141,7 @@ cdef inline void sort_along(
     cdef const double* point
     cdef Py_ssize_t index
     cdef int32_t lowest = 1 << 30, highest = -(1 << 30)
+    # A counting sort: find the keys, where each key's run starts, and deal them out.
     for index in range(count):
         point = points + 2 * members[index]
         keys[index] = <int32_t>(2 * (point[0] * down + point[1] * right))
@@ -154,6 +172,7 @@ cdef inline Py_ssize_t flood(
         head += 1
         for side in range(8):
             neighbour = pixel + around[side]
+            # Written in any case, and kept only if it is in the pass: no branch.
             queue[count] = neighbour
             count += passes[neighbour] >> centre & 1
             passes[neighbour] &= ~(1 << centre)
@@ -183,18 +202,21 @@ def find_pieces(
     with nogil:
         for seed in range(pixels.shape[0]):
             while passes[pixels[seed]]:
+                # 1. Flood the component of the seed in its first remaining pass.
                 centre = 0
                 while not passes[pixels[seed]] >> centre & 1:
                     centre += 1
                 count = flood(&passes[0], width, centre, pixels[seed], queue)
                 if count < limits.min_pixels:
                     continue
+                # 2. Order its pixels along that pass's direction.
                 for index in range(count):
                     queue[index] = numbers[queue[index]]
                 sort_along(
                     &points[0, 0], queue, count, cos(centre * M_PI / N_BINS),
                     -sin(centre * M_PI / N_BINS), queue + count, &members[n_members],
                 )
+                # 3. Cut them into straight pieces.
                 split(
                     &points[0, 0], &members[0], n_members, n_members + count, &limits,
                     &pieces,
@@ -218,6 +240,7 @@ cdef inline double extend(
     cdef double ahead, reached, stride = sign / max(fabs(fit.down), fabs(fit.right))
     for _ in range(CORNER_REACH):
         ahead, reached = end + stride, end
+        # Adding 1.5 rounds, and steps over the frame.
         row = <Py_ssize_t>floor(fit.row + ahead * fit.down + 1.5)
         column = <Py_ssize_t>floor(fit.column + ahead * fit.right + 1.5)
         if not (0 < column < width - 1 and 0 < row < numbers.shape[0] // width - 1):
@@ -243,11 +266,12 @@ def claim_pieces(
     const int64_t[:, ::1] bounds,
     Limits limits,
     uint8_t[::1] claimed,
-    double[:, ::1] segments,
+    double[:, :, ::1] segments,
+    double[::1] mean_strength,
 ):
     """Give each piece in turn its longest run of unclaimed pixels; count segments.
 
-    A row of ``segments`` is two points and the mean strength.
+    Each of ``segments`` is two points.
     """
     cdef Py_ssize_t piece, index, run, count, stop, n_segments = 0
     cdef const int32_t* own
@@ -256,6 +280,7 @@ def claim_pieces(
     cdef Fit fit
     with nogil:
         for piece in range(bounds.shape[0]):
+            # 1. Find the longest run of its pixels that no piece has claimed.
             run = count = stop = 0
             for index in range(bounds[piece, 0], bounds[piece, 1]):
                 run = 0 if claimed[members[index]] else run + 1
@@ -267,20 +292,24 @@ def claim_pieces(
             fit = fit_line(&points[0, 0], own, count)
             if not is_straight(&fit, &points[0, 0], own, count, &limits):
                 continue
+
+            # 2. Claim them, and find how far they reach along their line.
             total = ends[0] = ends[1] = 0
             for index in range(count):
                 claimed[own[index]] = 1
                 total += strength[own[index]]
                 position = along(&fit, &points[own[index], 0])
                 ends[0], ends[1] = min(ends[0], position), max(ends[1], position)
+
+            # 3. Extend both ends over the pixels whose orientation a corner turned.
             for index in range(2):
                 position = extend(
                     &fit, ends[index], 2 * index - 1, &points[0, 0], numbers, width,
                     min(limits.tolerance, 1.0),
                 )
-                segments[n_segments, 2 * index] = fit.row + position * fit.down
-                segments[n_segments, 2 * index + 1] = fit.column + position * fit.right
-            segments[n_segments, 4] = total / count
+                segments[n_segments, index, 0] = fit.row + position * fit.down
+                segments[n_segments, index, 1] = fit.column + position * fit.right
+            mean_strength[n_segments] = total / count
             n_segments += 1
     return n_segments
 
@@ -312,6 +341,7 @@ def close_corners(const double[:, ::1] ends, int32_t[:, ::1] grid, double[::1] m
     cdef double own, others
     with nogil:
         for end in range(ends.shape[0]):
+            # Meet the earlier ends nearby, and then enter this one in the grid.
             row = min(max(<Py_ssize_t>(ends[end, 0] + 1.5), 0), grid.shape[0] - 1)
             column = min(max(<Py_ssize_t>(ends[end, 1] + 1.5), 0), grid.shape[1] - 1)
             for y in range(max(row - reach, 0), min(row + reach + 1, grid.shape[0])):

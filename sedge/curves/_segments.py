@@ -1,7 +1,7 @@
 """Straight segments, from edge pixels that share an orientation."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,20 +9,38 @@ from numpy.typing import ArrayLike, NDArray
 import sedge.curves._segment_kernels as _kernels
 from sedge._checks._edge_maps import check_edge_map
 from sedge._checks._parameters import check_number
+from sedge._checks._types import ImageLike
+from sedge._imaging._filters import Floats
 from sedge._imaging._thinning import edge_orientation, non_max_suppression
 from sedge._runtime._parallel import count_threads
 from sedge.curves._curves import Curves, pack
-from sedge.curves._levels import SIZE_LIMIT, to_levels
-from sedge.curves._ranges import Indices, framed_points
+from sedge.curves._levels import SIZE_LIMIT, Levels, to_levels
+from sedge.curves._polylines import Points
+from sedge.curves._ranges import Indices, framed_indices, framed_points
 from sedge.curves._ridges import MAX_SIGMA, MIN_SIGMA, colour_gradient
 
+# Orientations are sorted into bins of 22.5 degrees. A set of them is one byte.
 _N_BINS = 8
+# Half weight for colour, whose edges JPEG and demosaicing place less exactly.
 _CHROMA = 0.5
-# A pixel takes part in the passes centred on its own bin and on the two beside it.
-_PASSES_OF_BIN = np.array(
-    [sum(1 << (own + k) % _N_BINS for k in (-1, 0, 1)) for own in range(_N_BINS)],
-    np.uint8,
-)
+# The radius of the blur that gives an edge map's normals. Corners survive a small one.
+_NORMAL_RADIUS = 2
+
+
+def _passes_of_bin(own: int) -> int:
+    """Set a bit for each pass that takes a bin: its own, and the two beside it."""
+    return sum(1 << (own + step) % _N_BINS for step in (-1, 0, 1))
+
+
+_PASSES_OF_BIN = np.array([_passes_of_bin(own) for own in range(_N_BINS)], np.uint8)
+
+
+class _Limits(TypedDict):
+    """What a straight piece must meet. The kernel reads it as a struct."""
+
+    tolerance: float
+    min_straightness: float
+    min_pixels: int
 
 
 @dataclass(frozen=True)
@@ -31,13 +49,15 @@ class _EdgePixels:
 
     image_shape: tuple[int, ...]
     pixels: Indices
-    points: NDArray[np.float64]
-    normals: NDArray[np.float32]
-    strength: NDArray[np.float32]
+    points: Points
+    normals: Floats
+    strength: Floats
+    #: As in `Levels`.
+    excluded: NDArray[np.bool_] | None = None
 
 
 def line_segments(
-    image: ArrayLike | None = None,
+    image: ImageLike | None = None,
     *,
     edges: ArrayLike | None = None,
     sigma: float = 1.0,
@@ -55,10 +75,11 @@ def line_segments(
 
     Parameters
     ----------
-    image : array-like of shape (H, W) or (H, W, 3), optional
-        uint8, uint16, or float in [0, 1]. Its edge pixels are Canny's, in colour
-        and located to a fraction of a pixel. A drawn stroke has two edges; for its
-        centre line, pass the drawing as ``edges``.
+    image : array-like of shape (H, W) or (H, W, 3), or Raster, optional
+        Grey or RGB. It is levelled unless it has 8 bits, and segments end at its
+        missing pixels. Its edge pixels are Canny's, in colour and located to a
+        fraction of a pixel. A drawn stroke has two edges; for its centre line, pass
+        the drawing as ``edges``.
     edges : array-like of shape (H, W), optional
         In place of ``image``, an edge map from any detector, thinned or not.
     sigma : float, default=1.0
@@ -66,7 +87,7 @@ def line_segments(
     threshold : float, default=0.08
         The least mean strength of a segment. Each of its pixels needs half of this.
         In an image, strength is the height of the step as a share of the
-        brightest value.
+        brightest value, lone pixels apart.
     min_length : float, default=15.0
         The least length in pixels.
     min_straightness : float, default=100.0
@@ -95,7 +116,7 @@ def line_segments(
     sigma = check_number(sigma, "sigma", at_least=MIN_SIGMA, at_most=MAX_SIGMA)
     threshold = check_number(threshold, "threshold", at_least=0, at_most=1)
     min_length = check_number(min_length, "min_length", at_least=0, at_most=1e9)
-    limits = {
+    limits: _Limits = {
         "tolerance": check_number(tolerance, "tolerance", above=0),
         "min_straightness": check_number(
             min_straightness, "min_straightness", at_least=1
@@ -111,65 +132,80 @@ def line_segments(
     else:
         raise ValueError("Pass either an image or edges=edge_map, and not both.")
 
-    rows = _fit_segments(found, limits)
-    rows = rows[rows[:, 4] >= threshold]
-    ends = _close_corners(rows[:, :4].reshape(-1, 2, 2), found.image_shape)
+    ends, strength = _fit_segments(found, limits)
+    is_strong = strength >= threshold
+    ends, strength = _close_corners(ends[is_strong], found), strength[is_strong]
+
     length = np.hypot(*(ends[:, 1] - ends[:, 0]).T)
     kept = np.flatnonzero(length >= min_length)
     kept = kept[np.argsort(-length[kept], kind="stable")]
+    points = ends[kept].reshape(-1, 2)
     offsets = 2 * np.arange(len(kept) + 1, dtype=np.int64)
-    strength = np.minimum(rows[kept, 4], 1)
-    return pack(ends[kept].reshape(-1, 2), offsets, found.image_shape, strength)
+    return pack(points, offsets, found.image_shape, np.minimum(strength[kept], 1))
 
 
 def _pixels_of_image(
-    image: ArrayLike, sigma: float, floor: float, n_jobs: int | None
+    image: ImageLike, sigma: float, floor: float, n_jobs: int | None
 ) -> _EdgePixels:
-    levels, brightest = to_levels(image)
-    brightest = max(brightest, 1)
+    levels = to_levels(image)
+    brightest = _find_brightest(levels)
     gradient = colour_gradient(levels, sigma, _CHROMA, n_jobs)
     pixels = np.flatnonzero(gradient.ridges(floor * brightest)).astype(np.int64)
     return _EdgePixels(
-        levels.shape[1:],
-        pixels,
-        gradient.locate(pixels),
-        gradient.normals(pixels),
-        gradient.magnitude[pixels] / np.float32(brightest),
+        image_shape=levels.shape,
+        pixels=pixels,
+        points=gradient.locate(pixels),
+        normals=gradient.normals(pixels),
+        strength=gradient.magnitude[pixels] / np.float32(brightest),
+        excluded=levels.excluded,
     )
+
+
+def _find_brightest(levels: Levels) -> float:
+    """Return the highest level that two neighbours reach, which no hot pixel does."""
+    planes = levels.planes
+    in_columns = np.minimum(planes[:, 1:], planes[:, :-1]).max(initial=1)
+    in_rows = np.minimum(planes[..., 1:], planes[..., :-1]).max(initial=1)
+    return float(max(in_columns, in_rows)) + levels.below_black
 
 
 def _pixels_of_map(edges: ArrayLike, floor: float, n_jobs: int | None) -> _EdgePixels:
     strength = check_edge_map(edges)
     SIZE_LIMIT.check(strength.shape, "edges")
-    normals = edge_orientation(strength, radius=2, n_jobs=n_jobs)
+    normals = edge_orientation(strength, radius=_NORMAL_RADIUS, n_jobs=n_jobs)
     thinned = non_max_suppression(strength, normals, border=0, n_jobs=n_jobs)
-    inner = np.flatnonzero((thinned > 0) & (thinned >= floor)).astype(np.int64)
+    unframed = np.flatnonzero((thinned > 0) & (thinned >= floor)).astype(np.int64)
     width = strength.shape[1]
-    pixels = inner + 2 * (inner // width) + width + 3
+    pixels = framed_indices(unframed, width)
     return _EdgePixels(
-        strength.shape,
-        pixels,
-        framed_points(pixels, width + 2),
-        normals.take(inner),
-        thinned.take(inner),
+        image_shape=strength.shape,
+        pixels=pixels,
+        points=framed_points(pixels, width + 2),
+        normals=normals.take(unframed),
+        strength=thinned.take(unframed),
     )
 
 
-def _fit_segments(found: _EdgePixels, limits: dict[str, Any]) -> NDArray[np.float64]:
-    """Return a row for each segment: two points and the mean strength."""
-    count = len(found.pixels)
-    if count == 0:
-        return np.empty((0, 5))
+def _fit_segments(
+    found: _EdgePixels, limits: _Limits
+) -> tuple[Points, NDArray[np.float64]]:
+    """Return the segments' ends as (n, 2, 2), and their mean strengths."""
+    n_pixels = len(found.pixels)
+    if n_pixels == 0:
+        return np.empty((0, 2, 2)), np.empty(0)
+
+    # 1. Draw each pixel's passes and its number into framed images.
     height, width = found.image_shape[0] + 2, found.image_shape[1] + 2
     bins = np.rint(found.normals * np.float32(_N_BINS / np.pi)).astype(np.intp)
     passes = np.zeros(height * width, np.uint8)
-    passes[found.pixels] = _PASSES_OF_BIN[bins & (_N_BINS - 1)]
+    passes[found.pixels] = _PASSES_OF_BIN.take(bins, mode="wrap")
     numbers = np.full(height * width, -1, np.int32)
-    numbers[found.pixels] = np.arange(count)
+    numbers[found.pixels] = np.arange(n_pixels)
 
-    members = np.empty(3 * count, np.int32)
-    bounds = np.empty((count, 2), np.int64)
-    work = np.empty(6 * count + 16, np.int32)
+    # 2. Cut the components of each pass into straight pieces: ranges of `members`.
+    members = np.empty(3 * n_pixels, np.int32)  # a pixel is in three passes
+    bounds = np.empty((n_pixels, 2), np.int64)
+    work = np.empty(6 * n_pixels + 16, np.int32)
     n_pieces = _kernels.find_pieces(
         found.pixels,
         found.points,
@@ -181,34 +217,42 @@ def _fit_segments(found: _EdgePixels, limits: dict[str, Any]) -> NDArray[np.floa
         members,
         bounds,
     )
-    bounds = bounds[:n_pieces]
-    bounds = bounds[np.argsort(bounds[:, 0] - bounds[:, 1], kind="stable")]
-    segments, claimed = np.empty((n_pieces, 5)), np.zeros(count, np.uint8)
+    starts, stops = bounds[:n_pieces].T
+    longest_first = bounds[np.argsort(starts - stops, kind="stable")]
+
+    # 3. Give each pixel to the longest piece that has it.
+    claimed = np.zeros(n_pixels, np.uint8)
+    ends, strength = np.empty((n_pieces, 2, 2)), np.empty(n_pieces)
     n_segments = _kernels.claim_pieces(
         found.points,
         found.strength,
         numbers,
         width,
         members,
-        bounds,
+        longest_first,
         limits,
         claimed,
-        segments,
+        ends,
+        strength,
     )
-    return segments[:n_segments]
+    return ends[:n_segments], strength[:n_segments]
 
 
-def _close_corners(
-    ends: NDArray[np.float64], image_shape: tuple[int, ...]
-) -> NDArray[np.float64]:
+def _close_corners(ends: Points, found: _EdgePixels) -> Points:
     """Slide the ends of (n, 2, 2) segments into the corners that blur has rounded."""
     if len(ends) == 0:
         return ends
-    grid = np.full(np.add(image_shape, 2), -1, np.int32)
+    grid = np.full(np.add(found.image_shape, 2), -1, np.int32)
     moves = np.full((len(ends), 2, 1), np.inf)
-    flat_ends = np.ascontiguousarray(ends).reshape(-1, 2)
-    _kernels.close_corners(flat_ends, grid, moves.ravel())
+    _kernels.close_corners(ends.reshape(-1, 2), grid, moves.ravel())
     moves[np.isinf(moves)] = 0
     outward = ends - ends[:, ::-1]
     length = np.linalg.norm(outward, axis=2, keepdims=True)
-    return ends + moves * outward / np.maximum(length, 1e-9)
+    moved = ends + moves * outward / np.maximum(length, 1e-9)
+
+    if found.excluded is not None:  # A corner among missing pixels was not seen.
+        last = np.subtract(found.image_shape, 1)
+        pixels = np.rint(moved).astype(np.intp).clip(0, last)
+        is_unseen = found.excluded[pixels[..., 0], pixels[..., 1]]
+        moved[is_unseen] = ends[is_unseen]
+    return moved

@@ -7,10 +7,13 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from sedge._checks._images import as_float, as_rgb, check_image
+from sedge._checks._images import as_rgb
 from sedge._checks._parameters import check_number
+from sedge._checks._sequences import naming_errors
+from sedge._checks._types import ImageLike
+from sedge._imaging._levelling import level_exposure
 from sedge.curves._curve import Curve
 
 # Names, hex codes and colour functions: nothing that is markup or loads a URL.
@@ -33,7 +36,7 @@ def format_svg(
     color: str,
     line_width: float,
     shade: bool,
-    background: ArrayLike | None,
+    background: ImageLike | None,
 ) -> str:
     """Return the document that `Curves.to_svg` describes."""
     if not isinstance(color, str) or not _COLOR.fullmatch(color):
@@ -75,15 +78,16 @@ def _format_curve(curve: Curve, shade: bool) -> str:
     return f'<{tag} {attributes} points="{pairs}"/>'
 
 
-def _format_background(background: ArrayLike, shape: tuple[int, int]) -> str:
+def _format_background(background: ImageLike, shape: tuple[int, int]) -> str:
     """Embed an image without loss, as tiles that are small enough for any parser."""
-    image = as_rgb(check_image(background, "background"), "background")
+    with naming_errors("background"):
+        image = level_exposure(background, keep_8_bit=True)
+    image = as_rgb(np.atleast_3d(image), "background")
     if image.shape[:2] != shape:
         raise ValueError(
             f"background has shape {image.shape[:2]}, but the curves come from an "
             f"image of shape {shape}. Pass that image."
         )
-    image = np.rint(as_float(image) * 255).astype(np.uint8)
     side = _TILE_SIDE + _TILE_OVERLAP
     elements = []
     for top in range(0, shape[0], _TILE_SIDE):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 
+from sedge._checks._declared import as_raster
 from sedge._checks._parameters import as_random_state, check_choice
 from sedge._checks._types import ImageLike, Images, RandomStateLike, Targets
 from sedge._imaging._filters import N_ORIENTATIONS, Floats
@@ -37,7 +38,7 @@ from sedge.features._cues import (
     weigh_cues,
 )
 from sedge.features._half_disc import SMOOTHINGS
-from sedge.features._textons import N_FILTERS, check_n_textons, learn_textons
+from sedge.features._textons import N_FILTERS, check_n_textons, fit_textons
 
 _CueSource = Callable[[NDArray[Any], int | None], list[CellCue]]
 
@@ -210,8 +211,8 @@ class PbDetector(CropDetector):
         rng = as_random_state(self.random_state)
         self.textons_ = None
         if self.universal_textons and "texture" in self.cues:
-            self.textons_ = learn_textons(
-                training.images, self.n_textons, random_state=rng, n_jobs=self.n_jobs
+            self.textons_ = fit_textons(
+                training.images, as_raster, self.n_textons, rng, self.n_jobs
             )
         self.classifier_: Any = None
         features, labels = self._fit_regression(training, rng)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._checks._images import as_rgb, check_image
+from sedge._checks._images import as_rgb
 from sedge._checks._parameters import check_choice
+from sedge._checks._types import ImageLike
 from sedge._imaging._filters import N_ORIENTATIONS, Floats, add_enlarged, add_weighted
 from sedge._runtime._parallel import count_threads, map_threads
 from sedge._runtime._windows import Footprint
@@ -21,8 +22,9 @@ from sedge.features._half_disc import (
     check_radii,
     half_disc_gradient_at,
 )
-from sedge.features._lab import lab_levels
-from sedge.features._textons import FILTER_REACH, texton_map
+from sedge.features._input import prepare_rgb
+from sedge.features._lab import lab_planes
+from sedge.features._textons import FILTER_REACH, label_textons
 
 CUES = ("brightness", "colour", "texture")
 
@@ -76,7 +78,7 @@ def cue_names(cues: Sequence[str] = CUES, radii: Sequence[float] = (10,)) -> lis
 
 
 def boundary_cues(
-    image: ArrayLike,
+    image: ImageLike,
     *,
     cues: Sequence[str] = CUES,
     radii: Sequence[float] = (10,),
@@ -90,8 +92,9 @@ def boundary_cues(
 
     Parameters
     ----------
-    image : array-like of shape (H, W) or (H, W, 3)
-        Grey or RGB; uint8, uint16, or float in [0, 1].
+    image : array-like of shape (H, W) or (H, W, 3), or Raster
+        Grey or RGB. It is levelled unless it has 8 bits. The cues are 0 at its
+        missing pixels.
     cues : sequence of {"brightness", "colour", "texture"}, default=all
         What to compare. Colour gives two cues per radius, a and b.
     radii : sequence of float, default=(10,)
@@ -114,16 +117,20 @@ def boundary_cues(
     .. [1] D. Martin, C. Fowlkes and J. Malik, "Learning to detect natural image
        boundaries using local brightness, color, and texture cues", PAMI, 2004.
     """
-    pixels = as_rgb(check_image(image))
+    prepared = prepare_rgb(image)
     discs = list_discs(cues, radii)
     check_choice(smoothing, "smoothing", SMOOTHINGS)
-    gradients = cell_cues(pixels, discs, textons, smoothing, n_jobs)
-    stack = stack_cues(gradients, pixels.shape[:2], n_jobs)
+    gradients = cell_cues(
+        prepared.pixels, discs, textons, smoothing, n_jobs, prepared.missing
+    )
+    stack = stack_cues(gradients, prepared.shape[:2], n_jobs)
+    if prepared.missing is not None:
+        stack[..., prepared.missing] = 0
     return stack.transpose(2, 3, 1, 0)
 
 
 def boundary_cues_at(
-    image: ArrayLike,
+    image: ImageLike,
     points: ArrayLike,
     orientations: ArrayLike,
     *,
@@ -136,8 +143,8 @@ def boundary_cues_at(
 
     Parameters
     ----------
-    image : array-like of shape (H, W) or (H, W, 3)
-        Grey or RGB; uint8, uint16, or float in [0, 1].
+    image : array-like of shape (H, W) or (H, W, 3), or Raster
+        As in `boundary_cues`.
     points, orientations : array-like
         As in `half_disc_gradient_at`.
     cues, radii, textons
@@ -151,6 +158,8 @@ def boundary_cues_at(
         The unsmoothed cues, in the order of `cue_names`.
     """
     discs = list_discs(cues, check_radii(radii, MAX_POINT_RADIUS))
+    prepared = prepare_rgb(image)
+    channels = _channels(prepared.pixels, prepared.missing, discs, textons, n_jobs)
     columns = [
         half_disc_gradient_at(
             levels,
@@ -160,9 +169,12 @@ def boundary_cues_at(
             n_bins=_N_BINS[channel],
             n_jobs=n_jobs,
         )
-        for channel, levels in _channels(image, discs, textons, n_jobs).items()
+        for channel, levels in channels.items()
     ]
-    return np.hstack(columns)
+    table = np.hstack(columns)
+    if prepared.missing is not None:
+        table[prepared.missing[tuple(np.transpose(points))]] = 0
+    return table
 
 
 def list_discs(cues: Any, radii: Any) -> list[Disc]:
@@ -187,9 +199,10 @@ def cell_cues(
     textons: int | ArrayLike,
     smoothing: str | None,
     n_jobs: int | None,
+    missing: NDArray[np.bool_] | None = None,
 ) -> list[CellCue]:
-    """Measure each cue at the resolution of its own cells."""
-    channels = _channels(image, discs, textons, n_jobs)
+    """Measure each cue of a checked image, at the resolution of its own cells."""
+    channels = _channels(image, missing, discs, textons, n_jobs)
     # Whole cues keep threads busier than their rows do.
     n_inner = max(1, count_threads(n_jobs) // len(discs))
 
@@ -243,10 +256,15 @@ def weigh_cues(
 
 
 def _channels(
-    image: ArrayLike, discs: Sequence[Disc], textons: Any, n_jobs: int | None
+    image: NDArray[Any],
+    missing: NDArray[np.bool_] | None,
+    discs: Sequence[Disc],
+    textons: int | ArrayLike,
+    n_jobs: int | None,
 ) -> dict[str, NDArray[np.uint8]]:
     """Compute the channels that the discs need, in their order."""
-    channels = dict(zip("Lab", np.moveaxis(lab_levels(image), -1, 0), strict=True))
+    rgb = as_rgb(image)
+    channels = dict(zip("Lab", lab_planes(rgb), strict=True))
     if any(disc.channel == "textons" for disc in discs):
-        channels["textons"] = texton_map(image, textons, n_jobs=n_jobs)
+        channels["textons"] = label_textons(rgb, textons, n_jobs, missing)
     return {disc.channel: channels[disc.channel] for disc in discs}

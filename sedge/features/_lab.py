@@ -4,11 +4,13 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from sedge._checks._images import as_float, as_rgb, check_image
+from sedge._checks._images import as_float
+from sedge._checks._types import ImageLike
 from sedge._imaging._filters import Floats
 from sedge.features import _lab_kernels  # type: ignore[attr-defined]
+from sedge.features._input import prepare_rgb
 
 # The most saturated colours of sRGB lie beyond this range of a and b, and are clipped.
 # A wider one would give the colours of photographs fewer bins.
@@ -21,20 +23,21 @@ _XYZ_FROM_RGB = np.array(
 )
 
 
-def lab_levels(image: ArrayLike) -> NDArray[np.uint8]:
+def lab_levels(image: ImageLike) -> NDArray[np.uint8]:
     """Convert an image to CIELAB bytes.
 
     Parameters
     ----------
-    image : array-like of shape (H, W) or (H, W, 3)
-        Grey or sRGB; uint8, uint16, or float in [0, 1].
+    image : array-like of shape (H, W) or (H, W, 3), or Raster
+        Grey or sRGB. It is levelled unless it has 8 bits. For the colours of
+        finer data as they are, give a `Raster` its ``value_range``.
 
     Returns
     -------
     ndarray of shape (H, W, 3), uint8
         0 to 255 stands for L from 0 to 100, and for a and b from -73 to 95.
     """
-    return np.moveaxis(lab_planes(as_rgb(check_image(image))), 0, -1)
+    return np.moveaxis(lab_planes(prepare_rgb(image).pixels), 0, -1)
 
 
 def lab_planes(rgb: NDArray[Any]) -> NDArray[np.uint8]:

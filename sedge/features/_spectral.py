@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._checks._images import as_float, check_image
+from sedge._checks._declared import as_raster
+from sedge._checks._edge_maps import check_edge_map
 from sedge._checks._limits import SizeLimit
 from sedge._checks._parameters import check_number
 from sedge._imaging._filters import (
@@ -157,16 +158,9 @@ def check_spectral_settings(n_eigenvectors: Any, rho: Any, n_anchors: Any) -> No
 
 
 def _check_edges(edges: ArrayLike) -> NDArray[np.uint8]:
-    checked = check_image(edges, "edges")
-    if checked.shape[2] != 1:
-        raise ValueError(
-            f"edges must have shape (H, W), got {checked.shape}. Reduce an oriented "
-            "stack with edges.max(axis=-1)."
-        )
-    SPECTRAL_LIMIT.check(checked.shape, "edges")
-    if checked.dtype == np.uint8:
-        return checked[..., 0]
-    return np.rint(as_float(checked[..., 0]) * 255).astype(np.uint8)
+    SPECTRAL_LIMIT.check(as_raster(edges, "edges").shape, "edges")
+    strengths = check_edge_map(edges, check_inverted=False)
+    return np.rint(strengths * 255).astype(np.uint8)
 
 
 def _solve(

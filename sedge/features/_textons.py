@@ -1,16 +1,18 @@
 """Textons: clusters of the responses to a bank of oriented filters."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._checks._images import as_rgb, check_image
+from sedge._checks._images import as_rgb
 from sedge._checks._parameters import as_random_state, check_number
-from sedge._checks._sequences import check_images
+from sedge._checks._raster import Raster
+from sedge._checks._sequences import check_images, item_name
+from sedge._checks._types import ImageLike, Images, RandomStateLike
 from sedge._imaging._filters import (
     Floats,
     correlate,
@@ -21,6 +23,7 @@ from sedge._imaging._filters import (
 )
 from sedge._runtime._parallel import map_threads
 from sedge._runtime._windows import map_strips
+from sedge.features._input import prepare_rgb
 
 #: A label is one byte.
 MAX_TEXTONS = 256
@@ -58,10 +61,10 @@ def texton_filters() -> Floats:
 
 
 def learn_textons(
-    X: Sequence[ArrayLike],
+    X: Images,
     n_textons: int = 32,
     *,
-    random_state: Any = None,
+    random_state: RandomStateLike = None,
     n_jobs: int | None = None,
 ) -> Floats:
     """Cluster the filter responses of some images by k-means.
@@ -69,7 +72,7 @@ def learn_textons(
     Parameters
     ----------
     X : sequence of images
-        Grey or RGB, of any sizes.
+        Of any sizes, as `texton_map` takes them. Missing pixels are not sampled.
     n_textons : int, default=32
         Number of clusters, at most 256.
     random_state : int, RandomState or None, default=None
@@ -82,29 +85,41 @@ def learn_textons(
     ndarray of shape (n_textons, 13), float32
         The centres, for `texton_map`.
     """
-    images = check_images(X)
+    return fit_textons(check_images(X), prepare_rgb, n_textons, random_state, n_jobs)
+
+
+def fit_textons(
+    images: Sequence[Any],
+    prepare: Callable[[Any, str], Raster],
+    n_textons: int,
+    random_state: RandomStateLike,
+    n_jobs: int | None,
+) -> Floats:
+    """Do as `learn_textons`, with ``prepare(image, name)`` to read each image."""
     check_n_textons(n_textons, "n_textons")
     seeds = as_random_state(random_state).randint(2**31 - 1, size=len(images) + 1)
     n_samples = min(_SAMPLES_PER_IMAGE, math.ceil(_MAX_SAMPLES / len(images)))
 
     def sample(index: int) -> Floats:
-        name = f"X[{index}]"
-        grey = luminance(as_rgb(check_image(images[index], name), name))
-        return _sample_responses(mirror(grey, FILTER_REACH), n_samples, seeds[index])
+        name = item_name(images, "X", index)
+        image = prepare(images[index], name)
+        grey = mirror(luminance(as_rgb(image.pixels, name)), FILTER_REACH)
+        return _sample_responses(grey, image.missing, n_samples, seeds[index])
 
     samples = np.hstack(map_threads(sample, range(len(images)), n_jobs))
     return k_means(samples, n_textons, seeds[-1])
 
 
 def texton_map(
-    image: ArrayLike, textons: int | ArrayLike = 32, *, n_jobs: int | None = None
+    image: ImageLike, textons: int | ArrayLike = 32, *, n_jobs: int | None = None
 ) -> NDArray[np.uint8]:
     """Label each pixel with the texton nearest to its filter responses.
 
     Parameters
     ----------
-    image : array-like of shape (H, W) or (H, W, 3)
-        Grey or RGB; uint8, uint16, or float in [0, 1].
+    image : array-like of shape (H, W) or (H, W, 3), or Raster
+        Grey or RGB. It is levelled unless it has 8 bits. Missing pixels get the
+        labels of a smooth filling.
     textons : int or array-like of shape (n_textons, 13), default=32
         Centres from `learn_textons`, or the number of them to learn from this
         image alone, repeatably.
@@ -116,11 +131,22 @@ def texton_map(
     ndarray of shape (H, W), uint8
         The labels.
     """
-    rgb = as_rgb(check_image(image))
+    prepared = prepare_rgb(image)
+    return label_textons(prepared.pixels, textons, n_jobs, prepared.missing)
+
+
+def label_textons(
+    rgb: NDArray[Any],
+    textons: int | ArrayLike,
+    n_jobs: int | None,
+    missing: NDArray[np.bool_] | None = None,
+) -> NDArray[np.uint8]:
+    """Compute `texton_map` of a checked (H, W, 3) image."""
     grey = mirror(luminance(rgb), FILTER_REACH)
     if np.ndim(textons) == 0:
         n_textons = check_n_textons(textons, "textons")
-        centres = k_means(_sample_responses(grey, _SAMPLES_PER_IMAGE, 0), n_textons, 0)
+        samples = _sample_responses(grey, missing, _SAMPLES_PER_IMAGE, seed=0)
+        centres = k_means(samples, n_textons, seed=0)
     else:
         centres = _check_centres(textons)
     height, width = rgb.shape[:2]
@@ -188,12 +214,18 @@ def _responses(padded: Floats) -> Floats:
     return responses.reshape(N_FILTERS, -1)
 
 
-def _sample_responses(padded: Floats, n_samples: int, seed: int) -> Floats:
-    """Filter at random pixels."""
+def _sample_responses(
+    padded: Floats, missing: NDArray[np.bool_] | None, n_samples: int, seed: int
+) -> Floats:
+    """Filter at random pixels, leaving out missing ones unless all are."""
     size = 2 * FILTER_REACH + 1
     windows = np.lib.stride_tricks.sliding_window_view(padded, (size, size))
     rng = np.random.RandomState(seed)
-    rows, columns = (rng.randint(n, size=n_samples) for n in windows.shape[:2])
+    if missing is None or missing.all():
+        rows, columns = (rng.randint(n, size=n_samples) for n in windows.shape[:2])
+    else:
+        known = rng.choice(np.flatnonzero(~missing), n_samples)
+        rows, columns = np.divmod(known, missing.shape[1])
     # With one window per column, a filter is a column of weights.
     patches = np.ascontiguousarray(windows[rows, columns].reshape(n_samples, -1).T)
     return np.vstack([correlate(patches, k.reshape(-1, 1)) for k in _filter_bank()])

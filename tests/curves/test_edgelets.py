@@ -10,6 +10,7 @@ from sedge.curves import _edgelet_chains as chaining
 from sedge.curves import _edgelet_kernels, meaningful_edgelets
 from sedge.curves import _edgelet_prior as priors
 from sedge.curves._edgelets import _tail
+from sedge.curves._levels import Levels, to_levels
 
 
 def random_paths(count, length, seed=0):
@@ -59,7 +60,7 @@ def test_prior_is_the_mean_similarity_to_training_edgelets():
 def test_shipped_tail_fits_fresh_noise(length):
     noise = np.random.default_rng(5).integers(256, size=(1, 300, 300), dtype=np.uint8)
     prior = priors.load_prior(length)
-    points = chaining.find_chains(noise, length, None).points()
+    points = chaining.find_chains(Levels(noise), length, None).points()
     scores = prior.score(priors.encode_shapes(points))
     tails = _tail(scores, prior.noise_scores, prior.noise_counts)
     observed = _tail(scores, scores, np.ones(len(scores), int))
@@ -78,7 +79,7 @@ def test_training_learns_the_shapes_it_is_shown():
 
 @pytest.mark.parametrize("length", priors.LENGTHS)
 def test_edgelets_are_connected_and_spans_tile_their_paths(photo, length):
-    chains = chaining.find_chains(np.moveaxis(photo, 2, 0), length, None)
+    chains = chaining.find_chains(to_levels(photo), length, None)
     assert (np.abs(np.diff(chains.points(), axis=1)).sum(axis=2) == 1).all()
     assert chaining.crosses_itself(chains.edgelets).mean() < 0.01
     used = np.diff(chains.offsets) > 0

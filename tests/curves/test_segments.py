@@ -6,6 +6,7 @@ from scipy import ndimage
 from skimage import draw, feature
 
 from sedge.curves import Curves, line_segments
+from sedge.curves._levels import to_levels
 from sedge.curves._ridges import colour_gradient
 
 
@@ -90,7 +91,7 @@ def test_an_even_slope_has_no_segments():
 
 
 def test_gradient_and_ridges_match_a_plain_version(photo, instruction_set):
-    gradient = colour_gradient(np.moveaxis(photo, 2, 0), 1.0, 0.5, None)
+    gradient = colour_gradient(to_levels(photo), 1.0, 0.5, None)
 
     red, green, blue = np.moveaxis(np.pad(photo, [(9,), (9,), (0,)], "symmetric"), 2, 0)
     red, blue = red - green.astype(float), blue - green.astype(float)
