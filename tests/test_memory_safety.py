@@ -72,6 +72,13 @@ class Draw:
         n_bands = n_bands or self(1, 3, 3)
         return self.typed(np.dstack([self.plane() for _ in range(n_bands)]))
 
+    def holed_image(self):
+        """Return an image in which, half the time, some pixels are missing."""
+        image = self.image()
+        if self(True, False):
+            return image
+        return np.where(self.plane()[..., None] > 0.8, np.nan, image.astype("f4"))
+
     def labels(self):
         levels = self.plane() * self(1, 3, 100) * self(1, 1, -1, 2**40)
         return levels.astype(np.int64).astype(self("u1", "i2", ">i4", "u8", "i8"))
@@ -181,6 +188,8 @@ def models(scenes):
 def detecting(name, **options):
     def entry(draw, models):
         model = copy.copy(models[name])
+        # Any other parameter would change nothing here. Vary it through `fitting`.
+        assert all(map(model._applies_at_once, options))
         model.set_params(**draw.parameters(n_jobs=[1, 2], **options))
         return model.detect, [draw.image()], {"nms": draw(True, False)}
 
@@ -280,7 +289,7 @@ GROWTH = {
     "min_edge_share": [0, 0.1],
     "criterion": ["gini", "entropy"],
 }
-SPECTRAL = {"n_eigenvectors": [1, 2, 7], "rho": [0.001, 0.04], "n_anchors": [100, 300]}
+SPECTRAL = {"n_eigenvectors": [1, 2, 7], "rho": [0.02, 0.5], "n_anchors": [100, 300]}
 RADII = [(1,), (2.5, 7), (40,)]
 MATCHING = {"max_distance": [1e-6, 0.0075, 0.05]}
 
@@ -294,8 +303,8 @@ ENTRIES = {
         n_trees_eval=[1, 99],
     ),
     "token-maps": token_maps,
-    "pb": detecting("pb", smoothing=[None, "parabola"]),
-    "gpb": detecting("gpb", **SPECTRAL),
+    "pb": detecting("pb"),
+    "gpb": detecting("gpb"),
     "second-moment": detecting("second-moment"),
     "refined": detecting("refined"),
     "multiscale": multiscale,
@@ -314,7 +323,21 @@ ENTRIES = {
     ),
     "fit-tokens": fitting(sedge.SketchTokensDetector, n_tokens=[1, 3, 17], **GROWTH),
     "fit-pb": fitting(
-        sedge.PbDetector, 3, radii=RADII[:2], n_textons=[2, 9], n_samples=[99]
+        sedge.PbDetector,
+        3,
+        radii=RADII,
+        smoothing=[None, "parabola", "localize"],
+        universal_textons=[True, False],
+        n_textons=[2, 9],
+        n_samples=[99],
+    ),
+    "fit-gpb": fitting(
+        sedge.GlobalPbDetector,
+        3,
+        radii=RADII[:2],
+        n_textons=[2],
+        n_samples=[99],
+        **SPECTRAL,
     ),
     "forest": forest,
     "thinning": calling(
@@ -369,20 +392,27 @@ ENTRIES = {
     ),
     "level-lines": calling(
         curves.meaningful_boundaries,
-        lambda d: [d.image()],
+        lambda d: [d.holed_image()],
         epsilon=[1, 1e30],
         maximal=[True, False],
     ),
     "edgelets": calling(
         curves.meaningful_edgelets,
-        lambda d: [d.image()],
-        length=[3, 5, 7],
+        lambda d: [d.holed_image()],
+        features=["gradient", ("prior", "texture")],
+        epsilon=[1, 1e4],
+        n_samples=[2000],
+    ),
+    "long-edgelets": calling(
+        lambda image, **p: curves.meaningful_edgelets(image, length=15, **p),
+        lambda d: [np.tile(d.holed_image(), (1, 2, 1))],
+        features=[("prior", "gradient", "texture")],
         epsilon=[1, 1e4],
         n_samples=[2000],
     ),
     "segments": calling(
         curves.line_segments,
-        lambda d: [d.image()],
+        lambda d: [d.holed_image()],
         sigma=[0.5, 1, 9],
         threshold=[1e-6, 0.08],
         min_length=[2, 15],
@@ -412,13 +442,13 @@ ENTRIES = {
         features.half_disc_gradient,
         lambda d: [levels(d)],
         radius=[1, 2.5, 17, 63],
-        n_bins=[None, 2, 17, 32, 256],
+        n_bins=[None, 3, 17, 32, 256],
     ),
     "half-disc-at": calling(
         features.half_disc_gradient_at,
         lambda d: [levels(d), *d.points()],
         radii=[*RADII, (63,)],
-        n_bins=[None, 2, 17, 32, 256],
+        n_bins=[None, 3, 17, 32, 256],
     ),
     "fit pixels": fitting_pixels,
     "lab": calling(features.lab_levels, lambda d: [d.image()]),

@@ -150,7 +150,9 @@ def is_8_bit(raster: Raster, exposure: Exposure) -> bool:
     if not np.isfinite(values).all():
         return False
     shades = values * (255 / full_scale(raster.dtype))
-    is_whole = np.abs(shades - np.rint(shades)) < 1e-3
+    # Half precision moves a byte by up to 0.063, and so a step by twice that.
+    is_half = raster.dtype == np.float16 and shades[2] > 0.5
+    is_whole = np.abs(shades - np.rint(shades)) < (0.13 if is_half else 1e-3)
     return bool(is_whole.all() and shades.min() >= 0 and shades.max() < 255.5)
 
 

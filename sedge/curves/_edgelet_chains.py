@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sedge.curves._edgelet_kernels as _kernels
+from sedge.curves._crests import Gradient, colour_gradient
 from sedge.curves._levels import Levels, to_opponents
 from sedge.curves._linking import bridge_gaps, link_pixels
 from sedge.curves._ranges import Indices, indices_of, offsets_of
-from sedge.curves._ridges import Gradient, colour_gradient
 
 # The blur of the gradient, in pixels. `_GAP` and the shipped prior depend on it.
 _SIGMA = 1.0
@@ -31,14 +31,14 @@ _CHROMA_STEP = 12
 
 @dataclass(frozen=True)
 class Chains:
-    """Every ridge of an image's gradient, as a 4-connected path cut into edgelets.
+    """Every crest of an image's gradient, as a 4-connected path cut into edgelets.
 
     Attributes
     ----------
     gradient : Gradient
         The gradient, whose framed image the flat indices refer to.
-    ridges : ndarray of bool
-        The ridges, without the pixels added to close gaps and corners.
+    crests : ndarray of bool
+        The crests, without the pixels added to close gaps and corners.
     path, path_offsets : ndarray
         The flat indices of all paths, and where each path starts.
     edgelets : ndarray of shape (n_edgelets, length)
@@ -50,7 +50,7 @@ class Chains:
     """
 
     gradient: Gradient
-    ridges: NDArray[np.bool_]
+    crests: NDArray[np.bool_]
     path: Indices
     path_offsets: Indices
     edgelets: Indices
@@ -65,11 +65,11 @@ class Chains:
 
 
 def find_chains(levels: Levels, length: int, n_jobs: int | None) -> Chains:
-    """Follow the ridges of an image's gradient, however faint, and cut them up."""
-    # 1. Link the ridges into 4-connected paths.
+    """Follow the crests of an image's gradient, however faint, and cut them up."""
+    # 1. Link the crests into 4-connected paths.
     gradient = colour_gradient(levels, _SIGMA, _CHROMA, n_jobs)
-    ridges, magnitude = gradient.ridges(), gradient.magnitude
-    bridged = bridge_gaps(ridges, magnitude)
+    crests, magnitude = gradient.crests(), gradient.magnitude
+    bridged = bridge_gaps(crests, magnitude)
     linked = link_pixels(bridged, magnitude, through_junctions=True)
     path, path_offsets = connect_corners(*linked, magnitude, gradient.width)
 
@@ -85,7 +85,7 @@ def find_chains(levels: Levels, length: int, n_jobs: int | None) -> Chains:
     starts = (spans[:, 0] + spans[:, 1] - length) // 2
     edgelets = path[starts[:, None] + np.arange(length)]
     offsets = offsets_of(counts)
-    return Chains(gradient, ridges, path, path_offsets, edgelets, offsets, spans)
+    return Chains(gradient, crests, path, path_offsets, edgelets, offsets, spans)
 
 
 def connect_corners(

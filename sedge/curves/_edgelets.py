@@ -30,7 +30,7 @@ _PIXELS_PER_EDGELET = {7: 20, 15: 52}
 # Blur moves a curve inwards by this share of its offset from a chord of four steps.
 _SHRINKAGE = 0.7
 
-# Neighbours on a ridge of white noise are slightly alike, so an edgelet counts as
+# Neighbours on a crest of white noise are slightly alike, so an edgelet counts as
 # less than one independent sample. At 1, noise gives several times epsilon.
 _INDEPENDENCE = 0.8
 
@@ -55,8 +55,8 @@ def meaningful_edgelets(
     random edgelet scores at least as high as the chain's weakest. The factor
     allows for the dependence between neighbours.
 
-    The candidates are all runs of edgelets along the ridges of the gradient.
-    Random edgelets are drawn from those ridges too, so lying on a ridge earns
+    The candidates are all runs of edgelets along the crests of the gradient.
+    Random edgelets are drawn from those crests too, so lying on a crest earns
     nothing.
 
     Parameters
@@ -121,10 +121,10 @@ def meaningful_edgelets(
     generator = _as_generator(random_state)
     levels = to_levels(image)
 
-    # 1. Cut the ridges into edgelets, and draw random ones.
+    # 1. Cut the crests into edgelets, and draw random ones.
     chains = find_chains(levels, length, n_jobs)
     n_edgelets = len(chains.edgelets)
-    # Flat areas have no ridges. They enter the draw as edgelets that score nothing,
+    # Flat areas have no crests. They enter the draw as edgelets that score nothing,
     # or the outlines of a noiseless drawing would be compared with themselves alone.
     n_pixels = levels.planes[0].size
     if levels.excluded is not None:
@@ -224,12 +224,12 @@ def _trace_runs(
     )
 
     # 2. Leave out the pixels that were added to close gaps and corners.
-    on_ridge = chains.ridges.take(chains.path)
+    on_crest = chains.crests.take(chains.path)
     # Ends count even in a gap, so that loops stay closed and no run is empty.
-    on_ridge[runs[:, 0]] = on_ridge[runs[:, 1] - 1] = True
-    ridge_rank = offsets_of(on_ridge)[runs]
-    pixels = chains.path[on_ridge][indices_of(ridge_rank[:, 0], ridge_rank[:, 1])]
-    offsets = offsets_of(ridge_rank[:, 1] - ridge_rank[:, 0])
+    on_crest[runs[:, 0]] = on_crest[runs[:, 1] - 1] = True
+    crest_rank = offsets_of(on_crest)[runs]
+    pixels = chains.path[on_crest][indices_of(crest_rank[:, 0], crest_rank[:, 1])]
+    offsets = offsets_of(crest_rank[:, 1] - crest_rank[:, 0])
     return _restore_bends(chains.gradient.locate(pixels), offsets), offsets
 
 

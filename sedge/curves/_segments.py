@@ -13,11 +13,11 @@ from sedge._checks._types import ImageLike
 from sedge._imaging._filters import Floats
 from sedge._imaging._thinning import edge_orientation, non_max_suppression
 from sedge._runtime._parallel import count_threads
+from sedge.curves._crests import MAX_SIGMA, MIN_SIGMA, colour_gradient
 from sedge.curves._curves import Curves, pack
 from sedge.curves._levels import SIZE_LIMIT, Levels, to_levels
 from sedge.curves._polylines import Points
 from sedge.curves._ranges import Indices, framed_indices, framed_points
-from sedge.curves._ridges import MAX_SIGMA, MIN_SIGMA, colour_gradient
 
 # Orientations are sorted into bins of 22.5 degrees. A set of them is one byte.
 _N_BINS = 8
@@ -150,7 +150,7 @@ def _pixels_of_image(
     levels = to_levels(image)
     brightest = _find_brightest(levels)
     gradient = colour_gradient(levels, sigma, _CHROMA, n_jobs)
-    pixels = np.flatnonzero(gradient.ridges(floor * brightest)).astype(np.int64)
+    pixels = np.flatnonzero(gradient.crests(floor * brightest)).astype(np.int64)
     return _EdgePixels(
         image_shape=levels.shape,
         pixels=pixels,

@@ -6,8 +6,8 @@ from scipy import ndimage
 from skimage import draw, feature
 
 from sedge.curves import Curves, line_segments
+from sedge.curves._crests import colour_gradient
 from sedge.curves._levels import to_levels
-from sedge.curves._ridges import colour_gradient
 
 
 def end_error(segments, start, end):
@@ -112,4 +112,4 @@ def test_gradient_and_ridges_match_a_plain_version(photo, instruction_set):
             & (1.99 * magnitude > before + after)
             & (sign * cosine > -np.abs(sine) / 4)
         )
-    assert np.mean(gradient.ridges(10)[1:-1, 1:-1] != peaks[1:-1, 1:-1]) < 1e-3
+    assert np.mean(gradient.crests(10)[1:-1, 1:-1] != peaks[1:-1, 1:-1]) < 1e-3

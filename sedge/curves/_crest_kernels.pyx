@@ -68,7 +68,7 @@ cdef inline void mark_row(
     const float* sine,
     Py_ssize_t width,
     float floor,
-    uint8_t* ridges,
+    uint8_t* crests,
 ) noexcept nogil:
     cdef Py_ssize_t x
     cdef float here, slack
@@ -79,19 +79,19 @@ cdef inline void mark_row(
         in_column = is_peak(magnitude[x - width], here, magnitude[x + width])
         # Near a diagonal either will do, as switching between them leaves gaps.
         slack = <float>0.25 * max(sine[x], -sine[x])
-        ridges[x] = (here >= floor) & (
+        crests[x] = (here >= floor) & (
             (in_row & (cosine[x] > -slack)) | (in_column & (cosine[x] <= slack))
         )
 
 
-def mark_ridges(const float[:, :, ::1] tensor, float floor, uint8_t[:, ::1] ridges):
+def mark_crests(const float[:, :, ::1] tensor, float floor, uint8_t[:, ::1] crests):
     """Mark the peaks along the row or column nearer the gradient, inside a frame."""
     cdef Py_ssize_t y
     with nogil:
-        for y in range(1, ridges.shape[0] - 1):
+        for y in range(1, crests.shape[0] - 1):
             mark_row(
-                &tensor[0, y, 0], &tensor[1, y, 0], &tensor[2, y, 0], ridges.shape[1],
-                floor, &ridges[y, 0],
+                &tensor[0, y, 0], &tensor[1, y, 0], &tensor[2, y, 0], crests.shape[1],
+                floor, &crests[y, 0],
             )
 
 

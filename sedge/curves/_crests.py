@@ -11,7 +11,7 @@ from sedge._runtime._parallel import map_threads
 from sedge.curves._levels import Levels, to_opponents
 from sedge.curves._ranges import Indices
 
-_kernels = VectorKernels("sedge.curves._ridge_kernels")
+_kernels = VectorKernels("sedge.curves._crest_kernels")
 
 #: A narrower Gaussian is a single tap, and a wider one takes long for no use.
 MIN_SIGMA, MAX_SIGMA = 0.3, 30.0
@@ -32,7 +32,7 @@ class Gradient:
         The magnitude, scaled so that a step of one level peaks at 1, then a
         vector at twice the gradient's angle.
     excluded : ndarray of shape (H, W), bool, or None
-        Pixels that are never ridges.
+        Pixels that are never crests.
     """
 
     tensor: Floats
@@ -48,15 +48,15 @@ class Gradient:
         """The width, frame included."""
         return int(self.tensor.shape[2])
 
-    def ridges(self, floor: float = 0) -> NDArray[np.bool_]:
+    def crests(self, floor: float = 0) -> NDArray[np.bool_]:
         """Mark the maxima across the edge that reach ``floor``, in an empty frame."""
-        ridges = np.zeros(self.tensor.shape[1:], bool)
-        _kernels.mark_ridges(
-            self.tensor, max(floor, _LEAST_STEP), ridges.view(np.uint8)
+        crests = np.zeros(self.tensor.shape[1:], bool)
+        _kernels.mark_crests(
+            self.tensor, max(floor, _LEAST_STEP), crests.view(np.uint8)
         )
         if self.excluded is not None:
-            ridges[1:-1, 1:-1] &= ~self.excluded
-        return ridges
+            crests[1:-1, 1:-1] &= ~self.excluded
+        return crests
 
     def normals(self, pixels: Indices) -> NDArray[np.float32]:
         """Return the gradient's angle from the right towards down, modulo pi."""
@@ -64,7 +64,7 @@ class Gradient:
         return np.arctan2(sine, cosine) / 2
 
     def locate(self, pixels: Indices) -> NDArray[np.float64]:
-        """Return the (row, column) of a parabola's peak across each ridge pixel."""
+        """Return the (row, column) of a parabola's peak across each crest pixel."""
         points = np.empty((len(pixels), 2))
         _kernels.locate_peaks(self.tensor, pixels, points)
         return points
