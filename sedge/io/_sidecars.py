@@ -39,7 +39,12 @@ class Sidecars:
             c, a, b, f, d, e = map(float, text.split(","))
         elif world_file := self._find_world_file():
             numbers = world_file.read_text("utf-8-sig").replace(",", ".").split()
-            a, d, b, e, x, y = map(float, numbers[:6])
+            try:
+                a, d, b, e, x, y = map(float, numbers[:6])
+            except ValueError:
+                raise ValueError(
+                    f"its world file {world_file.name} does not hold six numbers"
+                ) from None
             # A world file gives the centre of the first pixel.
             c, f = x - (a + b) / 2, y - (d + e) / 2
         else:

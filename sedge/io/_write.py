@@ -22,7 +22,6 @@ from sedge.io._header import Header
 LOSSLESS_SUFFIXES = (".png", *TIFF_SUFFIXES, ".npy", ".mat")
 #: The extensions of all formats that can be written.
 OUTPUT_SUFFIXES = (*LOSSLESS_SUFFIXES, ".jpg", ".jpeg", ".bmp")
-EXACT_SUFFIXES, IMAGE_SUFFIXES = LOSSLESS_SUFFIXES, OUTPUT_SUFFIXES
 
 _ANY_DTYPE_SUFFIXES = (*TIFF_SUFFIXES, ".npy", ".mat")
 _MOST_BITS = {".png": 16} | dict.fromkeys(_ANY_DTYPE_SUFFIXES, 32)

@@ -126,6 +126,23 @@ def test_world_file_and_gdal_notes(tmp_path):
     assert_array_equal(raster.missing, HOLE)
     assert raster.georeference.transform == (10, 0, 500, 0, -10, 1000)
     assert (raster.pixel_size, raster.unit) == ((10, 10), "m")
+    (tmp_path / "a.pgw").write_text("")
+    with pytest.raises(ValueError, match=r"a\.pgw does not hold six numbers"):
+        io.read_header(tmp_path / "a.png")
+
+
+def test_geojp2_places_the_image_and_its_transparent_rim_is_no_silhouette():
+    place = BytesIO()
+    tags = [(33550, "d", 3, (10, 10, 0)), (33922, "d", 6, (0, 0, 0, 500, 900, 0))]
+    tifffile.imwrite(place, GREY[:1, :1], extratags=tags)
+    box = b"uuid" + bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03") + place.getvalue()
+    plain = saved(np.dstack([RGB, ~HOLE * np.uint8(255)]), "JPEG2000")
+    start = plain.index(b"jp2c") - 4
+    data = plain[:start] + (len(box) + 4).to_bytes(4) + box + plain[start:]
+    raster = io.read_raster(data, alpha="transparency")
+    assert raster.georeference.transform == (10, 0, 500, 0, -10, 900)
+    assert_array_equal(raster.missing, HOLE)
+    assert not raster.is_cut_out
 
 
 @pytest.mark.parametrize(("shade", "backdrop"), [(30, 255), (220, 0)])
