@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sedge._annotations import Regions
 from sedge._imaging._skeleton import skeleton
+from sedge.metrics._matching import squared_reach
 
 Mask = NDArray[np.bool_]
 
@@ -145,14 +146,33 @@ def two_sided_outline(
 
 def deep_inside(area: Mask, outline: Mask, tolerance: float) -> Mask:
     """Mark the pixels of a class that are beyond the tolerance of its outline."""
-    from scipy import ndimage
-
     inside = np.zeros(area.shape, bool)
     if outline.any():
         window = _window_around(area | outline, 0)
-        distances = ndimage.distance_transform_edt(~outline[window])
-        inside[window] = area[window] & (distances > tolerance)
+        inside[window] = area[window] & ~_discs_around(outline[window], tolerance)
     return inside
+
+
+def _discs_around(mask: Mask, radius: float) -> Mask:
+    """Mark the pixels within a radius of a sparse mask, a row of each disc at a time.
+
+    For an outline this is several times as fast as a distance transform.
+    """
+    height, width = mask.shape
+    reach = squared_reach(radius)
+    margin = math.isqrt(reach)
+    rows, columns = np.nonzero(mask)
+    # 1 where a disc's row starts, and -1 just after it ends.
+    changes = np.zeros((height + 2 * margin, width + 2 * margin + 1), np.int32)
+    centres = np.ravel_multi_index((rows + margin, columns + margin), changes.shape)
+    flat = changes.reshape(-1)
+    for offset in range(-margin, margin + 1):
+        half_width = math.isqrt(reach - offset**2)
+        middles = centres + offset * changes.shape[1]
+        flat[middles - half_width] += 1
+        flat[middles + half_width + 1] -= 1
+    n_discs = np.cumsum(changes[margin : margin + height], axis=1, dtype=np.int32)
+    return n_discs[:, margin : margin + width] > 0
 
 
 def scaled_shape(shape: tuple[int, int], scale: float) -> tuple[int, int]:
