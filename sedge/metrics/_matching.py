@@ -124,8 +124,11 @@ def count_matches(
             thin_levels(detected, planes)
         if excluded is not None:
             planes[:, detected.read(excluded)] = 0
+        block[:, DETECTED] = level_sizes(planes)[: len(block)]
+        if len(truths) == 1 and not plan.is_long:
+            # Most pixels of a soft map are far from the truth, and need only counting.
+            planes *= _shares_cells(detected, truths[0])
         levels = Levels.of(detected, planes, len(block))
-        block[:, DETECTED] = levels.sizes
         block[:, MATCHED_TRUE], block[:, MATCHED_DETECTED] = _count_levels(
             levels, truths, ignored, plan
         )
@@ -174,13 +177,23 @@ def _plan(lines: Sequence[Mask], tolerance: float) -> _Plan:
         area = np.count_nonzero(np.diff(blocks)) * _BLOCK_SIDE**2
         near = min(tolerance, max(_NEAR_SHARE * area / n_true, 2))
         gain = round(_STEPS_PER_PIXEL * _NEAR_GAIN * near)
-    costs = np.rint(_STEPS_PER_PIXEL * np.sqrt(np.arange(_squared(near) + 1)))
-    return _Plan(_squared(tolerance), (gain - costs).astype(np.int32), is_long)
+    costs = np.rint(_STEPS_PER_PIXEL * np.sqrt(np.arange(squared_reach(near) + 1)))
+    return _Plan(squared_reach(tolerance), (gain - costs).astype(np.int32), is_long)
 
 
-def _squared(distance: float) -> int:
+def squared_reach(distance: float) -> int:
+    """Return the largest squared distance between pixels that is within a distance."""
     # The margin lets a distance such as the root of 2 survive its rounding.
     return math.floor(distance**2 + 1e-9)
+
+
+def _shares_cells(pixels: Pixels, truth: Pixels) -> Mask:
+    """Tell for each pixel whether a true one lies in the 3x3 cells around it."""
+    is_near = np.zeros(len(pixels.cell_starts), bool)
+    row = pixels.cells_per_row
+    around = np.add.outer([-row, 0, row], [-1, 0, 1])
+    is_near[np.add.outer(around, truth.points[:, 2])] = True
+    return is_near.take(pixels.points[:, 2])
 
 
 def _count_levels(
