@@ -273,10 +273,10 @@ def _make_detector(image: Any, args: argparse.Namespace) -> Any:
     )
 
 
-def _make_scorer(args: argparse.Namespace) -> Any:
+def _make_scorer(args: argparse.Namespace, default_tolerance: Any = "auto") -> Any:
     is_given = args.tolerance is not None or args.max_distance is not None
     return sedge.metrics.BoundaryScoreAccumulator(
-        tolerance=args.tolerance if is_given else "auto",
+        tolerance=args.tolerance if is_given else default_tolerance,
         max_distance=args.max_distance,
         nms=False,
     )
@@ -288,7 +288,12 @@ def _report_edges(detector: Any, held_out: Part, args: argparse.Namespace) -> No
     is_picture = _count_bands(held_out.X[0]) in (1, 3) and not args.bands
     if is_picture and detector.depth_channel is None:
         models["shipped (se)"] = sedge.load_pretrained()
-    scorers = {name: _make_scorer(args) for name in models}
+    tolerance: Any = "auto"
+    if held_out.whole_truth is not None:
+        # Cutting a scene must not loosen the tolerance that its labels call for.
+        truths = held_out.whole_truth, held_out.y[0]
+        tolerance = min(map(sedge.metrics.choose_tolerance, truths))
+    scorers = {name: _make_scorer(args, tolerance) for name in models}
     for image, truth in zip(held_out.X, held_out.y, strict=True):
         for name, model in models.items():
             edges = model.set_params(n_jobs=args.n_jobs).detect(image, nms=True)

@@ -23,6 +23,8 @@ class Part(NamedTuple):
     X: Sequence[Any]
     y: Sequence[Any]
     description: str
+    #: For a part of one image, the labels of all of it.
+    whole_truth: Any = None
 
 
 def hold_out(
@@ -77,7 +79,7 @@ def _split_scene(image: Any, truth: Any, share: float) -> tuple[Part, Part] | No
         span, whole = slice(start, stop), slice(None)
         window = (whole, span) if axis else (span, whole)
         description = f"{name}{'columns' if axis else 'rows'} {start} to {stop - 1}"
-        return Part([_crop(image, window)], [_crop(truth, window)], description)
+        return Part([_crop(image, window)], [_crop(truth, window)], description, truth)
 
     return part(0, cut, ""), part(cut, len(running), "held-out ")
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 import sedge
 from sedge import io
 from sedge.cli import main
+from sedge.cli._train_split import hold_out
 
 SMALL = "--n-estimators 2 --n-patches 4e3"
 
@@ -186,3 +187,29 @@ def test_a_fourth_band_called_alpha_is_asked_about(capsys):
     assert "--alpha data" in capsys.readouterr().err
     assert train("four labels -o m.npz --alpha data") == 0
     assert ods(capsys.readouterr().out)[0] > 0.9
+
+
+def test_a_scene_of_small_cells_gets_a_tight_tolerance(capsys):
+    rows, columns = np.indices((720, 720)) // 24
+    io.write_image("x.png", ((rows + columns) % 2 * 200).astype(np.uint8))
+    io.write_labels("y.png", 30 * rows + columns)
+    assert main(f"train x.png y.png -o m.npz {SMALL}".split()) == 0
+    assert float(re.search(r"of (\S+) px", capsys.readouterr().out)[1]) <= 3.1
+
+
+def test_labels_that_only_follow_strokes_are_refused(capsys):
+    for seed in range(6):
+        labels = scene(seed)[2]
+        labels[:22] = labels[48:] = 255
+        io.write_labels(f"labels/{seed}.png", labels)
+    assert train("depth labels -o m.npz --unlabelled 255") == 1
+    assert "too sparse" in capsys.readouterr().err
+
+
+def test_what_is_scored_is_not_trained_on():
+    X, y = sedge.datasets.load_folder("depth", "labels")
+    training, held_out = hold_out(X, y, 0.5, seed=0)
+    assert sorted(training.X.names + held_out.X.names) == X.names
+    assert [Path(name).name for name in held_out.X.names] == [
+        Path(name).name for name in held_out.y.names
+    ]
