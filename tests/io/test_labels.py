@@ -380,3 +380,19 @@ def test_the_mean_of_masks_is_no_class_map(read):
 def test_outlines_too_faint_for_jpeg_are_refused(read):
     with pytest.raises(ValueError, match="lossy"):
         read(THICK * np.uint8(3), "a.jpg", kind="boundaries")
+
+
+def test_faint_paint_on_a_soft_layer_is_kept(read):
+    opacity = np.zeros(LABELS.shape, np.uint8)
+    opacity[20:70, 10:40], opacity[20:70, 80:110] = 255, 100
+    layer = np.dstack([0 * LABELS, ndimage.gaussian_filter(opacity, 1)])
+    assert f_measure(read(layer), Regions(opacity > 0).boundaries()) > 0.98
+
+
+def test_transparency_is_turned_with_its_picture(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    layer = np.dstack([LABELS, (LABELS != 1) * np.uint8(255)])
+    Image.fromarray(layer).save(tmp_path / "a.png", exif=exif)
+    [regions] = io.read_annotations(tmp_path / "a.png", unlabelled="transparent")
+    assert_array_equal(regions.ignore, LABELS[::-1, ::-1] == 1)
