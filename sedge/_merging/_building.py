@@ -51,7 +51,9 @@ def build_merge_tree(
 
     children, heights = merge_by_mean(arcs.regions, totals, arcs.lengths, n_leaves)
     tree = MergeTree(leaves, arcs, children, heights.astype(np.float32), missing)
-    return globalize_tree(tree, totals) if globalize else tree
+    if globalize:
+        tree = globalize_tree(tree, totals)
+    return tree.without_rim_regions()
 
 
 def strongest(edges: NDArray[np.float32]) -> NDArray[np.float32]:

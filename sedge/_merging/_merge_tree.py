@@ -12,6 +12,9 @@ from sedge._merging._layout import PIXELS, ContourMap, label_regions, missing_pi
 
 Heights = NDArray[np.floating[Any]]
 
+# Anti-aliasing puts the ridge of a silhouette up to this many pixels inside it.
+_RIM_WIDTH = 2
+
 
 @dataclass(frozen=True)
 class MergeTree:
@@ -99,14 +102,32 @@ class MergeTree:
         """
         if min_area <= 1:
             return self
+        return self._absorb(self.areas() < min_area)
+
+    def without_rim_regions(self) -> "MergeTree":
+        """Join each region that lies wholly on the rim of a hole to a neighbour.
+
+        Where an edge runs along a hole, as a cut-out's silhouette does, the pixels
+        between the two drain nowhere, and would be specks with strong boundaries.
+        """
+        if self.missing is None:
+            return self
+        from scipy.ndimage import maximum_filter
+
+        is_inner = ~maximum_filter(self.missing, 2 * _RIM_WIDTH + 1)
+        inner_areas = np.bincount(self.leaves[is_inner], minlength=self.n_leaves)
+        node_areas = sum_leaves(self.children, inner_areas[:, np.newaxis]).ravel()
+        return self._absorb(node_areas == 0)
+
+    def _absorb(self, is_small: NDArray[np.bool_]) -> "MergeTree":
+        """Lower to 0 the merges of the small nodes, whose children are small too."""
         # Sort the arcs by the merge that removes them, and each merge's by length.
         merges = self.merges_between(self.arcs.regions)
         order = np.lexsort((self.arcs.lengths, merges))
         longest_arcs = order[np.cumsum(np.bincount(merges)) - 1]
 
-        is_small = self.areas()[self.children].min(axis=1) < min_area
         lowered = self.heights.copy()
-        lowered[is_small & np.isfinite(lowered)] = 0
+        lowered[is_small[self.children].any(axis=1) & np.isfinite(lowered)] = 0
         pairs = self.arcs.regions[longest_arcs]
         children, heights = _single_linkage(pairs, lowered, self.n_leaves)
         return replace(self, children=children, heights=heights)

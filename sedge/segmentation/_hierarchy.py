@@ -15,6 +15,7 @@ from sedge._checks._edge_maps import (
 from sedge._checks._parameters import check_choice, check_number
 from sedge._checks._raster import Raster
 from sedge._checks._types import ImageLike
+from sedge._imaging._preparation import known_weights
 from sedge._merging._building import N_ORIENTATIONS, build_merge_tree, strongest
 from sedge._merging._layout import HIERARCHY_LIMIT
 
@@ -22,6 +23,10 @@ Mask = NDArray[np.bool_]
 
 # Distances to loose ends are counted in a byte.
 _MAX_GAP = 255
+
+# Edges are trusted where a detector's fading towards holes leaves this much of them.
+# On BSDS500 val with holes cut in, lower values let thin regions creep along the rims.
+_TRUSTED_WEIGHT = 0.8
 
 # A last axis up to this long holds colours and alpha, which `check_edge_map` judges.
 _MAX_COLOURS = 4
@@ -112,6 +117,7 @@ def detect_hierarchy(
                 f"The detector made a map of shape {strengths.shape} from an image of "
                 f"shape {in_image.shape}, so its missing pixels cannot be placed."
             )
+        strengths = _continue_to_holes(strengths, in_image)
         missing = in_image if missing is None else missing | in_image
     tree = build_merge_tree(strengths, globalize=globalize, missing=missing)
     return tree.without_small_regions(min_area).to_ucm()
@@ -121,6 +127,21 @@ def check_options(min_area: int, globalize: bool) -> None:
     """Check the options that a `Segmenter` passes on."""
     check_number(min_area, "min_area", integer=True, at_least=0)
     check_choice(globalize, "globalize", (True, False))
+
+
+def _continue_to_holes(
+    strengths: NDArray[np.float32], missing: Mask
+) -> NDArray[np.float32]:
+    """Give the pixels near a hole the strength of the nearest one that is trusted."""
+    from scipy.ndimage import distance_transform_edt
+
+    is_doubtful = known_weights(missing) < _TRUSTED_WEIGHT
+    if is_doubtful.all():
+        return strengths
+    nearest = distance_transform_edt(
+        is_doubtful, return_distances=False, return_indices=True
+    )
+    return strengths[tuple(nearest)]
 
 
 def _check_edges(edges: ArrayLike) -> tuple[NDArray[np.float32], Mask | None]:

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from PIL import Image
 from scipy import ndimage
 from skimage.measure import label
 
@@ -76,6 +77,26 @@ def test_a_missing_margin_leaves_the_heights_as_they_are():
     framed = hierarchy(np.pad(edges, 40), np.pad(edges < 0, 40, constant_values=True))
     plain = ultrametric_contour_map(edges)
     assert framed[81:-81, 81:-81] == pytest.approx(plain[1:-1, 1:-1], abs=0.005)
+
+
+@pytest.mark.parametrize("name", ["se", "pb"])
+def test_the_silhouette_of_a_cut_out_leaves_no_specks(name):
+    rows, columns = np.mgrid[-32:32, -32:32]
+    alpha = np.clip(24 - np.hypot(rows, columns), 0, 1)
+    pixels = np.full((64, 64, 4), (200, 60, 40, 0), np.uint8)
+    pixels[..., 3] = np.ceil(255 * alpha)
+    labels = Segmenter(sedge.load_pretrained(name)).segment(Image.fromarray(pixels))
+    assert_array_equal(labels, alpha > 0)
+
+
+def test_boundaries_keep_their_height_up_to_a_hole():
+    image = np.zeros((40, 60), np.uint8)
+    image[25:] = 200
+    missing = np.ones((40, 60), bool)
+    missing[:, 30:38] = False
+    segmenter = Segmenter(sedge.GradientDetector(), globalize=False)
+    beside_hole = segmenter.hierarchy(sedge.Raster(image, missing=missing))[50, 61]
+    assert beside_hole == pytest.approx(segmenter.hierarchy(image)[50, 61], rel=0.05)
 
 
 def test_an_oriented_stack_has_holes_too():
