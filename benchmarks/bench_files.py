@@ -95,7 +95,7 @@ def commands(photos, scratch, opencv_model):
         name = f"sedge detect, {N_FILES:,} JPEGs, {options}"
         words = [*detect, scratch / "in", "-o", output, *options.split()]
         rows.append(row(name, *words, repeats=1))
-        assert len(list(output.iterdir())) == N_FILES
+        assert len(sedge.io.list_files(output)) == N_FILES
         shutil.rmtree(output)
     images = [sedge.io.read_image(path) for path in photos[::5]]
     alone = N_FILES * seconds_per_image(

@@ -387,6 +387,12 @@ ENTRIES = {
     "cut-to-count": calling(
         segmentation.cut, lambda d: [d.ucm()], n_regions=[1, 3, 99]
     ),
+    "normalized-cut": calling(
+        segmentation.normalized_cut, lambda d: [d.ucm()], n_regions=[2, 5]
+    ),
+    "small-regions": calling(
+        segmentation.merge_small_regions, lambda d: [d.ucm()], min_area=[0, 4]
+    ),
     "scribbles": calling(
         segmentation.segment_from_scribbles, lambda d: [d.ucm(), d.labels()]
     ),

@@ -115,11 +115,6 @@ def _unchanged(item: Any, name: str) -> Any:
     return item
 
 
-def numbered(images: Sequence[Any]) -> list[tuple[int, Sequence[Any]]]:
-    """Pair each index with a slice of one image, so that lazy files stay unread."""
-    return [(index, images[index : index + 1]) for index in range(len(images))]
-
-
 @contextmanager
 def naming_errors(name: str) -> Iterator[None]:
     """Put an item's name before the message of any ValueError about it."""
