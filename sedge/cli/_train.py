@@ -22,7 +22,6 @@ from sedge.cli._options import (
     whole_number,
 )
 from sedge.cli._outputs import Outputs, add_overwrite_argument
-from sedge.cli._paths import check_suffix
 from sedge.cli._train_split import DEFAULT_SHARE, MAX_DEFAULT_IMAGES, Part, hold_out
 
 _RGB = ("red", "green", "blue")
@@ -123,7 +122,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Train, save, and print the score on what was held out."""
-    check_suffix(args.output, (".npz",))
+    sedge.io.check_output(args.output, suffixes=(".npz",))
     _make_scorer(args)  # so that a wrong tolerance is refused before any work
     X, y = _load(args, args.kind)
     outputs = Outputs("train", overwrite=args.overwrite)
