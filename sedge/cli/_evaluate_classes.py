@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sedge import io, metrics
-from sedge.cli._console import count, some_of
+from sedge.cli._console import count, say, some_of
 from sedge.cli._evaluate_files import (
     apply_map_options,
     map_reading,
@@ -51,6 +51,8 @@ class ClassEvaluation:
         by_class = [_folders_by_class(folder, args.protocol) for folder in args.maps]
         self._classes = args.classes or list(by_class[0]) or None
         self._accumulators = {method: self._make_accumulator() for method in folders}
+        if args.protocol is not None and args.classes is None:
+            _report_missing_classes(args.maps[0], by_class[0], args.protocol)
         self._columns = [
             self._find_maps(folder, class_folders)
             for folder, class_folders in zip(args.maps, by_class, strict=True)
@@ -220,7 +222,7 @@ def _folders_by_class(folder: Path, protocol: str | None) -> dict[int, Path]:
     numbered = _class_folders(folder)
     if protocol is None:
         return numbered
-    ids = list(metrics.SemanticScoreAccumulator(protocol=protocol).class_names)
+    ids = _protocol_ids(protocol)
     for number, path in numbered.items():
         if not 1 <= number <= len(ids):
             raise ValueError(
@@ -228,6 +230,21 @@ def _folders_by_class(folder: Path, protocol: str | None) -> dict[int, Path]:
                 f"class_001 to class_{len(ids):03}."
             )
     return {ids[number - 1]: path for number, path in numbered.items()}
+
+
+def _protocol_ids(protocol: str) -> list[int]:
+    return list(metrics.SemanticScoreAccumulator(protocol=protocol).class_names)
+
+
+def _report_missing_classes(
+    folder: Path, class_folders: dict[int, Path], protocol: str
+) -> None:
+    n_classes = len(_protocol_ids(protocol))
+    if 0 < len(class_folders) < n_classes:
+        say(
+            f"sedge: warning: {folder} has folders for {len(class_folders)} of the "
+            f"{n_classes} classes, so the means do not compare with published ones."
+        )
 
 
 def _cityscapes_files(folder: Path, ending: str) -> dict[str, Path]:

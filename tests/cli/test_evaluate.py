@@ -346,7 +346,9 @@ def test_cityscapes_is_read_as_it_is_distributed(evaluate, tmp_path):
     }
     maps = {f"class_014/{frame}_leftImg8bit.png": np.uint8(255) * (ROWS == 19)}
     options = maps, "--protocol", "cityscapes", "--tolerance", "1"
-    [car] = evaluate(*options, truth=truth)[0]["per_class"]
+    scores, err = evaluate(*options, truth=truth)
+    [car] = scores["per_class"]
+    assert "1 of the 19 classes" in err
     assert (car["name"], car["ods_recall"]) == ("car", 1)
     scores, _ = evaluate(*options, "--instances", tmp_path / "truth", truth=truth)
     assert scores["per_class"][0]["ods_recall"] == 0.5
