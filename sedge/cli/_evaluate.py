@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from typing import Any
 
 from sedge.cli._console import progress_bar
@@ -26,9 +28,9 @@ def run(args: argparse.Namespace) -> int:
     if args.output:
         files = ReportFiles(args, evaluation.kinds, evaluation.inputs)
 
-    outcomes = _run_in_order(evaluation.tasks(), args.n_jobs)
-    for outcome in progress_bar(outcomes, evaluation.n_images, "image", args.quiet):
-        evaluation.add(outcome)
+    with closing(_run_in_order(evaluation.tasks(), args.n_jobs)) as outcomes:
+        for outcome in progress_bar(outcomes, evaluation.n_images, "image", args.quiet):
+            evaluation.add(outcome)
     report = evaluation.report()
     sys.stdout.write(format_report(report, args))
     if files is not None:
@@ -36,10 +38,13 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _run_in_order(tasks: Iterator[Callable[[], Any]], n_jobs: int) -> Iterator[Any]:
+def _run_in_order(
+    tasks: Iterator[Callable[[], Any]], n_jobs: int
+) -> Generator[Any, None, None]:
     """Run tasks on threads, taking only a few ahead, since a task may hold pixels."""
     from joblib import Parallel, delayed
 
+    # After an error, joblib would also warn of the tasks that it has dropped.
+    warnings.filterwarnings("ignore", r"\d+ tasks ", module="joblib")
     parallel = Parallel(n_jobs, prefer="threads", batch_size=1, return_as="generator")
-    outcomes: Iterator[Any] = parallel(delayed(task)() for task in tasks)
-    return outcomes
+    yield from parallel(delayed(task)() for task in tasks)

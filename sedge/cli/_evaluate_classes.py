@@ -156,6 +156,11 @@ class ClassEvaluation:
         """Refuse, before any scoring, a map that cannot be of its truth's image."""
         args = self._args
         truth = io.read_header(truth_file, max_pixels=args.max_pixels)
+        if truth.n_pages > 1:
+            raise ValueError(
+                f"{truth_file} has {truth.n_pages} pages, but the truth of classes is "
+                "one map of ids. Give MAPS first, then TRUTH, with a file per image."
+            )
         for file in files:
             maps = io.read_header(file, **map_reading(file, args))
             if maps.content == "annotations":

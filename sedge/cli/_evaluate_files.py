@@ -237,7 +237,8 @@ def _check_pair(
         raise ValueError(
             f"{map_file} has {count(maps.n_pages, 'page')}, but {truth_file} has "
             f"{truth.n_pages}. Each map needs its own ground truth. If the map's pages "
-            "are bands, pass --axes CYX and choose one with --channels."
+            "are bands, pass --axes CYX and choose one with --channels; if they are "
+            "classes, pass --classes."
         )
     for shape, truth_shape in zip(maps.shapes, truth_shapes, strict=True):
         by_shape = sedge.metrics.check_map_shape(

@@ -251,6 +251,13 @@ def test_shapes_in_json_serve_as_truth(evaluate, tmp_path):
     assert scores["ods"] == 1
 
 
+def test_an_error_midway_is_one_line(evaluate):
+    maps = {f"{n:02}.png": EDGES for n in range(30)} | {"01.png": np.uint8(EDGES > 0)}
+    _, err = evaluate(maps, "-j", "2", truth=dict.fromkeys(maps, LABELS))
+    assert "01.png" in err
+    assert len(err.splitlines()) == 1
+
+
 def test_skipped_files_are_counted(evaluate, tmp_path):
     (tmp_path / "maps" / "older").mkdir(parents=True)
     (tmp_path / "maps" / "b.exr").touch()
