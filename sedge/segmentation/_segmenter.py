@@ -26,7 +26,8 @@ from sedge._storage._state import StorableMixin
 from sedge.detectors._traits import Traits
 from sedge.detectors._wrappers import HoldsDetectorMixin
 from sedge.metrics._regions import region_scores
-from sedge.metrics._regions_image import ImageRegionScores, check_truth, score_regions
+from sedge.metrics._regions_image import ImageRegionScores, score_regions
+from sedge.metrics._regions_input import check_truth
 from sedge.metrics._regions_result import summarise
 from sedge.metrics._thresholds import even_thresholds
 from sedge.segmentation._cuts import cut
