@@ -100,5 +100,6 @@ def _refuse_ambiguous_values(values: NDArray[Any], name: str) -> None:
                 f"{name} holds {value}, which may be a class or mark pixels without a "
                 f"label. Pass unlabelled={value} if those pixels have no label, as "
                 f"around strokes, or unlabelled=None if {value} is a class, such as "
-                "the background."
+                f"the background. On the command line, that is --unlabelled={value} or "
+                "--unlabelled=none."
             )

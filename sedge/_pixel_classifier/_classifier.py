@@ -70,7 +70,7 @@ class PixelClassifier(PatchForestMixin, BaseEstimator):
 
     Parameters
     ----------
-    n_estimators : int, default=16
+    n_estimators : int, default=24
         Number of trees.
     unlabelled : int, None or "auto", default="auto"
         The value in ``y`` that marks pixels without a label, or None if every value is
@@ -152,7 +152,7 @@ class PixelClassifier(PatchForestMixin, BaseEstimator):
 
     def __init__(
         self,
-        n_estimators: int = 16,
+        n_estimators: int = 24,
         *,
         unlabelled: Unlabelled = "auto",
         n_patches: int = 100_000,

@@ -26,13 +26,14 @@ _DENSE_ODDS = {
     "orientation": (4, 4, 4, 4),
     "shape": (8, 8, 8, 8),
 }
-# The pixels of a stroke are few and alike. A wide blur, an orientation or a neighbour
-# would tell one stroke from another, rather than one class from another.
+# The pixels of a stroke are few and alike. A fine orientation or a neighbour would tell
+# one stroke from another, rather than one class from another. These odds did best on
+# training images of the three data sets in benchmarks/bench_pixel_classifier.py.
 _STROKE_ODDS = {
-    "value": (12, 12, 12, 12),
-    "magnitude": (1, 1, 1, 1),
-    "orientation": (0, 0, 0, 0),
-    "shape": (4, 2, 1, 1),
+    "value": (24, 16, 16, 16),
+    "magnitude": (1, 1, 2, 2),
+    "orientation": (0, 0, 0, 1),
+    "shape": (4, 3, 2, 2),
 }
 
 

@@ -21,9 +21,10 @@ from sedge.cli._console import describe_error, say, show_warning
 COMMANDS = {
     "demo": "write a picture of a photograph beside its edges",
     "detect": "find the edges of images, folders and stacks",
-    "train": "train a detector on your own labelled images",
+    "train": "train a detector or a pixel classifier on your own labelled images",
     "evaluate": "score edge maps or segmentations against ground truth",
     "segment": "divide images into regions",
+    "classify": "give each pixel a class, by a model of your own",
 }
 # Shells report a program that a signal stopped as this plus the signal's number.
 _SIGNAL_STATUS = 128

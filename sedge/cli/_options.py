@@ -32,14 +32,21 @@ def add_common_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_label_arguments(parser: argparse.ArgumentParser) -> None:
+def add_label_arguments(
+    parser: argparse.ArgumentParser, *, classes: bool = False
+) -> None:
     """Add `kind` and `unlabelled`, as `sedge.io.read_annotations` takes them."""
+    kinds = ["auto", "regions", "boundaries"]
+    about_classes = ""
+    if classes:
+        kinds.append("classes")
+        about_classes = "; classes trains a model for `sedge classify`"
     parser.add_argument(
         "--kind",
-        choices=("auto", "regions", "boundaries"),
+        choices=kinds,
         default="auto",
         help="whether the labels fill regions or draw outlines (default: tell from "
-        "each file, and stop if it is unclear)",
+        f"each file, and stop if it is unclear){about_classes}",
     )
     parser.add_argument(
         "--unlabelled",

@@ -1,8 +1,4 @@
-"""`sedge train`: a structured forest from your own labelled images.
-
-`run` loads, checks, splits, fits and saves, whatever the model. `_make_detector` and
-`_report_edges` are the two steps that know it to be an edge detector.
-"""
+"""`sedge train`: an edge detector or a pixel classifier from your own labels."""
 
 import argparse
 import time
@@ -22,6 +18,12 @@ from sedge.cli._options import (
     whole_number,
 )
 from sedge.cli._outputs import Outputs, add_overwrite_argument
+from sedge.cli._train_classes import (
+    check_class_options,
+    describe_classes,
+    fit_classifier,
+    unlabelled_parameter,
+)
 from sedge.cli._train_split import DEFAULT_SHARE, MAX_DEFAULT_IMAGES, Part, hold_out
 
 _RGB = ("red", "green", "blue")
@@ -49,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the model file to write",
     )
     add_overwrite_argument(parser)
-    add_label_arguments(parser)
+    add_label_arguments(parser, classes=True)
     parser.add_argument(
         "--label-suffix",
         metavar="TEXT",
@@ -123,14 +125,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Train, save, and print the score on what was held out."""
     sedge.io.check_output(args.output, suffixes=(".npz",))
-    _make_scorer(args)  # so that a wrong tolerance is refused before any work
+    if args.kind == "classes":
+        check_class_options(args)
+    else:
+        _make_scorer(args)  # so that a wrong tolerance is refused before any work
     X, y = _load(args, args.kind)
     outputs = Outputs("train", overwrite=args.overwrite)
     outputs.claim([args.output], inputs=[p for item in X.paths + y.paths for p in item])
     _report_skipped(X, y, args)
 
     X, y = _check_files(X, y, args)
-    model = _make_detector(X[0], args)
+    train = _train_classifier if args.kind == "classes" else _train_detector
+    train(X, y, outputs, args)
+    return 0
+
+
+def _train_detector(X: Any, y: Any, outputs: Outputs, args: argparse.Namespace) -> None:
+    model = sedge.StructuredEdgeDetector(**_model_parameters(X[0], args))
     training, held_out = hold_out(X, y, args.hold_out, args.random_state)
     if not args.quiet:
         scored = f", scoring on {held_out.description}" if held_out else ""
@@ -138,17 +149,33 @@ def run(args: argparse.Namespace) -> int:
 
     start = time.perf_counter()
     model.fit(training.X, training.y)
+    _save(model, outputs, args, start)
+    if held_out is not None:
+        _report_edges(model, held_out, args)
+    elif args.hold_out != 0:
+        say("No score: one image of this size has no part to spare. Label a second.")
+
+
+def _train_classifier(
+    X: Any, y: Any, outputs: Outputs, args: argparse.Namespace
+) -> None:
+    model = sedge.PixelClassifier(
+        unlabelled=unlabelled_parameter(args), **_model_parameters(X[0], args)
+    )
+    start = time.perf_counter()
+    score = fit_classifier(model, X, y, args)
+    _save(model, outputs, args, start)
+    print(describe_classes(model, y))
+    if score is not None:
+        print(score)
+
+
+def _save(model: Any, outputs: Outputs, args: argparse.Namespace, start: float) -> None:
     # Threads and progress bars are this run's choice, not the next user's.
     with outputs.writing(args.output) as partial:
         sedge.save(model.set_params(n_jobs=None, verbose=False), partial)
     if not args.quiet:
         say(f"Wrote {args.output} in {time.perf_counter() - start:.1f} s.")
-
-    if held_out is not None:
-        _report_edges(model, held_out, args)
-    elif args.hold_out != 0:
-        say("No score: one image of this size has no part to spare. Label a second.")
-    return 0
 
 
 def _share(text: str) -> float:
@@ -261,15 +288,16 @@ def _band_options(image: Any, args: argparse.Namespace) -> dict[str, Any]:
     return {"colour": colour, "depth_channel": -1 if args.depth else args.depth_channel}
 
 
-def _make_detector(image: Any, args: argparse.Namespace) -> Any:
+def _model_parameters(image: Any, args: argparse.Namespace) -> dict[str, Any]:
+    """Return the parameters that both kinds of model take."""
     sizes = {"n_estimators": args.n_estimators, "n_patches": args.n_patches}
-    return sedge.StructuredEdgeDetector(
-        n_jobs=args.n_jobs,
-        random_state=args.random_state,
-        verbose=not args.quiet,
+    return {
+        "n_jobs": args.n_jobs,
+        "random_state": args.random_state,
+        "verbose": not args.quiet,
         **_band_options(image, args),
         **{name: value for name, value in sizes.items() if value is not None},
-    )
+    }
 
 
 def _make_scorer(args: argparse.Namespace, default_tolerance: Any = "auto") -> Any:

@@ -69,7 +69,7 @@ def test_the_store_deals_its_memory_evenly_and_keeps_the_worthiest_blocks():
     def compute(block, buffers):
         rows, columns = (np.arange(span.start, span.stop + 2) for span in block)
         planes = np.broadcast_arrays(rows[:, None], columns)
-        return np.uint8(np.stack(planes, axis=1)[:, :, None])
+        return np.uint8(np.stack(planes, axis=1)[:, :, None]).repeat(2, axis=2)
 
     def worth(block):
         return 1 if block[0].start == 30 else 1e-9

@@ -97,10 +97,8 @@ class ChannelStore:
             n_rows, n_columns = height + self._margin, width + self._margin
             stored = self._channels[first_row : first_row + n_rows, ..., :n_columns]
             with Buffers() as buffers:
-                channels = compute(block, buffers)[..., :n_columns]
-                # NumPy transposes faster by one channel at a time. The last stays 0.
-                for channel in range(stored.shape[2] - 1):
-                    stored[:, :, channel] = channels[:, :, channel]
+                # The last channel stays 0.
+                stored[:, :, :-1] = compute(block, buffers)[:, :, :-1, :n_columns]
             rows, columns = np.ogrid[first_row : first_row + height, :width]
             yield block, rows * self.strides.row + columns * self.strides.column
             first_row += self._rows_per_block[index]
