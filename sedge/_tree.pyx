@@ -11,8 +11,8 @@ This file holds the order in which a tree grows, and includes the other steps fr
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from sedge._runtime._simd cimport prefetch
 

@@ -47,10 +47,8 @@ class GrowthSettings:
     #: The most thresholds that are tried for a feature, evenly spaced from a random
     #: start. None sorts the samples and tries all, but takes no weights or targets.
     n_thresholds: int | None = None
-    #: A node tries one of those thresholds for every so many samples.
-    samples_per_threshold: int = 1
-    #: The least weight of a leaf. It needs ``n_thresholds``.
-    min_leaf_weight: float = 0.0
+    #: A leaf's least share of the tree's weight. It needs ``n_thresholds``.
+    min_weight_fraction_leaf: float = 0.0
 
     def __post_init__(self) -> None:
         least_values = {
@@ -58,7 +56,6 @@ class GrowthSettings:
             "max_depth": 1,
             "min_samples_split": 2,
             "min_samples_leaf": 1,
-            "samples_per_threshold": 1,
         }
         if self.n_thresholds is not None:
             least_values["n_thresholds"] = 1

@@ -1,46 +1,57 @@
-"""A random forest for tables whose labels are masks or vectors."""
+"""A random forest for tables whose labels are segmentations or other whole objects."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_array, check_consistent_length, gen_batches
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.metrics import r2_score
 
-from sedge._checks._parameters import check_choice, check_number
-from sedge._forest import _table_codes as codes
-from sedge._forest._descent import CompiledTrees
-from sedge._forest._growing import (
-    Samples,
-    draw_seeds,
-    grow_forest,
-    grow_tree,
-    pack_labels,
-)
-from sedge._forest._nodes import check_trees, join_trees
-from sedge._forest._settings import (
-    MAX_CLASSES,
-    MAX_TREES,
-    N_TESTS,
-    GrowthSettings,
-    count_features_tried,
-    structured_settings,
-)
-from sedge._runtime._parallel import count_threads, map_threads
-from sedge._storage._state import StorableMixin, check_stored_array
+from sedge._checks._parameters import check_choice
+from sedge._checks._types import RandomStateLike
+from sedge._forest import _label_codes as codes
+from sedge._forest._binning import MAX_CUTS, Binning
+from sedge._forest._growing import Samples, pack_labels
+from sedge._forest._nodes import FEATURE, LEAF, THRESHOLD
+from sedge._forest._settings import MAX_CLASSES, N_TESTS, GrowthSettings
+from sedge._forest._splitters import EXHAUSTIVE, Splitter, WeightedRows
+from sedge._forest._table_forest import BaseTableForest
+from sedge._forest._table_growing import TrainingLabels
+from sedge._storage._state import check_stored_array
 
-# Pairs alone cannot tell a mask from its inverse, so a few values break the tie.
+# The share of the tests that ask for an entry's value. Pairs alone cannot tell a mask
+# from its inverse, so a few values break the tie.
 _VALUE_SHARES = {"pairs": 1 / 16, "values": 1.0}
-_TABLE_DTYPES = (np.float64, np.float32, np.uint8)
-_ROWS_PER_TASK = 2048
 
 
-class StructuredForest(StorableMixin, BaseEstimator):
-    """A random forest that predicts a whole mask or vector for each row of a table.
+class _WholeLabels(TrainingLabels):
+    """Labels that the tree core compares by tests, or as plain classes if they are."""
+
+    def __init__(self, y: NDArray[Any], mapping: str) -> None:
+        entries = _entries(y, mapping)
+        encoded = codes.encode_labels(entries)
+        self.n_entries = encoded.shape[1]
+        self.planes = None
+        if self.n_entries == 1 and not codes.is_continuous(entries):
+            self.values, self.rows = np.unique(y, return_inverse=True, axis=0)
+            self.rows = self.rows.ravel()
+            if len(self.values) <= MAX_CLASSES:
+                return
+        self.values, self.rows = y, np.arange(len(y))
+        self.planes = pack_labels(encoded)
+
+    def describe(self, samples: Samples, seed: int) -> Samples:
+        """Give a tree the labels as bit planes, unless they are plain classes."""
+        return samples._replace(labels=self.planes, n_entries=self.n_entries)
+
+
+class StructuredForest(BaseTableForest):
+    """A random forest that predicts a whole training label for each row of a table.
+
+    It is for segmentations, whose ids are arbitrary and so cannot be averaged. For
+    classes and numbers, `StructuredForestClassifier` and `StructuredForestRegressor`
+    are more accurate.
 
     At each node, 256 fresh random tests map the labels to bits. Their principal
     components group the labels into a few classes, and the split that best separates
@@ -52,17 +63,19 @@ class StructuredForest(StorableMixin, BaseEstimator):
     n_estimators : int, default=32
         Number of trees.
     mapping : {"auto", "pairs", "values"}, default="auto"
-        "pairs" asks whether two entries are equal, which suits segmentations, whose
-        ids are arbitrary. "values" asks what an entry is. "auto" takes "pairs" for
-        masks of whole numbers, and "values" for all else, Boolean masks included.
+        "pairs" asks whether two entries are equal, which suits segmentations. "values"
+        asks what an entry is. "auto" takes "values" for labels that cannot be segment
+        ids. It refuses those that could be, and a single class for each row.
     max_features : {"sqrt", "log2"}, int, float or None, default="sqrt"
-        How many features are tried at a node, as in scikit-learn.
-    max_depth : int, default=64
+        How many columns are tried at a node, as in scikit-learn.
+    max_depth : int or None, default=64
         Greatest depth of a leaf.
-    min_samples_split : int, default=2
-        Nodes with fewer rows become leaves.
-    min_samples_leaf : int, default=1
-        Fewest rows in a leaf.
+    min_samples_split : int, float or None, default=2
+        Nodes with fewer rows become leaves. See `StructuredForestClassifier`.
+    min_samples_leaf : int or float, default=1
+        Fewest rows in a leaf, as a number or a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        A leaf's least share of the total weight.
     criterion : {"gini", "entropy"}, default="gini"
         Impurity that chooses the splits.
     n_classes : int, default=2
@@ -70,10 +83,12 @@ class StructuredForest(StorableMixin, BaseEstimator):
         labels, of up to 256 classes, are used as they are.
     discretize : {"signs", "kmeans"}, default="signs"
         Group by the signs of the top principal components, or by k-means on five.
+    bootstrap, max_samples, oob_score, warm_start
+        As in `StructuredForestClassifier`.
     n_jobs : int, optional
         Number of threads, -1 for all. Results do not depend on it.
     random_state : int or RandomState, optional
-        Decides the tests and the features tried.
+        Decides the samples, the tests and the columns tried.
     verbose : bool, default=False
         Show progress during ``fit``.
 
@@ -83,14 +98,12 @@ class StructuredForest(StorableMixin, BaseEstimator):
         The training labels that some leaf holds.
     mapping_ : str
         The mapping in use.
-    nodes_ : ndarray of shape (n_nodes, 3)
-        Feature, threshold and left child; in a leaf, -1, 0 and a label's index.
-    roots_ : ndarray of shape (n_estimators,)
-        Index of each tree's first node.
-    cuts_ : ndarray of shape (n_features, 255)
-        Where each feature is cut into 256 levels. Thresholds count these.
+    oob_score_ : float
+        `score` on the training rows, each predicted by the trees that did not draw it.
+    nodes_, roots_, splits_ : ndarray
+        The trees, as in `StructuredForestClassifier`. A leaf indexes ``labels_``.
     n_features_in_ : int
-        Number of features seen in ``fit``.
+        Number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if ``X`` had any.
 
@@ -101,13 +114,23 @@ class StructuredForest(StorableMixin, BaseEstimator):
 
     Examples
     --------
-    >>> import numpy as np
     >>> from sedge import StructuredForest
-    >>> X = np.arange(1.0, 4.0)[:, None]
-    >>> y = np.arange(4) < X
-    >>> StructuredForest(random_state=0).fit(X, y).predict([[2.1]])
-    array([[ True,  True, False, False]])
+    >>> X = [[1], [2], [3]]
+    >>> y = [[4, 7, 7, 7], [5, 5, 2, 2], [7, 7, 7, 9]]
+    >>> StructuredForest(mapping="pairs", random_state=0).fit(X, y).predict([[2.1]])
+    array([[5, 5, 2, 2]])
     """
+
+    _added_parameters: ClassVar[dict[str, Any]] = {
+        "min_weight_fraction_leaf": 0.0,
+        "bootstrap": "auto",
+        "max_samples": None,
+        "oob_score": False,
+        "warm_start": False,
+    }
+
+    labels_: NDArray[Any]
+    mapping_: str
 
     def __init__(
         self,
@@ -115,14 +138,19 @@ class StructuredForest(StorableMixin, BaseEstimator):
         *,
         mapping: str = "auto",
         max_features: int | float | str | None = "sqrt",
-        max_depth: int = 64,
-        min_samples_split: int = 2,
-        min_samples_leaf: int = 1,
+        max_depth: int | None = 64,
+        min_samples_split: int | float | None = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         criterion: str = "gini",
         n_classes: int = 2,
         discretize: str = "signs",
+        bootstrap: bool | str = "auto",
+        max_samples: int | float | None = None,
+        oob_score: bool | Callable[..., float] = False,
+        warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.n_estimators = n_estimators
@@ -131,92 +159,26 @@ class StructuredForest(StorableMixin, BaseEstimator):
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.criterion = criterion
         self.n_classes = n_classes
         self.discretize = discretize
+        self.bootstrap = bootstrap
+        self.max_samples = max_samples
+        self.oob_score = oob_score
+        self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Grow the forest.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The table.
-        y : array-like of shape (n_samples,), (n_samples, d) or (n_samples, h, w)
-            A class, vector or mask per row.
-
-        Returns
-        -------
-        self
-        """
-        n_trees = check_number(
-            self.n_estimators, "n_estimators", integer=True, above=0, at_most=MAX_TREES
-        )
-        table = check_array(X, dtype=_TABLE_DTYPES, input_name="X", estimator=self)
-        y = _check_labels(table, y)
-        mapping = self._choose_mapping(y)
-        settings = structured_settings(
-            self,
-            max_features=count_features_tried(self.max_features, table.shape[1]),
-            max_depth=self.max_depth,
-            n_value_tests=round(_VALUE_SHARES[mapping] * N_TESTS),
-        )
-        samples, settings, examples = _prepare_samples(
-            table.shape[1], _entries(y, mapping), settings
-        )
-        cuts = codes.learn_cuts(table)
-        grow = partial(_grow, codes.to_levels(table, cuts), samples, settings)
-        seeds = draw_seeds(self.random_state, n_trees)
-        nodes, roots = join_trees(grow_forest(grow, seeds, self.n_jobs, self.verbose))
-        is_leaf = nodes[:, 0] < 0
-        is_used = np.bincount(nodes[is_leaf, 2], minlength=len(examples)) > 0
-        nodes[is_leaf, 2] = (np.cumsum(is_used) - 1)[nodes[is_leaf, 2]]
-        # Last, so that a fit that fails leaves the forest as it was.
-        validate_data(self, X, skip_check_array=True)
-        self.nodes_, self.roots_, self.cuts_ = nodes, roots, cuts
-        self.labels_, self.mapping_ = y[examples[is_used]], mapping
-        return self
-
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """Predict the medoid of the labels that the trees propose.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The table.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, ...)
-            Labels of the shape and dtype seen in ``fit``.
-        """
-        chosen = self._over_leaves(X, self._choose_labels)
-        return self.labels_[chosen]
-
-    def apply(self, X: ArrayLike) -> NDArray[np.int32]:
-        """Find the leaf that each row reaches in each tree.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The table.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_estimators)
-            Index of the leaf within its tree.
-        """
-        return self._over_leaves(X, lambda leaves: leaves.T - self.roots_)
-
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: Any = None) -> float:
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Measure how well the predictions agree with ``y``.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The table.
         y : array-like of shape (n_samples, ...)
             The true labels.
@@ -229,93 +191,130 @@ class StructuredForest(StorableMixin, BaseEstimator):
             The mean Rand index under the "pairs" mapping. Otherwise R² if the labels
             are floats, or else the share of entries that are right.
         """
-        from sklearn.metrics import r2_score
+        return self._checked_score(X, y, sample_weight)
 
-        predicted = self.predict(X)
-        y = _check_labels(predicted, y)
-        if y.shape != predicted.shape:
+    def _check_labels(self, y: ArrayLike | None) -> NDArray[Any]:
+        labels = super()._check_labels(y)
+        return labels.astype(str) if labels.dtype == object else labels
+
+    def _learn_labels(self, y: NDArray[Any]) -> _WholeLabels:
+        self._keep_or_compare("mapping_", _choose_mapping(self.mapping, y), "mapping")
+        earlier = getattr(self, "labels_", y)
+        if (earlier.shape[1:], earlier.dtype.kind) != (y.shape[1:], y.dtype.kind):
             raise ValueError(
-                f"y has labels of shape {y.shape[1:]}, but the forest was fitted on "
-                f"labels of shape {predicted.shape[1:]}."
+                "A warm start cannot change the shape or dtype of the labels. Set "
+                "warm_start=False to start afresh."
             )
+        return _WholeLabels(y, self.mapping_)
+
+    def _choose_splitter(
+        self, rows: WeightedRows, settings: GrowthSettings, seed: int
+    ) -> Splitter:
+        return EXHAUSTIVE
+
+    def _settings(self, labels: _WholeLabels, **limits: Any) -> GrowthSettings:
+        settings = GrowthSettings(
+            criterion=self.criterion,
+            n_classes=self.n_classes,
+            discretize=check_choice(self.discretize, "discretize", ("signs", "kmeans")),
+            n_value_tests=round(_VALUE_SHARES[self.mapping_] * N_TESTS),
+            **limits,
+        )
+        if labels.planes is None:
+            return replace(settings, n_classes=len(labels.values), discretize=None)
+        return settings
+
+    def _append_values(self, parts: list[Any]) -> None:
+        earlier = [self.labels_] if hasattr(self, "labels_") else []
+        self.labels_ = np.concatenate(earlier + parts)
+
+    def _count_values(self) -> int:
+        return len(self.labels_)
+
+    def _width(self) -> int:
+        return self.labels_[0].size
+
+    def _compile_leaves(self) -> NDArray[np.uint64]:
+        entries = _entries(self.labels_, self.mapping_)
+        return codes.describe_labels(entries, _VALUE_SHARES[self.mapping_])
+
+    def _predict_leaves(self, leaves: NDArray[np.int32]) -> NDArray[Any]:
+        return self.labels_[codes.choose_medoids(leaves, self._compiled().leaves)]
+
+    def _score(
+        self, y: NDArray[Any], predicted: NDArray[Any], weights: ArrayLike | None
+    ) -> float:
         y, predicted = _entries(y, self.mapping_), _entries(predicted, self.mapping_)
         if self.mapping_ == "pairs":
             agreement = codes.rand_indices(y, predicted)
         elif codes.is_continuous(self.labels_):
-            return float(r2_score(y, predicted, sample_weight=sample_weight))
+            return float(r2_score(y, predicted, sample_weight=weights))
         else:
             agreement = (y == predicted).mean(axis=1)
-        return float(np.average(agreement, weights=sample_weight))
+        return float(np.average(agreement, weights=weights))
 
-    def _choose_mapping(self, y: NDArray[Any]) -> str:
-        mapping = check_choice(self.mapping, "mapping", ("auto", *_VALUE_SHARES))
-        has_fractions = y.dtype.kind == "f" and (y != np.rint(y)).any()
-        has_pairs = y[:1].size > 1 and not has_fractions
-        if mapping == "auto":
-            return "pairs" if has_pairs and y.ndim > 2 and y.dtype != bool else "values"
-        if mapping == "pairs" and not has_pairs:
-            raise ValueError(
-                "mapping='pairs' needs labels of two or more whole numbers. Use "
-                "mapping='values'."
-            )
-        return str(mapping)
+    def _migrate(self, version: int) -> None:
+        """In format 1, a node held a column and an index into that column's cuts."""
+        n_columns = self.n_features_in_
+        cuts = check_stored_array(
+            vars(self).pop("cuts_", None), "cuts_", np.float64, (n_columns, MAX_CUTS)
+        )
+        nodes = check_stored_array(self.nodes_, "nodes_", np.int32, (None, 3)).copy()
+        is_split = nodes[:, FEATURE] != LEAF
+        in_cuts = np.ravel_multi_index(
+            (nodes[is_split, FEATURE], nodes[is_split, THRESHOLD]), cuts.shape
+        )
+        used, nodes[is_split, FEATURE] = np.unique(in_cuts, return_inverse=True)
+        nodes[:, THRESHOLD] = 0
 
-    def _over_leaves(self, X: ArrayLike, summarise: Any) -> NDArray[np.int32]:
-        """Summarise the (n_trees, n_rows) indices of leaves, some rows at a time."""
-        check_is_fitted(self)
-        table = validate_data(self, X, dtype=_TABLE_DTYPES, reset=False)
-        trees, _ = self._derived(self._compile)
-
-        def summarise_rows(rows: slice) -> NDArray[np.int32]:
-            levels = codes.to_levels(table[rows], self.cuts_)
-            return summarise(trees.descend(levels, _row_addresses(*levels.shape)))
-
-        size = min(_ROWS_PER_TASK, -(-len(table) // count_threads(self.n_jobs)))
-        batches = list(gen_batches(len(table), size))
-        return np.concatenate(map_threads(summarise_rows, batches, self.n_jobs))
-
-    def _choose_labels(self, leaves: NDArray[np.int32]) -> NDArray[np.int32]:
-        _, bits = self._derived(self._compile)
-        return codes.choose_medoids(self.nodes_[leaves, 2], bits)
-
-    def _compile(self) -> tuple[CompiledTrees, NDArray[np.uint64]]:
-        index = np.arange(len(self.nodes_), dtype=np.int32)
-        nodes = self.nodes_.copy()
-        np.copyto(nodes[:, 2], index, where=nodes[:, 0] < 0)
-        trees = CompiledTrees(nodes, self.roots_, _offsets(len(self.cuts_)), index)
-        labels = _entries(self.labels_, self.mapping_)
-        return trees, codes.describe_labels(labels, _VALUE_SHARES[self.mapping_])
+        # Rows were padded with the largest float. The middle cut stands for the median.
+        n_cuts = np.count_nonzero(cuts < np.finfo(float).max, axis=1)
+        columns = np.arange(n_columns, dtype=np.int32)
+        starts = np.arange(n_columns + 1) * MAX_CUTS
+        binning = Binning(columns, cuts[columns, n_cuts // 2], starts, cuts.ravel())
+        self.nodes_, self.splits_ = nodes, binning.splits(used)
+        self.draws_ = np.zeros((len(self.roots_), 3), np.int64)
+        self.importance_sums_ = None
 
     def _check_state(self) -> None:
-        shape = (self.n_features_in_, codes.N_CUTS)
-        check_stored_array(self.cuts_, "cuts_", np.float64, shape)
         check_choice(self.mapping_, "mapping_", _VALUE_SHARES)
         if not isinstance(self.labels_, np.ndarray) or self.labels_.size == 0:
             raise ValueError("labels_ is not an array of labels")
-        check_trees(self.nodes_, self.roots_, len(self.cuts_), len(self.labels_))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.target_tags.multi_output = True
-        return tags
+        super()._check_state()
 
 
-def _check_labels(rows: NDArray[Any], y: ArrayLike | None) -> NDArray[Any]:
-    if y is None:
+def _choose_mapping(mapping: str, y: NDArray[Any]) -> str:
+    """Check the mapping against the labels. "auto" never guesses."""
+    check_choice(mapping, "mapping", ("auto", *_VALUE_SHARES))
+    has_fractions = y.dtype.kind == "f" and (y != np.rint(y)).any()
+    is_single = y[0].size == 1
+    if mapping == "pairs" and (is_single or has_fractions):
         raise ValueError(
-            "StructuredForest requires y to be passed, but the target y is None."
+            "mapping='pairs' needs labels of two or more whole numbers. Use "
+            "mapping='values'."
         )
-    labels = check_array(y, dtype=None, ensure_2d=False, allow_nd=True, input_name="y")
-    if labels.dtype == object:
-        labels = np.array(labels.tolist())
-    if labels.size == 0 or labels.dtype.kind not in "biufSU":
+    if mapping != "auto":
+        return mapping
+
+    if is_single and y.dtype.kind != "f":
         raise ValueError(
-            "y must hold numbers or strings, at least one per row, got dtype "
-            f"{labels.dtype} and shape {labels.shape}."
+            "y holds one class or count for each row, and StructuredForest is neither a "
+            "classifier nor a regressor: cross-validation would not stratify its folds. "
+            "Use StructuredForestClassifier or StructuredForestRegressor, or else pass "
+            "mapping='values'."
         )
-    check_consistent_length(rows, labels)
-    return labels
+    if y.ndim > 2:  # masks are often stored as floats
+        could_be_ids = y.dtype.kind in "iuf" and not has_fractions
+    else:  # a table of zeros and ones holds tags
+        could_be_ids = y.dtype.kind in "iu" and (y.min() < 0 or y.max() > 1)
+    if could_be_ids:
+        raise ValueError(
+            "StructuredForest cannot tell what the whole numbers in y mean. Pass "
+            "mapping='pairs' if they are arbitrary ids of segments. If they name "
+            "classes, use StructuredForestClassifier, and if they are measurements, "
+            "StructuredForestRegressor; mapping='values' also takes both."
+        )
+    return "values"
 
 
 def _entries(labels: NDArray[Any], mapping: str) -> NDArray[Any]:
@@ -324,43 +323,3 @@ def _entries(labels: NDArray[Any], mapping: str) -> NDArray[Any]:
     if mapping == "pairs" and codes.is_continuous(entries):
         return np.unique(entries, return_inverse=True)[1].reshape(entries.shape)
     return entries
-
-
-def _row_addresses(n_rows: int, row_size: int) -> NDArray[np.int64]:
-    return np.arange(n_rows, dtype=np.int64) * row_size
-
-
-def _offsets(n_features: int) -> NDArray[np.int32]:
-    """Make each feature its column minus the 0 that ends the row."""
-    return np.array([(column, n_features) for column in range(n_features)], np.int32)
-
-
-def _prepare_samples(
-    n_features: int, y: NDArray[Any], settings: GrowthSettings
-) -> tuple[Samples, GrowthSettings, NDArray[np.intp]]:
-    """Return the samples, their settings, and the row of ``y`` behind each label."""
-    addresses = _row_addresses(len(y), n_features + 1)
-    features = np.arange(n_features, dtype=np.int32)
-    encoded = codes.encode_labels(y)
-    if encoded.shape[1] == 1 and not codes.is_continuous(y):
-        _, examples, classes = np.unique(
-            encoded, return_index=True, return_inverse=True
-        )
-        if len(examples) <= MAX_CLASSES:
-            plain = replace(settings, n_classes=len(examples), discretize=None)
-            return Samples(addresses, classes.ravel(), features), plain, examples
-    rows = np.arange(len(y))
-    samples = Samples(addresses, rows, features, pack_labels(encoded), encoded.shape[1])
-    return samples, settings, rows
-
-
-def _grow(
-    levels: NDArray[np.uint8],
-    samples: Samples,
-    settings: GrowthSettings,
-    seed: int,
-    stop: Sequence[bool],
-) -> NDArray[np.int32]:
-    offsets = _offsets(levels.shape[1] - 1)
-    tree = grow_tree(levels, offsets, samples, settings, seed, stop)
-    return tree.pruned(tree.feature < 0, tree.medoid)

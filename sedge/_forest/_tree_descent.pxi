@@ -14,30 +14,58 @@ cdef struct Node:
     int32_t threshold
     uint32_t child
 
+# The columns of `descend_table`'s nodes, whose features are single bytes. They take
+# half the memory and fewer loads. A leaf has a jump of 0 and the threshold MAX_VALUE.
+cdef struct TableNode:
+    uint32_t test  # 256 x the byte's offset + the threshold
+    uint32_t jump  # from this node to its left child
+
+ctypedef fused AnyNode:
+    Node
+    TableNode
+
 # One sample on its way down a tree.
 cdef struct Walker:
-    const Node* node
+    const void* node
     const uint8_t* sample
 
 
+cdef inline const AnyNode* next_node(
+    const AnyNode* node, const uint8_t* sample, const AnyNode* nodes
+) noexcept nogil:
+    """Take one step, with no branch."""
+    cdef uint32_t slack
+    if AnyNode is TableNode:
+        return node + (
+            <size_t>node.jump + (sample[node.test >> 8] > (<const uint8_t*>node)[0])
+        )
+    else:
+        # Its top bit is set just when the feature exceeds the threshold.
+        slack = <uint32_t>node.threshold + sample[node.b] - sample[node.a]
+        return nodes + (node.child + (slack >> 31))
+
+
+cdef inline uint32_t outcome(const AnyNode* node, const AnyNode* nodes) noexcept nogil:
+    """Return a leaf's value (in a table, its index), or else set the top bit."""
+    if AnyNode is TableNode:
+        return <uint32_t>(node - nodes) | <uint32_t>(node.jump != 0) << 31
+    else:
+        return node.threshold - (MAX_VALUE + 1)
+
+
 cdef inline void advance(
-    Walker* walkers, Py_ssize_t n, const Node* nodes, int n_steps
+    Walker* walkers, Py_ssize_t n, const AnyNode* nodes, int n_steps
 ) noexcept nogil:
     """Step each walker, a group at a time so that their loads overlap."""
-    cdef const Node* at[GROUP]
-    cdef const uint8_t* sample
+    cdef const AnyNode* at[GROUP]
     cdef Walker* end = walkers + n
-    cdef uint32_t slack
     cdef int g
     while walkers < end:
         for g in range(GROUP):
-            at[g] = walkers[g].node
+            at[g] = <const AnyNode*>walkers[g].node
         for _ in range(n_steps):
             for g in range(GROUP):
-                sample = walkers[g].sample
-                # Its top bit is set just when the feature exceeds the threshold.
-                slack = <uint32_t>at[g].threshold + sample[at[g].b] - sample[at[g].a]
-                at[g] = nodes + (at[g].child + (slack >> 31))
+                at[g] = next_node(at[g], walkers[g].sample, nodes)
         for g in range(GROUP):
             walkers[g].node = at[g]
             prefetch(at[g])
@@ -48,7 +76,7 @@ cdef void descend_batch(
     const uint8_t* data,
     const int64_t* addresses,
     Py_ssize_t n,
-    const Node* nodes,
+    const AnyNode* nodes,
     Py_ssize_t root,
     int32_t* values,
 ) noexcept nogil:
@@ -80,7 +108,7 @@ cdef void descend_batch(
         n_walking = 0
         for i in range(n):
             walker, index = walkers[i], indices[i]
-            value = walker.node.threshold - (MAX_VALUE + 1)
+            value = outcome(<const AnyNode*>walker.node, nodes)
             values[index] = value
             walkers[n_walking], indices[n_walking] = walker, index
             n_walking += value >> 31
@@ -108,3 +136,33 @@ def descend(
                     roots[tree],
                     &values[tree, start],
                 )
+
+
+def descend_table(
+    const uint8_t[::1] data,
+    const int64_t[::1] addresses,
+    const uint32_t[:, ::1] nodes,
+    const int32_t[::1] roots,
+    const int32_t[::1] node_values,
+    int32_t[:, ::1] values,
+):
+    """Do as `descend` for the nodes of a table, whose values are kept beside them."""
+    cdef Py_ssize_t n = addresses.shape[0], tree, batch, start, size, i
+    cdef int32_t* reached
+    with nogil:
+        # Tree by tree, since a table's trees are larger than its batches of rows.
+        for tree in range(roots.shape[0]):
+            for batch in range((n + DESCENT_BATCH - 1) // DESCENT_BATCH):
+                start = batch * DESCENT_BATCH
+                size = min(<Py_ssize_t>DESCENT_BATCH, n - start)
+                reached = &values[tree, start]
+                descend_batch(
+                    &data[0],
+                    &addresses[start],
+                    size,
+                    <const TableNode*>&nodes[0, 0],
+                    roots[tree],
+                    reached,
+                )
+                for i in range(size):
+                    reached[i] = node_values[reached[i]]

@@ -7,6 +7,8 @@
 # into classes by their principal components (Dollár and Zitnick, 2015, section 3).
 
 from libc.math cimport fabs, sqrt
+from libc.stdint cimport int16_t
+from libc.string cimport memset
 
 from sedge._runtime._simd cimport (
     LANES,
@@ -130,7 +132,7 @@ cdef class LabelMapping:
         return self.telling_test >= 0
 
     cdef void draw_tests(self, const int32_t* rows, int n_drawn_from) noexcept nogil:
-        """Give each test an entry, and a random label's value there or another entry."""
+        """Give each test an entry, and another entry or some label's value there."""
         cdef Py_ssize_t n_planes = self.labels.shape[1], plane, value
         cdef Py_ssize_t width = n_planes * self.labels.shape[2]
         cdef uint64_t bit

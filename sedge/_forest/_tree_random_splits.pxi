@@ -38,6 +38,13 @@ cdef inline double information(double weight) noexcept nogil:
     return weight * log2(weight) if weight > 0 else 0
 
 
+cdef inline floats add_if_right(
+    floats total, floats value, floats threshold, float term
+) noexcept nogil:
+    """Add a sample's term in the lanes in which it goes right."""
+    return floats_add(total, floats_where_greater(value, threshold, floats_splat(term)))
+
+
 @cython.final
 @cython.auto_pickle(False)
 cdef class RandomSplitter:
@@ -45,7 +52,7 @@ cdef class RandomSplitter:
 
     cdef const double[:, ::1] targets
     cdef int n_targets  # 0 for classes
-    cdef int min_leaf, max_thresholds, samples_per_threshold
+    cdef int min_leaf, max_thresholds
     cdef double min_leaf_weight
     cdef bint entropy
     cdef uint64_t random
@@ -67,10 +74,10 @@ cdef class RandomSplitter:
 
     def __init__(self, samples, settings, capacity, seed):
         self.min_leaf = settings.min_samples_leaf
-        self.min_leaf_weight = settings.min_leaf_weight
+        total = len(samples.rows) if samples.weights is None else samples.weights.sum()
+        self.min_leaf_weight = settings.min_weight_fraction_leaf * total
         self.limits_leaves = self.min_leaf > 1 or self.min_leaf_weight > 0
         self.max_thresholds = min(settings.n_thresholds, ALL_THRESHOLDS)
-        self.samples_per_threshold = settings.samples_per_threshold
         self.entropy = settings.criterion == "entropy" and samples.targets is None
         self.random = seed
         if samples.targets is None:
@@ -95,9 +102,7 @@ cdef class RandomSplitter:
         cdef double heaviest = 0, total = 0, scale
         cdef int i
         self.rows, self.n, self.met_limit = rows, n, False
-        self.n_thresholds = min(
-            max(n // self.samples_per_threshold, 1), self.max_thresholds
-        )
+        self.n_thresholds = min(n - 1, self.max_thresholds)
         for i in range(n):
             heaviest = max(heaviest, weights[i])
         scale = 1 / heaviest
@@ -176,7 +181,7 @@ cdef class RandomSplitter:
         return score * self.weight_unit * self.target_unit * self.target_unit
 
     cdef bint widen_search(self) noexcept nogil:
-        """Go over to all thresholds, if those tried would have made too small a leaf."""
+        """Go over to all thresholds, if those tried made too small a leaf."""
         if not self.met_limit or self.n_thresholds == ALL_THRESHOLDS:
             return False
         self.n_thresholds = ALL_THRESHOLDS
@@ -221,8 +226,8 @@ cdef class RandomSplitter:
         noise[1] = draw_bits(&self.random)
         for f in range(FLOAT_LANES):
             phases[f] = ((<uint8_t*>noise)[f] + <float>0.5) / 256
-        cdef floats step = floats_divide(floats_load(ranges), floats_splat(n_thresholds))
-        cdef floats steps
+        cdef floats step, steps
+        step = floats_divide(floats_load(ranges), floats_splat(n_thresholds))
 
         # 3. Score one threshold of every feature at a time.
         for i in range(n_thresholds):
@@ -282,14 +287,8 @@ cdef class RandomSplitter:
             first = second = floats_splat(0)
             for i in range(self.n):
                 value = floats_load_words(values + i * FLOAT_LANES)
-                first = floats_add(
-                    first,
-                    floats_where_greater(value, threshold, floats_splat(first_terms[i])),
-                )
-                second = floats_add(
-                    second,
-                    floats_where_greater(value, threshold, floats_splat(second_terms[i])),
-                )
+                first = add_if_right(first, value, threshold, first_terms[i])
+                second = add_if_right(second, value, threshold, second_terms[i])
             floats_store(&self.sums[2 * pair, 0], first)
             floats_store(&self.sums[2 * pair + 1, 0], second)
 
@@ -314,9 +313,9 @@ cdef class RandomSplitter:
         memset(sums, 0, n_present * FLOAT_LANES * sizeof(float))
         for i in range(n):
             value = floats_load_words(values + i * FLOAT_LANES)
-            value = floats_where_greater(value, threshold, floats_splat(weights[i]))
             class_sum = sums + classes[i] * FLOAT_LANES
-            floats_store(class_sum, floats_add(floats_load(class_sum), value))
+            value = add_if_right(floats_load(class_sum), value, threshold, weights[i])
+            floats_store(class_sum, value)
 
         cdef floats right = floats_splat(0), squared_sum = floats_splat(0), expected
         for k in range(n_present):
@@ -336,7 +335,7 @@ cdef class RandomSplitter:
         floats_store(scores, self.removed_error(squared_sum, right))
 
     cdef double removed_entropy(self, int lane, double right) noexcept nogil:
-        """Return the bits of information that one lane's split gains, times the weight."""
+        """Return the bits that one lane's split gains, times the weight."""
         cdef double whole = self.weight
         cdef double gain = (
             information(whole) - information(right) - information(whole - right)
@@ -348,7 +347,11 @@ cdef class RandomSplitter:
         return gain
 
     cdef int place_threshold(
-        self, const uint8_t* a, const uint8_t* b, const int64_t* addresses, int threshold
+        self,
+        const uint8_t* a,
+        const uint8_t* b,
+        const int64_t* addresses,
+        int threshold,
     ) noexcept nogil:
         """Move a threshold to a random point of the gap between the samples around it.
 

@@ -1,4 +1,4 @@
-"""Turn the columns of a table, and its labels, into small integers."""
+"""Turn the labels of `StructuredForest` into small integers and bits, and compare them."""
 
 import math
 from typing import Any
@@ -8,48 +8,36 @@ from numpy.typing import NDArray
 
 from sedge._runtime._dispatch import VectorKernels
 
-_kernels = VectorKernels("sedge._forest._table_kernels")
+_kernels = VectorKernels("sedge._forest._leaf_kernels")
 
-#: Cuts that put a column's values in the 256 levels of a byte.
-N_CUTS = 255
-
+# Stored forests predict through these codes and tests, so none of them may change.
+_N_CUTS = 255
 _MAX_ROWS_FOR_CUTS = 100_000
+# Labels are described by every test of a value if there are at most this many, and
+# otherwise by a sample of the tests. More tests measure distance better, but slower.
 _MAX_TESTS = 16_384
 _N_SAMPLED_TESTS = 1024
 _ROWS_AT_ONCE = 4096
 
 
-def learn_cuts(table: NDArray[Any]) -> NDArray[np.float64]:
-    """Cut each column between all its values or, with over 256, at quantiles.
-
-    Returns
-    -------
-    ndarray of shape (n_columns, N_CUTS)
-        Ascending, and padded with the largest float.
-    """
-    if len(table) > _MAX_ROWS_FOR_CUTS:
+def _quantise(labels: NDArray[np.float64]) -> NDArray[np.uint8]:
+    """Number the values of each entry or, if there are over 256, its quantiles."""
+    sample = labels
+    if len(labels) > _MAX_ROWS_FOR_CUTS:
         random = np.random.default_rng(0)
-        table = table[random.choice(len(table), _MAX_ROWS_FOR_CUTS, replace=False)]
-    cuts = np.full((table.shape[1], N_CUTS), np.finfo(float).max)
-    for column, its_cuts in zip(table.T, cuts, strict=True):
-        values = np.sort(column)
-        before = np.flatnonzero(values[1:] != values[:-1])
-        if len(before) > N_CUTS:
-            wanted = np.linspace(0, before[-1], N_CUTS + 2)[1:-1]
-            before = np.unique(before[before.searchsorted(wanted)])
-        low, high = values[before].astype(float), values[before + 1].astype(float)
+        sample = labels[random.choice(len(labels), _MAX_ROWS_FOR_CUTS, replace=False)]
+    codes = np.empty(labels.shape, np.uint8)
+    for entry in range(labels.shape[1]):
+        values = np.sort(sample[:, entry])
+        gaps = np.flatnonzero(values[1:] != values[:-1])
+        if len(gaps) > _N_CUTS:
+            wanted = np.linspace(0, gaps[-1], _N_CUTS + 2)[1:-1]
+            gaps = np.unique(gaps[gaps.searchsorted(wanted)])
+        low, high = values[gaps], values[gaps + 1]
         middle = low / 2 + high / 2
-        its_cuts[: len(before)] = np.where(middle < high, middle, low)
-    return cuts
-
-
-def to_levels(table: NDArray[Any], cuts: NDArray[np.float64]) -> NDArray[np.uint8]:
-    """Count the cuts below each value, and end each row with a 0."""
-    if table.shape[1] != len(cuts):
-        raise ValueError(f"The table has {table.shape[1]} columns, not {len(cuts)}.")
-    levels = np.zeros((len(table), len(cuts) + 1), np.uint8)
-    _kernels.count_cuts_below(np.require(table, None, ["C", "A"]), cuts, levels)
-    return levels
+        cuts = np.where(middle < high, middle, low)
+        codes[:, entry] = cuts.searchsorted(labels[:, entry])
+    return codes
 
 
 def encode_labels(labels: NDArray[Any]) -> NDArray[np.uint32] | NDArray[np.uint8]:
@@ -58,11 +46,11 @@ def encode_labels(labels: NDArray[Any]) -> NDArray[np.uint32] | NDArray[np.uint8
     Floats share a code with their near neighbours.
     """
     if is_continuous(labels):
-        labels = labels.astype(float)
-        return to_levels(labels, learn_cuts(labels))[:, :-1]
+        return _quantise(labels.astype(float))
     if labels.dtype.kind in "biu" and labels.min() >= 0 and labels.max() < 256:
         return labels.astype(np.uint8)
-    return np.unique(labels, return_inverse=True)[1].reshape(labels.shape).astype("u4")
+    _, codes = np.unique(labels, return_inverse=True)
+    return codes.reshape(labels.shape).astype(np.uint32)
 
 
 def is_continuous(labels: NDArray[Any]) -> bool:
@@ -84,7 +72,8 @@ def describe_labels(labels: NDArray[Any], value_share: float) -> NDArray[np.uint
     random = np.random.default_rng(0)
     codes = encode_labels(labels)
     n_entries, n_codes = codes.shape[1], int(codes.max()) + 1
-    # Entries that never vary tell no two labels apart.
+
+    # 1. Choose the tests. Entries that never vary tell no two labels apart.
     varying = np.flatnonzero((codes != codes[0]).any(axis=0))
     varying = varying if len(varying) else np.zeros(1, int)
     n_values = round(value_share * _N_SAMPLED_TESTS)
@@ -100,8 +89,9 @@ def describe_labels(labels: NDArray[Any], value_share: float) -> NDArray[np.uint
     second = random.integers(n_entries, size=len(first))
     compare = np.greater if is_continuous(labels) else np.equal
 
-    n_bits = len(entries) + len(first)
-    bits = np.zeros((len(codes), -(-n_bits // 64) * 8), np.uint8)
+    # 2. Run them, and pack the outcomes into whole words.
+    n_bytes = math.ceil((len(entries) + len(first)) / 8)
+    bits = np.zeros((len(codes), 8 * math.ceil(n_bytes / 8)), np.uint8)
     for start in range(0, len(codes), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         columns = codes[rows].T.copy()
@@ -111,7 +101,7 @@ def describe_labels(labels: NDArray[Any], value_share: float) -> NDArray[np.uint
                 columns[first] == columns[second],
             ]
         )
-        bits[rows, : -(-n_bits // 8)] = np.packbits(outcomes, axis=0).T
+        bits[rows, :n_bytes] = np.packbits(outcomes, axis=0).T
     return bits.view(np.uint64)
 
 
@@ -120,7 +110,7 @@ def choose_medoids(
 ) -> NDArray[np.int32]:
     """Pick, in each column of label indices, the one nearest to the others."""
     chosen = np.empty(proposed.shape[1], np.int32)
-    _kernels.choose_medoids(proposed, bits, chosen)
+    _kernels.nearest_bits(proposed, bits, chosen)
     return chosen
 
 
@@ -128,12 +118,16 @@ def rand_indices(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float6
     """Return, per row, the share of pairs that two segmentations treat alike."""
     first, second = (encode_labels(each).astype(np.int64) for each in (first, second))
     joint = first * (second.max() + 1) + second
-    a, b, both = map(_count_equal_pairs, (first, second, joint))
-    return 1 - (a + b - 2 * both) / max(math.comb(first.shape[1], 2), 1)
+    in_first, in_second, in_both = map(_count_equal_pairs, (first, second, joint))
+    disagreements = in_first + in_second - 2 * in_both
+    return 1 - disagreements / max(math.comb(first.shape[1], 2), 1)
 
 
 def _count_equal_pairs(rows: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Count, in each row, the pairs of entries that are equal."""
     rows = np.sort(rows, axis=1)
     index = np.arange(rows.shape[1])
     starts_run = np.diff(rows, axis=1, prepend=rows[:, :1]) != 0
-    return (index - np.maximum.accumulate(index * starts_run, axis=1)).sum(axis=1)
+    run_starts = np.maximum.accumulate(index * starts_run, axis=1)
+    # Each entry pairs with those before it in its run.
+    return (index - run_starts).sum(axis=1)

@@ -1,0 +1,156 @@
+"""The two ways of splitting a table's nodes, and a trial that chooses between them.
+
+Random thresholds, as in extremely randomised trees, give smoother predictions, and win
+where the labels change gradually. The best thresholds, as in a random forest, win where
+the labels change abruptly, columns are heavy-tailed, or most columns are noise. No rule
+of thumb tells these cases apart, but a few trees of each kind do.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sedge._forest._binning import Binning, Table, learn_binning
+from sedge._forest._descent import CompiledTrees
+from sedge._forest._growing import Samples, grow_tree
+from sedge._forest._nodes import LEAF, join_trees
+from sedge._forest._settings import GrowthSettings
+from sedge._forest._table_growing import TrainingLabels, count_draws
+
+
+class WeightedRows(NamedTuple):
+    """A training table, and the rows that count, whose weights lie in (0, 1]."""
+
+    table: Table
+    labels: TrainingLabels
+    rows: NDArray[np.intp]
+    weights: NDArray[np.float64]
+
+
+class Splitter(NamedTuple):
+    """How nodes are split."""
+
+    #: As in `GrowthSettings`.
+    n_thresholds: int | None
+    #: As in `learn_binning`. A random level is then a random value.
+    by_value: bool
+    #: Whether trees need bootstrap samples in order to differ.
+    bootstraps: bool
+
+    def adapt(
+        self, settings: GrowthSettings, binning: Binning, is_weighted: bool
+    ) -> GrowthSettings:
+        """Return the settings with which this splitter grows trees on a binning."""
+        n_thresholds = self.n_thresholds
+        if n_thresholds is None and (is_weighted or settings.min_weight_fraction_leaf):
+            n_thresholds = _N_GOOD_THRESHOLDS  # the exhaustive search takes no weights
+        # A column with NaNs is two features, so more are tried in proportion.
+        n_features, n_columns = len(binning.columns), int(binning.columns.max()) + 1
+        n_tried = math.ceil(settings.max_features * n_features / n_columns)
+        return replace(
+            settings, n_thresholds=n_thresholds, max_features=min(n_tried, n_features)
+        )
+
+
+# With this many thresholds, forests scored as well as with an exhaustive search.
+_N_GOOD_THRESHOLDS = 16
+
+SPLITTERS = {
+    "random": Splitter(1, by_value=True, bootstraps=False),
+    "best": Splitter(_N_GOOD_THRESHOLDS, by_value=False, bootstraps=True),
+}
+#: For `StructuredForest`, whose trees differ anyway through their random tests.
+EXHAUSTIVE = Splitter(None, by_value=False, bootstraps=False)
+
+# On fewer rows the trial is mostly chance, and "random" is usually better.
+_MIN_TRIAL_ROWS = 500
+# These keep the trial's cost below that of five of the forest's trees.
+_MAX_TRIAL_ROWS = 16_384
+_N_TRIAL_TREES = 4
+# "best" is slower, so it must win by this many standard errors.
+_MIN_LEAD = 1.0
+
+
+def choose_splitter(data: WeightedRows, settings: GrowthSettings, seed: int) -> str:
+    """Grow a few trees of each kind on half of some rows, and test them on the rest."""
+    table, labels, rows, weights = data
+    if len(rows) < _MIN_TRIAL_ROWS:
+        return "random"
+    random = np.random.default_rng(seed)
+    chosen = random.choice(len(rows), min(len(rows), _MAX_TRIAL_ROWS), replace=False)
+    # The trial's trees hold as many rows in a leaf, relative to all, as the forest's.
+    share = len(chosen) / 2 / len(rows)
+    settings = replace(
+        settings,
+        min_samples_split=max(2, int(share * settings.min_samples_split)),
+        min_samples_leaf=max(1, int(share * settings.min_samples_leaf)),
+    )
+    rows, weights = rows[chosen], weights[chosen]
+    samples = Samples(rows, labels.rows[rows], np.empty(0, int), weights=weights)
+    samples = labels.describe(samples, seed)
+    if samples.labels is not None:  # bit planes give no distances to judge by
+        return "random"
+    seeds = random.integers(2**62, size=_N_TRIAL_TREES).tolist()
+    part = table[rows]
+    errors = {
+        name: _trial_errors(part, samples, splitter, settings, seeds)
+        for name, splitter in SPLITTERS.items()
+    }
+    leads = weights[len(rows) // 2 :] * (errors["random"] - errors["best"])
+    standard_error = leads.std() / np.sqrt(len(leads))
+    return "best" if leads.mean() > _MIN_LEAD * standard_error else "random"
+
+
+def _trial_errors(
+    table: Table,
+    samples: Samples,
+    splitter: Splitter,
+    settings: GrowthSettings,
+    seeds: list[int],
+) -> NDArray[np.float64]:
+    """Grow trees on the first half of the rows, and return the second half's errors."""
+    n_rows = table.shape[0]
+    half = n_rows // 2
+    binning = learn_binning(table, slice(half), splitter.by_value, 1)
+    levels, offsets = binning.to_levels(table), binning.offsets()
+    addresses = np.arange(n_rows) * levels.shape[1]
+    settings = splitter.adapt(settings, binning, is_weighted=True)
+    trees = []
+    for seed in seeds:
+        counts = count_draws(seed, half, half) if splitter.bootstraps else np.ones(half)
+        drawn = np.flatnonzero(counts)
+        own = samples._replace(
+            addresses=addresses[drawn],
+            rows=samples.rows[drawn],
+            features=np.arange(len(offsets)),
+            weights=counts[drawn] * np.asarray(samples.weights)[drawn],
+        )
+        tree = grow_tree(levels, offsets, own, settings, seed)
+        trees.append(tree.pruned(tree.feature == LEAF, tree.medoid))
+    labels = np.arange(samples.rows.max() + 1)
+    compiled = CompiledTrees(*join_trees(trees), offsets, labels)
+    votes = compiled.descend(levels, addresses[half:])
+    return _errors_of_endless_forest(votes, samples.rows[half:], samples.targets)
+
+
+def _errors_of_endless_forest(
+    votes: NDArray[np.int32], truth: NDArray[Any], targets: NDArray[np.float64] | None
+) -> NDArray[np.float64]:
+    """Estimate each row's squared error if infinitely many such trees were averaged.
+
+    Averaging removes the trees' variance from their error. That variance is half the
+    mean squared distance between the votes of two trees.
+    """
+
+    def distances(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+        if targets is None:
+            return first != second
+        gaps = targets[first] - targets[second]
+        return np.einsum("...k,...k->...", gaps, gaps)
+
+    one, other = np.triu_indices(len(votes), 1)
+    variances = distances(votes[one], votes[other]).mean(axis=0) / 2
+    return distances(votes, truth).mean(axis=0) - variances
