@@ -11,6 +11,8 @@ from ._annotations import Regions as Regions
 from ._checks._edge_maps import check_edge_map as check_edge_map
 from ._checks._raster import Raster as Raster
 from ._forest import StructuredForest as StructuredForest
+from ._forest import StructuredForestClassifier as StructuredForestClassifier
+from ._forest import StructuredForestRegressor as StructuredForestRegressor
 from ._imaging._levelling import level_exposure as level_exposure
 from ._imaging._levelling import measure_exposure as measure_exposure
 from ._imaging._published_thinning import published_thinning as published_thinning

@@ -237,19 +237,24 @@ def fitting_pixels(draw, models):
 
 
 def forest(draw, models):
-    model = sedge.StructuredForest(
-        2,
-        random_state=0,
-        **draw.parameters(
-            mapping=["auto", "values"],
-            max_features=[1, None, 500],
-            max_depth=[1, 64],
-            min_samples_leaf=[1, 3, 5000],
-            criterion=["gini", "entropy"],
-            n_classes=[2, 4, 32],
-            discretize=["signs", "kmeans"],
+    options = {
+        "max_features": [1, None, 500],
+        "max_depth": [1, None],
+        "min_samples_leaf": [1, 3, 5000],
+        "bootstrap": ["auto", True],
+    }
+    averaging = {"prediction": ["mean", "medoid"], "splitter": ["random", "best"]}
+    criteria = {"criterion": ["gini", "entropy"]}
+    grouping = {"n_classes": [2, 4, 32], "discretize": ["signs", "kmeans"]}
+    kind, own = draw(
+        (sedge.StructuredForestClassifier, averaging | criteria),
+        (sedge.StructuredForestRegressor, averaging),
+        (
+            sedge.StructuredForest,
+            grouping | criteria | {"mapping": ["pairs", "values"]},
         ),
     )
+    model = kind(2, random_state=0, **draw.parameters(**options, **own))
     X = draw.typed(draw.plane())
     shape = len(X), *draw((), (1,), (2,), (63,), (8, 8), (65,), (17, 17))
     y = draw.random.integers(0, draw(1, 2, 5, 300), shape) * draw(1, 1, 0.37)

@@ -1,5 +1,6 @@
 """Number the classes of many outputs, and weigh and compare labels made of them."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ class ClassTable(NamedTuple):
 
     @classmethod
     def of(cls, classes: Any, n_outputs: int) -> Self:
-        """Read ``classes_``: a list with each output's classes, or one array for all."""
+        """Read ``classes_``: a list of each output's classes, or one array for all."""
         each = classes if isinstance(classes, list) else [classes] * n_outputs
         bounds = np.cumsum([0, *map(len, each)], dtype=np.int64)
         return cls(np.concatenate(each), bounds)
@@ -28,7 +29,7 @@ class ClassTable(NamedTuple):
     def find_slots(self, y: NDArray[Any]) -> NDArray[np.int32]:
         """Replace each entry of (n_rows, n_outputs) labels by its slot."""
         slots = np.empty(y.shape, np.int32)
-        for output, (start, stop) in enumerate(zip(self.bounds, self.bounds[1:])):
+        for output, (start, stop) in enumerate(pairwise(self.bounds)):
             found = self.classes[start : stop - 1].searchsorted(y[:, output])
             slots[:, output] = start + found
         is_new = self.classes[slots] != y

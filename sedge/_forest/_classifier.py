@@ -28,9 +28,109 @@ _BALANCED = ("balanced", "balanced_subsample")
 
 
 class StructuredForestClassifier(ClassifierMixin, BaseAveragingForest):
-    """DOC"""
+    """A random forest for one class per row, or for thousands.
+
+    It stands in for scikit-learn's ``RandomForestClassifier`` and
+    ``ExtraTreesClassifier``. A label is a class, a vector of classes or tags, or a mask
+    of classes. Columns are cut into 256 levels, and long labels are projected to a few
+    numbers for each tree [1]_, so many outputs cost little more than one.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        Number of trees.
+    prediction : {"mean", "medoid"}, default="mean"
+        "mean" gives each output its most probable class. With "medoid", each leaf holds
+        one training label, and the forest picks one of those for the whole row.
+    splitter : {"auto", "random", "best"}, default="auto"
+        "random" tries one random threshold of each column, as extremely randomised
+        trees do [2]_. "best" searches 16, to act as a random forest. "auto" tests a few
+        trees of each kind on held-out rows, or takes "random" below 500 rows.
+    criterion : {"gini", "entropy", "log_loss"}, default="gini"
+        Impurity that chooses the splits. The last two are the same, and are slower.
+    max_features : {"sqrt", "log2"}, int, float or None, default="sqrt"
+        How many columns are tried at a node, as in scikit-learn.
+    max_depth : int, optional
+        Greatest depth of a leaf. By default there is none.
+    min_samples_split : int or float, optional
+        Nodes with fewer rows, or a smaller share of the rows, become leaves. By default
+        2, or one for every 65,536 rows if that is more, which bounds a tree's memory.
+    min_samples_leaf : int or float, default=1
+        Fewest rows in a leaf, as a number or a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        A leaf's least share of the total weight.
+    class_weight : {"balanced", "balanced_subsample"}, dict or list of dict, optional
+        Weights of the classes, as in scikit-learn. Masks take one dict, and weigh the
+        mean of their entries' weights.
+    bootstrap : "auto" or bool, default="auto"
+        Whether each tree learns from rows drawn with replacement. "auto" does so if the
+        splitter is "best", or if ``oob_score`` or ``max_samples`` is set.
+    max_samples : int or float, optional
+        How many rows each tree draws, as a number or a share. By default, all.
+    oob_score : bool or callable, default=False
+        Whether to score each training row by the trees that did not draw it. A callable
+        ``metric(y_true, y_pred)`` replaces the measure of `score`.
+    warm_start : bool, default=False
+        Whether ``fit`` adds trees to those there are. It may get other rows, but no new
+        classes.
+    n_jobs : int, optional
+        Number of threads, -1 for all. Results do not depend on it.
+    random_state : int or RandomState, optional
+        Decides every random choice.
+    verbose : bool, default=False
+        Show progress during ``fit``.
+
+    Attributes
+    ----------
+    classes_ : ndarray or list of ndarray
+        The sorted classes, or for 2-D ``y`` those of each output. The entries of a mask
+        share one array.
+    splitter_, prediction_ : str
+        The splitter and the kind of prediction in use.
+    label_shape_ : tuple of int
+        The shape of one label.
+    oob_score_ : float
+        The out-of-bag score, if it was asked for.
+    oob_decision_function_ : ndarray or list of ndarray
+        The out-of-bag `predict_proba`, with NaN in rows that every tree drew. Outputs
+        with equally many classes are stacked along a last axis.
+    nodes_ : ndarray of shape (n_nodes, 3)
+        A row of ``splits_``, 0 and the left child; in a leaf, -1, 0 and its value.
+    roots_ : ndarray of shape (n_estimators,)
+        Index of each tree's first node.
+    splits_ : ndarray of shape (n_splits, 3)
+        A column, the number that stands in for NaN, and the cut above which rows go
+        right.
+    n_features_in_ : int
+        Number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if ``X`` had any.
+
+    See Also
+    --------
+    StructuredForestRegressor : For numbers.
+    StructuredForest : For segmentations, whose ids are arbitrary.
+
+    References
+    ----------
+    .. [1] A. Joly, P. Geurts and L. Wehenkel, "Random Forests with Random Projections
+       of the Output Space for High Dimensional Multi-label Classification", ECML, 2014.
+    .. [2] P. Geurts, D. Ernst and L. Wehenkel, "Extremely Randomized Trees", Machine
+       Learning, 2006.
+
+    Examples
+    --------
+    >>> from sedge import StructuredForestClassifier
+    >>> X = [[0.0], [1.0], [8.0], [9.0]]
+    >>> y = [["dark", "cold"], ["dark", "cold"], ["light", "warm"], ["light", "hot"]]
+    >>> forest = StructuredForestClassifier(random_state=0).fit(X, y)
+    >>> forest.predict([[0.5], [9.5]]).tolist()
+    [['dark', 'cold'], ['light', 'hot']]
+    """
 
     classes_: Any
+    # Leaf value i gives `leaf_shares_` to the slots `leaf_classes_`, both taken from
+    # ``leaf_starts_[i]`` to ``leaf_starts_[i + 1]``. `ClassTable` explains slots.
     leaf_starts_: NDArray[np.int64]
     leaf_classes_: NDArray[np.int32]
     leaf_shares_: NDArray[np.float32]

@@ -10,22 +10,9 @@ from numpy.typing import NDArray
 
 from sedge._checks._parameters import as_random_state
 from sedge._checks._types import RandomStateLike
-from sedge._forest._descent import CompiledTrees, check_reach  # noqa: F401
-from sedge._forest._nodes import (  # noqa
-    CHILD,
-    FEATURE,
-    LEAF,
-    THRESHOLD,
-    check_trees,
-    join_trees,
-)
-from sedge._forest._settings import (  # noqa
-    MAX_TARGETS,
-    MAX_TREES,
-    GrowthSettings,
-    count_features_tried,
-    structured_settings,
-)
+from sedge._forest._descent import check_reach
+from sedge._forest._nodes import CHILD, FEATURE, LEAF, THRESHOLD
+from sedge._forest._settings import MAX_TARGETS, GrowthSettings
 from sedge._runtime._dispatch import VectorKernels
 from sedge._runtime._parallel import map_jobs
 

@@ -1,4 +1,4 @@
-"""Turn the labels of `StructuredForest` into small integers and bits, and compare them."""
+"""Turn the labels of `StructuredForest` into codes and bits, and compare them."""
 
 import math
 from typing import Any
@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 4096
 
 
 def _quantise(labels: NDArray[np.float64]) -> NDArray[np.uint8]:
-    """Number the values of each entry or, if there are over 256, its quantiles."""
+    """Rank the values of each entry or, if there are over 256, its quantiles."""
     sample = labels
     if len(labels) > _MAX_ROWS_FOR_CUTS:
         random = np.random.default_rng(0)

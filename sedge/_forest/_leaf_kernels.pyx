@@ -158,7 +158,8 @@ def nearest_bits(
     const int32_t[:, ::1] leaves, const uint64_t[:, ::1] bits, int32_t[::1] chosen
 ):
     """Pick, of each sample's rows of bits, the one nearest to all the others."""
-    cdef Py_ssize_t n_trees = leaves.shape[0], i, tree, n_votes, first, second, word, best
+    cdef Py_ssize_t n_trees = leaves.shape[0], i, tree, n_votes
+    cdef Py_ssize_t first, second, word, best
     cdef int32_t[::1] votes = np.empty(n_trees, np.int32)
     cdef int64_t[::1] totals = np.empty(n_trees, np.int64)
     cdef const uint64_t* a

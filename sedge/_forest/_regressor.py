@@ -23,7 +23,69 @@ _kernels = VectorKernels("sedge._forest._leaf_kernels")
 
 
 class StructuredForestRegressor(RegressorMixin, BaseAveragingForest):
-    """DOC"""
+    """A random forest for one number per row, or for thousands.
+
+    It stands in for scikit-learn's ``RandomForestRegressor`` and
+    ``ExtraTreesRegressor``. A label is a number, a vector or an image. As there,
+    outputs count by their variance, so scale those that have different units.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        Number of trees.
+    prediction : {"mean", "medoid"}, default="mean"
+        "mean" averages the labels in the leaves. With "medoid", each leaf holds one
+        training label, and the forest picks the one nearest to the mean of those.
+    splitter : {"auto", "random", "best"}, default="auto"
+        How thresholds are chosen. See `StructuredForestClassifier`.
+    criterion : {"squared_error"}, default="squared_error"
+        What the splits lower.
+    max_features : {"sqrt", "log2"}, int, float or None, default=1.0
+        How many columns are tried at a node, as in scikit-learn.
+    max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf
+        Limits on the trees, as in `StructuredForestClassifier`.
+    bootstrap, max_samples, oob_score, warm_start
+        As in `StructuredForestClassifier`.
+    n_jobs : int, optional
+        Number of threads, -1 for all. Results do not depend on it.
+    random_state : int or RandomState, optional
+        Decides every random choice.
+    verbose : bool, default=False
+        Show progress during ``fit``.
+
+    Attributes
+    ----------
+    splitter_, prediction_ : str
+        The splitter and the kind of prediction in use.
+    label_shape_ : tuple of int
+        The shape of one label.
+    oob_score_ : float
+        The out-of-bag score, if it was asked for.
+    oob_prediction_ : ndarray of shape (n_samples, ...)
+        The out-of-bag `predict`, with NaN in rows that every tree drew.
+    nodes_, roots_, splits_ : ndarray
+        The trees, as in `StructuredForestClassifier`.
+    leaf_values_ : ndarray of shape (n_values, n_outputs)
+        What the leaves hold. Leaves with the same single label share a row.
+    n_features_in_ : int
+        Number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if ``X`` had any.
+
+    See Also
+    --------
+    StructuredForestClassifier : For classes.
+    StructuredForest : For segmentations, whose ids are arbitrary.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sedge import StructuredForestRegressor
+    >>> X = np.linspace(0, 1, 101)[:, None]
+    >>> y = X * [1, 2, 3]
+    >>> StructuredForestRegressor(random_state=0).fit(X, y).predict([[0.5]])
+    array([[0.5, 1. , 1.5]])
+    """
 
     def __init__(
         self,

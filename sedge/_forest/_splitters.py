@@ -70,8 +70,20 @@ _MIN_TRIAL_ROWS = 500
 # These keep the trial's cost below that of five of the forest's trees.
 _MAX_TRIAL_ROWS = 16_384
 _N_TRIAL_TREES = 4
-# "best" is slower, so it must win by this many standard errors.
+# A lead of fewer standard errors than this is a draw. "random" wins a draw, being the
+# better more often, unless the best thresholds give trees that are this much shallower.
+# Those predict faster, and have found columns that random thresholds miss.
 _MIN_LEAD = 1.0
+_SHALLOWER = 0.75
+
+
+class _Trial(NamedTuple):
+    """How one splitter did."""
+
+    #: Of each test row.
+    errors: NDArray[np.float64]
+    #: The mean depth of a training row's leaf.
+    depth: float
 
 
 def choose_splitter(data: WeightedRows, settings: GrowthSettings, seed: int) -> str:
@@ -81,7 +93,7 @@ def choose_splitter(data: WeightedRows, settings: GrowthSettings, seed: int) -> 
         return "random"
     random = np.random.default_rng(seed)
     chosen = random.choice(len(rows), min(len(rows), _MAX_TRIAL_ROWS), replace=False)
-    # The trial's trees hold as many rows in a leaf, relative to all, as the forest's.
+    # A leaf of the trial holds the same share of its rows as a leaf of the forest.
     share = len(chosen) / 2 / len(rows)
     settings = replace(
         settings,
@@ -95,30 +107,31 @@ def choose_splitter(data: WeightedRows, settings: GrowthSettings, seed: int) -> 
         return "random"
     seeds = random.integers(2**62, size=_N_TRIAL_TREES).tolist()
     part = table[rows]
-    errors = {
-        name: _trial_errors(part, samples, splitter, settings, seeds)
-        for name, splitter in SPLITTERS.items()
-    }
-    leads = weights[len(rows) // 2 :] * (errors["random"] - errors["best"])
-    standard_error = leads.std() / np.sqrt(len(leads))
-    return "best" if leads.mean() > _MIN_LEAD * standard_error else "random"
+    best = _run_trial(part, samples, SPLITTERS["best"], settings, seeds)
+    other = _run_trial(part, samples, SPLITTERS["random"], settings, seeds)
+
+    leads = weights[len(rows) // 2 :] * (other.errors - best.errors)
+    margin = _MIN_LEAD * leads.std() / math.sqrt(len(leads))
+    if abs(leads.mean()) > margin:
+        return "best" if leads.mean() > 0 else "random"
+    return "best" if best.depth < _SHALLOWER * other.depth else "random"
 
 
-def _trial_errors(
+def _run_trial(
     table: Table,
     samples: Samples,
     splitter: Splitter,
     settings: GrowthSettings,
     seeds: list[int],
-) -> NDArray[np.float64]:
-    """Grow trees on the first half of the rows, and return the second half's errors."""
+) -> _Trial:
+    """Grow trees on the first half of the rows, and test them on the second."""
     n_rows = table.shape[0]
     half = n_rows // 2
     binning = learn_binning(table, slice(half), splitter.by_value, 1)
     levels, offsets = binning.to_levels(table), binning.offsets()
     addresses = np.arange(n_rows) * levels.shape[1]
     settings = splitter.adapt(settings, binning, is_weighted=True)
-    trees = []
+    trees, depths = [], []
     for seed in seeds:
         counts = count_draws(seed, half, half) if splitter.bootstraps else np.ones(half)
         drawn = np.flatnonzero(counts)
@@ -129,11 +142,14 @@ def _trial_errors(
             weights=counts[drawn] * np.asarray(samples.weights)[drawn],
         )
         tree = grow_tree(levels, offsets, own, settings, seed)
-        trees.append(tree.pruned(tree.feature == LEAF, tree.medoid))
+        is_leaf = tree.feature == LEAF
+        trees.append(tree.pruned(is_leaf, tree.medoid))
+        depths.append(np.average(tree.depth, weights=tree.size * is_leaf))
     labels = np.arange(samples.rows.max() + 1)
     compiled = CompiledTrees(*join_trees(trees), offsets, labels)
     votes = compiled.descend(levels, addresses[half:])
-    return _errors_of_endless_forest(votes, samples.rows[half:], samples.targets)
+    errors = _errors_of_endless_forest(votes, samples.rows[half:], samples.targets)
+    return _Trial(errors, float(np.mean(depths)))
 
 
 def _errors_of_endless_forest(

@@ -298,10 +298,10 @@ def _choose_mapping(mapping: str, y: NDArray[Any]) -> str:
 
     if is_single and y.dtype.kind != "f":
         raise ValueError(
-            "y holds one class or count for each row, and StructuredForest is neither a "
-            "classifier nor a regressor: cross-validation would not stratify its folds. "
-            "Use StructuredForestClassifier or StructuredForestRegressor, or else pass "
-            "mapping='values'."
+            "y holds one class or count for each row, and StructuredForest cannot "
+            "tell which. Use StructuredForestClassifier or StructuredForestRegressor. "
+            "mapping='values' also takes such labels, but scikit-learn will not know "
+            "them for classes, nor stratify folds by them."
         )
     if y.ndim > 2:  # masks are often stored as floats
         could_be_ids = y.dtype.kind in "iuf" and not has_fractions

@@ -218,8 +218,8 @@ class BaseTableForest(StorableMixin, BaseEstimator, ABC):
         n_grown = len(self.roots_)
         if n_trees < n_grown:
             raise ValueError(
-                f"n_estimators={n_trees} must be larger or equal to the {n_grown} trees "
-                "that the forest has when warm_start=True."
+                f"n_estimators={n_trees} must be larger or equal to the {n_grown} "
+                "trees that the forest has when warm_start=True."
             )
 
         labels = self._learn_labels(y)
@@ -367,7 +367,7 @@ class BaseTableForest(StorableMixin, BaseEstimator, ABC):
     def _store_trees(
         self, trees: list[GrownTree], binning: Binning, labels: TrainingLabels
     ) -> None:
-        """Append trees with just the cuts and labels that they use. Empties the list."""
+        """Move the trees into the forest, with the cuts and labels that they use."""
         n_labels = labels.values.shape[0]
         uses_cut, uses_label = (
             np.zeros(len(binning.cuts), bool),

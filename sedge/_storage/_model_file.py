@@ -72,6 +72,8 @@ def _describe(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
         return {
             "dict": {k: _describe(v, f"{path}.{k}", arrays) for k, v in value.items()}
         }
+    if isinstance(value, dict):  # JSON's keys are strings, and classes need not be
+        return {"items": _describe([*map(list, value.items())], path, arrays)}
     if isinstance(value, np.random.RandomState):
         return {"random_state": _describe(value.get_state(), path, arrays)}
     if isinstance(value, FrozenEstimator):
@@ -114,6 +116,8 @@ def _restore(value: Any, archive: zipfile.ZipFile, unread: set[str]) -> Any:
             return tuple(_restore(items, archive, unread))
         case {"dict": dict(entries)}:
             return {k: _restore(v, archive, unread) for k, v in entries.items()}
+        case {"items": list(items)}:
+            return dict(_restore(items, archive, unread))
         case {"random_state": state}:
             generator = np.random.RandomState()
             generator.set_state(_restore(state, archive, unread))

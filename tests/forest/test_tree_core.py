@@ -7,7 +7,15 @@ from scipy.special import xlogy
 
 from sedge._forest._descent import CompiledTrees
 from sedge._forest._growing import Samples, grow_tree, pack_labels
-from sedge._forest._nodes import check_trees, join_trees
+from sedge._forest._nodes import (
+    CHILD,
+    FEATURE,
+    LEAF,
+    THRESHOLD,
+    VALUE,
+    check_trees,
+    join_trees,
+)
 from sedge._forest._settings import GrowthSettings
 from sedge._runtime._dispatch import AVAILABLE, use_instruction_set
 
@@ -15,7 +23,7 @@ N_COLUMNS = 6
 OFFSETS = np.array([(a, b) for a in range(N_COLUMNS) for b in range(a)], np.int32)
 
 
-def grow(table, rows, labels=None, seed=0, **changes):
+def grow(table, rows, labels=None, seed=0, weights=None, targets=None, **changes):
     settings = {
         "max_features": len(OFFSETS),
         "max_depth": 64,
@@ -27,6 +35,7 @@ def grow(table, rows, labels=None, seed=0, **changes):
     }
     packed = () if labels is None else (pack_labels(labels), labels.shape[1])
     samples = Samples(addresses(table), rows, np.arange(len(OFFSETS)), *packed)
+    samples = samples._replace(weights=weights, targets=targets)
     return grow_tree(
         table, OFFSETS, samples, GrowthSettings(**settings | changes), seed
     )
@@ -54,9 +63,10 @@ def impurity(classes, goes_right, criterion):
 
 
 def walk(nodes, root, values):
-    while nodes[root, 0] >= 0:
-        root = nodes[root, 2] + (values[nodes[root, 0]] > nodes[root, 1])
-    return nodes[root, 2]
+    node = nodes[root]
+    while node[FEATURE] != LEAF:
+        node = nodes[node[CHILD] + (values[node[FEATURE]] > node[THRESHOLD])]
+    return node[VALUE]
 
 
 def step_masks(positions, random):
@@ -82,6 +92,78 @@ def test_split_is_the_best_of_an_exhaustive_search(criterion, n, min_leaf):
     )
     chosen = values[:, tree.feature[0]] > tree.threshold[0]
     assert impurity(classes, chosen, criterion) == pytest.approx(best, abs=1e-3)
+    before = impurity(np.tile(classes, 2), np.arange(2 * n) < n, criterion) / 2
+    unit = 1 if criterion == "gini" else np.log(2)
+    assert unit * tree.gain[0] == pytest.approx(before - best, abs=1e-3)
+
+
+def weighted_impurity(vectors, weights, criterion):
+    mean = weights @ vectors / weights.sum()
+    if criterion == "entropy":
+        return -weights.sum() * xlogy(mean, mean).sum() / np.log(2)
+    return weights @ ((vectors - mean) ** 2).sum(axis=1)
+
+
+@pytest.mark.parametrize("kind", ["gini", "entropy", 1, 4])
+@pytest.mark.parametrize("min_leaf", [1, 25])
+def test_enough_random_thresholds_find_the_best_weighted_split(
+    instruction_set, kind, min_leaf
+):
+    random = np.random.default_rng(0)
+    table, weights = random_table(random, 70) // 16, random.uniform(0.1, 5, 70)
+    if isinstance(kind, str):
+        rows, targets, criterion = random.integers(3, size=70), None, kind
+        vectors = np.eye(3)[rows]
+    else:
+        rows, criterion = np.arange(70), "gini"
+        vectors = targets = 1e6 + random.normal(size=(70, kind))
+    settings = {"criterion": criterion, "min_samples_leaf": min_leaf}
+    tree = grow(table, rows, None, 0, weights, targets, n_thresholds=64, **settings)
+
+    def gain(goes_right):
+        sides = np.ones(70, bool), goes_right, ~goes_right
+        whole, *parts = (
+            weighted_impurity(vectors[side], weights[side], criterion) for side in sides
+        )
+        return whole - sum(parts)
+
+    values = features(table)
+    best = max(
+        gain(column > cut)
+        for column in values.T
+        for cut in np.unique(column)
+        if min_leaf <= (column > cut).sum() <= 70 - min_leaf
+    )
+    assert gain(values[:, tree.feature[0]] > tree.threshold[0]) == pytest.approx(best)
+    assert tree.gain[0] == pytest.approx(best, rel=1e-4)
+    assert_array_equal(tree.weights, weights[tree.addresses // N_COLUMNS])
+
+
+@pytest.mark.parametrize("n_thresholds", [None, 16])
+def test_max_features_sets_how_often_the_telling_feature_is_tried(n_thresholds):
+    table = random_table(np.random.default_rng(0), 200)
+    classes = (features(table)[:, 7] > 0).astype(int)
+    for n_tried, least, most in [(1, 0, 12), (8, 22, 42), (15, 60, 60)]:
+        settings = {
+            "max_features": n_tried,
+            "max_depth": 1,
+            "n_thresholds": n_thresholds,
+        }
+        roots = [
+            grow(table, classes, None, s, **settings).feature[0] for s in range(60)
+        ]
+        assert least <= roots.count(7) <= most
+
+
+@pytest.mark.parametrize("nominal", [False, True])
+def test_only_nominal_tests_ignore_the_order_of_classes(nominal):
+    random = np.random.default_rng(0)
+    table, labels = random_table(random, 200), random.integers(5, size=(200, 9))
+    first, second = (
+        grow(table, np.arange(200), each, n_value_tests=256, nominal=nominal).feature
+        for each in (labels, 2 * labels % 5)
+    )
+    assert np.array_equal(first, second) == nominal
 
 
 @given(

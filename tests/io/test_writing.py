@@ -143,7 +143,7 @@ def test_a_short_write_is_an_error_and_leaves_the_earlier_file(
             io.write_edge_map(path, EDGES)
 
     path = tmp_path / f"a{suffix}"
-    model = sedge.StructuredForest(1, random_state=0).fit(EDGES, LABELS[:, 0])
+    model = sedge.StructuredForestClassifier(1, random_state=0).fit(EDGES, LABELS[:, 0])
     write()
     whole = path.read_bytes()
     with pytest.raises(OSError) as raised, room_for(len(whole) - n_lacking):
