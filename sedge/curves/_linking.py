@@ -67,7 +67,12 @@ def link_edges(
 
     order = np.argsort(-means, kind="stable")
     if min_length > 0:
-        order = order[curves.length[order] >= min_length]
+        # Most curves are settled by their ends or by their number of pixels.
+        chord = np.hypot(*(points[offsets[1:] - 1] - points[offsets[:-1]]).T)
+        is_long = chord >= min_length
+        may_be_long = ~is_long & (np.diff(offsets) * np.sqrt(2) >= min_length)
+        is_long[may_be_long] = curves[may_be_long].length >= min_length
+        order = order[is_long[order]]
     return curves[order]
 
 

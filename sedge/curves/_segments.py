@@ -198,7 +198,7 @@ def _fit_segments(
     height, width = found.image_shape[0] + 2, found.image_shape[1] + 2
     bins = np.rint(found.normals * np.float32(_N_BINS / np.pi)).astype(np.intp)
     passes = np.zeros(height * width, np.uint8)
-    passes[found.pixels] = _PASSES_OF_BIN.take(bins, mode="wrap")
+    passes[found.pixels] = _PASSES_OF_BIN[bins & (_N_BINS - 1)]  # negative ones wrap
     numbers = np.full(height * width, -1, np.int32)
     numbers[found.pixels] = np.arange(n_pixels)
 

@@ -58,6 +58,14 @@ def test_length_does_not_depend_on_the_slope(degrees):
     assert len(link_edges(edges, min_length=abs(step) + 1)) == 0
 
 
+@pytest.mark.parametrize("min_length", [1, 3, 7.5])
+def test_min_length_is_a_test_of_length(min_length):
+    mask = np.random.default_rng(0).random((60, 60)) < 0.3
+    lengths = link_edges(mask, junctions="continue").length
+    kept = link_edges(mask, junctions="continue", min_length=min_length)
+    np.testing.assert_array_equal(kept.length, lengths[lengths >= min_length])
+
+
 def test_only_digital_curves_are_straightened():
     (stairs,) = link_edges(picture("##..", "..##"))
     mixed = Curves([stairs, stairs.points], (2, 4))

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import sedge
@@ -99,6 +99,21 @@ def test_calibration_recovers_a_known_curve():
     curve = fit_calibration(scores, shares, np.ones_like(scores))
     assert (np.diff(curve) > 0).all()
     assert_allclose(np.interp(scores, *curve), scores**2, atol=0.02)
+
+
+def test_calibration_weighs_each_row_by_the_candidates_it_stands_for():
+    scores, shares, weights = np.float32([[0.5, 0.5], [1, 0], [1, 9]])
+    curve = fit_calibration(scores, shares, weights)
+    assert_allclose(curve, [[0, 0.5, 1], [0, 0.1, 1]])
+
+
+def test_a_combiner_that_learns_by_heart_is_calibrated_on_other_rows(scratched):
+    # Labels that have nothing to do with the images: no score deserves trust.
+    X, y = scratched[0][:4], scratched[1][4:8]
+    by_heart = ExtraTreesRegressor(3, random_state=0)
+    model = refined(combiner=by_heart, cues=[], tolerance=2).fit(X, y)
+    assert np.interp(0.7, *model.calibration_) < 0.3
+    assert model.calibration_[1, :-1].max() < 0.5
 
 
 def test_it_beats_its_first_stage(model, scratched):
