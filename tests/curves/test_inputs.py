@@ -114,6 +114,15 @@ def test_missing_pixels_make_no_curve(detect, shapes):
         assert curves.length.sum() > 0.75 * 4 * 40 * 2**0.5
 
 
+def test_a_level_line_is_not_judged_by_its_way_through_a_gap():
+    image = np.random.default_rng(0).normal(80, 3, (90, 200))
+    image[45:] += 60
+    image[:, 40:] = np.nan  # Its smooth filling has no contrast left on the right.
+    image[:, 190:] = np.random.default_rng(1).normal(110, 3, (90, 10))
+    curves = meaningful_boundaries(np.rint(image) / 255)
+    assert curves.draw()[43:47, :38].any(axis=0).all()
+
+
 @each_detector
 def test_an_image_that_is_all_missing(detect, photo):
     assert len(detect(np.ma.masked_array(photo, True))) == 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -138,7 +138,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         n_iterations: int = 150,
         cv: int = 3,
         n_samples: int = 300_000,
-        tolerance: float | str | None = None,
+        tolerance: float | Literal["auto"] | None = None,
         max_distance: float | None = None,
         memory: Any = None,
         n_jobs: int | None = None,
@@ -211,7 +211,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         self.scales_ = [float(scale) for scale in self.scales]
         self.cues_ = [str(group) for group in self.cues]
         self._set_bands(bands)
-        vars(self).pop("pretrained_", None)
+        self.__dict__.pop("pretrained_", None)
         return self
 
     def _check_parameters(self) -> None:

@@ -107,7 +107,7 @@ class Scene:
         cues = {"mirrored": mirrored.take(candidates.flat)}
 
         # These have half the size, and values from 0 to 1.
-        views = {
+        views: dict[str, NDArray[Any]] = {
             name: palette.without_texture(half_bands) / 255
             for name, palette in self.palettes.items()
         }

@@ -8,7 +8,7 @@ other folds.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -49,7 +49,7 @@ class Plan:
     group_names: Sequence[str]
     n_passes: int
     rows_per_image: float
-    tolerance: float | str | None
+    tolerance: float | Literal["auto"] | None
     max_distance: float | None
     combiner: RegressorMixin | None
     n_iterations: int
@@ -75,7 +75,7 @@ class Rows(NamedTuple):
     #: The share of annotators whom each candidate matches.
     shares: Floats
     #: How many candidates each row stands for.
-    weights: Floats
+    weights: NDArray[np.floating]
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -102,6 +102,7 @@ def cut_in_two(
 ) -> tuple[list[NDArray[Any]], list[list[Annotation]]]:
     """Make two images of one, across its longer side."""
     height, width = annotations[0].shape
+    halves: tuple[Window, Window]
     if height > width:
         halves = np.s_[: height // 2, :], np.s_[height // 2 :, :]
     else:

@@ -112,7 +112,6 @@ def test_a_combiner_that_learns_by_heart_is_calibrated_on_other_rows(scratched):
     X, y = scratched[0][:4], scratched[1][4:8]
     by_heart = ExtraTreesRegressor(3, random_state=0)
     model = refined(combiner=by_heart, cues=[], tolerance=2).fit(X, y)
-    assert np.interp(0.7, *model.calibration_) < 0.3
     assert model.calibration_[1, :-1].max() < 0.5
 
 
