@@ -45,7 +45,7 @@ def test_dtype_and_layout_do_not_matter(detect, photo):
         Image.fromarray(photo),
         Raster(photo),
         np.ma.masked_array(photo),
-        Raster(photo * np.int32(3) - 99, value_range=(-99, 666)),
+        Raster(photo.astype(np.int32) * 3 - 99, value_range=(-99, 666)),
     ):
         assert contents(detect(image)) == expected
 

@@ -112,7 +112,8 @@ def test_a_combiner_that_learns_by_heart_is_calibrated_on_other_rows(scratched):
     X, y = scratched[0][:4], scratched[1][4:8]
     by_heart = ExtraTreesRegressor(3, random_state=0)
     model = refined(combiner=by_heart, cues=[], tolerance=2).fit(X, y)
-    assert model.calibration_[1, :-1].max() < 0.5
+    # On its own rows it is always right, and the curve is just (0, 0) and (1, 1).
+    assert 0 < model.calibration_[1, :-1].max() < 0.5
 
 
 def test_it_beats_its_first_stage(model, scratched):
