@@ -59,7 +59,8 @@ class Arcs:
 
     def touch(self, labels: NDArray[np.int32]) -> NDArray[np.bool_]:
         """Mark the arcs that have one of these labels on a side."""
-        return np.isin(self.regions, labels, kind="table").any(axis=1)
+        first, second = np.isin(self.regions, labels, kind="table").T
+        return first | second
 
     def tangents(self) -> NDArray[np.float32]:
         """Return the unit vector along the straight piece that leaves each point."""

@@ -136,6 +136,7 @@ def _pick_bands(raster: sedge.Raster, indices: list[int]) -> sedge.Raster:
         )
     # Whatever the file calls a band, one that is asked for is no alpha.
     declared = [raster.bands[index] if raster.bands else "data" for index in indices]
+    roles: tuple[str, ...]
     roles = tuple("data" if role == "alpha-or-data" else role for role in declared)
     if "depth" not in roles:
         roles = _PICKED_ROLES.get(len(indices), roles)

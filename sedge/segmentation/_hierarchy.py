@@ -182,7 +182,7 @@ def _declared_missing(image: object) -> Mask | None:
     """Mark the missing pixels of a masked array or a `Raster`; None if it has none."""
     if isinstance(image, Raster):
         return image.find_missing()
-    if not np.ma.is_masked(image):
+    if not isinstance(image, np.ma.MaskedArray) or not np.ma.is_masked(image):
         return None
     mask = np.ma.getmaskarray(image)
     return mask.any(axis=2) if mask.ndim == 3 else mask

@@ -173,6 +173,15 @@ def test_resume_skips_only_what_would_come_out_alike(capsys, change, words, n_wr
     assert capsys.readouterr().err.splitlines()[-1].startswith(f"Wrote {n_written} ")
 
 
+def test_resume_notices_another_file_of_bands(capsys):
+    make("in/a.npy", "in/b.npy", "more/a.npy", "more/b.npy")
+    words = ["in", "--bands", "more", "--channels", "1", "-o", "out", "--resume"]
+    assert detect(*words, "-q") == 0
+    replace_keeping_size_and_date("more/b.npy")
+    assert detect(*words) == 0
+    assert "1 done already" in capsys.readouterr().err
+
+
 def test_all_that_is_skipped_is_counted(capsys):
     make("in/a.png", "in/sub/b.png")
     Path("in/c.czi").touch()

@@ -1,6 +1,8 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,7 +73,7 @@ def test_a_model_acts_alike_by_name_path_and_call(detector, dtype, black, white)
     grey = PHOTO[..., 1]
     image = (black + grey * ((white - black) / 255)).astype(dtype)
     io.write_image("a.tif", image)
-    sedge.save(detector, "copy.npz")
+    shutil.copy(Path(sedge.__file__).parent / "models" / "se.npz", "copy.npz")
     for options, given in [
         ("", image),
         ("-m copy.npz", image),

@@ -165,7 +165,8 @@ def test_globalizing_weakens_a_leaky_contour_more_than_a_closed_one():
     closed = np.maximum(0.3 * (np.abs(RADII - 30) < 0.8), frame)
     leaky = closed * ((COLUMNS > 40) | (np.abs(ROWS - 50) > 8))
     kept = [height(edges, True) / height(edges, False) for edges in (closed, leaky)]
-    assert kept[1] < kept[0] <= 1
+    # Both are faint beside the frame, and lose about half.
+    assert 0.4 < kept[1] < kept[0] < 0.6
 
 
 def test_many_strong_cells_all_keep_their_height():
@@ -188,6 +189,16 @@ def test_small_regions_join_a_neighbour(min_area):
         # Large regions are never united by the small ones between them.
         large = np.flatnonzero(np.bincount(before.ravel()) >= min_area)
         assert len(np.unique(after[np.isin(before, large)])) == len(large)
+
+
+@pytest.mark.parametrize(("column", "expected"), [(4, 2), (6, 1)])
+def test_a_small_region_joins_along_its_longest_arc(column, expected):
+    """It lies along the top, over columns 3 to 6, and spans the two halves below."""
+    ucm = np.zeros((13, 21))
+    ucm[2:, 2 * column] = 0.2
+    ucm[2, 6:15] = ucm[:2, [6, 14]] = 0.5
+    labels = cut(merge_small_regions(ucm, 5), threshold=0)
+    assert labels.max() == 2 and (labels[0, 3:7] == expected).all()
 
 
 def test_layout_and_dtype_change_nothing():

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import ndimage
+from scipy.linalg import orthogonal_procrustes
 from skimage.measure import label
 
 import sedge
 from sedge.segmentation import cut, normalized_cut, ultrametric_contour_map
+from sedge.segmentation._normalized_cut import _discretize
 
 
 def terrain(seed, shape=(40, 50)):
@@ -37,6 +39,15 @@ def test_an_even_split_beats_a_stronger_speck():
     ucm[20:29, [20, 28]] = ucm[[20, 28], 20:29] = 0.14
     assert np.bincount(cut(ucm, n_regions=2).ravel())[2] == 16
     assert_array_equal(np.bincount(normalized_cut(ucm, 2).ravel()), [0, 1200, 1200])
+
+
+def test_no_further_rotation_changes_the_clusters():
+    vectors = np.random.default_rng(0).random((80, 3))
+    clusters = _discretize(vectors, np.ones(80))
+    rows = np.column_stack([np.ones(80), (vectors - vectors.mean(0)) / vectors.std(0)])
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    rotation, _ = orthogonal_procrustes(rows, np.eye(4)[clusters])
+    assert_array_equal((rows @ rotation).argmax(axis=1), clusters)
 
 
 def test_a_coarse_hierarchy_gives_the_regions_that_it_has():
