@@ -55,7 +55,9 @@ def photo():
 )
 def test_fit_learns_which_edges_count(scenes, detector):
     image, labels = scene(9)
-    edges = detector.set_params(random_state=0).fit(*scenes).detect(image)
+    # Levelling would clip these dim colours, and with them the cue to be learned.
+    detector.set_params(random_state=0, level_exposure=False)
+    edges = detector.fit(*scenes).detect(image)
     outline = sedge.Regions(labels).boundaries()
     assert edges[outline].mean() > 0.5
     assert edges[[0, -1]].mean() < 0.1
