@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from sedge._checks._edge_maps import check_edge_map
 from sedge._checks._parameters import check_number
+from sedge._imaging._thinning import MAX_RADIUS, PUBLISHED_RULE, suppress, triangle_blur
 
-_MAX_RADIUS = 100
+_BORDER = 5
 
 
-class PublishedRule(NamedTuple):
+class PublishedSettings(NamedTuple):
     """The settings in which papers differ. The defaults are the most common."""
 
     blur: int = 1
@@ -21,16 +22,16 @@ class PublishedRule(NamedTuple):
     multiplier: float = 1.01
 
 
-def check_rule(
+def check_thinning(
     blur: int, reach: int, multiplier: float, prefix: str = ""
-) -> PublishedRule:
+) -> PublishedSettings:
     """Check the settings, whose names in errors start with `prefix`."""
-    return PublishedRule(
+    return PublishedSettings(
         check_number(
-            blur, f"{prefix}blur", integer=True, at_least=0, at_most=_MAX_RADIUS
+            blur, f"{prefix}blur", integer=True, at_least=0, at_most=MAX_RADIUS
         ),
         check_number(
-            reach, f"{prefix}reach", integer=True, at_least=1, at_most=_MAX_RADIUS
+            reach, f"{prefix}reach", integer=True, at_least=1, at_most=MAX_RADIUS
         ),
         check_number(multiplier, f"{prefix}multiplier", at_least=1, at_most=2),
     )
@@ -81,35 +82,27 @@ def published_thinning(
     >>> sedge.published_thinning(edges)[9:12, 10]
     array([0. , 0.4, 0. ], dtype=float32)
     """
-    rule = check_rule(blur, reach, multiplier)
-    return thin_as_published(check_edge_map(edges, check_inverted=False), rule)
+    settings = check_thinning(blur, reach, multiplier)
+    return thin_as_published(check_edge_map(edges, check_inverted=False), settings)
 
 
 def thin_as_published(
-    strengths: NDArray[np.float32], rule: PublishedRule
+    strengths: NDArray[np.float32], settings: PublishedSettings
 ) -> NDArray[np.float32]:
     """Do `published_thinning` on a checked map."""
-    from scipy import ndimage
+    blurred = triangle_blur(np.ascontiguousarray(strengths), settings.blur)
+    rule = PUBLISHED_RULE._replace(multiplier=settings.multiplier, reach=settings.reach)
+    thinned, _ = suppress(blurred, 0, border=0, in_place=True, rule=rule)
 
-    def blur(image: NDArray[np.float32], radius: int) -> NDArray[np.float32]:
-        taps = (radius + 1 - np.abs(np.arange(-radius, radius + 1))) / (radius + 1) ** 2
-        return ndimage.correlate1d(ndimage.correlate1d(image, taps, 0), taps, 1)
+    # Each side fades on its own, so the corners fade twice.
+    border = min(_BORDER, min(thinned.shape) // 2)
+    fades = np.arange(border, dtype=np.float32)[:, None] / max(border, 1)
+    for side_first in thinned, thinned[::-1], thinned.T, thinned.T[::-1]:
+        side_first[:border] *= fades
 
-    def slope(image: NDArray[np.float32], axis: int) -> NDArray[np.float32]:
-        return np.gradient(image, axis=axis) if image.shape[axis] > 1 else 0 * image
-
-    edges = blur(strengths, rule.blur)
-    smooth = blur(edges, 4)
-    dy, dx = slope(smooth, 0), slope(smooth, 1)
-    signs = np.where(slope(dy, 1) > 0, -1, 1)
-    angles = np.arctan2(slope(dy, 0) * signs, slope(dx, 1) + 1e-5)
-    step, pixels = np.array([np.sin(angles), np.cos(angles)]), np.indices(edges.shape)
-    thinned = edges.copy()
-    for distance in *range(-rule.reach, 0), *range(1, rule.reach + 1):
-        at = pixels + distance * step
-        other = ndimage.map_coordinates(edges, at, order=1, mode="nearest")
-        thinned[rule.multiplier * edges < other] = 0
-    border = min(5, min(edges.shape) // 2)
-    for view in thinned, thinned.T, thinned[::-1], thinned.T[::-1]:
-        view[:border] *= (np.arange(border) / max(border, 1))[:, None]
-    return np.floor(255 * thinned + np.float32(0.5)) / np.float32(255)
+    # Papers score the map after saving it as an 8-bit image, with halves rounded up.
+    thinned *= 255
+    thinned += 0.5
+    np.floor(thinned, out=thinned)
+    thinned /= 255
+    return thinned

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -9,20 +12,48 @@ from sedge._checks._edge_maps import check_edge_map
 from sedge._checks._parameters import check_number
 from sedge._imaging._skeleton import framed_shape, thin_planes
 from sedge._runtime._dispatch import VectorKernels
-from sedge._runtime._parallel import count_threads, map_threads
+from sedge._runtime._parallel import count_threads
+from sedge._runtime._windows import map_strips
 
 _kernels = VectorKernels("sedge._imaging._thinning_kernels")
 
+# The blur from which normals are estimated and the width of the fading border, in
+# pixels, as Dollár and Zitnick set them.
 _RADIUS, _BORDER = 4, 5
-_MAX_RADIUS = 100
-_BAND_ROWS = 64
+#: Far above any use. A blur's time grows with its radius.
+MAX_RADIUS = 100
+
+# Taller strips repeat fewer blurred rows, and shorter ones stay in the cache.
+_STRIP_ROWS = 64
+# A smaller share of a map does not repay waking a thread.
 _PIXELS_PER_THREAD = 2**18
 
-# The curvature per unit of slope that makes a crest, times the blur's half-width.
+# The curvature per unit of slope that makes a crest, times the blur's half-width. A
+# lower value leaves ghost lines beside curves, and a higher one breaks weak ridges.
 _MIN_BEND = 0.25
 
-# Strengths below this are rounding noise, whose direction means nothing.
+#: Strengths below this are rounding noise, whose direction means nothing.
 NEGLIGIBLE = 1e-6
+
+
+class Rule(NamedTuple):
+    """How `suppress` tells a crest from a flank. The kernel explains each choice."""
+
+    normals: int
+    ties: int
+    #: A pixel is dropped if a neighbour is this many times as strong.
+    multiplier: float = 1.01
+    #: How many pixels each way along the normal are compared.
+    reach: int = 1
+
+
+#: For maps that are scored or shown.
+DEFAULT_RULE = Rule(_kernels.TRUE_NORMALS, _kernels.DROP_TERRACES)
+#: For the crests and normals that a detector or a hierarchy goes on to measure. Stored
+#: models were fitted on these very values, so this rule must not change.
+CANDIDATE_RULE = Rule(_kernels.TRUE_NORMALS, _kernels.DROP_TERRACES_AND_SHOULDERS)
+#: The rule of the papers, whose multiplier and reach vary.
+PUBLISHED_RULE = Rule(_kernels.PUBLISHED_NORMALS, _kernels.KEEP_TIES)
 
 
 def edge_orientation(
@@ -52,9 +83,11 @@ def edge_orientation(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import sedge
     >>> edges = np.zeros((20, 20))
     >>> edges[10] = 1
-    >>> round(float(np.degrees(edge_orientation(edges)[10, 10])))
+    >>> round(float(np.degrees(sedge.edge_orientation(edges)[10, 10])))
     90
     """
     strengths = check_edge_map(edges)
@@ -62,10 +95,10 @@ def edge_orientation(
     angles = np.empty(strengths.shape, np.float32)
 
     def orient(rows: slice) -> None:
-        band = np.arctan2(*ridge_normals(strengths, rows, radius), out=angles[rows])
-        band[band >= np.float32(np.pi)] = 0
+        strip = np.arctan2(*ridge_normals(strengths, rows, radius), out=angles[rows])
+        strip[strip >= np.float32(np.pi)] = 0
 
-    map_threads(orient, _bands(strengths), _useful_jobs(strengths, n_jobs))
+    _map_strips(orient, strengths, n_jobs)
     return angles
 
 
@@ -89,7 +122,7 @@ def non_max_suppression(
     edges : array-like of shape (H, W)
         Bright edges on dark: bool, uint8, uint16, or float in [0, 1].
     orientation : array-like of shape (H, W), optional
-        Normals in radians, as `edge_orientation` returns them, which is the default.
+        Normals in radians, as `edge_orientation` returns them. That is the default.
     radius : int, default=4
         Radius in pixels of the blur from which the orientation is estimated.
     border : int, default=5
@@ -108,6 +141,7 @@ def non_max_suppression(
     See Also
     --------
     NonMaxSuppression : The same as a pipeline step.
+    published_thinning : The rule behind the scores in papers.
 
     References
     ----------
@@ -116,8 +150,10 @@ def non_max_suppression(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import sedge
     >>> ridge = np.tile([0, 0.25, 0.5, 1, 0.5, 0.25, 0], (7, 1))
-    >>> non_max_suppression(ridge, border=0)[3]
+    >>> sedge.non_max_suppression(ridge, border=0)[3]
     array([0., 0., 0., 1., 0., 0., 0.], dtype=float32)
     """
     if check_input or np.ndim(edges) != 2:
@@ -126,11 +162,23 @@ def non_max_suppression(
         strengths = np.require(edges, np.float32, ["C", "A", "E"])
     radius = _check_radius(radius)
     border = check_number(border, "border", integer=True, at_least=0)
-    angles = (
-        None if orientation is None else _check_angles(orientation, strengths.shape)
-    )
+    angles = None
+    if orientation is not None:
+        angles = _check_angles(orientation, strengths.shape)
     background = float(strengths.min())
     return suppress(strengths, background, angles, radius, border, n_jobs)[0]
+
+
+def find_candidates(
+    strengths: NDArray[np.float32], *, border: int = _BORDER, n_jobs: int | None = None
+) -> NDArray[np.float32]:
+    """Thin a detector's own map by `CANDIDATE_RULE`."""
+    strengths = np.require(strengths, np.float32, ["C", "A", "E"])
+    background = float(strengths.min())
+    thinned, _ = suppress(
+        strengths, background, border=border, n_jobs=n_jobs, rule=CANDIDATE_RULE
+    )
+    return thinned
 
 
 def suppress(
@@ -141,63 +189,93 @@ def suppress(
     border: int = _BORDER,
     n_jobs: int | None = 1,
     in_place: bool = False,
+    rule: Rule = DEFAULT_RULE,
 ) -> tuple[NDArray[np.float32], int]:
     """Thin a checked map, and count the rounds that peeling its flat crests took."""
-    bands, n_jobs = _bands(strengths), _useful_jobs(strengths, n_jobs)
+    # 1. Class each pixel as suppressed, a peak, or tied with a neighbour.
     kinds = np.zeros(framed_shape(strengths.shape), np.uint8)
     floor = max(background, NEGLIGIBLE)
 
     def classify(rows: slice) -> None:
         if angles is None:
-            downs, rights = ridge_normals(strengths, rows, radius)
+            downs, rights = ridge_normals(strengths, rows, radius, rule.normals)
         else:
-            band = np.ascontiguousarray(angles[rows] % np.pi, np.float32)
-            downs, rights = np.abs(np.sin(band)), np.cos(band)
-        scratch = np.empty((4, strengths.shape[1] + 2), np.float32)
-        _kernels.classify(strengths, rows.start, downs, rights, floor, scratch, kinds)
+            strip = np.ascontiguousarray(angles[rows] % np.pi, np.float32)
+            downs, rights = np.abs(np.sin(strip)), np.cos(strip)
+        _kernels.classify(
+            strengths,
+            rows.start,
+            downs,
+            rights,
+            rule.multiplier,
+            rule.reach,
+            rule.ties,
+            floor,
+            np.empty((4, strengths.shape[1] + 2), np.float32),
+            kinds,
+        )
 
-    map_threads(classify, bands, n_jobs)
-    # Fresh memory costs more than these passes do, so each array serves twice.
-    mask = kinds == _kernels.TIED
-    tied = np.flatnonzero(mask)
-    fixed = np.equal(kinds, _kernels.PEAK, out=mask)
-    is_kept = np.not_equal(kinds, _kernels.SUPPRESSED, out=kinds.view(bool)).view("u1")
-    n_rounds = thin_planes(is_kept, tied, fixed)
+    _map_strips(classify, strengths, n_jobs)
 
+    # 2. Peel the tied pixels to centre lines. `kinds` becomes the mask of those kept.
+    n_rounds = 0
+    if rule.ties == _kernels.KEEP_TIES:
+        _mark_kept(kinds)
+    else:
+        # Fresh memory costs more than these passes do, so the mask serves twice.
+        mask = kinds == _kernels.TIED
+        tied = np.flatnonzero(mask)
+        peaks = np.equal(kinds, _kernels.PEAK, out=mask)
+        _mark_kept(kinds)
+        n_rounds = thin_planes(kinds, tied, peaks)
+
+    # 3. Copy the strengths of the kept pixels, and fade the border.
     thinned = strengths if in_place else np.empty(strengths.shape, np.float32)
     row_fades, column_fades = (_fades(size, border) for size in strengths.shape)
 
     def keep(rows: slice) -> None:
+        is_kept = kinds[1:][rows]
         _kernels.keep_and_fade(
-            strengths[rows],
-            is_kept[1:][rows],
-            row_fades[rows],
-            column_fades,
-            thinned[rows],
+            strengths[rows], is_kept, row_fades[rows], column_fades, thinned[rows]
         )
 
-    map_threads(keep, bands, n_jobs)
+    _map_strips(keep, strengths, n_jobs)
     return thinned, n_rounds
 
 
 def ridge_normals(
-    edges: NDArray[np.float32], rows: slice, radius: int
+    edges: NDArray[np.float32],
+    rows: slice,
+    radius: int,
+    method: int = _kernels.TRUE_NORMALS,
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Return the row and column components of the unit normals in a band."""
+    """Return the row and column components of the unit normals in a strip."""
     downs, rights = np.empty((2, *edges[rows].shape), np.float32)
-    scratch = np.empty((4, edges.shape[1] + 2 * radius + 2), np.float32)
+    scratch = np.empty((6, edges.shape[1] + 2 * (radius + 2)), np.float32)
     min_bend = _MIN_BEND / (radius + 1)
-    _kernels.find_normals(edges, rows.start, radius, min_bend, scratch, downs, rights)
+    _kernels.find_normals(
+        edges, rows.start, radius, method, min_bend, scratch, downs, rights
+    )
     return downs, rights
 
 
-def _bands(edges: NDArray[np.float32]) -> list[slice]:
-    return [slice(top, top + _BAND_ROWS) for top in range(0, len(edges), _BAND_ROWS)]
+def triangle_blur(edges: NDArray[np.float32], radius: int) -> NDArray[np.float32]:
+    """Return a new map, blurred along both axes and mirrored at its border."""
+    blurred = np.empty(edges.shape, np.float32)
+    scratch = np.empty(2 * (edges.shape[1] + 2 * (radius + 2)), np.float32)
+    _kernels.blur(edges, radius, scratch, blurred)
+    return blurred
 
 
-def _useful_jobs(edges: NDArray[np.float32], n_jobs: int | None) -> int:
-    """Return fewer threads for a map too small to repay waking them."""
-    return min(count_threads(n_jobs), 1 + edges.size // _PIXELS_PER_THREAD)
+def _mark_kept(kinds: NDArray[np.uint8]) -> None:
+    np.not_equal(kinds, _kernels.SUPPRESSED, out=kinds.view(bool))
+
+
+def _map_strips(
+    function: Callable[[slice], None], edges: NDArray[np.float32], n_jobs: int | None
+) -> None:
+    n_threads = min(count_threads(n_jobs), 1 + edges.size // _PIXELS_PER_THREAD)
+    map_strips(function, len(edges), n_threads, max_rows=_STRIP_ROWS)
 
 
 def _fades(size: int, border: int) -> NDArray[np.float32]:
@@ -210,7 +288,7 @@ def _fades(size: int, border: int) -> NDArray[np.float32]:
 
 def _check_radius(radius: int) -> int:
     return int(
-        check_number(radius, "radius", integer=True, at_least=0, at_most=_MAX_RADIUS)
+        check_number(radius, "radius", integer=True, at_least=0, at_most=MAX_RADIUS)
     )
 
 
@@ -223,6 +301,7 @@ def _check_angles(
             f"orientation must be floats of the map's shape {shape}, got "
             f"{angles.dtype} of shape {angles.shape}."
         )
+    # The slack is for a full turn that rounding has enlarged.
     if not -2.01 * np.pi <= angles.min() <= angles.max() <= 2.01 * np.pi:
         raise ValueError(
             f"orientation must be finite and in radians, got values from "

@@ -10,7 +10,7 @@ from sedge._checks._sequences import named_items
 from sedge._checks._types import RandomStateLike
 from sedge._imaging._filters import Floats
 from sedge._imaging._preparation import LevelExposure
-from sedge._imaging._thinning import non_max_suppression
+from sedge._imaging._thinning import find_candidates
 from sedge._runtime._parallel import map_threads
 from sedge.detectors._logistic import TrainingSet, check_logistic, logistic_strength
 from sedge.detectors._pb import PbDetector
@@ -134,9 +134,7 @@ class GlobalPbDetector(PbDetector):
         cues = self._local_cues(image, n_jobs)
         local = weigh_cues(cues, self.local_coef_, image.shape[:2], n_jobs).max(axis=0)
         local = logistic_strength(local, self.local_intercept_)
-        contours = non_max_suppression(
-            local, border=0, check_input=False, n_jobs=n_jobs
-        )
+        contours = find_candidates(local, border=0, n_jobs=n_jobs)
         spectral = spectral_boundaries(
             contours, **self.spectral_settings_, n_jobs=n_jobs
         )

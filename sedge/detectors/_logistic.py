@@ -13,7 +13,7 @@ from sedge._checks._images import as_rgb, check_image
 from sedge._checks._parameters import as_random_state, check_number
 from sedge._checks._sequences import MappedSequence
 from sedge._imaging._filters import Floats
-from sedge._imaging._thinning import non_max_suppression
+from sedge._imaging._thinning import find_candidates
 from sedge._runtime._parallel import map_jobs
 from sedge._storage._state import check_stored_array
 
@@ -73,7 +73,7 @@ class TrainingSet:
 def find_ridges(evidence: Floats) -> NDArray[np.bool_]:
     """Mark the pixels of a non-negative map that thinning would keep."""
     scaled = evidence / max(evidence.max(), 1)
-    return non_max_suppression(scaled, check_input=False) > 0
+    return find_candidates(scaled) > 0
 
 
 def fit_logistic(features: Floats, labels: NDArray[np.bool_]) -> tuple[Floats, float]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from sedge._checks._edge_maps import check_edge_map, check_edge_maps, looks_inverted
-from sedge._checks._sequences import object_array
+from sedge._checks._sequences import NamedItem, named_items, object_array
+from sedge._checks._types import EdgeMap, Images, Targets
 from sedge._imaging._thinning import non_max_suppression
 from sedge._runtime._parallel import map_jobs
 from sedge._storage._state import StorableMixin
@@ -37,6 +37,8 @@ class NonMaxSuppression(StorableMixin, MapTransformerMixin, BaseEstimator):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from sedge import NonMaxSuppression
     >>> ridge = np.tile([0, 0.25, 0.5, 1, 0.5, 0.25, 0], (7, 1))
     >>> NonMaxSuppression(border=0).transform([ridge])[0][3]
     array([0., 0., 0., 1., 0., 0., 0.], dtype=float32)
@@ -49,7 +51,7 @@ class NonMaxSuppression(StorableMixin, MapTransformerMixin, BaseEstimator):
         self.border = border
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> NonMaxSuppression:
+    def fit(self, X: Images, y: Targets | None = None) -> NonMaxSuppression:
         """Do nothing.
 
         Parameters
@@ -65,7 +67,7 @@ class NonMaxSuppression(StorableMixin, MapTransformerMixin, BaseEstimator):
         """
         return self
 
-    def transform(self, X: Any) -> NDArray[np.object_]:
+    def transform(self, X: Images) -> NDArray[np.object_]:
         """Thin each map.
 
         Parameters
@@ -80,9 +82,9 @@ class NonMaxSuppression(StorableMixin, MapTransformerMixin, BaseEstimator):
         """
         maps = check_edge_maps(X, "X")
         thin = partial(_thin_one, radius=self.radius, border=self.border)
-        return object_array(map_jobs(thin, list(enumerate(maps)), self.n_jobs))
+        return object_array(map_jobs(thin, named_items(maps, "X"), self.n_jobs))
 
-    def predict(self, X: Any) -> NDArray[np.object_]:
+    def predict(self, X: Images) -> NDArray[np.object_]:
         """Thin each map, as `transform` does.
 
         Parameters
@@ -97,7 +99,7 @@ class NonMaxSuppression(StorableMixin, MapTransformerMixin, BaseEstimator):
         """
         return self.transform(X)
 
-    def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
+    def score(self, X: Images, y: Targets, sample_weight: None = None) -> float:
         """Return the ODS F-measure of the thinned maps.
 
         Parameters
@@ -117,7 +119,7 @@ class NonMaxSuppression(StorableMixin, MapTransformerMixin, BaseEstimator):
             raise ValueError("The benchmark weighs pixels equally: omit sample_weight.")
         return float(boundary_scorer(n_jobs=self.n_jobs)(self, X, y))
 
-    def _predict_thinned(self, X: Any) -> NDArray[np.object_]:
+    def _predict_thinned(self, X: Images) -> NDArray[np.object_]:
         """Return the maps that `boundary_scorer` judges, which it must not thin."""
         return self.transform(X)
 
@@ -129,13 +131,10 @@ class NonMaxSuppression(StorableMixin, MapTransformerMixin, BaseEstimator):
         return tags
 
 
-def _thin_one(
-    numbered: tuple[int, Any], radius: int, border: int
-) -> NDArray[np.float32]:
-    name = f"X[{numbered[0]}]"
+def _thin_one(item: NamedItem, radius: int, border: int) -> EdgeMap:
     # A detector's own map of strong texture is mostly bright, and must get through.
-    edges = check_edge_map(numbered[1], name, check_inverted=False)
+    edges = check_edge_map(item.read(), item.name, check_inverted=False)
     if looks_inverted(edges):
-        message = f"{name} looks inverted. If its edges are dark, pass 1 - map."
+        message = f"{item.name} looks inverted. If its edges are dark, pass 1 - map."
         warnings.warn(message, stacklevel=2)
     return non_max_suppression(edges, radius=radius, border=border, check_input=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal, NamedTuple
 
 from sedge._checks._parameters import check_choice, check_number
-from sedge._imaging._published_thinning import PublishedRule, check_rule
+from sedge._imaging._published_thinning import PublishedSettings, check_thinning
 from sedge.metrics._thresholds import even_thresholds
 
 #: A distance in pixels, or "auto" for that of `choose_tolerance`.
@@ -29,7 +29,7 @@ class Settings(NamedTuple):
     max_distance: float | None
     #: None leaves the maps as they are, but warns if they look thick.
     nms: bool | None
-    rule: PublishedRule
+    rule: PublishedSettings
     thin: bool
     thin_truth: bool
 
@@ -88,8 +88,8 @@ def check_settings(
         max_distance = share
 
     nms = check_choice(nms, "nms", (None, True, False))
-    rule = check_rule(nms_blur, nms_reach, nms_multiplier, prefix="nms_")
-    if not nms and rule != PublishedRule():
+    rule = check_thinning(nms_blur, nms_reach, nms_multiplier, prefix="nms_")
+    if not nms and rule != PublishedSettings():
         raise ValueError(
             "nms_blur, nms_reach and nms_multiplier are settings of the thinning, "
             "which is off. Pass nms=True (--nms), or leave them out."

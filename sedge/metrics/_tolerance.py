@@ -20,24 +20,32 @@ _DIAGONAL_STEP = math.sqrt(2)
 # true lines would together cover the labelled area: an unrelated map then scores
 # about 0.8. Those of BSDS500 cover at most 0.35 of an image, and BRIND's 0.92.
 _MAX_COVERAGE = 1
-# The other is small objects far apart, when it is this many times their width. The
-# width is measured only for tolerances that could exceed that of a drawn object.
-_MAX_WIDTHS = 1.5
-_NARROWEST_OBJECT = 4
+# A chosen tolerance must do better, so that a search can tell models apart: at this
+# coverage an unrelated map scores about 0.5. That is not asked of one as small as
+# BSDS500's, which is about the accuracy of a drawn outline.
+_MAX_CHOSEN_COVERAGE = 0.6
+_DRAWING_ACCURACY = 4.4
+# The other case is small objects far apart, when it is this many times their width.
+# The width is measured only for tolerances that could exceed that of a drawn object.
+_MAX_WIDTHS = 2
+_NARROWEST_OBJECT = 3
 
 # At this share of the spacing of a mosaic's lines, an unrelated one scores about 0.3.
-_SHARE_OF_SPACING = 1 / 8
+_SHARE_OF_SPACING = 1 / 6
 # The spacing is measured along one row and one column in this many.
 _STRIDE = 4
+# Half the distances between separate objects' lines cross the background, so the
+# median could miss the objects' width.
+_SPACING_QUANTILE = 1 / 3
 
 
 def choose_tolerance(y_true: Any) -> float:
     """Choose a matching tolerance that suits one image's ground truth.
 
     This is what ``tolerance="auto"`` means, and what `score`, `fit` and the scorers
-    use. It is the benchmark's default, 0.0075 of the diagonal, unless that would
-    span whole cells. Then it is an eighth of the median distance from one true line
-    to the next. It is never below one diagonal step.
+    use. It is the benchmark's default, 0.0075 of the diagonal, unless the true lines
+    lie so close that an unrelated map would score well. Then it is a sixth of the
+    distance from one line to the next. It is never below one diagonal step.
 
     Parameters
     ----------
@@ -57,7 +65,7 @@ def choose_tolerance(y_true: Any) -> float:
     >>> choose_tolerance(rows // 600)
     15.0
     >>> choose_tolerance(rows // 24 * 100 + columns // 24)
-    3.0
+    4.0
     """
     return min(_suitable(read_truth(y_true, "y_true")), MAX_TOLERANCE)
 
@@ -72,7 +80,7 @@ def tolerance_in_pixels(settings: Settings, truth: Truth) -> float:
         pixels = settings.max_distance * math.hypot(*truth.shape)
     else:
         pixels, suitable = _default(truth.shape), _suitable(truth)
-        if suitable < pixels:
+        if suitable < pixels and _spans_cells(pixels, truth, _MAX_COVERAGE):
             raise ValueError(
                 f"The default tolerance grows with the image, and is {pixels:.1f} px "
                 f"for {truth.name}, whose lines are about "
@@ -97,17 +105,18 @@ def _default(shape: tuple[int, int]) -> float:
 def _suitable(truth: Truth) -> float:
     """Return the default, or a smaller tolerance if that spans whole cells."""
     default = _default(truth.shape)
-    if not _spans_cells(default, truth):
+    coverage = _MAX_COVERAGE if default <= _DRAWING_ACCURACY else _MAX_CHOSEN_COVERAGE
+    if not _spans_cells(default, truth, coverage):
         return default
     chosen = _SHARE_OF_SPACING * _spacing(truth.centre_lines)
     return min(max(chosen, _DIAGONAL_STEP), default)
 
 
-def _spans_cells(tolerance: float, truth: Truth) -> bool:
+def _spans_cells(tolerance: float, truth: Truth, max_coverage: float) -> bool:
     length = sum(np.count_nonzero(mask) for mask in truth.centre_lines)
     area = math.prod(truth.shape) * len(truth.ignored)
     area -= sum(np.count_nonzero(mask) for mask in truth.ignored if mask is not None)
-    if 2 * tolerance * length > _MAX_COVERAGE * area:
+    if 2 * tolerance * length > max_coverage * area:
         return True
     if tolerance <= _MAX_WIDTHS * _NARROWEST_OBJECT:
         return False
@@ -115,7 +124,7 @@ def _spans_cells(tolerance: float, truth: Truth) -> bool:
 
 
 def _spacing(lines: Sequence[Mask]) -> float:
-    """Return the median distance from one line to the next along rows and columns."""
+    """Return a typical distance from one line to the next along rows and columns."""
     gaps = []
     for mask in lines:
         for scanned in mask[::_STRIDE], mask.T[::_STRIDE]:
@@ -123,4 +132,4 @@ def _spacing(lines: Sequence[Mask]) -> float:
             steps = np.diff(np.flatnonzero(scanned))
             gaps.append(steps[steps > 1])
     pooled = np.concatenate(gaps)
-    return float(np.median(pooled)) if len(pooled) else math.inf
+    return float(np.quantile(pooled, _SPACING_QUANTILE)) if len(pooled) else math.inf

@@ -6,7 +6,13 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from sedge import Boundaries, NonMaxSuppression, edge_orientation, non_max_suppression
+from sedge import (
+    Boundaries,
+    NonMaxSuppression,
+    edge_orientation,
+    non_max_suppression,
+    published_thinning,
+)
 from sedge._imaging import _thinning
 from sedge._runtime._dispatch import use_instruction_set
 
@@ -100,6 +106,49 @@ def test_suppression_equals_numpy_away_from_ties(instruction_set):
     assert ((thinned == 0) | (thinned == edges)).all()
 
 
+def plain_published_thinning(edges, blur, reach, multiplier):
+    def triangle(image, radius):
+        taps = (radius + 1 - np.abs(np.arange(-radius, radius + 1))) / (radius + 1) ** 2
+        return ndimage.convolve(image, np.outer(taps, taps))
+
+    edges = triangle(edges.astype(float), blur)
+    dy, dx = np.gradient(triangle(edges, 4))
+    (dyy, dxy), dxx = np.gradient(dy), np.gradient(dx, axis=1)
+    angles = np.arctan(dyy * np.sign(-dxy) / (dxx + 1e-5))
+    step, thinned = np.array([np.sin(angles), np.cos(angles)]), edges.copy()
+    for distance in range(-reach, reach + 1):
+        at = np.indices(edges.shape) + distance * step
+        other = ndimage.map_coordinates(edges, at, order=1, mode="nearest")
+        thinned[multiplier * edges < other] = 0
+    fades = [
+        np.minimum(np.minimum(i, i[::-1]) / 5, 1) for i in map(np.arange, edges.shape)
+    ]
+    return np.rint(255 * thinned * np.outer(*fades)) / 255
+
+
+@pytest.mark.parametrize("settings", [(1, 1, 1.01), (0, 2, 1.01), (2, 5, 1.03)])
+def test_published_thinning_equals_numpy(settings, instruction_set):
+    edges = texture((90, 77))
+    blur, reach, multiplier = settings
+    thinned = published_thinning(edges, blur=blur, reach=reach, multiplier=multiplier)
+    differs = np.abs(thinned - plain_published_thinning(edges, *settings)) > 1e-6
+    # The outer two pixels, which have all but faded, take other derivatives.
+    assert differs[2:-2, 2:-2].sum() <= 2
+    assert_array_equal(edges, texture((90, 77)))
+
+
+def test_published_thinning_thins_an_exactly_horizontal_line():
+    thinned = published_thinning(bell(ROWS - 50, 2))
+    assert np.flatnonzero(thinned[:, 50] > 0.01).tolist() == [50]
+
+
+def test_a_shoulder_is_kept_but_is_no_candidate():
+    profile = [0, 0, 0, 0.2, 0.6, 0.6, 0.601, 0.7, 0.9, 0.4, 0, 0, 0]
+    edges = np.tile(np.float32(profile), (20, 1))
+    assert np.flatnonzero(non_max_suppression(edges, border=0)[9]).tolist() == [4, 8]
+    assert np.flatnonzero(_thinning.find_candidates(edges, border=0)[9]).tolist() == [8]
+
+
 def test_the_border_fades():
     thinned = non_max_suppression(bell(ROWS - 50, 2))
     assert_allclose(thinned[50, :7], [0, 0.2, 0.4, 0.6, 0.8, 1, 1])
@@ -114,19 +163,20 @@ def test_a_constant_map_has_no_edges(level):
 @pytest.mark.parametrize("shape", [(1, 1), (1, 40), (40, 1), (2, 3), (65, 5)])
 def test_any_shape_is_kept(shape, instruction_set):
     edges = texture(shape)
-    for result in non_max_suppression(edges), edge_orientation(edges):
+    for function in non_max_suppression, edge_orientation, published_thinning:
+        result = function(edges)
         assert result.shape == shape
         assert np.isfinite(result).all()
 
 
-def test_bands_threads_and_instruction_sets_leave_no_trace(
+def test_strips_threads_and_instruction_sets_leave_no_trace(
     monkeypatch, instruction_set
 ):
     edges = texture((90, 77))
     edges.flags.writeable = False
     with use_instruction_set("portable"):
         expected = non_max_suppression(edges), edge_orientation(edges)
-    monkeypatch.setattr(_thinning, "_BAND_ROWS", 7)
+    monkeypatch.setattr(_thinning, "_STRIP_ROWS", 7)
     monkeypatch.setattr(_thinning, "_PIXELS_PER_THREAD", 1)
     assert_array_equal(non_max_suppression(edges, n_jobs=2), expected[0])
     assert_array_equal(

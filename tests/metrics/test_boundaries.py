@@ -346,6 +346,19 @@ def test_hed_scores_as_published(data_dir):
     )
 
 
+def test_the_published_thinning_gives_the_published_scores(data_dir):
+    truths = data_dir / "BSDS500/data/groundTruth/test"
+    pairs = io.pair_files(data_dir / "unthinned-maps", truths, allow_extra=True)
+    y = [io.read_annotations(truth) for _, truth in pairs]
+    maps = [io.read_edge_map(edges) for edges, _ in pairs]
+    scores = boundary_scores(y, maps, nms=True)
+    assert_allclose(
+        [scores.ods, scores.ois, scores.ap], [0.8062, 0.8237, 0.8391], atol=0.0005
+    )
+    ours = boundary_scores(y, [sedge.non_max_suppression(each) for each in maps])
+    assert ours.ods > scores.ods - 0.001
+
+
 def test_zeros_and_ones_among_8_bit_maps_are_ambiguous():
     truth = np.repeat([0, 1], 30)[:, None] * np.ones(60, int)
     strong, faint = np.zeros((2, 60, 60), np.uint8)

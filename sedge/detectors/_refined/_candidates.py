@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._imaging._filters import Floats, blur, mirror
-from sedge._imaging._thinning import non_max_suppression, ridge_normals
+from sedge._imaging._thinning import find_candidates, ridge_normals
 from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
 from sedge.detectors._refined._grids import Grid, empty
@@ -62,7 +62,7 @@ class Candidates:
         self, edges: Floats, half_lightness: Floats, n_jobs: int | None
     ) -> None:
         self.edges = edges
-        thin = non_max_suppression(edges, border=1, n_jobs=n_jobs, check_input=False)
+        thin = find_candidates(edges, border=1, n_jobs=n_jobs)
         self.flat = np.flatnonzero(thin > FAINTEST)
         self.strengths = edges.take(self.flat)
 
