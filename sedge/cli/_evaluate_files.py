@@ -106,6 +106,7 @@ class Pairing:
 def _pair(folders: Sequence[Path], truth: Path, subset: bool) -> list[tuple[Path, ...]]:
     """Return rows of a truth's file and each folder's, if all have the same images."""
     columns = []
+    pairs: Sequence[tuple[Path, ...]]
     for folder in folders:
         if folder is truth:  # the first maps stand in for the images
             pairs = [(file, file) for file in io.list_files(folder)]

@@ -87,7 +87,7 @@ class ClassMap:
 
 
 def _check_ids(ids: ArrayLike, name: str) -> NDArray[np.integer[Any]]:
-    array = np.ma.filled(np.ma.asarray(ids), 0)
+    array: NDArray[Any] = np.ma.filled(np.ma.asarray(ids), 0)
     if array.dtype.kind not in "biuf":
         raise TypeError(
             f"{name} must be an array of whole numbers, got {type(ids).__name__}. Read "

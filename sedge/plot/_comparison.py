@@ -187,7 +187,7 @@ class ComparisonDisplay:
         for method, scores in self._results(SemanticBoundaryScores).items():
             class_ids = scores.present_classes
             values = [scores.per_class[each].ods for each in class_ids] + [scores.ods]
-            style = self._style(method) | {"linestyle": "none"}
+            style: dict[str, Any] = self._style(method) | {"linestyle": "none"}
             handles += ax.plot(values, range(len(values)), clip_on=False, **style)
         _label_rows(ax, [scores.class_names[each] for each in class_ids] + ["mean"])
         ax.set_xlabel("ODS")

@@ -258,6 +258,21 @@ def test_an_error_midway_is_one_line(evaluate):
     assert len(err.splitlines()) == 1
 
 
+def test_the_plot_shows_the_annotators_agreement(evaluate, tmp_path, monkeypatch):
+    figures = []
+
+    def keep_figure(figure, path, **_):
+        figures.append(figure)
+        path.touch()
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", keep_figure)
+    annotators = np.array([{"Segmentation": each} for each in (LABELS, LABELS // 2)])
+    truth = {"a.mat": {"groundTruth": annotators}}
+    evaluate({"a.png": EDGES}, "-o", tmp_path / "out", "--name", "ours", truth=truth)
+    labels = figures[0].axes[0].get_legend_handles_labels()[1]
+    assert labels == ["[F = 0.857] ours", "[F = 0.667] Human"]
+
+
 def test_skipped_files_are_counted(evaluate, tmp_path):
     (tmp_path / "maps" / "older").mkdir(parents=True)
     (tmp_path / "maps" / "b.exr").touch()

@@ -255,3 +255,18 @@ def test_one_image_at_a_time_gives_the_same_scores():
 def test_many_regions_of_one_pixel_are_no_edge_map():
     labels = np.arange(1600, dtype=np.uint16).reshape(40, 40)
     assert region_scores([HALVES], [labels]).covering_ods == pytest.approx(1 / 800)
+
+
+def test_reverse_covering_weighs_a_segment_by_its_largest_labelled_area():
+    labels = np.array([[0, 0, 0, 0, 1, 1]])
+    whole = sedge.Regions([[0, 0, 1, 1, 2, 2]])
+    part = sedge.Regions(labels, ignore=labels == 0)
+    for annotators in [whole, part], [part, whole]:
+        [row] = region_scores([annotators], [labels]).per_image
+        assert row["reverse_covering"] == pytest.approx((4 * 0.5 + 2 * 1) / 6)
+
+
+def test_every_covering_weighs_images_by_their_pixels():
+    y, labels = [[[0, 1]], [[0] * 6]], [[[0, 0]], [[0] * 6]]
+    scores = region_scores(y, labels)
+    assert scores.covering_ods == scores.covering_ois == scores.covering_best == 7 / 8

@@ -179,6 +179,14 @@ def test_ignored_pixels_hold_no_truth_and_no_detections():
         assert semantic_boundary_scores([truth], [{7: edges}], tolerance=2).ods > 0.97
 
 
+def test_nms_is_the_published_thinning():
+    edges = ndimage.gaussian_filter(1.0 * OUTLINE, 1.5)
+    scores = semantic_boundary_scores([CLASSES], [{7: edges}], nms=True, thin=False)
+    thinned = [{7: sedge.published_thinning(edges)}]
+    expected = semantic_boundary_scores([CLASSES], thinned, thin=False)
+    assert_array_equal(scores.per_class[7].counts, expected.per_class[7].counts)
+
+
 def test_a_faint_8_bit_map_is_not_binary():
     maps = [{7: 255 * OUTLINE.astype(np.uint8)}, {7: OUTLINE.astype(np.uint8)}]
     assert semantic_boundary_scores([CLASSES, 0 * CLASSES], maps).ods == 1
