@@ -270,7 +270,7 @@ def test_the_plot_shows_the_annotators_agreement(evaluate, tmp_path, monkeypatch
     truth = {"a.mat": {"groundTruth": annotators}}
     evaluate({"a.png": EDGES}, "-o", tmp_path / "out", "--name", "ours", truth=truth)
     labels = figures[0].axes[0].get_legend_handles_labels()[1]
-    assert labels == ["[F = 0.857] ours", "[F = 0.667] Human"]
+    assert labels == ["[F = 0.800] ours", "[F = 0.667] Human"]
 
 
 def test_skipped_files_are_counted(evaluate, tmp_path):

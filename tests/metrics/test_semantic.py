@@ -236,7 +236,7 @@ def test_bad_input_is_named(truth, maps, settings, message):
 
 
 def test_class_maps_keep_their_ids(tmp_path):
-    picture = Image.fromarray(CLASSES, "P")
+    picture = Image.fromarray(CLASSES)
     picture.putpalette(np.arange(24, dtype=np.uint8) * 10)
     picture.save(tmp_path / "classes.png")
     Image.fromarray((26000 + OBJECTS).astype(np.uint16)).save(tmp_path / "objects.png")
