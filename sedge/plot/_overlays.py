@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sedge._checks._declared import as_raster
 from sedge._checks._edge_maps import check_edge_map
-from sedge._checks._images import as_float, check_image
 from sedge._checks._parameters import check_number
 from sedge._checks._types import AnnotationLike, ImageLike
+from sedge._imaging._levelling import level_exposure
 from sedge.metrics._boundaries import boundary_scores
 from sedge.metrics._boundary_settings import Tolerance
 from sedge.metrics._pixel_outcomes import BoundaryMatches, match_boundaries
@@ -305,19 +306,22 @@ class MatchDisplay:
         return cls.from_predictions(y_true, edges, image=image, **kwargs)
 
 
-def _check_backdrop(image: ImageLike, shape: tuple[int, ...]) -> NDArray[Any]:
-    checked = check_image(image)
-    if checked.shape[:2] != shape:
+def _check_backdrop(image: ImageLike, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    """Return any image that a detector takes as (H, W, C) grey or RGB of 8 bits."""
+    raster = as_raster(image)
+    if raster.pixels.shape[:2] != shape:
         raise ValueError(
-            f"image has shape {checked.shape[:2]}, but its edges have shape {shape}."
+            f"image has shape {raster.pixels.shape[:2]}, but its edges have shape "
+            f"{shape}."
         )
-    return checked
+    n_shown = 3 if raster.pixels.shape[2] >= 3 else 1
+    shown = raster.replace(pixels=raster.pixels[..., :n_shown], bands=None)
+    return np.atleast_3d(level_exposure(shown, keep_8_bit=True))
 
 
-def _colours(image: NDArray[Any]) -> NDArray[np.float32]:
-    """Return RGB that fills [0, 1], so that dim microscope images show."""
-    bands = [0, 1, 2] if image.shape[2] >= 3 else [0, 0, 0]
-    colours = as_float(image[..., bands])
+def _colours(image: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """Return RGB that fills [0, 1], so that dim images show."""
+    colours = np.broadcast_to(image, (*image.shape[:2], 3)).astype(np.float32)
     stretched: NDArray[np.float32] = colours / max(colours.max(), _TINY)
     return stretched
 

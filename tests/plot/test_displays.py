@@ -86,6 +86,14 @@ def test_edges_are_as_opaque_as_they_are_strong(n_channels):
     assert_array_equal(picture[..., 0] == 255, np.abs(ROWS - 10) <= 1)
 
 
+@pytest.mark.parametrize(
+    "image", [np.int16(50 * ROWS - 900), np.where(ROWS == 5, np.nan, 1e3 + 20.0 * ROWS)]
+)
+def test_any_image_that_a_detector_takes_is_shown(image):
+    picture = EdgeDisplay(image, EDGES).plot().image_.get_array()
+    assert picture[0, 0, 2] < picture[30, 0, 2] < picture[59, 0, 2] == 153
+
+
 def test_an_image_of_another_size_is_refused():
     with pytest.raises(ValueError, match="shape"):
         EdgeDisplay(np.zeros((5, 5)), EDGES)
