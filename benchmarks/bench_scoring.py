@@ -1,6 +1,7 @@
 """Time the boundary benchmark and thinning, beside pyEdgeEval and OpenCV."""
 
 import time
+from functools import partial
 
 import numpy as np
 from common import (
@@ -110,12 +111,48 @@ def bench_hard_maps(args, y, maps):
 
         def score(truth=truth, edges=edges, results=results):
             start = time.process_time()
-            scores = boundary_scores([truth], [edges], nms=False)
+            scores = boundary_scores([truth], [edges], protocol="bsds500", nms=False)
             results += [f"{time.process_time() - start:.3g}", f"{scores.ods:.3f}"]
 
         memory = peak_megabytes(score)
         rows.append([name, len(truth), *results, f"{memory:.0f}"])
     print_table(["Map", "Annotators", "CPU s", "ODS", "Peak MB"], rows)
+
+
+def bench_dense_truth(args, y, maps):
+    (truth,), edges = mosaic(np.random.default_rng(0), (2000, 2000), tile=30)
+    truths = [truth, sedge.Regions(np.roll(truth.array, (1, 2), axis=(0, 1)))]
+    cases = [
+        ("thin", edges, [3, 21, 200]),
+        ("thin, unrelated", edges[::-1], [21]),
+        ("unthinned", thicken(edges), [3]),
+    ]
+    rows = []
+    for name, each, tolerances in cases:
+        for pixels in tolerances:
+            _, elapsed = timed(
+                boundary_scores, [truths], [each], tolerance=pixels, nms=False
+            )
+            rows.append([name, pixels, f"{elapsed:.1f}"])
+    print_table(["4 MP map", "Tolerance, px", "Two annotators, s"], rows)
+
+
+def bench_published(args, y, maps):
+    truths = args.data / "BSDS500/data/groundTruth/test"
+    pairs = io.pair_files(args.data / "unthinned-maps", truths, allow_extra=True)
+    y = [io.read_annotations(truth) for _, truth in pairs]
+    raw = [io.read_edge_map(edges) for edges, _ in pairs]
+    rules = {
+        "published_thinning": sedge.published_thinning,
+        "blur=0": partial(sedge.published_thinning, blur=0),
+        "non_max_suppression": sedge.non_max_suppression,
+    }
+    rows = []
+    for name, thin in rules.items():
+        scores = boundary_scores(y, [thin(edges) for edges in raw], nms=False)
+        figures = [f"{each:.4f}" for each in (scores.ods, scores.ois, scores.ap)]
+        rows.append([name, f"{1000 * seconds_per_image(thin, raw):.2f}", *figures])
+    print_table(["PiDiNet's maps", "ms", "ODS", "OIS", "AP"], rows)
 
 
 def bench_thinning(args, y, maps):
@@ -153,6 +190,8 @@ def thin_with(n_jobs):
 PARTS = {
     "hed": bench_hed,
     "thinning": bench_thinning,
+    "published": bench_published,
+    "dense": bench_dense_truth,
     "hard": bench_hard_maps,
     "pyedgeeval": bench_pyedgeeval,
 }
@@ -164,7 +203,7 @@ if __name__ == "__main__":
         nargs="+",
         choices=PARTS,
         default=["hed", "thinning"],
-        help="hard and pyedgeeval take minutes (default: hed thinning)",
+        help="dense, hard and pyedgeeval take minutes (default: hed thinning)",
     )
     args = parser.parse_args()
     y, maps = load_hed(args.data)

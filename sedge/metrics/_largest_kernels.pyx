@@ -257,6 +257,7 @@ cdef class LargestMatching:
         Side detected, truth
         Search search
         int32_t* roots
+        int32_t* orphans
         const int32_t[::1] changes
         const int64_t[::1] change_starts
         const uint8_t[::1] is_ignored
@@ -276,7 +277,7 @@ cdef class LargestMatching:
         self.n_true = len(true_points)
         self.detected = self._side(len(detected_points), n_cells)
         self.truth = self._side(self.n_true, n_cells)
-        self.roots = self._zeros(n_most)
+        self.roots, self.orphans = self._zeros(n_most), self._zeros(self.n_true)
         self.search = Search(
             per_row, reach, 1, self._zeros(n_most), self._zeros(n_most), 0
         )
@@ -310,7 +311,7 @@ cdef class LargestMatching:
     cdef void _next_level(self) noexcept nogil:
         cdef:
             const int64_t* starts = &self.change_starts[2 * self.level]
-            Py_ssize_t i, n_roots = 0
+            Py_ssize_t i, n_roots = 0, n_orphans = 0
             int32_t node, mate
             bint was_closed
 
@@ -327,19 +328,21 @@ cdef class LargestMatching:
             if was_closed:
                 _set_free(self.truth, mate)
             else:
-                self.roots[n_roots] = mate
-                n_roots += 1
-        self.n_pairs += _match_roots(
-            &self.search, self.truth, self.detected, self.roots, n_roots
-        )
+                self.orphans[n_orphans] = mate
+                n_orphans += 1
 
         # 2. Search from the pixels that appear.
-        n_roots = 0
         for i in range(starts[0], starts[1]):
             self.roots[n_roots] = self.changes[i]
             n_roots += not self.is_ignored[self.changes[i]]
         self.n_pairs += _match_roots(
             &self.search, self.detected, self.truth, self.roots, n_roots
+        )
+
+        # 3. Search from the closed pixels that lost their mate. This comes last, as
+        # mostly a line has only shifted, and its new pixels are now free beside them.
+        self.n_pairs += _match_roots(
+            &self.search, self.truth, self.detected, self.orphans, n_orphans
         )
         self.level += 1
 
