@@ -103,9 +103,14 @@ def check_edge_maps(maps: Any, name: str = "maps") -> Sequence[Any]:
     return check_sequence(from_tensor(maps), name, "edge map")
 
 
+def is_tensor(value: object) -> bool:
+    """Tell a PyTorch tensor, without importing PyTorch."""
+    return hasattr(value, "detach")
+
+
 def from_tensor(value: Any) -> Any:
     """Return a PyTorch tensor as an array, and anything else as it is."""
-    if not hasattr(value, "detach"):
+    if not is_tensor(value):
         return value
     tensor = value.detach().cpu()
     # NumPy has no bfloat16 or float8.
@@ -125,12 +130,12 @@ def looks_inverted(strengths: NDArray[np.float32]) -> bool:
     )
 
 
-def inverted_error(name: str) -> ValueError:
+def inverted_error(name: str, other_remedy: str = "") -> ValueError:
     """Return the error for a map that shows dark lines on white."""
     return ValueError(
         f"{name} looks inverted: most of it is bright, as with dark lines on white. "
         "Edges must be bright on dark. Pass 1 - edges for floats or ~edges for "
-        "integers, or switch --invert on the command line."
+        f"integers, or switch --invert on the command line. {other_remedy}".rstrip()
     )
 
 

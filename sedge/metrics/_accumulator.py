@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sedge._annotations import list_targets
-from sedge._checks._edge_maps import check_edge_maps, from_tensor
+from sedge._checks._edge_maps import check_edge_maps, from_tensor, is_tensor
 from sedge._checks._parameters import check_choice
 from sedge._checks._sequences import NamedItem, named_items
 from sedge._runtime._parallel import map_batch, map_jobs
@@ -135,12 +135,13 @@ class BoundaryScoreAccumulator:
         y_true, maps, n_jobs, verbose
             As in `boundary_scores`.
         """
+        check_inverted = self._check_inverted and not is_tensor(maps)
         maps = check_edge_maps(maps)
         truths = list_targets(from_tensor(y_true), len(maps), "y_true")
         pairs = list(
             zip(named_items(truths, "y_true"), named_items(maps, "maps"), strict=True)
         )
-        count = partial(_count_pair, self._settings, self._check_inverted)
+        count = partial(_count_pair, self._settings, check_inverted)
         if verbose:
             self._extend(map_jobs(count, pairs, n_jobs, progress="Scoring"))
         else:

@@ -69,7 +69,8 @@ def boundary_scores(
         Whether `sedge.Boundaries` count by their centre lines. If False, every
         drawn pixel is to be found, as in Berkeley's code.
     check_inverted : bool, default=True
-        Whether to refuse a bright map that shows the true lines in dark.
+        Whether to refuse a bright map that shows the true lines in dark. A tensor,
+        which may be an untrained network's, is never refused for this.
     n_jobs : int, optional
         Number of images scored at once. The result does not depend on it.
     verbose : bool, default=False

@@ -99,7 +99,7 @@ def as_strengths(
     strengths = check_edge_map(edges, name, check_inverted=False)
     if check_map_shape(strengths.shape, truth.shape, name, truth.name) == "edges":
         if check_inverted and _shows_truth_in_dark(strengths, truth.lines):
-            raise inverted_error(name)
+            raise inverted_error(name, "To score it as is, pass check_inverted=False.")
         return strengths, False
     ucm = check_ucm(strengths, name)
     # As in the Berkeley benchmark, each pixel takes its lower right corner.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import check_annotations
-from sedge._checks._edge_maps import from_tensor
+from sedge._checks._edge_maps import from_tensor, is_tensor
 from sedge._imaging._published_thinning import thin_as_published
 from sedge.metrics._boundary_input import as_strengths, is_list_of_maps, read_truth
 from sedge.metrics._boundary_settings import Settings
@@ -48,6 +48,9 @@ def count_image(
     truth = read_truth(y_true, truth_name, thin=settings.thin_truth)
     tolerance = tolerance_in_pixels(settings, truth)
 
+    # A tensor comes straight from a network, whose random first filters may well draw
+    # the image's edges in dark. It is saved pictures that get inverted.
+    check_inverted = check_inverted and not is_tensor(edges)
     edges = from_tensor(edges)
     is_ranked = is_list_of_maps(edges)
     items = check_annotations(edges, name=name) if is_ranked else [edges]

@@ -90,6 +90,8 @@ def test_the_guard_against_inverted_maps_has_a_switch():
         boundary_scores(LABELS[:1], [inverted])
     scores = boundary_scores(LABELS[:1], [inverted], nms=False, check_inverted=False)
     assert scores.ods < 0.1
+    for maps in Tensor(inverted[None]), [Tensor(inverted)]:
+        assert boundary_scores(LABELS[:1], maps, nms=False).ods == scores.ods
 
 
 @pytest.mark.parametrize(
