@@ -83,9 +83,11 @@ def learn_binning(
     """Choose the features of a table from some of its rows.
 
     A column is cut between all its values or, if they are too many, near quantiles.
-    With ``by_value``, most cuts are evenly spaced instead. A column with NaNs
-    gives two features, in which they lie below and above all numbers, so that a split
-    can send them either way. In other columns, NaN stands for the median.
+    With ``by_value``, most cuts are evenly spaced instead.
+
+    A column with NaNs gives two features, in which they lie below and above all
+    numbers, so that a split can send them either way. In other columns, NaN stands for
+    the median.
     """
     if sparse.issparse(table):
         table = sparse.csc_array(table)
@@ -102,6 +104,7 @@ def _bin_columns(
     part: Table, first_column: int, by_value: bool
 ) -> tuple[NDArray[Any], ...]:
     """Return the column, fill and number of cuts of each feature, and all the cuts."""
+    # 1. Sort each column.
     values = np.array(_as_numbers(part).T, float, order="C")
     values.sort()  # which puts NaNs last
     n_columns, n_rows = values.shape
@@ -109,11 +112,13 @@ def _bin_columns(
     n_known = np.full(n_columns, n_rows, np.int64)
     n_known[with_nan] -= np.isnan(values[with_nan]).sum(axis=1)
 
+    # 2. Cut between the numbers.
     n_by_rank = _N_KEPT_BY_RANK if by_value else _N_CUTS
     cuts = np.empty((n_columns, _N_CUTS))
     counts = np.empty(n_columns, np.int64)
     _kernels.choose_cuts(values, n_known, n_by_rank, _N_CUTS - n_by_rank, cuts, counts)
 
+    # 3. List the whole columns, then each of the others with NaN low and with NaN high.
     whole = np.flatnonzero(n_known == n_rows)
     columns = np.append(whole, with_nan.repeat(2))
     fills = np.append(

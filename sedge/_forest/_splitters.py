@@ -67,9 +67,11 @@ EXHAUSTIVE = Splitter(None, by_value=False, bootstraps=False)
 
 # On fewer rows the trial is mostly chance, and "random" is usually better.
 _MIN_TRIAL_ROWS = 500
-# These keep the trial's cost below that of five of the forest's trees.
+# The trial's eight trees see half of the rows or fewer, so they cost about four.
 _MAX_TRIAL_ROWS = 16_384
 _N_TRIAL_TREES = 4
+# The trial copies its rows, so it takes fewer of a wide table: 256 MB of doubles.
+_MAX_TRIAL_CELLS = 2**25
 # A lead of fewer standard errors than this is a draw. "random" wins a draw, being the
 # better more often, unless the best thresholds give trees that are this much shallower.
 # Those predict faster, and have found columns that random thresholds miss.
@@ -92,16 +94,20 @@ def choose_splitter(data: WeightedRows, settings: GrowthSettings, seed: int) -> 
     if len(rows) < _MIN_TRIAL_ROWS:
         return "random"
     random = np.random.default_rng(seed)
-    chosen = random.choice(len(rows), min(len(rows), _MAX_TRIAL_ROWS), replace=False)
+    n_fitting = max(_MAX_TRIAL_CELLS // table.shape[1], _MIN_TRIAL_ROWS)
+    n_chosen = min(len(rows), _MAX_TRIAL_ROWS, n_fitting)
+    chosen = random.choice(len(rows), n_chosen, replace=False)
     # A leaf of the trial holds the same share of its rows as a leaf of the forest.
-    share = len(chosen) / 2 / len(rows)
+    share = n_chosen / 2 / len(rows)
     settings = replace(
         settings,
         min_samples_split=max(2, int(share * settings.min_samples_split)),
         min_samples_leaf=max(1, int(share * settings.min_samples_leaf)),
     )
     rows, weights = rows[chosen], weights[chosen]
-    samples = Samples(rows, labels.rows[rows], np.empty(0, int), weights=weights)
+    # Each splitter's trial fills in the addresses and features of its own binning.
+    unset = np.empty(0, int)
+    samples = Samples(unset, labels.rows[rows], unset, weights=weights)
     samples = labels.describe(samples, seed)
     if samples.labels is not None:  # bit planes give no distances to judge by
         return "random"

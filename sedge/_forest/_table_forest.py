@@ -136,7 +136,7 @@ class BaseTableForest(StorableMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The table. NaN is a missing value.
+            The table. NaN, or a masked entry, is a missing value.
         y : array-like of shape (n_samples,), (n_samples, d) or (n_samples, h, w)
             A label for each row.
         sample_weight : array-like of shape (n_samples,), optional
@@ -257,6 +257,8 @@ class BaseTableForest(StorableMixin, BaseEstimator, ABC):
         setattr(self, name, value)
 
     def _check_table(self, X: ArrayLike, reset: bool = False) -> Table:
+        if isinstance(X, np.ma.MaskedArray):
+            X = np.where(X.mask, np.nan, X.data)
         # The dtype is kept, since a converted copy could be larger than the forest.
         return validate_data(
             self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"

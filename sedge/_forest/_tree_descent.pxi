@@ -5,6 +5,7 @@ cdef enum:
     GROUP = 8  # walkers whose nodes are kept in registers
     STEPS_AT_ONCE = 5  # more steps waste work in leaves, and fewer mean more passes
     CACHED_DEPTH = 10  # the 1,023 nodes above this depth take 16 kB
+    CACHED_TABLE_NODES = 8192  # a table's tree of this size takes 64 kB
 
 # The columns of `descend`'s nodes. A leaf is its own child, and its threshold is
 # MAX_VALUE + 1 + its value, so stepping on from a leaf changes nothing.
@@ -78,6 +79,7 @@ cdef void descend_batch(
     Py_ssize_t n,
     const AnyNode* nodes,
     Py_ssize_t root,
+    bint is_cached,
     int32_t* values,
 ) noexcept nogil:
     """Advance all samples together, with no branch that depends on one of them.
@@ -97,7 +99,7 @@ cdef void descend_batch(
         # 1. Fill up the last group, and take some steps.
         for i in range(GROUP):
             walkers[n + i] = walkers[0]
-        if depth < CACHED_DEPTH:
+        if is_cached or depth < CACHED_DEPTH:
             advance(walkers, n, nodes, STEPS_AT_ONCE)
         else:  # single steps give each prefetch a whole pass to arrive
             for _ in range(STEPS_AT_ONCE - 1):
@@ -134,6 +136,7 @@ def descend(
                     min(<Py_ssize_t>DESCENT_BATCH, n - start),
                     <const Node*>&nodes[0, 0],
                     roots[tree],
+                    False,
                     &values[tree, start],
                 )
 
@@ -148,6 +151,7 @@ def descend_table(
 ):
     """Do as `descend` for the nodes of a table, whose values are kept beside them."""
     cdef Py_ssize_t n = addresses.shape[0], tree, batch, start, size, i
+    cdef bint is_cached = nodes.shape[0] <= CACHED_TABLE_NODES * roots.shape[0]
     cdef int32_t* reached
     with nogil:
         # Tree by tree, since a table's trees are larger than its batches of rows.
@@ -162,6 +166,7 @@ def descend_table(
                     size,
                     <const TableNode*>&nodes[0, 0],
                     roots[tree],
+                    is_cached,
                     reached,
                 )
                 for i in range(size):

@@ -28,7 +28,7 @@ cdef enum:
     ALL_THRESHOLDS = 2 * MAX_VALUE
     WEIGHT = 0  # the row of `terms` and of `sums` that holds weights
     FIRST_TARGET = 1
-    MAX_TARGETS = 64
+    MAX_TARGETS = 64  # as in `sedge._forest._settings`
 
 # Single precision cannot tell a side that is lighter than this share from an empty one.
 cdef float LEAST_SHARE = 1e-6
@@ -87,12 +87,12 @@ cdef class RandomSplitter:
             self.sample_classes = np.empty(capacity, np.int32)
         else:
             self.targets, self.n_targets = samples.targets, samples.targets.shape[1]
-        # Terms are summed in pairs, so there is a spare row of zeros.
+        # Terms are summed in pairs, so there is a spare row.
         n_terms = FIRST_TARGET + self.n_targets + 1
         self.terms = np.zeros((n_terms, capacity + ROW_PADDING), np.float32)
         n_sums = n_terms if self.n_targets else settings.n_classes
         self.sums = np.empty((n_sums, FLOAT_LANES), np.float32)
-        self.values = np.zeros((capacity, FLOAT_LANES), np.int16)
+        self.values = np.zeros((capacity + 1, FLOAT_LANES), np.int16)  # see `search`
 
     cdef void start_node(
         self, const int32_t* rows, const double* weights, int n, int count
@@ -124,7 +124,8 @@ cdef class RandomSplitter:
         cdef double[MAX_TARGETS] means, spreads
         cdef const double* first = &self.targets[rows[0], 0]
         cdef const double* target
-        cdef double spread = 1e-150, scale
+        cdef double spread = 1e-150, scale  # above 0, even when squared
+        # Differences from the first sample stay exact beside a large offset.
         for k in range(n_targets):
             means[k] = spreads[k] = 0
         for i in range(n):
@@ -157,6 +158,11 @@ cdef class RandomSplitter:
                 self.n_present += 1
             self.sample_classes[i] = number
             self.class_weights[number] += self.terms[WEIGHT, i]
+        if self.n_present == 2:
+            for i in range(self.n):
+                self.terms[FIRST_TARGET, i] = (
+                    self.terms[WEIGHT, i] * self.sample_classes[i]
+                )
 
     cdef int32_t medoid(self) noexcept nogil:
         """Return the heaviest class, or the row whose target lies nearest the mean."""
@@ -197,14 +203,28 @@ cdef class RandomSplitter:
         """Replace `best` if a feature of the batch has a better split."""
         cdef int16_t* values = &self.values[0, 0]
         cdef const uint8_t* sample
-        cdef Py_ssize_t n = self.n, size = batch.size, i, f
+        cdef Py_ssize_t n = self.n, i, f
+        cdef int16_t level
 
-        # 1. Read the features, and find the range of each. Lanes beyond the batch keep
-        # old values, and are never looked at.
-        for i in range(n):
-            sample = data + addresses[i]
-            for f in range(size):
-                values[i * FLOAT_LANES + f] = sample[batch.a[f]] - sample[batch.b[f]]
+        # 1. Read the features, and find the range of each. A few features take several
+        # lanes each, which share out their thresholds. Lanes beyond `size` keep old
+        # values, and are never looked at.
+        cdef int n_copies = min(FLOAT_LANES // batch.size, self.n_thresholds), copy
+        cdef int size = batch.size * n_copies
+        if n_copies == 1:
+            for i in range(n):
+                sample = data + addresses[i]
+                for f in range(size):
+                    level = sample[batch.a[f]] - sample[batch.b[f]]
+                    values[i * FLOAT_LANES + f] = level
+        else:
+            # Each feature fills a whole vector, and the next overwrites the surplus.
+            for i in range(n):
+                sample = data + addresses[i]
+                for f in range(batch.size):
+                    level = sample[batch.a[f]] - sample[batch.b[f]]
+                    for copy in range(FLOAT_LANES):
+                        values[i * FLOAT_LANES + f * n_copies + copy] = level
         cdef floats low = floats_load_words(values), high = low, value
         for i in range(1, n):
             value = floats_load_words(values + i * FLOAT_LANES)
@@ -215,9 +235,9 @@ cdef class RandomSplitter:
         cdef float widest = 0
         for f in range(size):
             widest = max(widest, ranges[f])
-        cdef int n_thresholds = min(self.n_thresholds, <int>widest)
-        if n_thresholds == 0:
+        if widest == 0:
             return
+        cdef int n_rounds = (min(self.n_thresholds, <int>widest) - 1) // n_copies + 1
 
         # 2. Cut each range into equal steps, and start at a random point of the first.
         # A byte for each lane can reach any of a table's levels.
@@ -226,12 +246,16 @@ cdef class RandomSplitter:
         noise[1] = draw_bits(&self.random)
         for f in range(FLOAT_LANES):
             phases[f] = ((<uint8_t*>noise)[f] + <float>0.5) / 256
+        if n_copies > 1:
+            for f in range(size):
+                copy = f % n_copies
+                phases[f] = phases[f - copy] + copy
         cdef floats step, steps
-        step = floats_divide(floats_load(ranges), floats_splat(n_thresholds))
+        step = floats_divide(floats_load(ranges), floats_splat(n_rounds * n_copies))
 
-        # 3. Score one threshold of every feature at a time.
-        for i in range(n_thresholds):
-            steps = floats_add(floats_load(phases), floats_splat(i))
+        # 3. Score one threshold in every lane at a time.
+        for i in range(n_rounds):
+            steps = floats_add(floats_load(phases), floats_splat(i * n_copies))
             floats_store(thresholds, floats_add(low, floats_multiply(steps, step)))
             if self.n_targets:
                 self.score_targets(thresholds, right_weights, scores)
@@ -245,7 +269,9 @@ cdef class RandomSplitter:
                 ):
                     self.met_limit = True
                     continue
-                best[0] = Split(batch.feature[f], <int>floor(thresholds[f]), scores[f])
+                best[0] = Split(
+                    batch.feature[f // n_copies], <int>floor(thresholds[f]), scores[f]
+                )
 
     cdef bint is_lopsided(
         self, int lane, float threshold, float right_weight
@@ -272,26 +298,54 @@ cdef class RandomSplitter:
             floats_multiply(left, floats_max(right, least)),
         )
 
+    cdef void sum_pair(self, const float* thresholds, int first_row) noexcept nogil:
+        """Add up two rows of `terms` on the right side, into those rows of `sums`.
+
+        The two share each comparison, and their additions overlap.
+        """
+        cdef const int16_t* values = &self.values[0, 0]
+        cdef const float* first_terms = &self.terms[first_row, 0]
+        cdef const float* second_terms = &self.terms[first_row + 1, 0]
+        cdef floats threshold = floats_load(thresholds), value
+        cdef floats first = floats_splat(0), second = first
+        cdef Py_ssize_t i
+        for i in range(self.n):
+            value = floats_load_words(values + i * FLOAT_LANES)
+            first = add_if_right(first, value, threshold, first_terms[i])
+            second = add_if_right(second, value, threshold, second_terms[i])
+        floats_store(&self.sums[first_row, 0], first)
+        floats_store(&self.sums[first_row + 1, 0], second)
+
+    cdef void sum_classes(self, const float* thresholds) noexcept nogil:
+        """Add up the weight of each class on the right side, into `sums`."""
+        cdef const int16_t* values = &self.values[0, 0]
+        cdef const float* weights = &self.terms[WEIGHT, 0]
+        cdef const int32_t* classes = &self.sample_classes[0]
+        cdef floats threshold = floats_load(thresholds), value
+        cdef float* sums = &self.sums[0, 0]
+        cdef float* class_sum
+        cdef Py_ssize_t i
+        if self.n_present == 2:
+            # Two sums stay in registers: the whole weight, and that of class 1.
+            self.sum_pair(thresholds, WEIGHT)
+            value = floats_load(sums + FLOAT_LANES)
+            floats_store(sums, floats_subtract(floats_load(sums), value))
+            return
+        memset(sums, 0, self.n_present * FLOAT_LANES * sizeof(float))
+        for i in range(self.n):
+            value = floats_load_words(values + i * FLOAT_LANES)
+            class_sum = sums + classes[i] * FLOAT_LANES
+            value = add_if_right(floats_load(class_sum), value, threshold, weights[i])
+            floats_store(class_sum, value)
+
     cdef void score_targets(
         self, const float* thresholds, float* right_weights, float* scores
     ) noexcept nogil:
-        cdef const int16_t* values = &self.values[0, 0]
-        cdef floats threshold = floats_load(thresholds), value, first, second
-        cdef const float* first_terms
-        cdef const float* second_terms
-        cdef Py_ssize_t pair, i, k
-        # Two terms at a time share the comparison, and their additions overlap.
-        for pair in range(self.terms.shape[0] // 2):
-            first_terms = &self.terms[2 * pair, 0]
-            second_terms = &self.terms[2 * pair + 1, 0]
-            first = second = floats_splat(0)
-            for i in range(self.n):
-                value = floats_load_words(values + i * FLOAT_LANES)
-                first = add_if_right(first, value, threshold, first_terms[i])
-                second = add_if_right(second, value, threshold, second_terms[i])
-            floats_store(&self.sums[2 * pair, 0], first)
-            floats_store(&self.sums[2 * pair + 1, 0], second)
-
+        """Fill in each lane's weight on the right, and the error that it removes."""
+        cdef int k
+        for k in range(self.terms.shape[0] // 2):
+            self.sum_pair(thresholds, 2 * k)
+        cdef floats value
         cdef floats squared_sum = floats_splat(0)
         for k in range(self.n_targets):
             value = floats_load(&self.sums[FIRST_TARGET + k, 0])
@@ -303,20 +357,11 @@ cdef class RandomSplitter:
     cdef void score_classes(
         self, const float* thresholds, int size, float* right_weights, float* scores
     ) noexcept nogil:
-        cdef const int16_t* values = &self.values[0, 0]
-        cdef const float* weights = &self.terms[WEIGHT, 0]
-        cdef const int32_t* classes = &self.sample_classes[0]
-        cdef floats threshold = floats_load(thresholds), value
-        cdef float* sums = &self.sums[0, 0]
-        cdef float* class_sum
-        cdef Py_ssize_t n = self.n, n_present = self.n_present, i, k
-        memset(sums, 0, n_present * FLOAT_LANES * sizeof(float))
-        for i in range(n):
-            value = floats_load_words(values + i * FLOAT_LANES)
-            class_sum = sums + classes[i] * FLOAT_LANES
-            value = add_if_right(floats_load(class_sum), value, threshold, weights[i])
-            floats_store(class_sum, value)
-
+        """Do as `score_targets` for classes, or give the entropy that is removed."""
+        cdef const float* sums = &self.sums[0, 0]
+        cdef int n_present = self.n_present, i, k
+        self.sum_classes(thresholds)
+        cdef floats value
         cdef floats right = floats_splat(0), squared_sum = floats_splat(0), expected
         for k in range(n_present):
             right = floats_add(right, floats_load(sums + k * FLOAT_LANES))

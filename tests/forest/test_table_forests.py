@@ -122,6 +122,8 @@ def test_missing_values_go_to_the_side_that_they_resemble(splitter, side):
 def test_being_missing_is_learned():
     table = np.where(X[:, 1:2] > 0, np.nan, np.ones((len(X), 1)))
     assert Classifier(3).fit(table, X[:, 1] > 0).score(table, X[:, 1] > 0) == 1
+    masked = np.ma.array(np.ones((len(X), 1), int), mask=np.isnan(table))
+    assert Classifier(3).fit(masked, X[:, 1] > 0).score(table, X[:, 1] > 0) == 1
 
 
 def test_layout_threads_and_instruction_sets_change_nothing(task):
@@ -149,6 +151,16 @@ def test_rows_of_weight_zero_leave_no_trace(task):
     table, y = np.vstack([X, 3 * NEW]), np.vstack([label(X), label(X)])
     forest.fit(table, y, np.repeat([1, 0], len(X)))
     assert_array_equal(forest.predict(NEW), expected)
+
+
+@pytest.mark.parametrize(
+    ("max_features", "share"), [(1, 1 / 16), ("sqrt", 1 / 4), (0.5, 1 / 2), (None, 1)]
+)
+def test_max_features_sets_how_often_the_telling_column_is_found(max_features, share):
+    table = np.random.default_rng(0).integers(2, size=(50, 16))
+    forest = Classifier(150, max_features=max_features, max_depth=1, random_state=0)
+    found = forest.fit(table, table[:, 3]).feature_importances_[3]
+    assert found == pytest.approx(share, abs=0.08)
 
 
 def test_importances_find_the_telling_columns(task):

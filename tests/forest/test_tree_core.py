@@ -104,6 +104,18 @@ def weighted_impurity(vectors, weights, criterion):
     return weights @ ((vectors - mean) ** 2).sum(axis=1)
 
 
+@pytest.mark.parametrize("n_tried", [1, 3, 5, 8])
+def test_features_that_share_lanes_try_every_threshold(n_tried):
+    table = random_table(np.random.default_rng(0), 300) // 32
+    values = features(table)[:, :n_tried]
+    for cut in range(-6, 6):
+        classes = (values[:, -1] > cut).astype(int)
+        samples = Samples(addresses(table), classes, np.arange(n_tried))
+        settings = GrowthSettings(n_tried, 1, 2, 1, "gini", 2, n_thresholds=16)
+        tree = grow_tree(table, OFFSETS, samples, settings, seed=cut + 6)
+        assert (tree.feature[0], tree.threshold[0]) == (n_tried - 1, cut)
+
+
 @pytest.mark.parametrize("kind", ["gini", "entropy", 1, 4])
 @pytest.mark.parametrize("min_leaf", [1, 25])
 def test_enough_random_thresholds_find_the_best_weighted_split(
