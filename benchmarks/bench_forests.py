@@ -98,7 +98,7 @@ def measure(forest, kind, X, y, train, test):
     start = time.perf_counter()
     forest.fit(X[train], y[train])
     fitting = time.perf_counter() - start
-    predicting = seconds(forest.predict, X[test])
+    predicting = seconds(forest.predict, X[test], repeats=5)
     if kind == "numbers":
         return forest.score(X[test], y[test]), fitting, predicting
     return np.mean(forest.predict(X[test]) == y[test]), fitting, predicting

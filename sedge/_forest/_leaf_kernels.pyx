@@ -2,7 +2,7 @@
 """Combine what the leaves of a forest hold into one prediction for each sample.
 
 `leaves[tree, sample]` is a row of the forest's table of leaf values, or -1 where the
-tree has no vote. A sample with no votes gets NaN as its mean, and -1 as its medoid.
+tree has no vote. A sample with no votes gets NaN as its mean, and any medoid.
 """
 
 from libc.math cimport INFINITY
@@ -19,36 +19,60 @@ cdef enum:
     PREFETCH_DISTANCE = 16  # samples
 
 
+cdef inline Py_ssize_t list_votes(
+    const int32_t* leaves, Py_ssize_t pitch, Py_ssize_t n_trees, int32_t* votes
+) noexcept nogil:
+    """Copy one sample's leaves, `pitch` apart, without the -1s, and count them."""
+    cdef Py_ssize_t tree, n_votes = 0
+    for tree in range(n_trees):
+        votes[n_votes] = leaves[tree * pitch]
+        n_votes += leaves[tree * pitch] >= 0
+    return n_votes
+
+
+def average_numbers(
+    const int32_t[:, ::1] leaves, const double[:, ::1] values, double[:, ::1] means
+):
+    """Do as `average_dense` for rows of one number, tree by tree."""
+    cdef Py_ssize_t n = leaves.shape[1], tree, i
+    cdef int32_t[::1] n_votes = np.zeros(n, np.int32)
+    cdef const double* numbers = &values[0, 0]
+    cdef double* sums = &means[0, 0]
+    with nogil:
+        for tree in range(leaves.shape[0]):
+            for i in range(n):
+                if leaves[tree, i] >= 0:
+                    sums[i] += numbers[leaves[tree, i]]
+                    n_votes[i] += 1
+        for i in range(n):
+            sums[i] /= n_votes[i]
+
+
 def average_dense(
     const int32_t[:, ::1] leaves, const double[:, ::1] values, double[:, ::1] means
 ):
     """Fill `means`, which starts as zeros, with the mean of each sample's rows."""
-    cdef Py_ssize_t n = leaves.shape[1], width = values.shape[1]
-    cdef Py_ssize_t size = max(SUMS_AT_ONCE // width, 1), start, stop, tree, i, k
-    cdef int32_t[::1] n_votes = np.zeros(n, np.int32)
-    cdef const int32_t* reached
-    cdef const double* row
+    cdef Py_ssize_t n_trees = leaves.shape[0], n = leaves.shape[1]
+    cdef Py_ssize_t width = values.shape[1], n_votes, i, vote, g, k
+    cdef int32_t[::1] votes = np.empty(n_trees, np.int32)
+    cdef const double* rows[4]
     cdef double* sums
     with nogil:
-        start = 0
-        while start < n:
-            stop = min(start + size, n)
-            for tree in range(leaves.shape[0]):
-                reached = &leaves[tree, 0]
-                for i in range(start, stop):
-                    if reached[i] < 0:
-                        continue
-                    n_votes[i] += 1
-                    row, sums = &values[reached[i], 0], &means[i, 0]
-                    if width == 1:  # spares the set-up of a vectorised loop
-                        sums[0] += row[0]
-                    else:
-                        for k in range(width):
-                            sums[k] += row[k]
-            for i in range(start, stop):
+        for i in range(n):
+            n_votes = list_votes(&leaves[0, i], n, n_trees, &votes[0])
+            sums = &means[i, 0]
+            # Four rows at a time spare three passes over the sums.
+            for vote in range(n_votes // 4):
+                for g in range(4):
+                    rows[g] = &values[votes[4 * vote + g], 0]
                 for k in range(width):
-                    means[i, k] /= n_votes[i]
-            start = stop
+                    sums[k] += (rows[0][k] + rows[1][k]) + (rows[2][k] + rows[3][k])
+            for vote in range(n_votes - n_votes % 4, n_votes):
+                rows[0] = &values[votes[vote], 0]
+                for k in range(width):
+                    sums[k] += rows[0][k]
+            for k in range(width):
+                sums[k] /= n_votes
 
 
 def average_sparse(
@@ -158,7 +182,7 @@ def nearest_bits(
     const int32_t[:, ::1] leaves, const uint64_t[:, ::1] bits, int32_t[::1] chosen
 ):
     """Pick, of each sample's rows of bits, the one nearest to all the others."""
-    cdef Py_ssize_t n_trees = leaves.shape[0], i, tree, n_votes
+    cdef Py_ssize_t n_trees = leaves.shape[0], i, n_votes
     cdef Py_ssize_t first, second, word, best
     cdef int32_t[::1] votes = np.empty(n_trees, np.int32)
     cdef int64_t[::1] totals = np.empty(n_trees, np.int64)
@@ -167,10 +191,7 @@ def nearest_bits(
     cdef int64_t distance
     with nogil:
         for i in range(leaves.shape[1]):
-            n_votes = 0
-            for tree in range(n_trees):
-                votes[n_votes] = leaves[tree, i]
-                n_votes += leaves[tree, i] >= 0
+            n_votes = list_votes(&leaves[0, i], leaves.shape[1], n_trees, &votes[0])
             for first in range(n_votes):
                 totals[first] = 0
                 a = &bits[votes[first], 0]

@@ -182,7 +182,10 @@ class StructuredForestRegressor(RegressorMixin, BaseAveragingForest):
     def _predict_leaves(self, leaves: NDArray[np.int32]) -> NDArray[np.float64]:
         values = self._compiled().leaves
         predicted = np.zeros((leaves.shape[1], values.shape[1]))
-        _kernels.average_dense(leaves, values, predicted)
+        if values.shape[1] == 1:
+            _kernels.average_numbers(leaves, values, predicted)
+        else:
+            _kernels.average_dense(leaves, values, predicted)
         if self.prediction_ == "medoid":
             chosen = np.empty(len(predicted), np.int32)
             _kernels.nearest_dense(leaves, values, predicted, chosen)

@@ -56,7 +56,7 @@ def mean_of_leaves(forest, vectors):
 @pytest.mark.parametrize("shape", [(), (3,), (6, 7)])
 def test_means_equal_numpy(instruction_set, shape):
     y = ramps(X, shape).round(1)
-    forest = Regressor(3, max_depth=6, random_state=0).fit(X, y, WEIGHTS)
+    forest = Regressor(5, max_depth=6, random_state=0).fit(X, y, WEIGHTS)
     assert_allclose(forest.predict(NEW), mean_of_leaves(forest, y), atol=1e-12)
     assert forest.score(NEW, ramps(NEW, shape)) > 0.85
 
