@@ -119,7 +119,7 @@ def test_thinning_takes_the_background_from_the_whole_map():
     columns = np.arange(400.0)
     ripple = 0.003 * np.sin(columns / 2) * (columns > 200)
     image = np.tile(0.05 + (columns + 100) ** 2 / 3e5 + ripple, (30, 1))
-    detector = sedge.GradientDetector("sobel")
+    detector = sedge.GradientDetector("sobel", level_exposure=False)
     assert detector.detect(image).min() > 1e-4
     edges = chunked(detector, image, nms=True, chunks=100)
     assert_array_equal(edges, detector.detect(image, nms=True))
