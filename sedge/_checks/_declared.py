@@ -4,8 +4,8 @@ import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sedge._checks._edge_maps import from_tensor
 from sedge._checks._images import check_shape
 from sedge._checks._raster import Raster
 from sedge._checks._transparency import apply_alpha
@@ -21,22 +21,58 @@ def as_raster(image: ImageLike, name: str = "image") -> Raster:
     Values and dtype stay as they are, and are not yet checked.
     """
     if isinstance(image, Raster):
-        inner = as_raster(image.pixels, name)
-        if inner.missing is not None and image.missing is not None:
-            return image.replace(
-                pixels=inner.pixels, missing=inner.missing | image.missing
-            )
-        missing = image.missing if inner.missing is None else inner.missing
-        return image.replace(pixels=inner.pixels, missing=missing)
+        return _with_facts_of(as_raster(image.pixels, name), image)
+
     # Pillow is imported only when used, and then whoever made the image has done so.
     pillow = sys.modules.get("PIL.Image")
     if pillow is not None and isinstance(image, pillow.Image):
         return _from_pillow(image, name)
 
     pixels = check_shape(from_tensor(image), name)
-    if isinstance(image, np.ma.MaskedArray) and np.ma.is_masked(image):
-        return Raster(pixels, missing=np.atleast_3d(image.mask).any(axis=2))
-    return Raster(pixels)
+    return Raster(pixels, missing=declared_missing(image))
+
+
+def is_tensor(value: object) -> bool:
+    """Tell a PyTorch tensor, without importing PyTorch."""
+    return hasattr(value, "detach")
+
+
+def from_tensor(value: Any) -> Any:
+    """Return a PyTorch tensor as an array, and anything else as it is."""
+    if not is_tensor(value):
+        return value
+    tensor = value.detach().cpu()
+    # NumPy has no bfloat16 or float8.
+    if any(kind in str(tensor.dtype) for kind in ("bfloat16", "float8")):
+        tensor = tensor.float()
+    return tensor.numpy()
+
+
+def declared_missing(image: object) -> NDArray[np.bool_] | None:
+    """Mark the missing pixels of a masked array or a `Raster`; None if it has none.
+
+    This is for labels and maps, whose values must stay as they are. A NaN in a plain
+    array is left to the caller.
+    """
+    if isinstance(image, Raster):
+        return as_raster(image).find_missing()
+    if not isinstance(image, np.ma.MaskedArray) or not np.ma.is_masked(image):
+        return None
+    mask = np.ma.getmaskarray(image)
+    return np.asarray(mask.any(axis=2)) if mask.ndim == 3 else mask
+
+
+def _with_facts_of(inner: Raster, outer: Raster) -> Raster:
+    """Join what a raster declares to what the masked array or image in it does."""
+    missing = outer.missing
+    if inner.missing is not None:
+        missing = inner.missing if missing is None else inner.missing | (missing != 0)
+    return outer.replace(
+        pixels=inner.pixels,
+        missing=missing,
+        is_cut_out=outer.is_cut_out or (inner.is_cut_out and outer.missing is None),
+        nodata=inner.nodata if outer.nodata is None else outer.nodata,
+    )
 
 
 def _from_pillow(image: Any, name: str) -> Raster:

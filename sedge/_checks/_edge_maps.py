@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._checks._images import full_scale, has_opaque_alpha
+from sedge._checks._declared import declared_missing, from_tensor
+from sedge._checks._images import MAX_COLOURS, RANGE_SLACK, full_scale, has_opaque_alpha
 from sedge._checks._parameters import check_number
 from sedge._checks._raster import Raster
 from sedge._checks._sequences import check_sequence
-
-# Resampling leaves floats a rounding error outside [0, 1].
-_RANGE_SLACK = 1e-4
 
 # Edges are the lesser part of a map, so one that is mostly bright is taken for
 # inverted. Lower values would refuse the maps of dense texture, and higher ones
@@ -22,9 +20,6 @@ _RANGE_SLACK = 1e-4
 _INVERTED_SHARE = 0.6
 _BRIGHT = 0.7
 _MIN_SIDE_TO_JUDGE = 8
-
-# A last axis up to this long holds colours and alpha, and not columns.
-_MAX_COLOURS = 4
 
 
 def check_edge_map(
@@ -103,22 +98,6 @@ def check_edge_maps(maps: Any, name: str = "maps") -> Sequence[Any]:
     return check_sequence(from_tensor(maps), name, "edge map")
 
 
-def is_tensor(value: object) -> bool:
-    """Tell a PyTorch tensor, without importing PyTorch."""
-    return hasattr(value, "detach")
-
-
-def from_tensor(value: Any) -> Any:
-    """Return a PyTorch tensor as an array, and anything else as it is."""
-    if not is_tensor(value):
-        return value
-    tensor = value.detach().cpu()
-    # NumPy has no bfloat16 or float8.
-    if any(kind in str(tensor.dtype) for kind in ("bfloat16", "float8")):
-        tensor = tensor.float()
-    return tensor.numpy()
-
-
 def looks_inverted(strengths: NDArray[np.float32]) -> bool:
     """Tell whether a map is mostly bright, as dark lines on white are."""
     if min(strengths.shape) < _MIN_SIDE_TO_JUDGE:
@@ -155,7 +134,7 @@ def _values_and_missing(
     if isinstance(edges, np.ma.MaskedArray):
         missing = np.ma.getmaskarray(edges)
     elif isinstance(edges, Raster):
-        missing = edges.find_missing()
+        missing = declared_missing(edges)
     if missing is not None:
         values = values.copy()
         values[missing] = 0
@@ -165,7 +144,7 @@ def _values_and_missing(
 def _single_band(array: NDArray[Any], name: str) -> NDArray[Any]:
     """Drop leading axes of length 1, equal colour bands and opaque alpha."""
     shape = array.shape
-    has_bands = array.ndim >= 3 and shape[-1] <= _MAX_COLOURS
+    has_bands = array.ndim >= 3 and shape[-1] <= MAX_COLOURS
     while array.ndim > 2 + has_bands and len(array) == 1:
         array = array[0]
     if array.size == 0 or array.ndim != 2 + has_bands:
@@ -217,9 +196,9 @@ def _check_range(
             f"{name} contains NaN or infinity. Replace them, for example with "
             "np.nan_to_num(edges, posinf=1, neginf=0)."
         )
-    if low < -_RANGE_SLACK * top:
+    if low < -RANGE_SLACK * top:
         remedy = "Apply a sigmoid to logits, or clip the overshoot of a resized map."
-    elif high <= (1 + _RANGE_SLACK) * top:
+    elif high <= (1 + RANGE_SLACK) * top:
         return low < 0 or high > top
     elif is_declared:
         remedy = "Raise max_value (--max-value)."

@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 
 #: More channels than this are taken for a stack or a channels-first array.
 MAX_CHANNELS = 64
+#: A last axis up to this long holds colours and alpha, and not columns or pages.
+MAX_COLOURS = 4
 
-# Resampling and colour conversion leave floats a rounding error outside [0, 1].
-_RANGE_SLACK = 1e-4
+#: Resampling and colour conversion leave floats a rounding error outside [0, 1].
+RANGE_SLACK = 1e-4
 # A Dask, Zarr or HDF5 array beyond this is not read whole unasked.
 _MAX_CHUNKED_BYTES = 2**30
 
@@ -84,7 +86,7 @@ def check_values(image: NDArray[Any], name: str, *, unit_range: bool = True) -> 
             "for example with np.nan_to_num(image, posinf=1, neginf=0), or mask them "
             "with np.ma.masked_invalid."
         )
-    if unit_range and (low < -_RANGE_SLACK or high > 1 + _RANGE_SLACK):
+    if unit_range and (low < -RANGE_SLACK or high > 1 + RANGE_SLACK):
         raise ValueError(
             f"{name} is float with values from {low:g} to {high:g}, but float images "
             "must lie in [0, 1]. Divide by the full range (255 for 8-bit data), or "

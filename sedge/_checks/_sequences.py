@@ -1,6 +1,7 @@
 """Sequences of images, maps or annotations, and the names of their items in errors."""
 
 import copy
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -51,33 +52,46 @@ def check_images(X: Any, method: str = "detect") -> Sequence[Any]:
     return check_sequence(X, "X", "image", remedy)
 
 
+class NamedSequence(Sequence[Any]):
+    """A sequence whose items have names, and whose slices leave them unread."""
+
+    @abstractmethod
+    def _name_of(self, index: int) -> str:
+        """Return what errors call an item."""
+
+
 def item_name(items: Sequence[Any], name: str, index: int) -> str:
     """Name an item for an error: by its file if it has one, or else like "X[3]"."""
-    file_names = getattr(items, "names", None)
-    return f"{name}[{index}]" if file_names is None else str(file_names[index])
+    if isinstance(items, NamedSequence):
+        return items._name_of(index)
+    return f"{name}[{index}]"
 
 
 class NamedItem(NamedTuple):
     """An item of a sequence, to be read by the thread or worker that gets it."""
 
     name: str
-    #: A slice of length 1, which for a `FileSequence` is still on disk.
+    #: A sequence that holds the item, which for a `FileSequence` is still on disk.
     unread: Sequence[Any]
+    position: int
 
     def read(self) -> Any:
         """Return the item."""
-        return self.unread[0]
+        return self.unread[self.position]
 
 
 def named_items(items: Sequence[Any], name: str) -> list[NamedItem]:
     """Split a sequence into tasks, without reading it."""
-    return [
-        NamedItem(item_name(items, name, index), items[index : index + 1])
-        for index in range(len(items))
-    ]
+    # A slice spares a worker the other items, but a user's own class may take none.
+    takes_slices = isinstance(items, list | tuple | np.ndarray | NamedSequence)
+    tasks = []
+    for index in range(len(items)):
+        place = (items[index : index + 1], 0) if takes_slices else (items, index)
+        tasks.append(NamedItem(item_name(items, name, index), *place))
+    return tasks
 
 
-class MappedSequence(Sequence[Any]):
+class MappedSequence(NamedSequence):
     """A sequence whose items become ``convert(item, its_name)`` when they are read."""
 
     def __init__(
@@ -85,10 +99,8 @@ class MappedSequence(Sequence[Any]):
     ) -> None:
         self._convert, self._items = convert, named_items(items, name)
 
-    @property
-    def names(self) -> list[str]:
-        """What errors call the items."""
-        return [item.name for item in self._items]
+    def _name_of(self, index: int) -> str:
+        return self._items[index].name
 
     def __len__(self) -> int:
         return len(self._items)

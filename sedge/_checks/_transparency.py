@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._checks._images import full_scale
+from sedge._checks._images import full_scale, has_opaque_alpha
 from sedge._checks._raster import Raster
 
 
@@ -48,6 +48,14 @@ def last_band_as_alpha(raster: Raster) -> Raster:
         bands=raster.bands[:-1],
     )
     return apply_alpha(opaque, raster.pixels[..., -1])
+
+
+def without_opaque_alpha(raster: Raster) -> Raster:
+    """Drop a second or fourth band that is white everywhere, and so says nothing."""
+    if not has_opaque_alpha(raster.pixels):
+        return raster
+    roles = raster.bands and raster.bands[:-1]
+    return raster.replace(pixels=raster.pixels[..., :-1], bands=roles)
 
 
 def is_drawn_in_alpha(pixels: NDArray[Any]) -> bool:

@@ -7,7 +7,7 @@ A plane is a C-contiguous (H, W) array. The filters do not pad: give them a plan
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from sedge._checks._images import as_float
 from sedge._runtime._dispatch import VectorKernels
@@ -26,11 +26,13 @@ ORIENTATIONS = np.arange(N_ORIENTATIONS) * np.pi / N_ORIENTATIONS
 LUMA_WEIGHTS = (0.299, 0.587, 0.114)
 
 
-def gaussian_taps(sigma: float, radius: int) -> Floats:
+def gaussian_taps(
+    sigma: float, radius: int, dtype: DTypeLike = np.float32
+) -> NDArray[Any]:
     """Sample a Gaussian from ``-radius`` to ``radius``, scaled to sum to 1."""
     distances = np.arange(-radius, radius + 1)
     taps = np.exp(-0.5 * (distances / sigma) ** 2)
-    return (taps / taps.sum()).astype(np.float32)
+    return (taps / taps.sum()).astype(dtype)
 
 
 def rotated_grid(reach: int, orientation: float) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._checks._declared import as_raster
+from sedge._checks._images import MAX_COLOURS
 from sedge._checks._raster import Exposure
-from sedge._checks._transparency import last_band_as_alpha
+from sedge._checks._transparency import last_band_as_alpha, without_opaque_alpha
 from sedge._checks._types import ImageLike, Images
 from sedge._imaging import _exposure
 from sedge._imaging._preparation import InputRules
@@ -34,12 +35,16 @@ def measure_exposure(pages: Images) -> Exposure:
     >>> sedge.measure_exposure([np.full((9, 9), 100), np.full((9, 9), 900)]).brightest
     900.0
     """
-    exposures = [
-        _exposure.measure_exposure(
-            last_band_as_alpha(as_raster(page, f"pages[{index}]"))
+    shape = getattr(pages, "shape", ())
+    if len(shape) == 2 or (len(shape) == 3 and shape[2] <= MAX_COLOURS):
+        raise ValueError(
+            f"pages must hold several images, got one of shape {shape}. For one "
+            "image, pass [image]."
         )
-        for index, page in enumerate(pages)
-    ]
+    exposures = []
+    for index, page in enumerate(pages):
+        raster = as_raster(last_band_as_alpha(as_raster(page, f"pages[{index}]")))
+        exposures.append(_exposure.measure_exposure(without_opaque_alpha(raster)))
     if not exposures:
         raise ValueError("pages is empty. Pass at least one image.")
     return _exposure.join_exposures(exposures)

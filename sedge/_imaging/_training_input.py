@@ -12,6 +12,7 @@ from sedge._checks._images import full_scale
 from sedge._checks._parameters import check_number
 from sedge._checks._raster import Raster
 from sedge._checks._sequences import item_name
+from sedge._checks._transparency import without_opaque_alpha
 from sedge._imaging._bands import sample_pixels
 from sedge._imaging._exposure import declared_range, is_8_bit, measure_exposure
 from sedge._imaging._fitted_input import FittedInput, is_narrow, measure_bands
@@ -72,7 +73,7 @@ def survey_images(
     if depth_channel is not None and depth_channel != "auto":
         check_number(depth_channel, "depth_channel", integer=True)
     rules = InputRules(level_exposure)
-    summaries = []
+    summaries: list[_Summary] = []
     for index in range(len(images)):
         name = item_name(images, "X", index)
         raster = as_raster(images[index], name)
@@ -84,9 +85,14 @@ def survey_images(
                     f"{name} and {summaries[0].name} differ in which band they declare "
                     "as depth. Declare the same bands in all, or set depth_channel."
                 )
+            if depth is None:  # as `learn_bands` will
+                raster = without_opaque_alpha(raster)
             rules = replace(rules, n_bands=raster.shape[2], depth=depth)
         summaries.append(_summarise(rules.declare(raster), name, rules))
 
+    if learns_bands:  # Some images may be grey, or have a band that is all white.
+        n_bands = max(summary.facts.shape[2] for summary in summaries)
+        rules = replace(rules, n_bands=n_bands)
     needs_levels = learns_bands and not level_exposure
     if needs_levels:
         _refuse_mixed_bit_depths(summaries)

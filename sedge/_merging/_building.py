@@ -6,15 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sedge._merging._arc_kernels as _kernels
+from sedge._imaging._filters import N_ORIENTATIONS
 from sedge._imaging._thinning import ridge_normals
 from sedge._merging._arcs import Arcs
 from sedge._merging._globalization import globalize_tree
 from sedge._merging._linkage import merge_by_mean
 from sedge._merging._merge_tree import MergeTree
 from sedge._merging._watershed import bridge_gaps, catchment_basins
-
-#: The planes of an oriented stack, as in Berkeley's gPb.
-N_ORIENTATIONS = 8
 
 # The radius of the blur from which the direction of a ridge is estimated. A larger one
 # is steadier in noise, and mixes up ridges that are close.

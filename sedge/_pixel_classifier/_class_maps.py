@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._checks._declared import declared_missing
 from sedge._checks._parameters import check_number
 
 #: The value that marks unlabelled pixels, None if none does, or "auto" if unsaid.
@@ -64,9 +65,8 @@ def check_class_map(
             f"{name} has shape {values.shape}, but its image has shape {size}.{remedy}"
         )
 
-    is_labelled = np.ones(size, bool)
-    if isinstance(item, np.ma.MaskedArray):
-        is_labelled = ~np.ma.getmaskarray(item)
+    missing = declared_missing(item)
+    is_labelled = np.ones(size, bool) if missing is None else ~missing
     if values.dtype.kind == "f":
         is_labelled &= ~np.isnan(values)
         values = _as_integers(np.where(is_labelled, values, 0), name)

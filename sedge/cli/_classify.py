@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import sedge
 from sedge import io
@@ -45,10 +47,13 @@ def run(args: argparse.Namespace) -> int:
         for task in batch.tasks:
             io.check_output(task.target, suffixes=_PROBABILITY_SUFFIXES)
     batch.claim()
-    compute = model.class_probabilities if args.probabilities else _labeller(model)
+    label = _labeller(model)
 
     def process(task: Task, writing: Writing) -> None:
         pages = Pages(task.source, task.companions, task.n_pages, args)
+        compute: Callable[[sedge.Raster], ArrayLike] = model.class_probabilities
+        if not args.probabilities:
+            compute = partial(label, is_page=task.n_pages > 1)
         if task.n_pages > 1:
             results = map(compute, batch.track(pages, task))
             with writing(task.target) as path:
@@ -80,7 +85,7 @@ def _load_classifier(path: str) -> sedge.PixelClassifier:
     return model
 
 
-def _labeller(model: sedge.PixelClassifier) -> Callable[[sedge.Raster], sedge.Raster]:
+def _labeller(model: sedge.PixelClassifier) -> Callable[..., sedge.Raster]:
     """Return a function that gives every image's classes in one and the same dtype."""
     classes = [int(value) for value in model.classes_]
     # A file has no mask, so missing pixels need a value that is no class.
@@ -88,9 +93,10 @@ def _labeller(model: sedge.PixelClassifier) -> Callable[[sedge.Raster], sedge.Ra
     no_class = next(v for v in choices if isinstance(v, int) and v not in classes)
     dtype = np.result_type(*map(np.min_scalar_type, [*classes, no_class]))
 
-    def label(image: sedge.Raster) -> sedge.Raster:
+    def label(image: sedge.Raster, is_page: bool) -> sedge.Raster:
         labels = model.classify(image).astype(dtype, copy=False)
-        nodata = no_class if np.ma.is_masked(labels) else None
+        # A stack declares the value once, before its later pages are known.
+        nodata = no_class if is_page or np.ma.is_masked(labels) else None
         return sedge.Raster(np.ma.filled(labels, no_class), nodata=nodata)
 
     return label

@@ -85,6 +85,11 @@ def adjust_detector(model: Any, args: argparse.Namespace) -> BaseEdgeDetector:
         raise ValueError(
             f"{args.model} holds a {type(model).__name__}, not an edge detector."
         )
+    if args.sharpen is not None and _holds_refined(model):
+        raise ValueError(
+            f"{args.model} is calibrated for its forest as that was fitted, so "
+            "--sharpen cannot apply. Leave it out."
+        )
     if args.sharpen is not None and not set_everywhere(model, "sharpen", args.sharpen):
         raise ValueError(
             f"--sharpen is for structured forests, and {args.model} has none. Leave it "
@@ -98,6 +103,11 @@ def adjust_detector(model: Any, args: argparse.Namespace) -> BaseEdgeDetector:
             )
         model.set_params(sigma=args.sigma)
     return sedge.Multiscale(model) if args.multiscale else model
+
+
+def _holds_refined(model: BaseEstimator) -> bool:
+    parts = [model, *model.get_params().values()]
+    return any(isinstance(part, sedge.RefinedEdgeDetector) for part in parts)
 
 
 def load_detector(args: argparse.Namespace) -> BaseEdgeDetector:

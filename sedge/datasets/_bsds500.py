@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import Annotation
+from sedge._checks._parameters import check_choice, check_number
 from sedge._storage._atomic import PathLike
 from sedge.io import pair_files, read_annotations, read_image
 
@@ -45,10 +46,9 @@ def load_bsds500(
     .. [1] P. Arbeláez, M. Maire, C. Fowlkes and J. Malik, "Contour Detection and
        Hierarchical Image Segmentation", IEEE TPAMI 33(5), 2011.
     """
-    if split not in _SPLITS:
-        raise ValueError(f"split must be one of {tuple(_SPLITS)}, got {split!r}.")
-    if n_images is not None and n_images < 1:
-        raise ValueError(f"n_images must be at least 1, got {n_images!r}.")
+    check_choice(split, "split", _SPLITS)
+    if n_images is not None:
+        check_number(n_images, "n_images", integer=True, at_least=1)
     data = _find_data(Path(root).expanduser())
     pairs = [
         pair

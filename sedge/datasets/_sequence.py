@@ -1,10 +1,12 @@
 """A sequence that stays on disk."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+
+from sedge._checks._sequences import NamedSequence
 
 
 class Source(Protocol):
@@ -22,7 +24,7 @@ class Source(Protocol):
         """Read the item."""
 
 
-class FileSequence(Sequence[Any]):
+class FileSequence(NamedSequence):
     """The images or annotations from `load_folder`, each read when it is indexed.
 
     A slice, a list of indices or a boolean mask selects another `FileSequence`, and
@@ -84,6 +86,9 @@ class FileSequence(Sequence[Any]):
         if not isinstance(other, FileSequence):
             return NotImplemented
         return self._with(self._sources + other._sources)
+
+    def _name_of(self, index: int) -> str:
+        return self._sources[index].name
 
     def _with(self, sources: Iterable[Source]) -> "FileSequence":
         # Not `skipped`, so that no task that is sent to a worker carries that list.

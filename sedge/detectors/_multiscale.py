@@ -168,7 +168,7 @@ class Multiscale(DetectorWrapper):
         inner = self._inner()
         footprint = inner._footprint()
         assert footprint is not None
-        enlargement = max(1, *self._scales())
+        enlargement = max(Fraction(1), *self._scales())
         for tile in split(window, int(_MAX_SCALED_SIDE / enlargement)):
             part = out[relative(tile, window)]
             self._average(inner._detect_window, footprint, image, tile, part)

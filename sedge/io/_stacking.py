@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sedge._checks._declared import as_raster
 from sedge._checks._images import full_scale
 from sedge._checks._raster import BandRole, Raster
 from sedge.io._folders import some_of
@@ -29,22 +30,20 @@ def stack_bands(images: Sequence[ArrayLike | Raster]) -> Any:
         becoming 65,535. Otherwise float32, with uint8 and uint16 scaled to [0, 1]
         and other values as they are.
 
-        If any image is a `Raster`, so is the result, with the roles of all bands and
-        the geometry of the first image that has one. A pixel is missing if it is so
-        in any image but a depth map, whose missing pixels become holes (0). An image
-        with a `value_range` is scaled from that to [0, 1].
+        If any image is a `Raster` or has masked pixels, the result is a `Raster`, with
+        the roles of all bands and the geometry of the first image that has one. A
+        pixel is missing if it is so in any image but a depth map, whose missing pixels
+        become holes (0). An image with a `value_range` is scaled from that to [0, 1].
     """
-    rasters = [
-        image if isinstance(image, Raster) else Raster(np.asarray(image))
-        for image in images
-    ]
+    rasters = [_as_part(image) for image in images]
     sizes = {raster.shape[:2] for raster in rasters}
     if len(sizes) != 1 or any(raster.ndim not in (2, 3) for raster in rasters):
         raise ValueError(
             "images must have one height and width, got shapes "
             f"{some_of(raster.shape for raster in rasters) or 'none'}."
         )
-    if not any(isinstance(image, Raster) for image in images):
+    has_missing = any(raster.missing is not None for raster in rasters)
+    if not has_missing and not any(isinstance(image, Raster) for image in images):
         return _join([raster.pixels for raster in rasters])
 
     arrays, masks = [], []
@@ -80,6 +79,13 @@ def stack_bands(images: Sequence[ArrayLike | Raster]) -> Any:
     )
 
 
+def _as_part(image: ArrayLike | Raster) -> Raster:
+    """Gather what a mask or a Pillow image declares, and leave an array as it is."""
+    if isinstance(image, Raster) and type(image.pixels) is np.ndarray:
+        return image
+    return Raster(image) if type(image) is np.ndarray else as_raster(image)
+
+
 def _shared_scale(rasters: list[Raster], dtype: np.dtype[Any]) -> dict[str, Any]:
     """Return the bit depth and exposure, which hold only if no value was scaled."""
     if any(raster.dtype != dtype or raster.value_range for raster in rasters):
@@ -112,9 +118,9 @@ def _in_unit_range(raster: Raster) -> NDArray[Any]:
     """Apply an image's own range, which the joined image cannot carry."""
     if raster.value_range is None:
         return raster.pixels
-    black, white = raster.value_range
-    shades = np.subtract(raster.pixels, black, dtype=np.float32) / (white - black)
-    return shades.clip(0, 1, out=shades)
+    from sedge._imaging._exposure import stretch
+
+    return stretch(raster.pixels, *raster.value_range)
 
 
 def _default_roles(raster: Raster, is_first: bool) -> tuple[BandRole, ...]:

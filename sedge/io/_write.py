@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sedge._checks._declared import declared_missing, from_tensor
 from sedge._checks._images import check_values, full_scale
 from sedge._checks._parameters import check_choice
 from sedge._checks._raster import Raster
@@ -81,7 +83,10 @@ def write_edge_map(
         As for `write_image`.
     """
     bits = choose_bits(check_suffix(path, OUTPUT_SUFFIXES), bits)
-    pixels = quantise(_check_array(edges, "edges", (2,)), bits, "edges")
+    strengths = _check_array(edges, "edges", (2,))
+    if (missing := declared_missing(edges)) is not None:
+        strengths = np.where(missing, strengths.dtype.type(0), strengths)
+    pixels = quantise(strengths, bits, "edges")
     write_array(path, pixels, "edges", _as_one_page(like, pixels.shape))
 
 
@@ -156,7 +161,8 @@ def write_pages(
     path : str or path-like
         A .tif file.
     pages : iterable of array-like of shape (H, W) or (H, W, C)
-        Each is stored in its own dtype.
+        Each is stored in its own dtype. If the first is a `Raster`, the file declares
+        its no-data value.
     n_pages : int, optional
         How many pages a generator will yield. A stack that is known to fit in 4 GB
         is written as classic TIFF, which more programs read than BigTIFF.
@@ -180,7 +186,13 @@ def write_pages(
         like = replace(
             like, shapes=like.shapes * n_pages, stack_axes="Q", stack_shape=(n_pages,)
         )
-    write_tiff(path, _check_pages(pages, bits, like), n_pages, like)
+    rest = iter(pages)
+    first = list(islice(rest, 1))
+    nodata = None
+    if first and isinstance(first[0], Raster) and bits is None:
+        nodata = first[0].nodata
+    checked = _check_pages(chain(first, rest), bits, like)
+    write_tiff(path, checked, n_pages, like, nodata)
 
 
 def check_output(
@@ -254,7 +266,7 @@ def quantise(values: NDArray[Any], bits: int, name: str) -> NDArray[Any]:
 
 
 def _check_array(values: ArrayLike, name: str, ndims: tuple[int, ...]) -> NDArray[Any]:
-    array = np.asarray(values)
+    array = np.asarray(from_tensor(values))
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
     if array.dtype.kind not in "biuf" or array.ndim not in ndims or not array.size:

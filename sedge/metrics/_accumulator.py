@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from sedge._annotations import list_targets
-from sedge._checks._edge_maps import check_edge_maps, from_tensor, is_tensor
+from sedge._checks._declared import from_tensor, is_tensor
+from sedge._checks._edge_maps import check_edge_maps
 from sedge._checks._parameters import check_choice
 from sedge._checks._sequences import NamedItem, named_items
 from sedge._runtime._parallel import map_batch, map_jobs

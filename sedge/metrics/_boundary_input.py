@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import Annotation, Boundaries, check_annotations, label_changes
+from sedge._checks._declared import from_tensor
 from sedge._checks._edge_maps import (
     check_edge_map,
-    from_tensor,
     inverted_error,
     looks_inverted,
 )
+from sedge._checks._images import MAX_COLOURS
 from sedge._merging._layout import check_ucm, missing_pixels, ucm_shape
 from sedge.metrics._levels import Mask
 
@@ -142,7 +143,7 @@ def is_batch(y_true: Any, edges: Any) -> bool:
         return any(map(_has_fractions, edges))
     shape = tuple(getattr(edges, "shape", ()))
     # A short last axis holds colours.
-    if len(shape) < 3 or (len(shape) == 3 and shape[-1] <= 4):
+    if len(shape) < 3 or (len(shape) == 3 and shape[-1] <= MAX_COLOURS):
         return False
     # A batch of one map differs from one map only in how its truth is nested.
     return shape[0] > 1 or (hasattr(y_true, "__len__") and len(y_true) == 1)

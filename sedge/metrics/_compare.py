@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from sedge._annotations import Annotation, list_targets
-from sedge._checks._edge_maps import check_edge_maps, from_tensor
+from sedge._checks._declared import from_tensor
+from sedge._checks._edge_maps import check_edge_maps
 from sedge._checks._parameters import as_random_state, check_number
 from sedge._checks._sequences import NamedItem, named_items, naming_errors
 from sedge._checks._types import RandomStateLike, Targets

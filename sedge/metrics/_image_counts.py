@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import check_annotations
-from sedge._checks._edge_maps import from_tensor, is_tensor
+from sedge._checks._declared import from_tensor, is_tensor
 from sedge._imaging._published_thinning import thin_as_published
 from sedge.metrics._boundary_input import as_strengths, is_list_of_maps, read_truth
 from sedge.metrics._boundary_settings import Settings

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sedge._annotations import list_targets
-from sedge._checks._edge_maps import from_tensor
+from sedge._checks._declared import from_tensor
 from sedge._checks._parameters import check_choice
 from sedge._checks._sequences import NamedItem, check_sequence, named_items
 from sedge._runtime._parallel import map_jobs

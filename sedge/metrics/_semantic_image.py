@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._checks._edge_maps import check_edge_map, from_tensor
+from sedge._checks._declared import from_tensor
+from sedge._checks._edge_maps import check_edge_map
 from sedge._checks._sequences import naming_errors
 from sedge._imaging._published_thinning import thin_as_published
 from sedge.metrics._boundary_input import Truth, as_strengths

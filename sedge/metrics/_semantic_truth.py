@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sedge._annotations import Regions
+from sedge._checks._declared import declared_missing
 from sedge._imaging._skeleton import skeleton
 from sedge.metrics._matching import squared_reach
 
@@ -65,7 +66,8 @@ class ClassMap:
                     f"instances has shape {self.instances.shape}, but classes has "
                     f"shape {self.shape}."
                 )
-        ignored = np.ma.getmaskarray(np.ma.asarray(classes))
+        missing = declared_missing(classes)
+        ignored = np.zeros(self.shape, bool) if missing is None else missing.copy()
         if ignore is not None:
             ignore = np.asarray(ignore)
             if ignore.dtype != bool or ignore.shape != self.shape:
@@ -87,7 +89,9 @@ class ClassMap:
 
 
 def _check_ids(ids: ArrayLike, name: str) -> NDArray[np.integer[Any]]:
-    array: NDArray[Any] = np.ma.filled(np.ma.asarray(ids), 0)
+    array = np.asarray(ids)
+    if (missing := declared_missing(ids)) is not None and missing.shape == array.shape:
+        array = np.where(missing, array.dtype.type(0), array)
     if array.dtype.kind not in "biuf":
         raise TypeError(
             f"{name} must be an array of whole numbers, got {type(ids).__name__}. Read "

@@ -115,7 +115,9 @@ def _suitable(truth: Truth) -> float:
 def _spans_cells(tolerance: float, truth: Truth, max_coverage: float) -> bool:
     length = sum(np.count_nonzero(mask) for mask in truth.centre_lines)
     area = math.prod(truth.shape) * len(truth.ignored)
-    area -= sum(np.count_nonzero(mask) for mask in truth.ignored if mask is not None)
+    area -= sum(
+        int(np.count_nonzero(mask)) for mask in truth.ignored if mask is not None
+    )
     if 2 * tolerance * length > max_coverage * area:
         return True
     if tolerance <= _MAX_WIDTHS * _NARROWEST_OBJECT:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import sedge._merging._merge_tree_kernels as _kernels
+from sedge._checks._declared import declared_missing
 from sedge._merging._arcs import Arcs, pair_keys
 from sedge._merging._layout import ContourMap, check_ucm, label_regions, missing_pixels
 
@@ -96,6 +97,8 @@ def _check_scribbles(scribbles: ArrayLike, shape: tuple[int, ...]) -> NDArray[An
             f"scribbles must hold integer labels, got dtype {array.dtype}. Use 0 where "
             "nothing is drawn and, say, 1 for the background and 2 for the object."
         )
+    if (undrawn := declared_missing(scribbles)) is not None:
+        array = np.where(undrawn, array.dtype.type(0), array)
     if array.min() < 0 or array.max() == 0:
         raise ValueError(
             f"scribbles has values from {array.min()} to {array.max()}. Use 0 where "

@@ -178,11 +178,8 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         self._check_parameters()
         images = check_images(X)
         y = list_targets(y, len(images))
-        has_missing = False
         for item in named_items(images, "X"):
-            raster = as_raster(item.read(), item.name)
-            SIZE_LIMIT.check(raster.shape, item.name)
-            has_missing = has_missing or raster.find_missing() is not None
+            SIZE_LIMIT.check(as_raster(item.read(), item.name).shape, item.name)
 
         # 1. Fit the first stage on everything.
         cached = check_memory(self.memory).cache(fit_clone, ignore=["n_jobs"])
@@ -192,6 +189,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         # 2. Read the images as it has learned to.
         first_stage = check_detector(detector)
         rules = first_stage._input_rules()
+        has_missing = any(first_stage.find_missing(each) is not None for each in images)
         images, y, _ = prepare_training_data(images, y, rules, has_missing)
         first_bands = first_stage._fitted_bands()
         colour = "auto" if first_bands is None else first_bands.colour

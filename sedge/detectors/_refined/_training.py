@@ -110,7 +110,7 @@ def cut_in_two(
     images, y = [], []
     for half in halves:
         images.append(np.asarray(image)[half])
-        y.append([_crop(annotation, half) for annotation in annotations])
+        y.append([annotation.crop(*half) for annotation in annotations])
     return images, y
 
 
@@ -190,11 +190,6 @@ def fit_passes(
         np.hstack([each.weights for each in rows]),
     )
     return combiners, calibration
-
-
-def _crop(annotation: Annotation, window: Window) -> Annotation:
-    ignore = None if annotation.ignore is None else annotation.ignore[window]
-    return type(annotation)(annotation.array[window], ignore)
 
 
 def _draw_rows(plan: Plan, example: _Example) -> Rows:

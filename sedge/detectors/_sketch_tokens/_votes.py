@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sedge._forest._descent import MAX_LEAF_VALUE, CompiledTrees
 from sedge._imaging._bands import Bands
+from sedge._imaging._filters import gaussian_taps
 from sedge._imaging._resample import Taps, resample
 from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
@@ -211,9 +212,10 @@ def _phases(
 def _spread(stride: int, sigma: float) -> NDArray[np.float64]:
     """Return a point's weight in the pixels around it: linear, then a Gaussian."""
     radius = round(_TRUNCATE * sigma)
-    blur = np.exp(-0.5 * (np.arange(-radius, radius + 1) / max(sigma, 0.1)) ** 2)
+    # With a radius of 0 there is one tap, for which any sigma but 0 will do.
+    blur = gaussian_taps(sigma if radius else 1, radius, np.float64)
     linear = 1 - np.abs(np.arange(1 - stride, stride)) / stride
-    return np.convolve(linear, blur / blur.sum())
+    return np.convolve(linear, blur)
 
 
 @lru_cache(maxsize=64)

@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._runtime._windows import Window, shape_of
 from sedge.io._labels._shapes import (
     UNLABELLED,
     Shape,
     ShapeSet,
     Size,
-    Window,
     check_points,
     check_size,
     reading_fields,
     window_around,
-    window_size,
 )
 
 
@@ -116,7 +115,7 @@ def _draw(record: dict[str, Any], number: int, size: Size) -> Shape:
         left, top, width, height = map(float, record["bbox"])
         corners = check_points([left, top, left + width, top + height], size)
         window = window_around(corners, size)
-        return Shape(window, np.ones(window_size(window), bool), UNLABELLED)
+        return Shape(window, np.ones(shape_of(window), bool), UNLABELLED)
     if isinstance(segmentation, dict):
         window, mask = _decode_runs(segmentation, size)
     else:
@@ -136,11 +135,11 @@ def _fill_polygons(
     if points.max() <= 1 and (points % 1).any():
         raise ValueError("its points are shares of the image, but COCO's are pixels.")
     window = window_around(points, size)
-    mask = np.zeros(window_size(window), bool)
+    mask = np.zeros(shape_of(window), bool)
     # In COCO's coordinates, the centre of the first pixel is (0.5, 0.5).
     origin = (window[1].start + 0.5, window[0].start + 0.5)
     for part in parts:
-        mask |= _fill_polygon(part - origin, window_size(window))
+        mask |= _fill_polygon(part - origin, shape_of(window))
     return window, mask
 
 

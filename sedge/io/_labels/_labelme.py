@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._runtime._windows import Window, shape_of
 from sedge.io._header import read_header
 from sedge.io._images import read_image
 from sedge.io._labels._shapes import (
@@ -20,12 +21,10 @@ from sedge.io._labels._shapes import (
     Shape,
     ShapeSet,
     Size,
-    Window,
     check_points,
     check_size,
     reading_fields,
     window_around,
-    window_size,
 )
 
 # The two labels to which labelme's examples give a meaning.
@@ -126,7 +125,7 @@ def _draw(
     corners = [tuple(point) for point in points.tolist()]
     box = [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
 
-    canvas = Image.new("L", window_size(window)[::-1])
+    canvas = Image.new("L", shape_of(window)[::-1])
     pen = ImageDraw.Draw(canvas)
     if shape_type in _POLYGONS:
         if len(corners) < 3:

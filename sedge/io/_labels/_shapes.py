@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from sedge._annotations import Annotation, Boundaries, Regions
 from sedge._checks._sequences import naming_errors
+from sedge._runtime._windows import Window
 from sedge.io._labels._lines import as_boundaries
 from sedge.io._labels._options import Kind, Unlabelled
 from sedge.io._picture import turn_upright
 
 Size = tuple[int, int]
-Window = tuple[slice, slice]
 
 #: The `Shape.owner` of pixels that no shape covers, and of those to be left out.
 BACKGROUND, UNLABELLED = 0, -1
@@ -156,13 +156,7 @@ def window_around(points: NDArray[np.float64], size: Size) -> Window:
     """Return the part of the image that a shape through these points can touch."""
     left, top = np.clip(np.floor(points.min(axis=0)), 0, size[::-1]).astype(int)
     right, bottom = np.clip(np.ceil(points.max(axis=0)) + 1, 0, size[::-1]).astype(int)
-    return slice(top, bottom), slice(left, right)
-
-
-def window_size(window: Window) -> Size:
-    """Return the height and width of a window."""
-    rows, columns = window
-    return int(rows.stop - rows.start), int(columns.stop - columns.start)
+    return slice(int(top), int(bottom)), slice(int(left), int(right))
 
 
 @contextmanager
