@@ -70,10 +70,11 @@ class Tree(NamedTuple):
     addresses: NDArray[np.int64]
     weights: NDArray[np.float64] | None
 
-    def feature_gains(self, n_features: int) -> NDArray[np.floating[Any]]:
+    def feature_gains(self, n_features: int) -> NDArray[np.float64]:
         """Add up the gains of the splits on each feature."""
         # Leaves fall in an extra first bin. Rounding can take a gain just below 0.
-        return np.bincount(self.feature + 1, self.gain.clip(0), n_features + 1)[1:]
+        sums = np.bincount(self.feature + 1, self.gain.clip(0), n_features + 1)
+        return np.asarray(sums[1:], np.float64)
 
     def pruned(self, wanted: NDArray[np.bool_], values: NDArray[Any]) -> NDArray[Any]:
         """Store the tree, as a leaf wherever no ``wanted`` leaf lies below.

@@ -150,8 +150,7 @@ class BaseTableForest(StorableMixin, BaseEstimator, ABC):
         try:
             self._fit(X, y, sample_weight)
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
         return self
 

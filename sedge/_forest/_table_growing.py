@@ -49,7 +49,7 @@ class GrownTree(NamedTuple):
     #: The rows that `TrainingLabels.summarise` added, or None.
     new_values: Any
     #: Each column's share of the impurity that the tree removes.
-    importances: NDArray[np.floating[Any]]
+    importances: NDArray[np.float64]
 
 
 class TrainingTable(NamedTuple):
@@ -81,9 +81,9 @@ def grow_table_tree(
     labels, rows, weights = training.labels, training.rows, training.weights
     if training.n_drawn:
         counts = count_draws(seed, len(rows), training.n_drawn)
-        weights = counts if weights is None else counts * weights
-        rows, weights = rows[counts > 0], weights[counts > 0]
-        weights = labels.reweigh(rows, weights)
+        repeated = counts if weights is None else counts * weights
+        rows = rows[counts > 0]
+        weights = labels.reweigh(rows, repeated[counts > 0])
     samples = Samples(
         addresses=rows * training.levels.shape[1],
         rows=labels.rows[rows],

@@ -252,6 +252,14 @@ def test_fractions_limit_the_leaves(task, limit):
         assert 24 <= sizes.min() <= sizes.max() < 60
 
 
+def test_trees_stop_early_on_a_long_table():
+    table, y = np.random.default_rng(0).random((2, 3 * 2**16, 3))
+    forest = Regressor(1, splitter="random", random_state=0)
+    n_nodes = len(forest.fit(table, y[:, 0]).nodes_)
+    forest.set_params(min_samples_split=2).fit(table, y[:, 0])
+    assert n_nodes < 0.8 * len(forest.nodes_)
+
+
 def test_auto_takes_the_splitter_that_suits_the_table():
     table = np.random.default_rng(0).normal(size=(3000, 6))
     smooth = Regressor(1, random_state=0).fit(table, table.sum(axis=1))
