@@ -145,7 +145,7 @@ def fit_peers(train, test_images):
 def measure(train, test, fit_peers, timed):
     """Return {method: (mean IoU, seconds to fit, seconds to predict one image)}."""
     images, truths = zip(*test, strict=True)
-    model = sedge.PixelClassifier(unlabelled=0, random_state=0)
+    model = sedge.PixelClassifier(unlabelled=0, depth_channel=None, random_state=0)
     start = time.perf_counter()
     model.fit(*zip(*train, strict=True))
     fitting = time.perf_counter() - start

@@ -1,12 +1,12 @@
 """The channels of the pixel classifier: bytes at the image's resolution, in four blurs.
 
-A group of bands has the channels of Sketch Tokens, which are its values and their
-normalised gradients, and then nine *shape* channels: the slope and the two principal
-curvatures of its lightness, at three scales. Those do not turn with the image, so that
-a few strokes teach them.
+A group of bands has its values, the normalised gradients of Sketch Tokens, and nine
+*shape* channels: the slope and the two principal curvatures of its lightness, at three
+scales. A model of strokes goes without the gradients. They take half of the time, and
+so few pixels cannot teach them, whereas shape does not even turn with the image.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +17,15 @@ from sedge._runtime._dispatch import VectorKernels
 from sedge._runtime._windows import Window, shape_of
 from sedge.detectors._patch_forest._band_sources import band_sources
 from sedge.detectors._patch_forest._features import ChannelLayout
-from sedge.detectors._sketch_tokens._channels import CHANNEL_REACH, compute_group
+from sedge.detectors._sketch_tokens._channels import (
+    CHANNEL_REACH,
+    N_GRADIENT_CHANNELS,
+    compute_group,
+)
 
 _kernels = VectorKernels("sedge._pixel_classifier._channel_kernels")
 
-ChannelKind = Literal["value", "magnitude", "orientation", "shape"]
+ChannelKind = Literal["value", "gradient", "shape"]
 
 # The spacing of the taps that make each blur from the one before it. The four blurs
 # resemble Gaussians with a sigma of 1.2, 2.4, 4.9 and 9.8 pixels.
@@ -43,36 +47,43 @@ MAX_WIDTH = _PITCH - 2 * MARGIN
 # Further groups give their values alone, or memory would grow by 84 bytes a pixel for
 # each band. Four are RGB and three more bands.
 _MAX_DESCRIBED_GROUPS = 4
-_ONE_SCALE: list[ChannelKind] = ["magnitude", *["orientation"] * 4]  # type: ignore[list-item]
-_GRADIENT_KINDS: list[ChannelKind] = [*_ONE_SCALE, *_ONE_SCALE, "magnitude"]
 _N_SHAPE_CHANNELS = 3 * len(_SHAPE_SPACINGS)
 
 
-def _described_groups(bands: Bands) -> set[int]:
-    """Choose the groups that get more than their values: evenly, from first to last."""
-    spread = np.linspace(0, len(bands.groups) - 1, _MAX_DESCRIBED_GROUPS)
-    return set(spread.round().astype(int).tolist())
+class ChannelSet(NamedTuple):
+    """Which channels a model reads."""
 
+    bands: Bands
+    has_gradients: bool
 
-def channel_kinds(bands: Bands) -> list[ChannelKind]:
-    """Say what each channel holds."""
-    described = _described_groups(bands)
-    kinds: list[ChannelKind] = []
-    for index, group in enumerate(bands.groups):
-        kinds += ["value"] * len(group)
-        if index in described:
-            kinds += _GRADIENT_KINDS
-            kinds += ["shape"] * _N_SHAPE_CHANNELS
-    return kinds
+    @property
+    def kinds_by_group(self) -> list[list[ChannelKind]]:
+        """For each group of bands, what each of its channels holds."""
+        groups = self.bands.groups
+        # The described groups are spread evenly, from the first to the last.
+        described = np.linspace(0, len(groups) - 1, _MAX_DESCRIBED_GROUPS).round()
+        by_group = []
+        for index, group in enumerate(groups):
+            kinds: list[ChannelKind] = ["value"] * len(group)
+            if index in described:
+                kinds += ["gradient"] * N_GRADIENT_CHANNELS * self.has_gradients
+                kinds += ["shape"] * _N_SHAPE_CHANNELS
+            by_group.append(kinds)
+        return by_group
 
+    @property
+    def kinds(self) -> tuple[ChannelKind, ...]:
+        """What each channel holds."""
+        return tuple(kind for kinds in self.kinds_by_group for kind in kinds)
 
-def channel_layout(bands: Bands) -> ChannelLayout:
-    """Describe what `compute_channels` returns."""
-    return ChannelLayout(N_BLURS, len(channel_kinds(bands)), _PITCH)
+    @property
+    def layout(self) -> ChannelLayout:
+        """The shape of what `compute_channels` returns."""
+        return ChannelLayout(N_BLURS, len(self.kinds), _PITCH)
 
 
 def compute_channels(
-    image: NDArray[Any], bands: Bands, window: Window, buffers: Buffers
+    image: NDArray[Any], channel_set: ChannelSet, window: Window, buffers: Buffers
 ) -> NDArray[np.uint8]:
     """Compute the channels that the features of a window's pixels read.
 
@@ -80,8 +91,8 @@ def compute_channels(
     ----------
     image : ndarray of shape (H, W, C)
         As `Bands.check_image` returns it. It continues as its mirror image.
-    bands : Bands
-        The meaning and range of the image's bands.
+    channel_set : ChannelSet
+        The channels to compute.
     window : tuple of slice
         Pixels of the image, at most `MAX_WIDTH` across.
     buffers : Buffers
@@ -96,24 +107,21 @@ def compute_channels(
     height, width = shape_of(window)
     if width > MAX_WIDTH:
         raise ValueError(f"A window of {height} x {width} is too wide.")
-    channels = channel_layout(bands).borrow(height + 2 * MARGIN, buffers)
+    channels = channel_set.layout.borrow(height + 2 * MARGIN, buffers)
     # Every step loses a rim. `filled` is without the zero channel and the padding.
     filled = channels[:, :, :-1, : width + 2 * MARGIN]
 
     # 1. The finest blur of each group's channels.
-    described = _described_groups(bands)
-    sources = band_sources(image, bands, window, MARGIN + CHANNEL_REACH)
+    sources = band_sources(image, channel_set.bands, window, MARGIN + CHANNEL_REACH)
     first = 0
-    for index, (group, source) in enumerate(sources):
-        is_described = index in described
-        own = slice(first, first + len(group) + is_described * len(_GRADIENT_KINDS))
+    for (group, source), kinds in zip(sources, channel_set.kinds_by_group, strict=True):
+        shape = slice(first + len(kinds) - kinds.count("shape"), first + len(kinds))
+        others = slice(first, shape.start)
         # The kernel's own coarse blur is not wanted. Step 2 overwrites it.
-        compute_group(group, source, channels[:, 0, own], channels[:, 1, own])
-        first = own.stop
-        if is_described:
-            lightness = filled[:, :, own.start : own.start + 1]
-            _describe_shape(lightness, filled[:, 0, first : first + _N_SHAPE_CHANNELS])
-            first += _N_SHAPE_CHANNELS
+        compute_group(group, source, channels[:, 0, others], channels[:, 1, others])
+        if "shape" in kinds:
+            _describe_shape(filled[:, :, first : first + 1], filled[:, 0, shape])
+        first += len(kinds)
 
     # 2. The wider blurs of all channels.
     _widen_blurs(_inset(filled, _SHAPE_REACH), _BLUR_SPACINGS)

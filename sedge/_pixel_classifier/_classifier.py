@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,7 +27,7 @@ from sedge._forest._settings import GrowthSettings, count_features_tried
 from sedge._imaging._deferred import check_for_windows
 from sedge._imaging._preparation import LevelExposure
 from sedge._imaging._training_input import survey_images
-from sedge._pixel_classifier._channels import channel_kinds
+from sedge._pixel_classifier._channels import ChannelSet
 from sedge._pixel_classifier._class_maps import (
     MAX_CLASSES,
     ClassMap,
@@ -61,6 +61,17 @@ _MAX_MAP_BYTES = 2**32
 _N_THRESHOLDS = 4
 
 
+class _Sizes(NamedTuple):
+    n_trees: int
+    patch_size: int
+
+
+# Either way each patch goes down two trees: there are 4 phases, or 9. Strokes say
+# nothing of where a class ends, so a larger patch would only blur their result.
+_FOR_DENSE_LABELS = _Sizes(n_trees=8, patch_size=5)
+_FOR_STROKES = _Sizes(n_trees=18, patch_size=3)
+
+
 class PixelClassifier(PatchForestMixin, BaseEstimator):
     """Give each pixel a class, after Kontschieder et al. [1]_.
 
@@ -70,8 +81,8 @@ class PixelClassifier(PatchForestMixin, BaseEstimator):
 
     Parameters
     ----------
-    n_estimators : int, default=24
-        Number of trees.
+    n_estimators : int or "auto", default="auto"
+        Number of trees. "auto" is 8 for dense labels, and 18 for strokes.
     unlabelled : int, None or "auto", default="auto"
         The value in ``y`` that marks pixels without a label, or None if every value is
         a class. "auto" is like None, but refuses integer maps that hold 0 or -1, since
@@ -152,7 +163,7 @@ class PixelClassifier(PatchForestMixin, BaseEstimator):
 
     def __init__(
         self,
-        n_estimators: int = 24,
+        n_estimators: int | Literal["auto"] = "auto",
         *,
         unlabelled: Unlabelled = "auto",
         n_patches: int = 100_000,
@@ -198,7 +209,11 @@ class PixelClassifier(PatchForestMixin, BaseEstimator):
         -------
         self
         """
-        seed, tree_seeds = self._draw_seeds()
+        has_auto_trees = self.n_estimators == "auto"
+        # Which kind the labels are is not known yet, so draw seeds for either.
+        seed, tree_seeds = self._draw_seeds(
+            _FOR_STROKES.n_trees if has_auto_trees else self.n_estimators
+        )
         n_patches = check_number(
             self.n_patches, "n_patches", integer=True, above=1, at_most=_MAX_PATCHES
         )
@@ -219,7 +234,17 @@ class PixelClassifier(PatchForestMixin, BaseEstimator):
         )
         census = take_census(training, read_labels)
 
-        kinds = channel_kinds(training.bands)
+        auto = _FOR_DENSE_LABELS if census.is_dense else _FOR_STROKES
+        if has_auto_trees:
+            tree_seeds = tree_seeds[: auto.n_trees]
+        patch_size = (
+            auto.patch_size if self.patch_size == "auto" else int(self.patch_size)
+        )
+        sampler = PixelSampler(
+            training, read_labels, census, patch_size, self.class_balance
+        )
+
+        kinds = sampler.channel_set.kinds
         features = weighted_features(kinds, census.is_dense)
         settings = GrowthSettings(
             max_features=count_features_tried(self.max_features, len(set(features))),
@@ -230,14 +255,6 @@ class PixelClassifier(PatchForestMixin, BaseEstimator):
             n_classes=len(census.classes),
             max_split_samples=_MAX_SPLIT_SAMPLES,
             n_thresholds=_N_THRESHOLDS,
-        )
-        if self.patch_size == "auto":
-            patch_size = 5 if census.is_dense else 3
-        else:
-            patch_size = int(self.patch_size)
-
-        sampler = PixelSampler(
-            training, read_labels, census, patch_size, self.class_balance
         )
         grow = partial(
             grow_class_tree,
@@ -412,7 +429,10 @@ class PixelClassifier(PatchForestMixin, BaseEstimator):
         return object_array(map_batch(call, items, n_images))
 
     def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:
-        return check_for_windows(self._forest().bands, image, name)
+        return check_for_windows(self._forest().channel_set.bands, image, name)
+
+    def _channel_set(self) -> ChannelSet:
+        return ChannelSet(self._bands(), has_gradients=bool(self.dense_labels_))
 
     def _forest(self) -> ClassForest:
         return self._derived(self._compile)
@@ -420,7 +440,7 @@ class PixelClassifier(PatchForestMixin, BaseEstimator):
     def _compile(self) -> ClassForest:
         leaves = ClassLeaves(self.leaf_sizes_, self.leaf_classes_, self.leaf_patches_)
         return ClassForest(
-            self.nodes_, self.roots_, leaves, len(self.classes_), self._bands()
+            self.nodes_, self.roots_, leaves, len(self.classes_), self._channel_set()
         )
 
     def _check_state(self) -> None:
@@ -442,7 +462,7 @@ class PixelClassifier(PatchForestMixin, BaseEstimator):
         if patches.shape[1:] not in [(side, side) for side in PATCH_SIZES]:
             raise ValueError(f"its patches have the shape {patches.shape[1:]}")
         check_choice(self.dense_labels_, "dense_labels_", (True, False))
-        n_features = len(list_features(tuple(channel_kinds(self._bands()))))
+        n_features = len(list_features(self._channel_set().kinds))
         check_trees(self.nodes_, self.roots_, n_features, len(sizes))
 
     def __sklearn_tags__(self) -> Tags:

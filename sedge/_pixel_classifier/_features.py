@@ -22,18 +22,15 @@ _DIRECTIONS = [step for step in product((-1, 0, 1), repeat=2) if step != (0, 0)]
 # that reads a neighbour has odds of 1 with dense labels, and of 0 with strokes.
 _DENSE_ODDS = {
     "value": (24, 24, 24, 24),
-    "magnitude": (8, 8, 8, 8),
-    "orientation": (4, 4, 4, 4),
+    "gradient": (5, 5, 5, 5),
     "shape": (8, 8, 8, 8),
 }
-# The pixels of a stroke are few and alike. A fine orientation or a neighbour would tell
-# one stroke from another, rather than one class from another. These odds did best on
-# training images of the three data sets in benchmarks/bench_pixel_classifier.py.
+# The pixels of a stroke are few and alike, so a neighbour would tell one stroke from
+# another, rather than one class from another. These odds were chosen on training images
+# of the three data sets in benchmarks/bench_pixel_classifier.py.
 _STROKE_ODDS = {
-    "value": (24, 16, 16, 16),
-    "magnitude": (1, 1, 2, 2),
-    "orientation": (0, 0, 0, 1),
-    "shape": (4, 3, 2, 2),
+    "value": (24, 12, 8, 8),
+    "shape": (4, 4, 2, 2),
 }
 
 
@@ -68,18 +65,18 @@ def list_features(kinds: tuple[ChannelKind, ...]) -> NDArray[np.int16]:
 
 
 def feature_offsets(
-    kinds: list[ChannelKind], strides: ChannelStrides
+    kinds: tuple[ChannelKind, ...], strides: ChannelStrides
 ) -> NDArray[np.int32]:
     """Give each feature as two offsets from the corner of the square it may read."""
-    probes = list_features(tuple(kinds)) + np.array(
-        [FEATURE_REACH, 0, 0, FEATURE_REACH]
-    )
+    probes = list_features(kinds) + np.array([FEATURE_REACH, 0, 0, FEATURE_REACH])
     return (probes @ strides).astype(np.int32)
 
 
-def weighted_features(kinds: list[ChannelKind], is_dense: bool) -> NDArray[np.int32]:
+def weighted_features(
+    kinds: tuple[ChannelKind, ...], is_dense: bool
+) -> NDArray[np.int32]:
     """List each feature as many times as its odds of being tried for a split."""
-    features = list_features(tuple(kinds))
+    features = list_features(kinds)
     down, blur, channel, across = features[:, 0].T
     by_kind = _DENSE_ODDS if is_dense else _STROKE_ODDS
     odds = np.array([by_kind[kind] for kind in kinds])[channel, blur]

@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._forest._descent import CompiledTrees
-from sedge._imaging._bands import Bands
 from sedge._pixel_classifier._channels import (
     FEATURE_REACH,
     MARGIN,
-    channel_kinds,
-    channel_layout,
+    ChannelSet,
     compute_channels,
 )
 from sedge._pixel_classifier._features import feature_offsets
@@ -35,16 +33,15 @@ _MAX_TILE_SIDE = 600
 _MIN_TILE_SIDE = 2 * MARGIN
 
 
-def choose_stride(patch_size: int) -> int:
-    """Return the most pixels between patches at which 2 x 2 of them cover a pixel."""
-    return 1 if patch_size < 5 else 2
+def choose_grid(patch_size: int) -> tuple[int, int]:
+    """Return the pixels between patches, and between those that ask the same trees."""
+    stride = 1 if patch_size < 5 else 2
+    return stride, patch_size // stride * stride
 
 
 def vote_weights(patch_size: int) -> NDArray[np.uint16]:
     """Weigh the places of a patch so that each phase has an equal say in each pixel."""
-    if patch_size == 1:
-        return np.ones((1, 1), np.uint16)
-    period = 2 * choose_stride(patch_size)
+    _, period = choose_grid(patch_size)
     taps = np.convolve(np.ones(period), np.ones(patch_size - period + 1))
     return np.outer(taps, taps).astype(np.uint16)
 
@@ -52,9 +49,9 @@ def vote_weights(patch_size: int) -> NDArray[np.uint16]:
 class ClassForest:
     """Checked fitted state, as the kernels take it.
 
-    Patches are centred on a grid. A point's place in its 2 x 2 block of the grid is its
-    *phase*, and each phase goes down a quarter of the trees. Since patches overlap,
-    every pixel still hears from all of them.
+    Patches are centred on a grid, which is divided into blocks about a patch wide. A
+    point's place in its block is its *phase*, and each phase goes down its own part of
+    the trees. Since patches overlap, every pixel still hears from all trees.
     """
 
     def __init__(
@@ -63,25 +60,28 @@ class ClassForest:
         roots: NDArray[np.int32],
         leaves: ClassLeaves,
         n_classes: int,
-        bands: Bands,
+        channel_set: ChannelSet,
     ) -> None:
-        self.bands, self._n_classes = bands, n_classes
-        self._strides = channel_layout(bands).strides
-        offsets = feature_offsets(channel_kinds(bands), self._strides)
+        self.channel_set, self._n_classes = channel_set, n_classes
+        self._strides = channel_set.layout.strides
+        offsets = feature_offsets(channel_set.kinds, self._strides)
         self._trees = CompiledTrees(nodes, roots, offsets, np.arange(len(leaves.sizes)))
 
         side = leaves.patches.shape[1]
-        self._radius, self._stride = side // 2, choose_stride(side)
+        self._radius = side // 2
         votes = np.zeros((len(leaves.patches), side, _KERNEL_ROW), np.uint16)
         votes[..., :side] = leaves.patches * vote_weights(side)
         starts = np.append(0, leaves.sizes.cumsum(dtype=np.int64))
         self._entries = starts, leaves.classes.copy(), votes
 
+        stride, self._period = choose_grid(side)
+        phases = list(product(range(0, self._period, stride), repeat=2))
         trees = np.arange(len(roots))
-        if side == 1:  # nothing overlaps
-            self._voters = [trees] * 4
-        else:
-            self._voters = [trees[phase % len(trees) :: 4] for phase in range(4)]
+        # With fewer trees than phases, some phases share one.
+        self._voters = {
+            phase: trees[index % len(trees) :: len(phases)]
+            for index, phase in enumerate(phases)
+        }
 
     def classify(
         self, image: NDArray[Any], classes: NDArray[Any], n_jobs: int | None
@@ -135,7 +135,7 @@ class ClassForest:
             slice(max(span.start - radius, 0), min(span.stop + radius, size))
             for span, size in zip(tile, image.shape[:2], strict=True)
         )
-        channels = compute_channels(image, self.bands, (rows, columns), buffers)
+        channels = compute_channels(image, self.channel_set, (rows, columns), buffers)
 
         # 2. Add up the patches. One that is centred on pixel (0, 0) of that window
         # starts at (0, 0) of the totals.
@@ -143,9 +143,8 @@ class ClassForest:
         shape = height + 2 * radius, self._n_classes, width + _KERNEL_ROW
         totals = buffers.borrow(shape, np.int32)
         totals.fill(0)
-        period = 2 * self._stride
-        phases = product((0, self._stride), repeat=2)
-        for (down, across), trees in zip(phases, self._voters, strict=True):
+        period = self._period
+        for (down, across), trees in self._voters.items():
             # Phases count from the image's corner, so that tiles change nothing.
             top, left = (down - rows.start) % period, (across - columns.start) % period
             if top >= height or left >= width:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sedge._checks._sequences import item_name
 from sedge._pixel_classifier._channels import (
     FEATURE_REACH,
-    channel_layout,
+    ChannelSet,
     compute_channels,
     trim,
 )
@@ -137,10 +137,11 @@ class PixelSampler:
         self._census, self._patch_size = census, patch_size
         self._class_sizes = census.counts.sum(axis=0)
         self._class_odds = self._class_sizes ** -float(class_balance)
+        self.channel_set = ChannelSet(training.bands, has_gradients=census.is_dense)
         self.store = ChannelStore(
             census.blocks,
             2 * FEATURE_REACH + 1,
-            channel_layout(training.bands),
+            self.channel_set.layout,
             MAX_CHANNEL_BYTES,
             training.seed,
         )
@@ -163,7 +164,7 @@ class PixelSampler:
         codes = self._read_labels(index).encode(self._census.classes)
 
         def compute(block: Window, buffers: Buffers) -> NDArray[np.uint8]:
-            return trim(compute_channels(image, self._training.bands, block, buffers))
+            return trim(compute_channels(image, self.channel_set, block, buffers))
 
         def worth(block: Window) -> float:
             # Every class is worth the same in all, so a rare one is not left out.

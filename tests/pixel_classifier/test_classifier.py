@@ -63,7 +63,10 @@ def test_dense_labels_teach_colour_and_texture(fitted, data):
 
 def test_a_few_strokes_teach_the_whole_image(data):
     image, labels = data[0][0], data[1][0]
-    model = small(unlabelled=0).fit([image], [strokes_of(labels)])
+    model = PixelClassifier(unlabelled=0, random_state=0).fit(
+        [image], [strokes_of(labels)]
+    )
+    assert len(model.roots_) == 18
     assert not model.dense_labels_
     assert model.score([image], [labels]) > 0.8
 
@@ -162,7 +165,7 @@ def test_any_bands_train(data, sensor):
     assert small().fit(X[:2], data[1][:2]).score(X[3:], data[1][3:]) > 0.8
 
 
-@pytest.mark.parametrize("patch_size", [3, 5])
+@pytest.mark.parametrize("patch_size", [3, 5, 7])
 def test_tiles_and_threads_change_nothing(data, monkeypatch, patch_size):
     model = small(patch_size=patch_size).fit(data[0][:1], data[1][:1])
     image = data[0][1]

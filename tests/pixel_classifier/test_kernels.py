@@ -21,11 +21,12 @@ def unit_bands(n):
     return Bands(np.tile(np.float32([0, 1]), (n, 1)), n == 3)
 
 
-def channels_of(image, bands, window):
+def channels_of(image, bands, window, has_gradients=True):
     """Return (blur, channel, row, column), with the features' reach on each side."""
+    channel_set = _channels.ChannelSet(bands, has_gradients)
     with Buffers() as buffers:
         channels = _channels.trim(
-            _channels.compute_channels(image, bands, window, buffers)
+            _channels.compute_channels(image, channel_set, window, buffers)
         )
         width = window[1].stop - window[1].start + 2 * REACH
         return channels[..., :width].transpose(1, 2, 0, 3).astype(int)
@@ -70,11 +71,15 @@ def test_channels_equal_numpy(instruction_set, photo, shape):
     assert_array_equal(found[:, : len(base)], expected[:, : len(base)])
     assert_allclose(found[:, :-1], expected, atol=1)
     assert not found[0, -1].any()
+    lean = channels_of(image, bands, whole(shape), has_gradients=False)
+    assert_array_equal(
+        lean[:, :-1], np.delete(found, np.s_[shape[2] : len(base)], 1)[:, :-1]
+    )
 
 
 def test_many_bands_keep_their_values_and_four_their_shape(photo):
     image = np.dstack([photo[shift : shift + 20, :20, 0] for shift in range(10)])
-    kinds = np.array(_channels.channel_kinds(unit_bands(10)))
+    kinds = np.array(_channels.ChannelSet(unit_bands(10), True).kinds)
     assert (np.sum(kinds == "value"), np.sum(kinds == "shape")) == (10, 4 * 9)
     found = channels_of(image, unit_bands(10), whole((20, 20)))[:, :-1]
     for band, channel in enumerate(np.flatnonzero(kinds == "value")):
@@ -86,7 +91,7 @@ def test_many_bands_keep_their_values_and_four_their_shape(photo):
 def plain_probabilities(model, image):
     height, width = image.shape[:2]
     channels = channels_of(image, model._bands(), whole(image.shape))
-    kinds = tuple(_channels.channel_kinds(model._bands()))
+    kinds = model._channel_set().kinds
     features = _features.list_features(kinds)
     side = model.leaf_patches_.shape[1]
     stride, weights = (1 if side < 5 else 2), _forest.vote_weights(side)
@@ -94,9 +99,10 @@ def plain_probabilities(model, image):
     totals = np.zeros((height + side, width + side, len(model.classes_)))
     for row in range(0, height, stride):
         for column in range(0, width, stride):
-            phase = 2 * (row // stride % 2) + column // stride % 2
+            n = side // stride
+            phase = n * (row // stride % n) + column // stride % n
             around = channels[:, :, row:, column:]
-            for node in model.roots_[phase::4] if side > 1 else model.roots_:
+            for node in model.roots_[phase % len(model.roots_) :: n * n]:
                 while model.nodes_[node, 0] >= 0:
                     feature, threshold, child = model.nodes_[node]
                     a, b = (
@@ -125,7 +131,7 @@ def test_votes_equal_numpy(instruction_set, scenes, patch_size):
 
 @pytest.mark.parametrize("patch_size", [3, 5, 7])
 def test_each_phase_has_an_equal_say_in_each_pixel(patch_size):
-    weights, period = _forest.vote_weights(patch_size), 2 * (1 + (patch_size > 3))
+    weights, period = _forest.vote_weights(patch_size), {3: 3, 5: 4, 7: 6}[patch_size]
     places = np.ndindex(period, period)
     assert (
         len({weights[row::period, column::period].sum() for row, column in places}) == 1

@@ -32,7 +32,6 @@ class GrownTree(NamedTuple, Generic[Leaves]):
 class PatchForestMixin(FittedBandsMixin):
     """For estimators whose trees read patches of channels."""
 
-    n_estimators: int
     colour: bool | str
     n_jobs: int | None
     random_state: RandomStateLike
@@ -40,10 +39,10 @@ class PatchForestMixin(FittedBandsMixin):
     nodes_: NDArray[np.int32]
     roots_: NDArray[np.int32]
 
-    def _draw_seeds(self) -> tuple[int, list[int]]:
+    def _draw_seeds(self, n_estimators: object) -> tuple[int, list[int]]:
         """Return a seed for drawing patches, and one for each tree."""
         n_trees = check_number(
-            self.n_estimators, "n_estimators", integer=True, above=0, at_most=MAX_TREES
+            n_estimators, "n_estimators", integer=True, above=0, at_most=MAX_TREES
         )
         count_threads(self.n_jobs)  # refuses a bad value before the work starts
         seed, *tree_seeds = draw_seeds(self.random_state, n_trees + 1)

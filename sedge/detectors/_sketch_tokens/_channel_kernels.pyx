@@ -117,10 +117,12 @@ def compute_channels(
     The window is `image[rows][:, columns]`, and holds the image's own columns in
     order from `first_column`. Outputs are (row, channel, column), leave out MARGIN
     pixels on each side, and are written in whole vectors of 64. `coarse` means
-    nothing within half a box of its border.
+    nothing within half a box of its border. With no more `gains` than bands, only the
+    bands' values are computed.
     """
     cdef int n_bands = bands.shape[0], n_channels = gains.shape[0]
     cdef int width = columns.shape[0], n_out = (width - 2 * MARGIN + 63) // 64 * 64
+    cdef bint has_gradients = n_channels > n_bands
     cdef int y, at, band, scale, k
     cdef Ring[3] scaled
     cdef Ring[3 + N_SCALES * N_GRADIENT_CHANNELS] channels
@@ -164,7 +166,7 @@ def compute_channels(
             at = y - WIDE
             if at < WIDE:
                 continue
-            for band in range(n_bands):
+            for band in range(n_bands if has_gradients else 0):
                 gaussian(
                     &channels[band], at, width, &narrow_taps[0], NARROW, temporary,
                     row(&gradients[1].planes[band], at),
@@ -173,7 +175,7 @@ def compute_channels(
                     &channels[band], at, width, &wide_taps[0], WIDE, temporary,
                     row(&gradients[2].planes[band], at),
                 )
-            for scale in range(N_SCALES):
+            for scale in range(N_SCALES if has_gradients else 0):
                 differentiate(&gradients[scale], at - 1)
                 orient(
                     &gradients[scale], at - 5, temporary,

@@ -210,7 +210,7 @@ class SketchTokensDetector(PatchForestMixin, BaseEdgeDetector):
         -------
         self
         """
-        seed, tree_seeds = self._draw_seeds()
+        seed, tree_seeds = self._draw_seeds(self.n_estimators)
         n_tokens = check_number(
             self.n_tokens, "n_tokens", integer=True, above=0, at_most=MAX_TOKENS
         )

@@ -243,7 +243,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         -------
         self
         """
-        seed, tree_seeds = self._draw_seeds()
+        seed, tree_seeds = self._draw_seeds(self.n_estimators)
         n_kept = self._count_kept_trees(len(tree_seeds))
         most = _MAX_TOTAL_PATCHES // max(len(tree_seeds) - n_kept, 1)
         check_number(self.n_patches, "n_patches", integer=True, above=1, at_most=most)
