@@ -120,6 +120,10 @@ def peer_predict(forest, features):
     return forest.predict(features.reshape(-1, features.shape[-1]))
 
 
+def peer_classify(forest, image):
+    return peer_predict(forest, peer_features(image))
+
+
 def fit_peers(train, test_images):
     """Return each of the peer's forests, with its classes at the scored pixels."""
     random = np.random.default_rng(0)
@@ -153,10 +157,7 @@ def measure(train, test, fit_peers, timed):
     predicting = seconds(model.predict, images[:1]) if timed else np.nan
     results = {"PixelClassifier": (score, fitting, predicting)}
     for name, (forest, predictions) in fit_peers(train, images).items():
-        start = time.perf_counter()
-        if timed:
-            peer_predict(forest, peer_features(images[0]))
-        predicting = time.perf_counter() - start if timed else np.nan
+        predicting = seconds(peer_classify, forest, images[0]) if timed else np.nan
         results[f"Peer, {name}"] = mean_iou(truths, predictions), np.nan, predicting
     return results
 

@@ -149,8 +149,8 @@ class ClassForest:
             top, left = (down - rows.start) % period, (across - columns.start) % period
             if top >= height or left >= width:
                 continue
-            points = np.ogrid[top:height:period, left:width:period]
-            leaves = self._find_leaves(channels, *points, trees)
+            centres = np.arange(top, height, period), np.arange(left, width, period)
+            leaves = self._find_leaves(channels, *centres, trees)
             _kernels.add_votes(leaves, period, *self._entries, totals[top:, :, left:])
 
         inner_rows, inner_columns = relative(tile, (rows, columns))
@@ -165,6 +165,8 @@ class ClassForest:
     ) -> NDArray[np.int32]:
         """Return the leaves of a grid of pixels, as (tree, row, column)."""
         rim = MARGIN - FEATURE_REACH
-        addresses = (rows + rim) * np.int64(self._strides.row) + (columns + rim)
+        addresses = np.add.outer(
+            (rows + rim) * np.int64(self._strides.row), columns + rim
+        )
         leaves = self._trees.descend(channels, addresses.ravel(), trees)
         return leaves.reshape(len(trees), *addresses.shape)

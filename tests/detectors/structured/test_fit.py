@@ -135,10 +135,11 @@ def test_real_membranes_as_instance_labels_are_not_steps(data_dir):
 
 
 def test_a_fit_on_photographs_reaches_its_usual_score(data_dir):
+    """It scores 0.702 with either of two seeds, and 0.687 with max_features=1."""
     X, y = sedge.datasets.load_bsds500(data_dir / "BSDS500", split="train")
     model = small(n_estimators=4, n_patches=60_000, n_trees_eval=2)
     model.fit(X[:160:4], y[:160:4])
-    assert model.score(X[160::2], y[160::2]) > 0.5
+    assert model.score(X[160::2], y[160::2]) > 0.695
 
 
 def test_unlabelled_areas_teach_nothing(scenes):
