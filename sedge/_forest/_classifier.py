@@ -337,7 +337,7 @@ class StructuredForestClassifier(ClassifierMixin, BaseAveragingForest):
         return means.reshape(len(means), *self.label_shape_, -1)
 
     def _score(
-        self, y: NDArray[Any], predicted: NDArray[Any], weights: ArrayLike | None
+        self, y: NDArray[Any], predicted: NDArray[Any], weights: NDArray[Any]
     ) -> float:
         if (y.dtype.kind in "biuf") != (predicted.dtype.kind in "biuf"):
             raise ValueError("y and the forest's classes mix text with numbers.")

@@ -193,7 +193,7 @@ class StructuredForestRegressor(RegressorMixin, BaseAveragingForest):
         return predicted.reshape(-1, *self.label_shape_)
 
     def _score(
-        self, y: NDArray[Any], predicted: NDArray[Any], weights: ArrayLike | None
+        self, y: NDArray[Any], predicted: NDArray[Any], weights: NDArray[Any]
     ) -> float:
         y, predicted = y.reshape(len(y), -1), predicted.reshape(len(y), -1)
         return float(r2_score(y, predicted, sample_weight=weights))

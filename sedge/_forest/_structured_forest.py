@@ -242,7 +242,7 @@ class StructuredForest(BaseTableForest):
         return self.labels_[codes.choose_medoids(leaves, self._compiled().leaves)]
 
     def _score(
-        self, y: NDArray[Any], predicted: NDArray[Any], weights: ArrayLike | None
+        self, y: NDArray[Any], predicted: NDArray[Any], weights: NDArray[Any]
     ) -> float:
         y, predicted = _entries(y, self.mapping_), _entries(predicted, self.mapping_)
         if self.mapping_ == "pairs":
@@ -257,7 +257,7 @@ class StructuredForest(BaseTableForest):
         """In format 1, a node held a column and an index into that column's cuts."""
         n_columns = self.n_features_in_
         cuts = check_stored_array(
-            vars(self).pop("cuts_", None), "cuts_", np.float64, (n_columns, MAX_CUTS)
+            self.__dict__.pop("cuts_", None), "cuts_", np.float64, (n_columns, MAX_CUTS)
         )
         nodes = check_stored_array(self.nodes_, "nodes_", np.int32, (None, 3)).copy()
         is_split = nodes[:, FEATURE] != LEAF

@@ -114,7 +114,7 @@ class BaseTableForest(StorableMixin, BaseEstimator, ABC):
 
     @abstractmethod
     def _score(
-        self, y: NDArray[Any], predicted: NDArray[Any], weights: ArrayLike | None
+        self, y: NDArray[Any], predicted: NDArray[Any], weights: NDArray[Any]
     ) -> float:
         """Compare labels with predictions of the same shape."""
 
@@ -462,7 +462,9 @@ class BaseTableForest(StorableMixin, BaseEstimator, ABC):
                 f"y has labels of shape {labels.shape[1:]}, but the forest was fitted "
                 f"on labels of shape {predicted.shape[1:]}."
             )
-        return self._score(labels, predicted, sample_weight)
+        return self._score(
+            labels, predicted, _check_weights(sample_weight, len(labels))
+        )
 
     def _over_leaves(
         self, X: ArrayLike, combine: Callable[[NDArray[np.int32]], NDArray[Any]]
