@@ -139,3 +139,9 @@ def test_naming_files_takes_one_look_at_each():
     files = FileSequence(Source() for _ in range(50))
     items = named_items(select_items(files, "X", range(50)), "X")
     assert (items[7].name, Source.n_looks) == ("a file", 50)
+
+
+def test_masked_entries_of_a_table_are_missing():
+    X = np.array([[0.0], [1.0], [np.nan]] * 5)
+    model = sedge.StructuredForestClassifier(2, bootstrap=False).fit(X, [0, 1, 2] * 5)
+    assert_array_equal(model.predict(np.ma.masked_equal([[0], [1]], 0)), [2, 1])

@@ -18,8 +18,10 @@ Images: TypeAlias = Iterable[ImageLike]
 
 #: What one annotator drew. A bare array is a label map or thin outlines.
 AnnotationLike: TypeAlias = "ArrayLike | Regions | Boundaries"
-#: The ``y`` that goes with `Images`: per image, one annotation or a list of them.
-Targets: TypeAlias = Iterable["AnnotationLike | Iterable[AnnotationLike]"]
+#: The ground truth of one image: one annotation, or a list of them.
+Target: TypeAlias = "AnnotationLike | Iterable[AnnotationLike]"
+#: The ``y`` that goes with `Images`.
+Targets: TypeAlias = Iterable[Target]
 
 #: Edge strengths in [0, 1], of shape (H, W).
 EdgeMap: TypeAlias = NDArray[np.float32]

@@ -8,6 +8,7 @@ import numpy as np
 import sedge
 from sedge.cli._console import say, some_of
 from sedge.cli._train_split import Part, hold_out
+from sedge.datasets import FileSequence
 
 
 def check_class_options(args: argparse.Namespace) -> None:
@@ -28,7 +29,10 @@ def unlabelled_parameter(args: argparse.Namespace) -> Any:
 
 
 def fit_classifier(
-    model: "sedge.PixelClassifier", X: Any, y: Any, args: argparse.Namespace
+    model: "sedge.PixelClassifier",
+    X: FileSequence,
+    y: FileSequence,
+    args: argparse.Namespace,
 ) -> str | None:
     """Fit, and return a line with the score if some labels could be held out."""
     everything, _ = hold_out(X, y, 0, args.random_state)
@@ -61,9 +65,9 @@ def fit_classifier(
     return f"Mean IoU on {held_out.description}: {score:.3f}"
 
 
-def describe_classes(model: "sedge.PixelClassifier", y: Any) -> str:
+def describe_classes(model: "sedge.PixelClassifier", y: FileSequence) -> str:
     """List the values that the model will write, with their names if files gave any."""
-    names = getattr(y, "class_names", None) or {}
+    names = y.class_names
     described = [
         f"{value} ({names[value]})" if value in names else str(value)
         for value in model.classes_.tolist()

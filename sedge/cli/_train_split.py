@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 import sedge
 from sedge.cli._console import count
+from sedge.datasets import FileSequence
 
 DEFAULT_SHARE = 0.2
 #: More images than this hardly sharpen the score, and are better trained on.
@@ -28,7 +29,7 @@ class Part(NamedTuple):
 
 
 def hold_out(
-    X: Any, y: Any, share: float | None, seed: int
+    X: FileSequence, y: FileSequence, share: float | None, seed: int
 ) -> tuple[Part, Part | None]:
     """Split what `load_folder` returns into a part to train on and one to score."""
     everything = Part(X, y, count(len(X), "image"))
@@ -45,7 +46,9 @@ def hold_out(
     return parts or (everything, None)
 
 
-def _split_images(X: Any, y: Any, share: float | None, seed: int) -> tuple[Part, Part]:
+def _split_images(
+    X: FileSequence, y: FileSequence, share: float | None, seed: int
+) -> tuple[Part, Part]:
     """Hold out random files, or the end of a stack, whose neighbours look alike."""
     # Without rounding, 0.2 of 15 images would be a little over 3, and so 4.
     n_held_out = math.ceil(round((share or DEFAULT_SHARE) * len(X), 6))

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sedge._checks._declared import as_raster
+from sedge._checks._images import RANGE_SLACK
 from sedge._checks._parameters import check_choice
 from sedge._checks._raster import Raster
 from sedge._checks._sequences import NamedItem, check_images, named_items, object_array
@@ -132,7 +133,7 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
 
     def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         """Compute the thinned map of a prepared image."""
-        edges = self._checked_map(self._detect(image, n_jobs), image.shape)
+        edges = self._detect_checked(image, n_jobs)
         if self._traits().thin:
             return edges
         return suppress(edges, float(edges.min()), n_jobs=n_jobs, in_place=True)[0]
@@ -154,23 +155,34 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
         immediate = self._immediate_parameters
         return immediate is None or parameter in (*immediate, *_ALWAYS_IMMEDIATE)
 
-    def _checked_map(self, edges: Any, shape: tuple[int, ...]) -> EdgeMap:
-        """Make what ``_detect`` returned safe for the kernels."""
-        if np.shape(edges) != shape[:2]:
+    def _detect_checked(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+        """Call ``_detect``, and make its map safe for kernels that work in place."""
+        edges = self._detect(image, n_jobs)
+        method = f"{type(self).__name__}._detect"
+        if np.shape(edges) != image.shape[:2]:
             raise ValueError(
-                f"{type(self).__name__}._detect must return a map of the image's "
-                f"shape, {shape[:2]}, but returned {np.shape(edges)}."
+                f"{method} must return a map of the image's shape, {image.shape[:2]}, "
+                f"but returned {np.shape(edges)}."
             )
-        return np.require(edges, np.float32, ["C", "A", "W"])
+        edges = np.require(edges, np.float32, ["C", "A", "W"])
+        # sedge's own are held to the range by tests, which spares two serial passes.
+        if not type(self).__module__.startswith("sedge."):
+            low, high = edges.min(), edges.max()
+            if not -RANGE_SLACK <= low <= high <= 1 + RANGE_SLACK:
+                raise ValueError(
+                    f"{method} must return strengths in [0, 1], but returned values "
+                    f"from {low:g} to {high:g}."
+                )
+        is_view = isinstance(image, np.ndarray) and np.may_share_memory(edges, image)
+        return edges.copy() if is_view else edges
 
     def _run(
         self, image: ImageLike, name: str, nms: bool, n_jobs: int | None
     ) -> EdgeMap:
-        count_threads(n_jobs)
+        count_threads(n_jobs)  # refuses a bad value before the work starts
         prepared = self._prepare(image, name)
-        detect = self._detect_thin if nms else self._detect
-        edges = self._checked_map(detect(prepared.pixels, n_jobs), prepared.shape)
-        return clear_missing(edges, prepared)
+        detect = self._detect_thin if nms else self._detect_checked
+        return clear_missing(detect(prepared.pixels, n_jobs), prepared)
 
     def _run_item(self, item: NamedItem, nms: bool, n_jobs: int | None) -> EdgeMap:
         return self._run(item.read(), item.name, nms, n_jobs)

@@ -157,7 +157,7 @@ class Multiscale(DetectorWrapper):
 
         def detect(resized: NDArray[Any], window: Window, out: EdgeMap) -> None:
             pixels = inner._check_image(resized, "image")
-            out[...] = inner._detect(pixels, n_jobs)[window]
+            out[...] = inner._detect_checked(pixels, n_jobs)[window]
 
         edges = np.empty(image.shape[:2], np.float32)
         everything = Footprint(_MAX_SCALE * max(image.shape), 1)

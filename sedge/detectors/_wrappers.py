@@ -203,7 +203,7 @@ class Prefit(DetectorWrapper):
         return self
 
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
-        return self._inner()._detect(image, n_jobs)
+        return self._inner()._detect_checked(image, n_jobs)
 
     def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         return self._inner()._detect_thin(image, n_jobs)

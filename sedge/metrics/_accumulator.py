@@ -13,6 +13,7 @@ from sedge._checks._declared import from_tensor, is_tensor
 from sedge._checks._edge_maps import check_edge_maps
 from sedge._checks._parameters import check_choice
 from sedge._checks._sequences import NamedItem, named_items
+from sedge._checks._types import Targets
 from sedge._runtime._parallel import map_batch, map_jobs
 from sedge.metrics._boundary_input import is_batch
 from sedge.metrics._boundary_result import BoundaryScores, summarise
@@ -123,7 +124,7 @@ class BoundaryScoreAccumulator:
 
     def update_batch(
         self,
-        y_true: Any,
+        y_true: Targets,
         maps: Any,
         *,
         n_jobs: int | None = None,

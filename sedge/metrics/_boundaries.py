@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from sedge._annotations import Annotation, check_annotations, list_targets
+from sedge._checks._types import Target, Targets
 from sedge.metrics._accumulator import BoundaryScoreAccumulator
 from sedge.metrics._boundary_result import BoundaryScores
 from sedge.metrics._boundary_settings import Tolerance
 
 
 def boundary_scores(
-    y_true: Any,
+    y_true: Targets,
     maps: Any,
     *,
     protocol: str | None = None,
@@ -122,7 +123,7 @@ def boundary_scores(
 
 
 def human_boundary_scores(
-    y_true: Any,
+    y_true: Targets,
     *,
     protocol: str | None = None,
     tolerance: Tolerance = None,
@@ -165,7 +166,7 @@ def human_boundary_scores(
     )
 
 
-def leave_one_out(y_true: Any) -> list[tuple[list[Annotation], Annotation]]:
+def leave_one_out(y_true: Target) -> list[tuple[list[Annotation], Annotation]]:
     """Pair each annotation of one image with the others, to score it against them.
 
     Parameters

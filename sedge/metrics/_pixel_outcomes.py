@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sedge._checks._parameters import check_number
+from sedge._checks._types import Target
 from sedge._imaging._skeleton import skeleton
 from sedge.metrics._boundary_input import as_strengths, read_truth
 from sedge.metrics._boundary_settings import Tolerance, check_settings
@@ -35,7 +36,7 @@ class BoundaryMatches(NamedTuple):
 
 
 def match_boundaries(
-    y_true: Any,
+    y_true: Target,
     edges: ArrayLike,
     *,
     threshold: float = 0.0,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from sedge._checks._types import Target
 from sedge.metrics._boundary_input import Truth, read_truth
 from sedge.metrics._boundary_settings import MAX_TOLERANCE, PROTOCOLS, Settings
 from sedge.metrics._levels import Mask
@@ -39,7 +39,7 @@ _STRIDE = 4
 _SPACING_QUANTILE = 1 / 3
 
 
-def choose_tolerance(y_true: Any) -> float:
+def choose_tolerance(y_true: Target) -> float:
     """Choose a matching tolerance that suits one image's ground truth.
 
     This is what ``tolerance="auto"`` means, and what `score`, `fit` and the scorers

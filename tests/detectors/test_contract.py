@@ -428,3 +428,39 @@ def test_shipped_models_outline_a_square(shipped):
         assert_allclose(
             [profile[:45].argmax(), profile[45:].argmax()], [24, 19], atol=1
         )
+
+
+class Returns(sedge.detectors.BaseEdgeDetector):
+    def __init__(self, function, n_jobs=None):
+        self.function = function
+        self.n_jobs = n_jobs
+
+    def __sklearn_is_fitted__(self):
+        return True
+
+    def fit(self, X, y=None):
+        return self
+
+    def _detect(self, image, n_jobs):
+        return self.function(image[..., 0])
+
+
+@pytest.mark.parametrize("wrap", [sedge.Prefit, sedge.Multiscale])
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda band: band + 2, r"in \[0, 1\]"),
+        (lambda band: band * np.nan, "nan"),
+        (lambda band: band[1:], "shape"),
+    ],
+)
+def test_a_subclass_is_told_of_a_bad_map(wrap, function, cause):
+    with pytest.raises(ValueError, match=cause):
+        wrap(Returns(function)).detect(np.zeros((9, 9)))
+
+
+def test_thinning_a_view_of_the_image_leaves_the_image():
+    image = np.random.default_rng(0).random((20, 20), np.float32)
+    before = image.copy()
+    Returns(lambda band: band).detect(image, nms=True)
+    assert_array_equal(image, before)

@@ -127,7 +127,8 @@ class Scene:
         self, image: NDArray[Any], scale: float = 1, n_jobs: int | None = 1
     ) -> Floats:
         detector = self._detector if scale == 1 else Multiscale(self._detector, [scale])
-        return detector._detect(detector._check_image(image, "image"), n_jobs)
+        pixels = detector._check_image(image, "image")
+        return detector._detect_checked(pixels, n_jobs)
 
 
 def _average_scales(maps: list[Floats], scales: Sequence[float]) -> Floats:
