@@ -14,11 +14,9 @@ from sedge._annotations import list_targets
 from sedge._checks._declared import as_raster
 from sedge._checks._parameters import check_choice, check_number
 from sedge._checks._sequences import (
-    NamedItem,
     check_images,
     item_name,
     named_items,
-    object_array,
 )
 from sedge._checks._types import ImageLike, Images, RandomStateLike
 from sedge._forest._descent import MAX_LEAF_VALUE
@@ -44,7 +42,7 @@ from sedge._pixel_classifier._forest import PATCH_SIZES, ClassForest
 from sedge._pixel_classifier._sampling import PixelSampler, take_census
 from sedge._pixel_classifier._scoring import ClassOverlaps
 from sedge._pixel_classifier._training import ClassLeaves, grow_class_tree
-from sedge._runtime._parallel import map_batch
+from sedge._runtime._parallel import map_images
 from sedge._storage._state import check_stored_array
 from sedge.detectors._input import prepare_training_data
 from sedge.detectors._patch_forest._fitting import PatchForestMixin, check_image_weights
@@ -420,13 +418,7 @@ class PixelClassifier(PatchForestMixin, BaseEstimator):
         self, method: Callable[..., NDArray[Any]], images: Sequence[Any]
     ) -> NDArray[np.object_]:
         check_is_fitted(self)
-        items = named_items(images, "X")
-        # The threads share out a lone image's tiles, or else whole images.
-        n_per_image, n_images = (
-            (self.n_jobs, 1) if len(items) == 1 else (1, self.n_jobs)
-        )
-        call = partial(_call_on_item, method, n_per_image)
-        return object_array(map_batch(call, items, n_images))
+        return map_images(method, images, self.n_jobs)
 
     def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:
         return check_for_windows(self._forest().channel_set.bands, image, name)
@@ -471,9 +463,3 @@ class PixelClassifier(PatchForestMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.target_tags.required = True
         return tags
-
-
-def _call_on_item(
-    method: Callable[..., NDArray[Any]], n_jobs: int | None, item: NamedItem
-) -> NDArray[Any]:
-    return method(item.read(), item.name, n_jobs)

@@ -4,10 +4,14 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sedge._checks._parameters import check_number
+from sedge._checks._sequences import NamedItem, named_items, object_array
 from sedge._runtime._dask._cluster import cluster_results, is_dask_backend
 
 Item = TypeVar("Item")
@@ -165,3 +169,26 @@ def map_batch(
     backend, _ = get_active_backend(prefer="threads")
     run = map_threads if getattr(backend, "uses_threads", False) else map_jobs
     return run(function, items, n_jobs)
+
+
+def map_images(
+    function: Callable[[Any, str, int | None], NDArray[Any]],
+    images: Sequence[Any],
+    n_jobs: int | None,
+) -> NDArray[np.object_]:
+    """Call ``function(image, name, n_jobs)`` on each item of ``X``.
+
+    The threads share out a lone image's tiles, or else whole images.
+    """
+    items = named_items(images, "X")
+    n_per_image, n_images = (n_jobs, 1) if len(items) == 1 else (1, n_jobs)
+    call = partial(_read_and_call, function, n_per_image)
+    return object_array(map_batch(call, items, n_images))
+
+
+def _read_and_call(
+    function: Callable[[Any, str, int | None], Result],
+    n_jobs: int | None,
+    item: NamedItem,
+) -> Result:
+    return function(item.read(), item.name, n_jobs)

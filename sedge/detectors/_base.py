@@ -13,11 +13,11 @@ from sedge._checks._declared import as_raster
 from sedge._checks._images import RANGE_SLACK
 from sedge._checks._parameters import check_choice
 from sedge._checks._raster import Raster
-from sedge._checks._sequences import NamedItem, check_images, named_items, object_array
+from sedge._checks._sequences import check_images
 from sedge._checks._types import EdgeMap, ImageLike, Images, Targets
 from sedge._imaging._preparation import hidden_pixels, known_weights
 from sedge._imaging._thinning import suppress
-from sedge._runtime._parallel import count_threads, map_batch, map_threads
+from sedge._runtime._parallel import count_threads, map_images, map_threads
 from sedge._runtime._windows import Footprint, Window, split, whole
 from sedge.detectors._input import ImageInputMixin
 from sedge.detectors._traits import Traits
@@ -177,24 +177,17 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
         return edges.copy() if is_view else edges
 
     def _run(
-        self, image: ImageLike, name: str, nms: bool, n_jobs: int | None
+        self, image: ImageLike, name: str, n_jobs: int | None, *, nms: bool
     ) -> EdgeMap:
         count_threads(n_jobs)  # refuses a bad value before the work starts
         prepared = self._prepare(image, name)
         detect = self._detect_thin if nms else self._detect_checked
         return clear_missing(detect(prepared.pixels, n_jobs), prepared)
 
-    def _run_item(self, item: NamedItem, nms: bool, n_jobs: int | None) -> EdgeMap:
-        return self._run(item.read(), item.name, nms, n_jobs)
-
     def _run_batch(self, X: Images, *, nms: bool) -> NDArray[np.object_]:
         check_is_fitted(self)
-        items = named_items(check_images(X), "X")
-        # The threads share out a lone image's tiles, or else whole images.
-        n_jobs = self._effective_jobs()
-        n_per_image, n_images = (n_jobs, 1) if len(items) == 1 else (1, n_jobs)
-        run = partial(self._run_item, nms=nms, n_jobs=n_per_image)
-        return object_array(map_batch(run, items, n_images))
+        run = partial(self._run, nms=nms)
+        return map_images(run, check_images(X), self._effective_jobs())
 
     # The public methods.
 
@@ -220,7 +213,7 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
         ndarray of shape (H, W), float32
             Edge strength in [0, 1], and 0 at missing pixels.
         """
-        return self._run(image, "image", nms, self._effective_jobs())
+        return self._run(image, "image", self._effective_jobs(), nms=nms)
 
     def predict(self, X: Images) -> NDArray[np.object_]:
         """Find the edges of several images.
