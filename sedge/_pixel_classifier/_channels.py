@@ -66,7 +66,8 @@ class ChannelSet(NamedTuple):
         for index, group in enumerate(groups):
             kinds: list[ChannelKind] = ["value"] * len(group)
             if index in described:
-                kinds += ["gradient"] * N_GRADIENT_CHANNELS * self.has_gradients
+                if self.has_gradients:
+                    kinds += ["gradient"] * N_GRADIENT_CHANNELS
                 kinds += ["shape"] * _N_SHAPE_CHANNELS
             by_group.append(kinds)
         return by_group

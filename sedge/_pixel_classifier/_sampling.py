@@ -26,6 +26,8 @@ MAX_CHANNEL_BYTES = 2**30
 
 # Smaller blocks sample a large set more evenly, but spend more on their margins.
 _BLOCK_SIDE = 128
+# A class of a few clicks is repeated to this many pixels, or it could fill no leaf.
+_MIN_PIXELS_PER_CLASS = 16
 
 #: Returns the checked labels of the image with an index.
 ReadLabels = Callable[[int], ClassMap]
@@ -97,8 +99,8 @@ def _count_labels(labels: ClassMap) -> _ImageCensus:
     for before, after in (np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:]):
         first, second = labels.is_labelled[before], labels.is_labelled[after]
         differ = labels.values[before] != labels.values[after]
-        n_borders += np.count_nonzero(first & second & differ)
-        n_open_ends += np.count_nonzero(first != second)
+        n_borders += int(np.count_nonzero(first & second & differ))
+        n_open_ends += int(np.count_nonzero(first != second))
     blocks = _labelled_blocks(labels.is_labelled)
     return _ImageCensus(
         values, counts, blocks, labels.values.size, n_borders, n_open_ends
@@ -151,6 +153,7 @@ class PixelSampler:
         n_pixels = min(n_pixels, self._class_sizes.sum())
         quotas = self._census.counts * self._class_odds
         quotas *= n_pixels / quotas[self.store.n_kept > 0].sum()
+        quotas *= np.maximum(_MIN_PIXELS_PER_CLASS / quotas.sum(axis=0), 1)
         pools = self._training.collect(partial(self._visit, quotas), "Drawing pixels")
         return Pool(*map(np.concatenate, zip(*pools, strict=True)))
 

@@ -71,6 +71,14 @@ def test_a_few_strokes_teach_the_whole_image(data):
     assert model.score([image], [labels]) > 0.8
 
 
+def test_one_click_for_each_class_is_learned():
+    labels = np.tile(1 + np.arange(90) // 30, (40, 1))
+    clicks = np.zeros_like(labels)
+    clicks[20, 15::30] = 1, 2, 3
+    model = PixelClassifier(unlabelled=0, random_state=0).fit([labels / 4], [clicks])
+    assert model.score([labels / 4], [labels]) > 0.8
+
+
 def test_a_class_of_one_stroke_among_large_ones_is_learned(data):
     image, labels = data[0][0].copy(), data[1][0].copy()
     image[30:36, 40:46], labels[30:36, 40:46] = (250, 20, 20), 99

@@ -99,6 +99,7 @@ class PatchLayout(NamedTuple):
         lookups, similarities = np.split(values, [n_channels * self.side**2])
         sums = lookups.reshape(n_channels, self.side, self.side).copy()
         halves = similarities.reshape(n_channels, -1) / 2
+        channels = np.arange(n_channels)[:, None]
         for rows, columns in self._cell_pairs().transpose(1, 2, 0):
-            np.add.at(sums, (slice(None), rows, columns), halves)
+            np.add.at(sums, (channels, rows, columns), halves)
         return sums

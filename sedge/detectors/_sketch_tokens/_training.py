@@ -39,7 +39,8 @@ def draw_samples(
     on = random.choice(len(pool.contour), n_contour, replace=False)
     off = random.choice(len(pool.background), n_background, replace=False)
     addresses = np.append(pool.contour[on], pool.background[off])
-    classes = np.append(pool.tokens[on], np.full(len(off), background, np.int32))
+    classes = np.full(len(addresses), background, np.int32)
+    classes[:n_contour] = pool.tokens[on]
     order = np.argsort(addresses, kind="stable")  # neighbours share cache lines
     return addresses[order], classes[order]
 
