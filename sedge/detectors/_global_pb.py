@@ -37,10 +37,11 @@ class GlobalPbDetector(PbDetector):
 
     Parameters
     ----------
-    cues, smoothing, n_textons
+    cues, distance, kernel_width, smoothing, n_textons
         As in `PbDetector`.
     radii : sequence of float, default=(4, 10, 24)
-        Radii of the discs in pixels. Brightness takes half of each, rounded up.
+        Radii of the discs in pixels. Brightness and energy take half of each, rounded
+        up.
     universal_textons : bool, default=False
         Learn one set of textons in `fit`, instead of a set for each image.
     n_eigenvectors, rho, n_anchors
@@ -78,6 +79,8 @@ class GlobalPbDetector(PbDetector):
         *,
         cues: Sequence[str] = CUES,
         radii: Sequence[float] = (4, 10, 24),
+        distance: str = "chi2",
+        kernel_width: float = 1.0,
         smoothing: str | None = "parabola",
         n_textons: int = 32,
         universal_textons: bool = False,
@@ -94,6 +97,8 @@ class GlobalPbDetector(PbDetector):
         super().__init__(
             cues=cues,
             radii=radii,
+            distance=distance,
+            kernel_width=kernel_width,
             smoothing=smoothing,
             n_textons=n_textons,
             universal_textons=universal_textons,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,14 +30,15 @@ from sedge.detectors._logistic import (
 from sedge.features._cues import (
     CUES,
     CellCue,
+    CueOptions,
     Disc,
     cell_cues,
+    check_cue_options,
     cue_footprint,
     list_discs,
     stack_cues,
     weigh_cues,
 )
-from sedge.features._half_disc import SMOOTHINGS
 from sedge.features._textons import N_FILTERS, check_n_textons, fit_textons
 
 _CueSource = Callable[[NDArray[Any], int | None], list[CellCue]]
@@ -55,10 +56,17 @@ class PbDetector(CropDetector):
 
     Parameters
     ----------
-    cues : sequence of {"brightness", "colour", "texture"}, default=all
-        What to compare.
+    cues : sequence of {"brightness", "colour", "texture", "energy"}
+        What to measure; by default the first three. "energy" is the root of
+        `sedge.features.oriented_energy`.
     radii : sequence of float, default=(10,)
-        Radii of the discs in pixels. Brightness takes half of each, rounded up.
+        Radii of the discs in pixels. Brightness and energy take half of each, rounded
+        up.
+    distance : {"chi2", "l1", "l2", "emd"}, default="chi2"
+        Between the halves' histograms, as in `sedge.features.half_disc_gradient`.
+    kernel_width : float, default=1.0
+        How many bins to each side a pixel's brightness or colour is spread over.
+        Brightness has 12 bins, and a and b have 24. 0 gives hard bins.
     smoothing : {"parabola", "localize", None}, default="parabola"
         As in `sedge.features.half_disc_gradient`.
     n_textons : int, default=32
@@ -92,6 +100,7 @@ class PbDetector(CropDetector):
         The universal textons.
     cue_settings_ : dict
         The cues as they were fitted. Changed parameters apply from the next `fit`.
+        A model that lacks an entry was fitted with its default.
     input_ : dict
         The range and the no-data value that the training images declared.
 
@@ -107,12 +116,15 @@ class PbDetector(CropDetector):
     """
 
     _immediate_parameters = ()
+    _added_parameters: ClassVar = {"distance": "chi2", "kernel_width": 1.0}
 
     def __init__(
         self,
         *,
         cues: Sequence[str] = CUES,
         radii: Sequence[float] = (10,),
+        distance: str = "chi2",
+        kernel_width: float = 1.0,
         smoothing: str | None = "parabola",
         n_textons: int = 32,
         universal_textons: bool = True,
@@ -125,6 +137,8 @@ class PbDetector(CropDetector):
     ) -> None:
         self.cues = cues
         self.radii = radii
+        self.distance = distance
+        self.kernel_width = kernel_width
         self.smoothing = smoothing
         self.n_textons = n_textons
         self.universal_textons = universal_textons
@@ -205,7 +219,7 @@ class PbDetector(CropDetector):
                 "classifier must be None or a scikit-learn classifier such as "
                 f"DecisionTreeClassifier(), got {self.classifier!r}."
             )
-        names = ("cues", "radii", "smoothing", "n_textons")
+        names = ("cues", "radii", "n_textons", *CueOptions._fields)
         self.cue_settings_ = _check_cue_settings(**{n: getattr(self, n) for n in names})
         training = TrainingSet(images, y)
         rng = as_random_state(self.random_state)
@@ -245,7 +259,10 @@ class PbDetector(CropDetector):
     def _local_cues(self, image: NDArray[Any], n_jobs: int | None) -> list[CellCue]:
         settings = self.cue_settings_
         textons = settings["n_textons"] if self.textons_ is None else self.textons_
-        return cell_cues(image, self._discs(), textons, settings["smoothing"], n_jobs)
+        options = CueOptions(
+            **{name: settings[name] for name in CueOptions._fields if name in settings}
+        )
+        return cell_cues(image, self._discs(), textons, options, n_jobs)
 
     def _all_cues(self, image: NDArray[Any], n_jobs: int | None) -> list[CellCue]:
         return self._local_cues(image, n_jobs)
@@ -304,14 +321,14 @@ class PbDetector(CropDetector):
 
 
 def _check_cue_settings(
-    cues: Any, radii: Any, smoothing: Any, n_textons: Any
+    cues: Any, radii: Any, n_textons: Any, **options: Any
 ) -> dict[str, Any]:
     list_discs(cues, radii)
     return {
         "cues": tuple(map(str, cues)),
         "radii": tuple(map(float, radii)),
-        "smoothing": check_choice(smoothing, "smoothing", SMOOTHINGS),
         "n_textons": check_n_textons(n_textons, "n_textons"),
+        **check_cue_options(*CueOptions(**options))._asdict(),
     }
 
 

@@ -1,6 +1,7 @@
 from ._cues import boundary_cues as boundary_cues
 from ._cues import boundary_cues_at as boundary_cues_at
 from ._cues import cue_names as cue_names
+from ._energy import oriented_energy as oriented_energy
 from ._half_disc import half_disc_gradient as half_disc_gradient
 from ._half_disc import half_disc_gradient_at as half_disc_gradient_at
 from ._lab import lab_levels as lab_levels

@@ -1,4 +1,4 @@
-"""Brightness, colour and texture gradients: the cues of Pb."""
+"""Brightness, colour and texture gradients, and oriented energy: the cues of Pb."""
 
 import math
 from collections.abc import Sequence
@@ -10,25 +10,45 @@ from numpy.typing import ArrayLike, NDArray
 from sedge._checks._images import as_rgb
 from sedge._checks._parameters import check_choice
 from sedge._checks._types import ImageLike
-from sedge._imaging._filters import N_ORIENTATIONS, Floats, add_enlarged, add_weighted
+from sedge._imaging._filters import (
+    N_ORIENTATIONS,
+    Floats,
+    add_enlarged,
+    add_weighted,
+    luminance,
+)
 from sedge._runtime._parallel import count_threads, map_threads
 from sedge._runtime._windows import Footprint
+from sedge.features._energy import cell_energy
 from sedge.features._half_disc import (
     MAX_POINT_RADIUS,
     SMOOTHINGS,
     add_cells,
     cell_gradient,
     cell_size,
+    check_points,
     check_radii,
     half_disc_gradient_at,
+    smooth_cells,
 )
+from sedge.features._histograms import Histograms, check_histograms
 from sedge.features._input import prepare_rgb
 from sedge.features._lab import lab_planes
 from sedge.features._textons import FILTER_REACH, label_textons
 
+#: The default cues.
 CUES = ("brightness", "colour", "texture")
 
-_CHANNELS = {"brightness": ("L",), "colour": ("a", "b"), "texture": ("textons",)}
+_CHANNELS = {
+    "brightness": ("L",),
+    "colour": ("a", "b"),
+    "texture": ("textons",),
+    "energy": ("energy",),
+}
+# As in the paper, brightness is compared over a disc half as wide. So is its energy.
+_HALVED = ("L", "energy")
+# The energy's filters are six of their sigmas long on each side, and so span the disc.
+_SIGMAS_PER_RADIUS = 6
 # Soft bins over the 256 levels; each texton is a bin. The time grows with the number of
 # bins that occur, and the colours of one image fill only a few of those of a and b.
 _N_BINS = {"L": 12, "a": 24, "b": 24, "textons": None}
@@ -39,6 +59,14 @@ class Disc(NamedTuple):
 
     channel: str
     radius: float
+
+
+class CueOptions(NamedTuple):
+    """How cues are measured, as in `boundary_cues`."""
+
+    smoothing: str | None = "parabola"
+    distance: str = "chi2"
+    kernel_width: float = 1.0
 
 
 class CellCue(NamedTuple):
@@ -83,26 +111,32 @@ def boundary_cues(
     cues: Sequence[str] = CUES,
     radii: Sequence[float] = (10,),
     textons: int | ArrayLike = 32,
+    distance: str = "chi2",
+    kernel_width: float = 1.0,
     smoothing: str | None = "parabola",
     n_jobs: int | None = None,
 ) -> Floats:
     """Measure brightness, colour and texture gradients at eight orientations.
 
-    Each is the `half_disc_gradient` of a CIELAB channel or of the textons.
+    Each is the `half_disc_gradient` of a CIELAB channel or of the textons. The
+    "energy" cue is the square root of `oriented_energy`, with filters as long as the
+    disc is wide.
 
     Parameters
     ----------
     image : array-like of shape (H, W) or (H, W, 3), or Raster
         Grey or RGB. It is levelled unless it has 8 bits. The cues are 0 at its
         missing pixels.
-    cues : sequence of {"brightness", "colour", "texture"}, default=all
-        What to compare. Colour gives two cues per radius, a and b.
+    cues : sequence of {"brightness", "colour", "texture", "energy"}
+        What to measure; by default the first three. Colour gives two cues per radius,
+        a and b.
     radii : sequence of float, default=(10,)
-        Radii of the discs in pixels. Brightness takes half of each, rounded up.
+        Radii of the discs in pixels. Brightness and energy take half of each, rounded
+        up.
     textons : int or array-like, default=32
         As in `texton_map`.
-    smoothing : {"parabola", "localize", None}, default="parabola"
-        As in `half_disc_gradient`.
+    distance, kernel_width, smoothing
+        As in `half_disc_gradient`. Brightness has 12 bins, and a and b have 24.
     n_jobs : int, optional
         Number of threads.
 
@@ -119,9 +153,9 @@ def boundary_cues(
     """
     prepared = prepare_rgb(image)
     discs = list_discs(cues, radii)
-    check_choice(smoothing, "smoothing", SMOOTHINGS)
+    options = check_cue_options(smoothing, distance, kernel_width)
     gradients = cell_cues(
-        prepared.pixels, discs, textons, smoothing, n_jobs, prepared.missing
+        prepared.pixels, discs, textons, options, n_jobs, prepared.missing
     )
     stack = stack_cues(gradients, prepared.shape[:2], n_jobs)
     if prepared.missing is not None:
@@ -137,6 +171,8 @@ def boundary_cues_at(
     cues: Sequence[str] = CUES,
     radii: Sequence[float] = (10,),
     textons: int | ArrayLike = 32,
+    distance: str = "chi2",
+    kernel_width: float = 1.0,
     n_jobs: int | None = None,
 ) -> Floats:
     """Measure the cues of `boundary_cues` at some pixels, each at its own angle.
@@ -147,8 +183,9 @@ def boundary_cues_at(
         As in `boundary_cues`.
     points, orientations : array-like
         As in `half_disc_gradient_at`.
-    cues, radii, textons
-        As in `boundary_cues`, with radii of at most 63.
+    cues, radii, textons, distance, kernel_width
+        As in `boundary_cues`, with radii of at most 63. Energy is read at the nearest
+        of its eight orientations.
     n_jobs : int, optional
         Number of threads.
 
@@ -158,37 +195,54 @@ def boundary_cues_at(
         The unsmoothed cues, in the order of `cue_names`.
     """
     discs = list_discs(cues, check_radii(radii, MAX_POINT_RADIUS))
+    options = check_cue_options(None, distance, kernel_width)
     prepared = prepare_rgb(image)
+    pixels, _ = check_points(points, orientations, prepared.shape[:2])
     channels = _channels(prepared.pixels, prepared.missing, discs, textons, n_jobs)
-    columns = [
-        half_disc_gradient_at(
-            levels,
-            points,
+
+    def measure(channel: str) -> Floats:
+        own_radii = [disc.radius for disc in discs if disc.channel == channel]
+        if channel == "energy":
+            steps = np.rint(np.multiply(orientations, N_ORIENTATIONS / np.pi))
+            nearest = steps.astype(np.intp) % N_ORIENTATIONS
+            dense = (_energy_cue(channels[channel], r, None, n_jobs) for r in own_radii)
+            return np.column_stack([cue.read(nearest, pixels) for cue in dense])
+        return half_disc_gradient_at(
+            channels[channel],
+            pixels,
             orientations,
-            [disc.radius for disc in discs if disc.channel == channel],
+            own_radii,
             n_bins=_N_BINS[channel],
+            distance=options.distance,
+            kernel_width=options.kernel_width,
             n_jobs=n_jobs,
         )
-        for channel, levels in channels.items()
-    ]
-    table = np.hstack(columns)
+
+    table = np.hstack([measure(channel) for channel in channels])
     if prepared.missing is not None:
-        table[prepared.missing[tuple(np.transpose(points))]] = 0
+        table[prepared.missing[tuple(pixels.T)]] = 0
     return table
+
+
+def check_cue_options(smoothing: Any, distance: Any, kernel_width: Any) -> CueOptions:
+    """Check the options as the user gave them."""
+    histograms = check_histograms(None, distance, kernel_width)
+    check_choice(smoothing, "smoothing", SMOOTHINGS)
+    return CueOptions(smoothing, histograms.distance, histograms.kernel_width)
 
 
 def list_discs(cues: Any, radii: Any) -> list[Disc]:
     """Check the choice of cues and radii, and list their combinations."""
     if np.ndim(cues) != 1 or len(cues) == 0 or len(set(cues)) != len(cues):
         raise ValueError(
-            f"cues must be a sequence of distinct names out of {CUES}, got {cues!r}."
+            f"cues must be a sequence of distinct names out of {tuple(_CHANNELS)}, got "
+            f"{cues!r}."
         )
     radii = check_radii(radii)
     discs = []
     for cue in cues:
-        for channel in _CHANNELS[check_choice(cue, "Each of cues", CUES)]:
-            # As in the paper, brightness is compared over a disc half as wide.
-            halved = channel == "L"
+        for channel in _CHANNELS[check_choice(cue, "Each of cues", _CHANNELS)]:
+            halved = channel in _HALVED
             discs += [Disc(channel, math.ceil(r / 2) if halved else r) for r in radii]
     return discs
 
@@ -197,7 +251,7 @@ def cell_cues(
     image: NDArray[Any],
     discs: Sequence[Disc],
     textons: int | ArrayLike,
-    smoothing: str | None,
+    options: CueOptions,
     n_jobs: int | None,
     missing: NDArray[np.bool_] | None = None,
 ) -> list[CellCue]:
@@ -207,8 +261,15 @@ def cell_cues(
     n_inner = max(1, count_threads(n_jobs) // len(discs))
 
     def measure(disc: Disc) -> CellCue:
-        levels, n_bins = channels[disc.channel], _N_BINS[disc.channel]
-        values = cell_gradient(levels, disc.radius, n_bins, smoothing, n_inner)
+        plane = channels[disc.channel]
+        if disc.channel == "energy":
+            return _energy_cue(plane, disc.radius, options.smoothing, n_inner)
+        histograms = Histograms(
+            _N_BINS[disc.channel], options.distance, options.kernel_width
+        )
+        values = cell_gradient(
+            plane, disc.radius, histograms, options.smoothing, n_inner
+        )
         return CellCue(values, cell_size(disc.radius))
 
     return map_threads(measure, discs, n_jobs)
@@ -217,7 +278,8 @@ def cell_cues(
 def cue_footprint(discs: Sequence[Disc]) -> Footprint:
     """Return what a crop needs to give the whole image's cues, textons being fixed."""
     cells = [cell_size(disc.radius) for disc in discs]
-    # The disc and the smoothing each reach one radius, and enlarging two cells.
+    # The disc and the smoothing each reach one radius, and enlarging two cells. The
+    # energy's filters pass a small disc, but by less than the textons' reach.
     reach = 2 * (math.ceil(max(disc.radius for disc in discs)) + max(cells))
     return Footprint(reach + FILTER_REACH, math.lcm(*cells))
 
@@ -255,16 +317,29 @@ def weigh_cues(
     return out
 
 
+def _energy_cue(
+    grey: Floats, radius: float, smoothing: str | None, n_jobs: int | None
+) -> CellCue:
+    cell = cell_size(radius)
+    values = cell_energy(grey, radius / _SIGMAS_PER_RADIUS, cell, n_jobs)
+    # The root grows in step with contrast, which suits a linear regression.
+    np.sqrt(values, out=values)
+    smooth_cells(values, radius / cell, smoothing, n_jobs)
+    return CellCue(values, cell)
+
+
 def _channels(
     image: NDArray[Any],
     missing: NDArray[np.bool_] | None,
     discs: Sequence[Disc],
     textons: int | ArrayLike,
     n_jobs: int | None,
-) -> dict[str, NDArray[np.uint8]]:
+) -> dict[str, NDArray[Any]]:
     """Compute the channels that the discs need, in their order."""
     rgb = as_rgb(image)
-    channels = dict(zip("Lab", lab_planes(rgb), strict=True))
+    channels: dict[str, NDArray[Any]] = dict(zip("Lab", lab_planes(rgb), strict=True))
     if any(disc.channel == "textons" for disc in discs):
         channels["textons"] = label_textons(rgb, textons, n_jobs, missing)
+    if any(disc.channel == "energy" for disc in discs):
+        channels["energy"] = luminance(rgb)
     return {disc.channel: channels[disc.channel] for disc in discs}

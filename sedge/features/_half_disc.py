@@ -1,8 +1,9 @@
-"""The chi-squared distance between the histograms of two halves of a disc."""
+"""The distance between the histograms of two halves of a disc."""
 
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,13 @@ from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
 from sedge._runtime._parallel import map_threads
 from sedge._runtime._windows import map_strips
+from sedge.features._histograms import (
+    WHOLE_SHARE,
+    Histograms,
+    bin_shares,
+    check_histograms,
+    normalize_distances,
+)
 
 _kernels = VectorKernels("sedge.features._half_disc_kernels")
 
@@ -33,8 +41,6 @@ SMOOTHINGS = (None, "parabola", "localize")
 
 # Up to this radius in cells, a whole disc sums within 16 bits.
 _MAX_CELL_RADIUS = 6
-# A pixel divides this weight among its bins, so that a share fits one byte.
-_WHOLE_SHARE = 255
 # A point's orientation is rounded to one of this many, each with its own table.
 _N_POINT_ANGLES = 32
 # Added to a parabola's slope, so that "localize" does not divide by 0 at its peak.
@@ -61,16 +67,18 @@ def half_disc_gradient(
     radius: float,
     *,
     n_bins: int | None = None,
+    distance: str = "chi2",
+    kernel_width: float = 1.0,
     smoothing: str | None = "parabola",
     n_jobs: int | None = None,
 ) -> Floats:
     """Compare the two halves of a disc around each pixel, at eight orientations.
 
-    The measure is ``sum((g - h)**2 / (g + h)) / 2`` between the halves'
-    histograms. Pixels on the diameter count half for each side, and the image is
-    mirrored at its border. Discs wider than 6 px are built from square cells of
-    ``ceil(radius / 6)`` pixels and the result is interpolated, so a larger
-    radius takes less time.
+    Each half has a histogram of sum 1, g or h. Pixels on the diameter count half for
+    each side, and the image is mirrored at its border.
+
+    Discs wider than 6 px are built from square cells of ``ceil(radius / 6)`` pixels
+    and the result is interpolated, so a larger radius takes less time.
 
     Parameters
     ----------
@@ -81,6 +89,14 @@ def half_disc_gradient(
     n_bins : int, optional
         Number of soft bins over the levels 0 to 255, at least 3. By default the
         levels are labels, and each is a bin.
+    distance : {"chi2", "l1", "l2", "emd"}, default="chi2"
+        "chi2" is ``sum((g - h)**2 / (g + h)) / 2``, "l1" is ``sum(abs(g - h)) / 2``
+        and "l2" is ``sqrt(sum((g - h)**2) / 2)``. "emd", the earth mover's distance,
+        is the least work that turns g into h, with 1 from the first bin to the last.
+        Any two labels are 1 apart, so for them it equals "l1".
+    kernel_width : float, default=1.0
+        Each pixel is spread over the bins by a triangular kernel that reaches this
+        many bins to each side. 0 gives hard bins. Labels are never spread.
     smoothing : {"parabola", "localize", None}, default="parabola"
         "parabola" is Savitzky-Golay smoothing: it averages along the boundary and
         fits a parabola across it. "localize" also divides by the distance to the
@@ -107,10 +123,11 @@ def half_disc_gradient(
     >>> int(half_disc_gradient(labels, 5)[10, 10].argmax())
     4
     """
-    channel = _check_levels(levels, n_bins)
+    channel = _check_levels(levels)
+    histograms = check_histograms(n_bins, distance, kernel_width)
     radius = check_number(radius, "radius", at_least=1, at_most=MAX_RADIUS)
     check_choice(smoothing, "smoothing", SMOOTHINGS)
-    cells = cell_gradient(channel, radius, n_bins, smoothing, n_jobs)
+    cells = cell_gradient(channel, radius, histograms, smoothing, n_jobs)
     out = np.zeros((N_ORIENTATIONS, *channel.shape), np.float32)
     add_cells(cells, cell_size(radius), out, n_jobs)
     return np.moveaxis(out, 0, -1)
@@ -123,6 +140,8 @@ def half_disc_gradient_at(
     radii: Sequence[float],
     *,
     n_bins: int | None = None,
+    distance: str = "chi2",
+    kernel_width: float = 1.0,
     n_jobs: int | None = None,
 ) -> Floats:
     """Compare the two halves of discs around some pixels, each at its own angle.
@@ -141,7 +160,7 @@ def half_disc_gradient_at(
         as displayed. They are rounded to multiples of ``pi / 32``.
     radii : sequence of float
         Of the discs, from 1 to 63 pixels.
-    n_bins : int, optional
+    n_bins, distance, kernel_width
         As in `half_disc_gradient`.
     n_jobs : int, optional
         Number of threads.
@@ -149,14 +168,15 @@ def half_disc_gradient_at(
     Returns
     -------
     ndarray of shape (n_points, n_radii), float32
-        The chi-squared distances, in [0, 1].
+        The distances, in [0, 1].
     """
-    channel = _check_levels(levels, n_bins)
-    pixels, angles = _check_points(points, orientations, channel.shape)
+    channel = _check_levels(levels)
+    histograms = check_histograms(n_bins, distance, kernel_width)
+    pixels, angles = check_points(points, orientations, channel.shape)
     cuts, reaches, areas = _row_cuts(check_radii(radii, MAX_POINT_RADIUS))
     margin = int(reaches.max())
     padded = mirror(channel, margin)
-    share_tables = _share_tables(n_bins, int(channel.max()))
+    share_tables = _share_tables(histograms, int(channel.max()))
 
     # The kernel goes down the image once, and keeps only the rows of one disc.
     by_row = np.argsort(pixels[:, 0], kind="stable")
@@ -176,13 +196,15 @@ def half_disc_gradient_at(
                     angles[some],
                     cuts,
                     reaches,
+                    _kernels.TERMS[distance],
                     ring,
                     sums[some],
                 )
 
     map_strips(fill, len(pixels), n_jobs)
     out = np.empty_like(sums)
-    out[by_row] = sums / (areas * _WHOLE_SHARE)
+    out[by_row] = sums / (areas * WHOLE_SHARE)
+    normalize_distances(out, histograms, areas)
     return out
 
 
@@ -207,7 +229,7 @@ def cell_size(radius: float) -> int:
 def cell_gradient(
     levels: NDArray[np.uint8],
     radius: float,
-    n_bins: int | None,
+    histograms: Histograms,
     smoothing: str | None,
     n_jobs: int | None,
 ) -> Floats:
@@ -215,28 +237,38 @@ def cell_gradient(
     cell = cell_size(radius)
     margin = int(radius / cell)
     height, width = _count_cells(levels.shape, cell)
-    planes, occupied = _pool_cells(levels, cell, margin, n_bins, n_jobs)
+    planes, occupied = _pool_cells(levels, cell, margin, histograms, n_jobs)
 
     down, right = _opposite_pairs(radius / cell).T
     offsets = down * planes.shape[2] + right
     n_cells_in_disc = 2 * np.count_nonzero(offsets) + 1
-    scale = 1 / (_WHOLE_SHARE * n_cells_in_disc)
+    scale = 1 / (WHOLE_SHARE * n_cells_in_disc)
+    term = _kernels.TERMS[histograms.distance]
     out = np.empty((N_ORIENTATIONS, height, width), np.float32)
 
     def compare(rows: slice) -> None:
         _kernels.compare_halves(
-            planes, occupied, offsets, margin, scale, out, rows.start, rows.stop
+            planes, occupied, offsets, margin, term, scale, out, rows.start, rows.stop
         )
 
     map_strips(compare, height, n_jobs)
-    if smoothing is not None:
-        fits = _parabola_fits(radius / cell)
-        map_threads(
-            lambda k: _smooth(out[k], fits[k], localize=smoothing == "localize"),
-            range(N_ORIENTATIONS),
-            n_jobs,
-        )
+    normalize_distances(out, histograms, np.float32(n_cells_in_disc))
+    smooth_cells(out, radius / cell, smoothing, n_jobs)
     return out
+
+
+def smooth_cells(
+    cells: Floats, radius: float, smoothing: str | None, n_jobs: int | None
+) -> None:
+    """Smooth the planes of all orientations in place. ``radius`` is in cells."""
+    if smoothing is None:
+        return
+    fits = _parabola_fits(radius)
+    map_threads(
+        lambda k: _smooth(cells[k], fits[k], localize=smoothing == "localize"),
+        range(N_ORIENTATIONS),
+        n_jobs,
+    )
 
 
 def add_cells(cells: Floats, cell: int, out: Floats, n_jobs: int | None) -> None:
@@ -244,9 +276,7 @@ def add_cells(cells: Floats, cell: int, out: Floats, n_jobs: int | None) -> None
     map_threads(lambda k: add_enlarged(cells[k], cell, out[k]), range(len(out)), n_jobs)
 
 
-def _check_levels(levels: ArrayLike, n_bins: int | None) -> NDArray[np.uint8]:
-    if n_bins is not None:
-        check_number(n_bins, "n_bins", integer=True, at_least=3, at_most=256)
+def _check_levels(levels: ArrayLike) -> NDArray[np.uint8]:
     array = np.asarray(levels)
     if array.ndim != 2 or array.size == 0 or array.dtype != np.uint8:
         raise ValueError(
@@ -257,7 +287,7 @@ def _check_levels(levels: ArrayLike, n_bins: int | None) -> NDArray[np.uint8]:
     return np.require(array, None, ["C", "A"])
 
 
-def _check_points(
+def check_points(
     points: ArrayLike, orientations: ArrayLike, shape: tuple[int, ...]
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return the points, and each one's orientation as an index."""
@@ -278,31 +308,16 @@ def _check_points(
     return pixels.astype(np.intp, copy=False), angles % _N_POINT_ANGLES
 
 
-@lru_cache
-def _bin_shares(n_bins: int | None) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    """Tabulate the bins to which each level belongs, and its share in each."""
-    levels = np.arange(256)[:, None]
-    if n_bins is None:
-        return levels.astype(np.uint8), np.full((256, 1), _WHOLE_SHARE, np.uint8)
-    # The kernel of the density estimate is a quadratic B-spline, which spans 3 bins.
-    position = (levels + 0.5) * (n_bins - 2) / 256
-    first_bin, phase = np.divmod(position, 1)
-    below = np.rint(_WHOLE_SHARE / 2 * (1 - phase) ** 2)
-    above = np.rint(_WHOLE_SHARE / 2 * phase**2)
-    shares = np.hstack([below, _WHOLE_SHARE - below - above, above])
-    return (first_bin + np.arange(3)).astype(np.uint8), shares.astype(np.uint8)
-
-
-def _share_tables(n_bins: int | None, highest_level: int) -> NDArray[np.uint16]:
+def _share_tables(histograms: Histograms, highest_level: int) -> NDArray[np.uint16]:
     """Tabulate each level's shares as (n_tables, 256, as many bins as a vector has)."""
-    bins, shares = _bin_shares(n_bins)
+    bins, shares = bin_shares(histograms.n_bins, histograms.kernel_width)
+    table = np.zeros((256, 256), np.uint16)
+    np.put_along_axis(table, bins, shares, axis=1)
+    if histograms.is_cumulative:
+        table = table.cumsum(axis=1, dtype=np.uint16)
     lanes = _kernels.BIN_LANES
     n_tables = int(bins[highest_level].max()) // lanes + 1
-    tables = np.zeros((n_tables, 256, lanes), np.uint16)
-    level, slot = np.nonzero(bins < n_tables * lanes)
-    table, lane = np.divmod(bins[level, slot], lanes)
-    tables[table, level, lane] = shares[level, slot]
-    return tables
+    return np.stack(np.hsplit(table[:, : n_tables * lanes], n_tables))
 
 
 def _count_cells(shape: tuple[int, ...], cell: int) -> tuple[int, int]:
@@ -314,7 +329,7 @@ def _pool_cells(
     levels: NDArray[np.uint8],
     cell: int,
     margin: int,
-    n_bins: int | None,
+    histograms: Histograms,
     n_jobs: int | None,
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     """Return each bin's plane of cells, and which of its blocks are not empty."""
@@ -325,8 +340,10 @@ def _pool_cells(
     padding = [(frame, frame + spare_rows), (frame, frame + spare_columns)]
     padded = np.pad(levels, padding, mode="symmetric")
 
-    bins, shares = _bin_shares(n_bins)
-    n_planes = int(bins[levels.max()].max()) + 1
+    bins, shares = bin_shares(histograms.n_bins, histograms.kernel_width)
+    # Running sums go on past the highest level, and a tile must get them all too.
+    highest_level = 255 if histograms.is_cumulative else levels.max()
+    n_planes = int(bins[highest_level].max()) + 1
     height = n_rows + 2 * margin
     # One more block holds the margins, which are narrower than it.
     n_blocks = math.ceil(n_columns / _kernels.BLOCK_WIDTH) + 1
@@ -341,6 +358,11 @@ def _pool_cells(
         )
 
     map_strips(fill, height, n_jobs)
+    if histograms.is_cumulative:
+        for below, plane in pairwise(planes):
+            # Each cell's shares were rounded, so their sum may pass the whole.
+            plane[:] = below + np.minimum(plane, WHOLE_SHARE - below)
+        np.maximum.accumulate(occupied, axis=2, out=occupied)
     return planes, occupied
 
 

@@ -1,14 +1,16 @@
 # sedge: vectorised
-"""Histograms of the two halves of a disc, and the chi-squared distance between them.
+"""Histograms of the two halves of a disc, and the distance between them.
 
-With G and H the counts of a bin in the two halves, the distance is the sum of
-(G - H)^2 / (G + H) over the bins, divided by the disc's whole count. G + H does
-not depend on the orientation, so one division serves all eight.
+With G and H the counts of a bin in the two halves, the chi-squared distance is the sum
+of (G - H)^2 / (G + H) over the bins, divided by the disc's whole count. G + H does
+not depend on the orientation, so one division serves all eight. The other distances
+sum |G - H| or (G - H)^2.
 
 Lists end in a zero, not at a count: GCC fuses the passes of a counted loop, and
 then fails to vectorise the loop inside it.
 """
 
+from libc.math cimport fabsf
 from libc.stdint cimport int16_t, int32_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy, memset
 
@@ -20,6 +22,13 @@ cdef enum:
     MAX_BINS = 256
     MAX_DIAMETER = 127  # of a disc around a point
 
+cdef enum Term:
+    CHI_SQUARED
+    ABSOLUTE
+    SQUARED
+
+#: What each distance sums over the bins.
+TERMS = {"chi2": CHI_SQUARED, "l1": ABSOLUTE, "l2": SQUARED, "emd": ABSOLUTE}
 BLOCK_WIDTH = BLOCK
 BIN_LANES = LANES
 
@@ -73,7 +82,7 @@ cdef inline void store_means(uint32_t* sums, float scale, uint8_t* out) noexcept
 
 
 cdef inline void add_bin(
-    const uint8_t* centre, const Py_ssize_t* offsets, float* distance
+    const uint8_t* centre, const Py_ssize_t* offsets, Term term, float* distance
 ) noexcept nogil:
     """Add one bin's terms for a block of cells, at every orientation."""
     cdef int16_t ahead[BLOCK]
@@ -105,20 +114,29 @@ cdef inline void add_bin(
         for i in range(BLOCK):
             swept[sector + 1][i] = ahead[i] - behind[i]
 
-    # 2. Find 1 / (G + H).
+    # 2. Find 1 / (G + H), or 1 if the squares are not weighted.
     for i in range(BLOCK):
         total = ahead[i] + behind[i] + centre[i]
         total = max(total, <int16_t>1)
         inverse[i] = <float>1 / total
+    if term == SQUARED:
+        for i in range(BLOCK):
+            inverse[i] = 1
 
     # 3. Find G - H at each orientation, and add its term.
     for k in range(N_ORIENTATIONS):
-        for i in range(BLOCK):
-            # Sector 2k is diameter k itself: those before it change sides.
-            difference = <int16_t>(
-                swept[N_SECTORS][i] - swept[2 * k][i] - swept[2 * k + 1][i]
-            )
-            distance[k * BLOCK + i] += difference * difference * inverse[i]
+        if term == ABSOLUTE:
+            for i in range(BLOCK):
+                distance[k * BLOCK + i] += fabsf(difference_at(swept, k, i))
+        else:
+            for i in range(BLOCK):
+                difference = difference_at(swept, k, i)
+                distance[k * BLOCK + i] += difference * difference * inverse[i]
+
+
+cdef inline float difference_at(int16_t[BLOCK]* swept, int k, int i) noexcept nogil:
+    # Sector 2k is diameter k itself: those before it change sides.
+    return <int16_t>(swept[N_SECTORS][i] - swept[2 * k][i] - swept[2 * k + 1][i])
 
 
 def compare_halves(
@@ -126,6 +144,7 @@ def compare_halves(
     const uint8_t[:, :, ::1] occupied,
     const Py_ssize_t[::1] offsets,
     Py_ssize_t margin,
+    Term term,
     float scale,
     float[:, :, ::1] out,
     Py_ssize_t start,
@@ -159,6 +178,7 @@ def compare_halves(
                         add_bin(
                             &planes[index, y + margin, x + margin],
                             &offsets[0],
+                            term,
                             distance,
                         )
                 # 3. Scale the sums, and store those that lie inside the image.
@@ -190,7 +210,7 @@ cdef inline void accumulate_row(
 
 
 cdef inline float compare_at(
-    const uint16_t** rows, Py_ssize_t column, const int32_t* cuts
+    const uint16_t** rows, Py_ssize_t column, const int32_t* cuts, Term term
 ) noexcept nogil:
     """Sum the terms of 32 bins for one disc, from its rows' running histograms."""
     cdef int32_t difference[LANES]
@@ -219,8 +239,15 @@ cdef inline float compare_at(
         y += 1
 
     # 2. Sum the terms in an order that suits vectors, and is the same without them.
-    for i in range(LANES):
-        terms[i] = <float>difference[i] * <float>difference[i] / max(total[i], 1)
+    if term == SQUARED:
+        for i in range(LANES):
+            total[i] = 1
+    if term == ABSOLUTE:
+        for i in range(LANES):
+            terms[i] = fabsf(difference[i])
+    else:
+        for i in range(LANES):
+            terms[i] = <float>difference[i] * <float>difference[i] / max(total[i], 1)
     for i in range(LANES // 4):
         distance += (terms[i] + terms[i + 8]) + (terms[i + 16] + terms[i + 24])
     return distance
@@ -233,6 +260,7 @@ def compare_halves_at(
     const Py_ssize_t[::1] angles,
     const int32_t[:, :, :, ::1] cuts,
     const Py_ssize_t[::1] reaches,
+    Term term,
     uint16_t[:, :, ::1] ring,
     float[:, ::1] out,
 ):
@@ -265,5 +293,8 @@ def compare_halves_at(
             for disc in range(reaches.shape[0]):
                 first = margin - reaches[disc]
                 out[point, disc] += compare_at(
-                    &rows[first], points[point, 1], &cuts[disc, angles[point], first, 0]
+                    &rows[first],
+                    points[point, 1],
+                    &cuts[disc, angles[point], first, 0],
+                    term,
                 )

@@ -32,13 +32,14 @@ MAX_TEXTONS = 256
 # orientation, and one centre-surround filter.
 _N_FILTER_ORIENTATIONS = 6
 N_FILTERS = 2 * _N_FILTER_ORIENTATIONS + 1
-# A filter's width across its orientation in pixels, and its length over that width.
+# A filter's width across its orientation, in pixels.
 _SIGMA = 0.7
-_ELONGATION = 2.0
+#: Its length over that width.
+ELONGATION = 2.0
 # A filter ends at three sigmas. The slack keeps rounding from deciding a pixel there.
 _MAX_SQUARED_SIGMAS = 9.001
 #: Three sigmas along a filter, in whole pixels.
-FILTER_REACH = int(3 * _SIGMA * _ELONGATION)
+FILTER_REACH = int(3 * _SIGMA * ELONGATION)
 
 # The responses of so many pixels take under 1 MB, and stay in the cache.
 _PIXELS_PER_STRIP = 2**14
@@ -185,19 +186,24 @@ def _filter_bank() -> Floats:
     for step in range(_N_FILTER_ORIENTATIONS):
         orientation = step * np.pi / _N_FILTER_ORIENTATIONS
         along, across = np.divide(rotated_grid(FILTER_REACH, orientation), _SIGMA)
-        squared_sigmas = (along / _ELONGATION) ** 2 + across**2
+        squared_sigmas = (along / ELONGATION) ** 2 + across**2
         filters.append(_windowed(across**2 - 1, squared_sigmas))  # second derivative
         filters.append(_windowed(across, squared_sigmas))  # first derivative
     # The Laplacian of a round Gaussian that has the area of the elongated ones.
-    squared_sigmas = (along**2 + across**2) / _ELONGATION
+    squared_sigmas = (along**2 + across**2) / ELONGATION
     filters.append(_windowed(squared_sigmas - 2, squared_sigmas))
     return np.array(filters)
 
 
 def _windowed(polynomial: NDArray[Any], squared_sigmas: NDArray[Any]) -> Floats:
-    """Multiply by a Gaussian, and give the result zero mean and unit L1 norm."""
+    """Multiply by a Gaussian, and make a filter of the result."""
+    return zero_mean_filter(polynomial * np.exp(-squared_sigmas / 2), squared_sigmas)
+
+
+def zero_mean_filter(weights: NDArray[Any], squared_sigmas: NDArray[Any]) -> Floats:
+    """Cut weights off at three sigmas, and give them zero mean and unit L1 norm."""
     support = squared_sigmas <= _MAX_SQUARED_SIGMAS
-    values = (polynomial * np.exp(-squared_sigmas / 2))[support]
+    values = weights[support]
     values -= values.mean()
     kernel = np.zeros(support.shape, np.float32)
     # Rounding hides the last bits, in which libraries' exponentials differ.

@@ -46,6 +46,8 @@ def photo():
     [
         PbDetector(),
         PbDetector(cues=["colour"], radii=(4, 9), smoothing="localize"),
+        PbDetector(cues=["colour", "energy"], distance="l2", kernel_width=2),
+        PbDetector(distance="emd"),
         PbDetector(universal_textons=False, smoothing=None),
         PbDetector(classifier=DecisionTreeClassifier(min_samples_leaf=20)),
         PbDetector(classifier=LinearSVC()),
@@ -145,6 +147,27 @@ def test_tiles_leave_no_seam(scenes, radii):
     assert_array_equal(detector.detect(image), detector._detect_crop(image, 1))
 
 
+@pytest.mark.parametrize("radii", [(2,), (14, 26)])
+def test_energy_and_earth_movers_leave_no_seam(scenes, radii):
+    options = {"cues": ["brightness", "energy"], "distance": "emd", "radii": radii}
+    detector = PbDetector(**options, n_jobs=4, random_state=0).fit(*scenes)
+    image = data.astronaut()[:263, :271].copy()
+    image[:200, :200] //= 3  # so that a tile lacks the upper bins
+    assert_array_equal(detector.detect(image), detector._detect_crop(image, 1))
+
+
+def test_choices_wait_for_fit_and_are_stored(scenes, photo, tmp_path):
+    choices = {"distance": "l1", "kernel_width": 0}
+    detector = sedge.load_pretrained("pb")
+    before = detector.detect(photo)
+    assert_array_equal(detector.set_params(**choices).detect(photo), before)
+
+    sedge.save(detector.fit(*scenes), tmp_path / "model.npz")
+    loaded = sedge.load(tmp_path / "model.npz").set_params(level_exposure=False)
+    expected = sedge.features.boundary_cues(photo, textons=loaded.textons_, **choices)
+    assert_array_equal(loaded.compute_cues(photo), expected)
+
+
 def test_a_users_classifier_pickles_but_is_not_saved(scenes, tmp_path):
     tree = DecisionTreeClassifier(max_depth=3)
     detector = PbDetector(classifier=tree, random_state=0).fit(*scenes)
@@ -186,6 +209,8 @@ def test_damaged_models_are_refused(damage, tmp_path):
         {"radii": 10},
         {"cues": ()},
         {"n_textons": 1},
+        {"distance": "chi"},
+        {"kernel_width": None},
         {"n_samples": 0},
         {"universal_textons": "image"},
         {"rho": -1},

@@ -83,6 +83,17 @@ def test_cues_follow_their_names_at_points_too(photo):
     assert_allclose(sparse, dense[*points.T, bins], atol=1e-6)
 
 
+def test_energy_and_other_distances_at_points_too(photo):
+    options = {"cues": ("energy", "colour"), "radii": (5, 6)}
+    assert features.cue_names(**options)[:3] == ["energy 3", "energy 3", "a 5"]
+    options |= {"distance": "emd", "kernel_width": 2}
+    dense = features.boundary_cues(photo, smoothing=None, **options)
+    points = np.argwhere(photo[..., 0] % 9 == 0)
+    bins = np.arange(len(points)) % 8
+    sparse = features.boundary_cues_at(photo, points, (bins - 8) * np.pi / 8, **options)
+    assert_allclose(sparse, dense[*points.T, bins], atol=1e-6)
+
+
 def test_dtypes_and_layouts_agree(photo):
     expected = features.boundary_cues(photo)
     for same in photo / 255, photo * np.uint16(257), np.asfortranarray(photo):

@@ -3,31 +3,37 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import ndimage
+from scipy import ndimage, stats
 
 from sedge._runtime._dispatch import use_instruction_set
 from sedge.features import half_disc_gradient, half_disc_gradient_at
-from sedge.features._half_disc import _bin_shares
+from sedge.features._histograms import bin_shares
 
 
-def memberships(levels, n_bins):
-    bins, shares = _bin_shares(n_bins)
+def memberships(levels, n_bins, kernel_width=1, all_bins=False):
+    bins, shares = bin_shares(n_bins, kernel_width)
     table = np.zeros((256, 256))
     np.put_along_axis(table, bins.astype(int), shares / 255, axis=1)
+    if all_bins:
+        return table[:, : n_bins or levels.max() + 1][levels]
     return table[:, table[np.unique(levels)].any(axis=0)][levels]
 
 
-def chi_squared(planes, radius, angle):
+def halves(planes, radius, angle):
     reach = int(radius)
     rows, columns = np.mgrid[-reach : reach + 1, -reach : reach + 1]
     disc = np.hypot(rows, columns) <= radius
     side = np.sign(np.round(rows * np.cos(angle) + columns * np.sin(angle), 9))
     padded = np.pad(planes, [(reach, reach), (reach, reach), (0, 0)], mode="symmetric")
     windows = np.lib.stride_tricks.sliding_window_view(padded, disc.shape, (0, 1))
-    g, h = (
+    return tuple(
         np.einsum("yxbij,ij->yxb", windows, disc * (1 + sign * side) / disc.sum())
         for sign in (1, -1)
     )
+
+
+def chi_squared(planes, radius, angle):
+    g, h = halves(planes, radius, angle)
     return ((g - h) ** 2 / np.maximum(g + h, 1e-12)).sum(axis=-1) / 2
 
 
@@ -45,6 +51,55 @@ def test_small_discs_are_exact(instruction_set, shape, radius, n_bins):
     expected = [chi_squared(planes, radius, k * np.pi / 8) for k in range(8)]
     found = half_disc_gradient(levels, radius, n_bins=n_bins, smoothing=None)
     assert_allclose(found, np.dstack(expected), atol=1e-6)
+
+
+def plain_distance(name, g, h, is_ordered):
+    if name == "chi2":
+        return np.sum((g - h) ** 2 / np.maximum(g + h, 1e-12)) / 2
+    if name == "l2":
+        return np.linalg.norm(g - h) / np.sqrt(2)
+    if name == "emd" and is_ordered:
+        places = np.linspace(0, 1, len(g))
+        return stats.wasserstein_distance(places, places, g, h)
+    return np.abs(g - h).sum() / 2
+
+
+@pytest.mark.parametrize("distance", ["chi2", "l1", "l2", "emd"])
+@pytest.mark.parametrize(("n_bins", "width"), [(None, 1), (12, 0), (40, 2.5)])
+def test_distances_match_their_definitions(instruction_set, distance, n_bins, width):
+    levels = random_levels((7, 70), 230 if n_bins else 7)
+    levels[:, :66] //= 4  # so that the first block lacks the upper bins
+    planes = memberships(levels, n_bins, width, all_bins=True)
+    points = np.array([(0, 0), (3, 30), (4, 63), (6, 67)])
+    g, h = (half[*points.T] for half in halves(planes, 4, np.pi / 8))
+    expected = [plain_distance(distance, *p, n_bins) for p in zip(g, h, strict=True)]
+
+    options = {"n_bins": n_bins, "distance": distance, "kernel_width": width}
+    dense = half_disc_gradient(levels, 4, smoothing=None, **options)
+    assert_allclose(dense[*points.T, 1], expected, atol=1e-6)
+    sparse = half_disc_gradient_at(levels, points, [np.pi / 8] * 4, [4], **options)
+    assert_allclose(sparse[:, 0], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("distance", ["l1", "l2", "emd"])
+def test_discs_of_cells_keep_each_distance_in_scale(distance):
+    levels = np.repeat(np.uint8([[30], [200]]), 24, axis=0).repeat(48, axis=1)
+    levels += random_levels(levels.shape, 40)
+    options = {"n_bins": 12, "distance": distance}
+    dense = half_disc_gradient(levels, 12, smoothing=None, **options)
+    exact = half_disc_gradient_at(levels, [[24, 24]], [0], [12], **options)
+    assert dense[24, 24, 0] == pytest.approx(exact.item(), rel=0.1)
+
+
+@pytest.mark.parametrize("n_bins", [3, 12, 256])
+@pytest.mark.parametrize("width", [0, 0.3, 1, 2.5, 64])
+def test_shares_are_a_triangular_kernel_cut_into_bins(n_bins, width):
+    found = memberships(np.arange(256), n_bins, width, all_bins=True)
+    centres = 1 + (np.arange(256)[:, None] + 0.5) / 256 * (n_bins - 2)
+    kernel = stats.triang(0.5, centres - width, 2 * width + 1e-9)
+    expected = np.diff(kernel.cdf([-np.inf, *range(1, n_bins), np.inf]))
+    assert_allclose(found, expected, atol=1.001 / 255)
+    assert_allclose(found.sum(axis=1), 1)
 
 
 def test_a_rare_label_is_seen_from_the_next_block():
@@ -147,6 +202,8 @@ def test_threads_and_instruction_sets_agree(height, width, radius, n_bins):
         ({"radii": [64]}, "at most 63"),
         ({"radii": 5}, "sequence"),
         ({"n_bins": 2}, "n_bins"),
+        ({"distance": "cosine"}, "distance.*emd"),
+        ({"kernel_width": -1}, "kernel_width"),
     ],
 )
 def test_bad_input(change, message):
