@@ -1,6 +1,6 @@
 """The classic detectors of grey gradients, as soft maps that can be scored."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,15 +9,20 @@ from sklearn.utils import Tags
 from sedge._checks._parameters import check_choice, check_number
 from sedge._checks._sequences import check_images
 from sedge._checks._types import Images, Targets
-from sedge._imaging._filters import Floats, luminance
+from sedge._imaging._filters import Floats, correlate, luminance, mirror
 from sedge._imaging._preparation import LevelExposure
 from sedge._runtime._windows import Footprint
 from sedge.detectors._base import EdgeMap
 from sedge.detectors._cropping import CropDetector
+from sedge.detectors._deriche import deriche_magnitude
 from sedge.detectors._hysteresis_kernels import lower_threshold
 from sedge.detectors._traits import Traits
 
-OPERATORS = ("sobel", "roberts", "gaussian", "laplacian")
+OPERATORS = ("sobel", "sobel5", "roberts", "gaussian", "deriche", "laplacian")
+
+# The two factors of the 5 x 5 Sobel filter, scaled so that a unit step gives 1.
+_SOBEL5_SMOOTHING = np.array([[1, 4, 6, 4, 1]], np.float32) / 16
+_SOBEL5_SLOPE = np.array([[-1, -2, 0, 2, 1]], np.float32) / 3
 
 
 class _FixedDetector(CropDetector):
@@ -61,17 +66,25 @@ class GradientDetector(_FixedDetector):
 
     Parameters
     ----------
-    operator : {"sobel", "roberts", "gaussian", "laplacian"}, default="gaussian"
-        The first three give the gradient's magnitude. "laplacian" gives the zero
+    operator : str, default="gaussian"
+        "sobel" (3 x 3), "sobel5" (5 x 5), "roberts", "gaussian" and "deriche" give
+        the gradient's magnitude. "deriche" is a recursive filter [1]_: it takes the
+        same time at any scale, and needs the whole image. "laplacian" gives the zero
         crossings of the Laplacian of Gaussian, which are thin already, with the
         slope of the crossing as their strength.
     sigma : float, default=2.0
-        Scale in pixels of "gaussian" and "laplacian", from 0.5 to 100.
+        Scale in pixels of "gaussian", "deriche" and "laplacian", from 0.5 to 100.
+        Deriche's alpha is ``2 / sigma``.
     level_exposure : bool or "auto", default="auto"
         Stretch the values that an image uses over the whole range. "auto" does so for
         all but 8-bit images, so that any bit depth gives the same map.
     n_jobs : int, optional
         Number of threads. It does not change the result.
+
+    References
+    ----------
+    .. [1] R. Deriche, "Using Canny's criteria to derive a recursively implemented
+       optimal edge detector", IJCV, 1987.
 
     Examples
     --------
@@ -100,8 +113,10 @@ class GradientDetector(_FixedDetector):
         check_choice(self.operator, "operator", OPERATORS)
         check_sigma(self.sigma)
 
-    def _footprint(self) -> Footprint:
+    def _footprint(self) -> Footprint | None:
         self._check_parameters()
+        if self.operator == "deriche":  # Its response never ends.
+            return None
         return Footprint(gaussian_reach(self.sigma), 1)
 
     def _detect_crop(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
@@ -111,6 +126,10 @@ class GradientDetector(_FixedDetector):
         strength: NDArray[Any]
         if self.operator == "sobel":
             strength = _sobel_magnitude(grey) / 4
+        elif self.operator == "sobel5":
+            strength = _sobel5_magnitude(grey)
+        elif self.operator == "deriche":
+            strength = deriche_magnitude(grey, self.sigma, n_jobs)
         elif self.operator == "roberts":
             strength = roberts(grey)
         elif self.operator == "gaussian":
@@ -131,12 +150,19 @@ class CannyDetector(_FixedDetector):
     and ``low_ratio * t``. A step from black to white has a strength of about 1.
     The map is thin with or without ``nms``.
 
+    With ``high_threshold``, the map is that binary one: 1 on edges and 0 elsewhere.
+
     Parameters
     ----------
     sigma : float, default=2.0
         Scale of the Gaussian in pixels, from 0.5 to 100.
     low_ratio : float, default=0.4
         The lower threshold as a share of the upper. 1 turns hysteresis off.
+    low_threshold : float, optional
+        The strength that every pixel of a binary map's edge must reach. It needs
+        ``high_threshold``, and replaces ``low_ratio * high_threshold``.
+    high_threshold : float, optional
+        The strength that at least one pixel of each edge must reach, at most 1.
     level_exposure : bool or "auto", default="auto"
         Stretch the values that an image uses over the whole range. "auto" does so for
         all but 8-bit images, so that any bit depth gives the same map.
@@ -146,24 +172,52 @@ class CannyDetector(_FixedDetector):
     References
     ----------
     .. [1] J. Canny, "A computational approach to edge detection", PAMI, 1986.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sedge import CannyDetector
+    >>> image = np.tile(np.uint8([0, 0, 0, 100, 200, 200, 200]), (5, 1))
+    >>> CannyDetector(sigma=1, low_threshold=0.1, high_threshold=0.3).detect(image)[2]
+    array([0., 0., 0., 1., 0., 0., 0.], dtype=float32)
     """
+
+    _added_parameters: ClassVar = {"low_threshold": None, "high_threshold": None}
 
     def __init__(
         self,
         *,
         sigma: float = 2.0,
         low_ratio: float = 0.4,
+        low_threshold: float | None = None,
+        high_threshold: float | None = None,
         level_exposure: LevelExposure = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.sigma = sigma
         self.low_ratio = low_ratio
+        self.low_threshold = low_threshold
+        self.high_threshold = high_threshold
         self.level_exposure = level_exposure
         self.n_jobs = n_jobs
 
     def _check_parameters(self) -> None:
         check_sigma(self.sigma)
         check_number(self.low_ratio, "low_ratio", at_least=0.01, at_most=1)
+        self._thresholds()
+
+    def _thresholds(self) -> tuple[float, float] | None:
+        """Return the lower and the upper threshold, if the map is to be binary."""
+        low, high = self.low_threshold, self.high_threshold
+        if high is None and low is None:
+            return None
+        if high is None:
+            raise ValueError("low_threshold needs a high_threshold. Set both.")
+        unit = "(a share of the step from black to white)"
+        high = check_number(high, f"high_threshold {unit}", above=0, at_most=1)
+        if low is None:
+            return self.low_ratio * high, high
+        return check_number(low, "low_threshold", at_least=0, at_most=high), high
 
     def _detect_crop(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         from scipy.ndimage import gaussian_filter
@@ -174,6 +228,8 @@ class CannyDetector(_FixedDetector):
         step = gaussian_filter(_unit_step(self.sigma), self.sigma)
         ridges = canny(smooth, 0, 0, 0, mode="reflect")
         strength = ridges * _sobel_magnitude(smooth) / _sobel_magnitude(step).max()
+        if thresholds := self._thresholds():
+            return _binary_hysteresis(strength, *thresholds)
         return np.minimum(_hysteresis(strength, self.low_ratio), 1)
 
     def _traits(self) -> Traits:
@@ -209,14 +265,33 @@ def _hysteresis(strength: Floats, low_ratio: float) -> EdgeMap:
     own = padded.take(ridges)
     levels = np.concatenate([own / np.float32(low_ratio), own])
     order = np.argsort(-levels)
-    out = np.zeros_like(padded, order="C")
+    pixels, is_strong = np.tile(ridges, 2)[order], order >= len(ridges)
+    return _run_hysteresis(padded.shape, pixels, levels[order], is_strong)
+
+
+def _binary_hysteresis(strength: Floats, low: float, high: float) -> EdgeMap:
+    """Mark the ridges that stay above the lower threshold and reach the upper one."""
+    padded = np.pad(strength.astype(np.float32), 1)
+    ridges = np.flatnonzero((padded > 0) & (padded >= low))
+    levels = np.ones(len(ridges), np.float32)
+    return _run_hysteresis(padded.shape, ridges, levels, padded.take(ridges) >= high)
+
+
+def _run_hysteresis(
+    framed_shape: tuple[int, ...],
+    pixels: NDArray[np.intp],
+    levels: Floats,
+    is_strong: NDArray[np.bool_],
+) -> EdgeMap:
+    """Pass the events of `lower_threshold` to it, and return its map unframed."""
+    out = np.zeros(framed_shape, np.float32)
     lower_threshold(
-        np.tile(ridges, 2)[order].astype(np.int64, copy=False),
-        levels[order],
-        (order >= len(ridges)).view(np.uint8),
-        padded.shape[1],
-        np.zeros(padded.size, np.uint8),
-        np.empty(len(ridges), np.int64),
+        pixels.astype(np.int64, copy=False),
+        levels,
+        is_strong.view(np.uint8),
+        framed_shape[1],
+        np.zeros(out.size, np.uint8),
+        np.empty(len(pixels), np.int64),
         out.ravel(),
     )
     return out[1:-1, 1:-1]
@@ -230,6 +305,15 @@ def _sobel_magnitude(grey: Floats) -> Floats:
     from scipy.ndimage import sobel
 
     return np.hypot(sobel(grey, 0), sobel(grey, 1))
+
+
+def _sobel5_magnitude(grey: Floats) -> Floats:
+    padded = mirror(grey, 2)
+    down = correlate(correlate(padded, _SOBEL5_SMOOTHING), _SOBEL5_SLOPE.reshape(5, 1))
+    right = correlate(correlate(padded, _SOBEL5_SLOPE), _SOBEL5_SMOOTHING.reshape(5, 1))
+    down *= down
+    down += np.square(right, out=right)
+    return np.sqrt(down, out=down)
 
 
 def _zero_crossings(grey: Floats, sigma: float) -> Floats:

@@ -5,12 +5,11 @@ from scipy import ndimage
 from skimage import data, feature, filters, morphology
 
 from sedge import CannyDetector, GradientDetector, SecondMomentDetector
-from sedge.detectors._baselines import _hysteresis
+from sedge.detectors._baselines import OPERATORS, _hysteresis
+from sedge.detectors._deriche import deriche_magnitude
 from sedge.detectors._second_moment import _eigenvalue_roots
 
-GRADIENTS = [
-    GradientDetector(name) for name in ("sobel", "roberts", "gaussian", "laplacian")
-]
+GRADIENTS = [GradientDetector(name) for name in OPERATORS]
 FIXED = [
     *GRADIENTS,
     CannyDetector(),
@@ -55,6 +54,49 @@ def test_sobel_matches_scikit_image(photo):
     assert_allclose(GradientDetector("sobel").detect(photo), expected, atol=1e-6)
 
 
+def separable_magnitude(grey, smoothing, slope, mode):
+    kernel = np.outer(smoothing / smoothing.sum(), slope / slope[slope > 0].sum())
+    return np.hypot(
+        *(ndimage.correlate(grey, k, mode=mode) for k in (kernel, kernel.T))
+    )
+
+
+def test_sobel5_matches_its_kernel(photo):
+    taps = np.array([[1, 4, 6, 4, 1], [-1, -2, 0, 2, 1]])
+    expected = separable_magnitude(photo, *taps, "reflect")
+    assert_allclose(GradientDetector("sobel5").detect(photo), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("sigma", [0.5, 2, 100])
+def test_deriche_matches_its_impulse_response(instruction_set, photo, sigma):
+    grey, reach = photo[40:53, 30:67].astype(np.float32), int(12 * sigma)
+    steps = 2 / sigma * np.arange(-reach, reach + 1)
+    smoothing = (1 + np.abs(steps)) * np.exp(-np.abs(steps))
+    slope = steps * np.exp(-np.abs(steps))
+    taps = [smoothing / smoothing.sum(), slope / slope[reach:].sum()]
+    slopes = [
+        ndimage.correlate1d(
+            ndimage.correlate1d(grey, first, 0, float, "nearest"),
+            second,
+            mode="nearest",
+        )
+        for first, second in (taps, taps[::-1])
+    ]
+    assert_allclose(deriche_magnitude(grey, sigma, 2), np.hypot(*slopes), atol=2e-5)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.05, 0.3), (0.2, 0.2), (None, 0.25)])
+def test_two_thresholds_give_cannys_binary_map(photo, low, high):
+    step = ndimage.gaussian_filter(np.repeat([[0.0, 1.0]], 20, axis=1), 2)
+    thresholds = np.array([low or 0.4 * high, high]) * ndimage.sobel(step).max()
+    expected = feature.canny(photo, 2, *thresholds, mode="reflect")
+    detector = CannyDetector(low_threshold=low, high_threshold=high)
+    found = detector.detect(photo)
+    assert set(np.unique(found)) == {0, 1}
+    assert (found != expected).sum() <= 2
+    assert_array_equal(detector.detect(photo, nms=True), found)
+
+
 @pytest.mark.parametrize("threshold", [0.1, 0.3, 0.5])
 def test_each_level_of_canny_is_the_binary_detector(photo, threshold):
     step = ndimage.gaussian_filter(np.repeat([[0.0, 1.0]], 20, axis=1), 2)
@@ -92,6 +134,9 @@ def test_tiles_leave_no_seam(second_moment):
         (GradientDetector(sigma=0), "sigma"),
         (CannyDetector(sigma=1e9), "sigma"),
         (CannyDetector(low_ratio=2), "low_ratio"),
+        (CannyDetector(low_threshold=0.1), "needs a high_threshold"),
+        (CannyDetector(low_threshold=50, high_threshold=150), "share of the step"),
+        (CannyDetector(low_threshold=0.3, high_threshold=0.2), "low.*at most 0.2"),
     ],
 )
 def test_bad_parameters_are_named(photo, detector, message):
