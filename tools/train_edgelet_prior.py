@@ -1,19 +1,17 @@
 """Learn the shape prior of sedge.curves.meaningful_edgelets from BSDS500 train.
 
 Every edgelet of every annotator's outlines is counted. A few shapes are chosen to
-stand for them all, by Fréchet distance. The prior's tail is then sampled on the
-edgelets of white noise.
+stand for them all, by Fréchet distance.
 """
 
 import argparse
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from sedge._storage._atomic import atomic_write
-from sedge.curves._edgelet_chains import connect_corners, crosses_itself, find_chains
+from sedge.curves._edgelet_chains import connect_corners, crosses_itself
 from sedge.curves._edgelet_prior import (
     LENGTHS,
     N_SYMMETRIES,
@@ -25,15 +23,12 @@ from sedge.curves._edgelet_prior import (
     symmetries,
     to_blocks,
 )
-from sedge.curves._levels import Levels
 from sedge.curves._linking import link_pixels
 from sedge.curves._ranges import indices_of
 from sedge.datasets import load_bsds500
 
 N_PROTOTYPES = 32
 N_CANDIDATES = 256
-N_NOISE_IMAGES = 20
-NOISE_SHAPE = (1, 512, 512)
 
 
 def outline_edgelets(outlines, length, generator):
@@ -85,24 +80,10 @@ def choose_prototypes(shapes, counts, length):
     return shapes[chosen].astype(np.int32), weights.astype(np.int32)
 
 
-def sample_noise(prior, generator):
-    """Return the scores of white noise's edgelets, and how often each came up."""
-    codes = []
-    for _ in range(N_NOISE_IMAGES):
-        noise = generator.integers(256, size=NOISE_SHAPE, dtype=np.uint8)
-        codes.append(
-            encode_shapes(find_chains(Levels(noise), prior.length, None).points())
-        )
-    scores, counts = np.unique(prior.score(np.concatenate(codes)), return_counts=True)
-    return scores, counts.astype(np.int32)
-
-
 def train(annotations, length, random_state=0):
     generator = np.random.default_rng(random_state)
     shapes, counts = count_shapes(annotations, length, generator)
-    prior = ShapePrior(length, *choose_prototypes(shapes, counts, length), None, None)
-    scores, counts = sample_noise(prior, generator)
-    return replace(prior, noise_scores=scores, noise_counts=counts)
+    return ShapePrior(length, *choose_prototypes(shapes, counts, length))
 
 
 def main():
@@ -115,7 +96,7 @@ def main():
     arrays = {}
     for length in LENGTHS:
         prior = train(annotations, length)
-        for name in ("shapes", "counts", "noise_scores", "noise_counts"):
+        for name in ("shapes", "counts"):
             arrays[f"{name}_{length}"] = getattr(prior, name)
     with atomic_write(args.output) as partial:
         np.savez_compressed(partial, **arrays)

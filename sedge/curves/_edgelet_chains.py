@@ -11,7 +11,7 @@ from sedge.curves._levels import Levels, to_opponents
 from sedge.curves._linking import bridge_gaps, link_pixels
 from sedge.curves._ranges import Indices, indices_of, offsets_of
 
-# The blur of the gradient, in pixels. `_GAP` and the shipped prior depend on it.
+# The blur of the gradient, in pixels. `_GAP` depends on it.
 _SIGMA = 1.0
 # Colour counts double: it changes at outlines, and less in shading and texture.
 _CHROMA = 2.0

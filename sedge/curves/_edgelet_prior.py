@@ -92,16 +92,11 @@ class ShapePrior:
         The number of pixels in an edgelet.
     shapes, counts : ndarray of shape (n_prototypes,)
         The prototypes' codes, and how many training edgelets each stands for.
-    noise_scores, noise_counts : ndarray of shape (n_scores,)
-        The scores of a Monte Carlo sample of edgelets from white noise, and how
-        often each came up.
     """
 
     length: int
     shapes: NDArray[np.integer]
     counts: NDArray[np.integer]
-    noise_scores: NDArray[np.float32]
-    noise_counts: NDArray[np.integer]
 
     @cached_property
     def _blocks(self) -> NDArray[np.int16]:
@@ -130,5 +125,4 @@ class ShapePrior:
 def load_prior(length: int) -> ShapePrior:
     """Read the shipped prior, which ``tools/train_edgelet_prior.py`` makes."""
     with np.load(PRIOR_FILE) as file:
-        names = ("shapes", "counts", "noise_scores", "noise_counts")
-        return ShapePrior(length, *(file[f"{name}_{length}"] for name in names))
+        return ShapePrior(length, file[f"shapes_{length}"], file[f"counts_{length}"])

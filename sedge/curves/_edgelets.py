@@ -70,7 +70,7 @@ def meaningful_edgelets(
         "prior" is the likeness to outlines in BSDS500 by Fréchet distance.
         "gradient" is the colour gradient's magnitude. "texture" is a distance
         between histograms of colour and texture on the two sides. The prior
-        finds smooth curves of any contrast, at some cost in precision.
+        finds smooth curves of any contrast, but few outlines that the others miss.
     fusion : {"min", "max"}, default="min"
         How the features' probabilities combine. With "min" one feature suffices,
         and each counts as a test. With "max" all must agree.
@@ -135,16 +135,15 @@ def meaningful_edgelets(
     )
 
     # 2. Find how rare each edgelet is, as -log10 of its chance, by each feature.
+    # All are judged against the same draw, or their chances could not be compared.
     def tail(feature: str) -> NDArray[np.float64]:
         if feature == "prior":
-            prior = load_prior(length)
-            scores = prior.score(encode_shapes(chains.points()), n_jobs)
-            return _tail(scores, prior.noise_scores, prior.noise_counts)
-        if feature == "texture":
+            scores = load_prior(length).score(encode_shapes(chains.points()), n_jobs)
+        elif feature == "texture":
             scores = texture_contrast(levels.planes, chains.points())
         else:
             scores = _POOLINGS[pooling](chains.gradient.magnitude[chains.edgelets], 1)
-        return _tail(scores, scores, draws)
+        return _tail(scores, draws)
 
     rarity = -_INDEPENDENCE * np.log10([tail(feature) for feature in features])
     rarity[:, crosses_itself(chains.edgelets)] = 0
@@ -179,16 +178,14 @@ def _as_generator(
     return np.random.default_rng(as_random_state(random_state).randint(2**31 - 1))
 
 
-def _tail(
-    scores: NDArray[Any], sampled: NDArray[Any], counts: NDArray[np.integer]
-) -> NDArray[np.float64]:
-    """Estimate the chance of reaching each score, from values drawn ``counts`` times.
+def _tail(scores: NDArray[Any], counts: NDArray[np.integer]) -> NDArray[np.float64]:
+    """Estimate the chance of reaching each score, each being drawn ``counts`` times.
 
-    Counts past the last sampled value are of draws that reach nothing.
+    Counts past the last score are of draws that reach nothing.
     """
-    order = np.argsort(sampled)
+    order = np.argsort(scores)
     below = offsets_of(counts[order])
-    reaching = below[-1] - below[np.searchsorted(sampled[order], scores)]
+    reaching = below[-1] - below[np.searchsorted(scores[order], scores)]
     # The edgelet itself counts as one draw, so no chance is understated as zero.
     return (reaching + 1) / (counts.sum() + 1)
 

@@ -10,7 +10,7 @@ from sedge.curves import _edgelet_chains as chaining
 from sedge.curves import _edgelet_kernels, meaningful_edgelets
 from sedge.curves import _edgelet_prior as priors
 from sedge.curves._edgelets import _tail
-from sedge.curves._levels import Levels, to_levels
+from sedge.curves._levels import to_levels
 
 
 def random_paths(count, length, seed=0):
@@ -56,15 +56,15 @@ def test_prior_is_the_mean_similarity_to_training_edgelets():
     assert prior.score(priors.encode_shapes(paths)) == pytest.approx(expected, 1e-5)
 
 
-@pytest.mark.parametrize("length", priors.LENGTHS)
-def test_shipped_tail_fits_fresh_noise(length):
-    noise = np.random.default_rng(5).integers(256, size=(1, 300, 300), dtype=np.uint8)
-    prior = priors.load_prior(length)
-    points = chaining.find_chains(Levels(noise), length, None).points()
-    scores = prior.score(priors.encode_shapes(points))
-    tails = _tail(scores, prior.noise_scores, prior.noise_counts)
-    observed = _tail(scores, scores, np.ones(len(scores), int))
-    np.testing.assert_allclose(tails, observed, atol=0.05)
+def test_tails_count_ties_and_empty_draws():
+    scores, draws = np.array([2.0, 1, 2, 3]), np.array([1, 4, 2, 0, 2])
+    np.testing.assert_allclose(_tail(scores, draws), np.array([4, 8, 4, 1]) / 10)
+
+
+def test_a_shape_that_fills_the_image_is_not_rare():
+    # As the straight edges of JPEG's blocks do. In white noise they would be rare.
+    image = np.tile(np.repeat(np.uint8([[120], [130]]), 4, axis=0), (20, 64))
+    assert len(meaningful_edgelets(image, features="prior")) == 0
 
 
 def test_training_learns_the_shapes_it_is_shown():
@@ -72,7 +72,7 @@ def test_training_learns_the_shapes_it_is_shown():
     stripes = Regions(np.tile(np.arange(60) // 20, (40, 1)))
     shapes, counts = tool["count_shapes"]([stripes], 7, np.random.default_rng(0))
     assert (shapes.tolist(), counts.tolist()) == ([0], [2 * 34])
-    prior = priors.ShapePrior(7, *tool["choose_prototypes"](shapes, counts, 7), [], [])
+    prior = priors.ShapePrior(7, *tool["choose_prototypes"](shapes, counts, 7))
     straight, staircase = prior.score(np.array([0, 0b010001000100]))
     assert straight > staircase
 
