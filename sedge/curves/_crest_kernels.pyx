@@ -1,6 +1,7 @@
 # sedge: vectorised
 """Canny's edge pixels: colour gradients and their maxima across the edge."""
 
+from libc.math cimport fabsf
 from libc.stdint cimport int64_t, uint8_t
 
 cdef extern from "<math.h>" nogil:
@@ -93,6 +94,25 @@ def mark_crests(const float[:, :, ::1] tensor, float floor, uint8_t[:, ::1] cres
                 &tensor[0, y, 0], &tensor[1, y, 0], &tensor[2, y, 0], crests.shape[1],
                 floor, &crests[y, 0],
             )
+
+
+def bin_orientations(
+    const float[:, :, ::1] tensor, const int64_t[::1] pixels, uint8_t[::1] bins
+):
+    """Round twice each gradient's angle to eighths of a turn, without an arctangent."""
+    cdef const float* cosines = &tensor[1, 0, 0]
+    cdef const float* sines = &tensor[2, 0, 0]
+    cdef float cosine, sine, tangent = 0.41421356  # of half an eighth
+    cdef Py_ssize_t index
+    cdef int eighths
+    with nogil:
+        for index in range(pixels.shape[0]):
+            cosine, sine = cosines[pixels[index]], sines[pixels[index]]
+            # Count them in the first quadrant, and then reflect in each axis.
+            eighths = fabsf(sine) > tangent * fabsf(cosine)
+            eighths += tangent * fabsf(sine) > fabsf(cosine)
+            eighths += (cosine < 0) * (4 - 2 * eighths)
+            bins[index] = (eighths * (1 - 2 * (sine < 0))) & 7
 
 
 def locate_peaks(

@@ -16,6 +16,9 @@ _kernels = VectorKernels("sedge.curves._crest_kernels")
 #: A narrower Gaussian is a single tap, and a wider one takes long for no use.
 MIN_SIGMA, MAX_SIGMA = 0.3, 30.0
 
+#: Orientations are sorted into bins of 22.5 degrees. A set of them is one byte.
+N_BINS = 8
+
 # A step of one level may be rounding alone, as in the bands of a clear sky.
 _LEAST_STEP = 1.5
 
@@ -58,10 +61,11 @@ class Gradient:
             crests[1:-1, 1:-1] &= ~self.excluded
         return crests
 
-    def normals(self, pixels: Indices) -> NDArray[np.float32]:
-        """Return the gradient's angle from the right towards down, modulo pi."""
-        cosine, sine = self.tensor[1].take(pixels), self.tensor[2].take(pixels)
-        return np.arctan2(sine, cosine) / 2
+    def orientation_bins(self, pixels: Indices) -> NDArray[np.uint8]:
+        """Round the gradient's angle, from the right towards down, to one of 8 bins."""
+        bins = np.empty(len(pixels), np.uint8)
+        _kernels.bin_orientations(self.tensor, pixels, bins)
+        return bins
 
     def locate(self, pixels: Indices) -> NDArray[np.float64]:
         """Return the (row, column) of a parabola's peak across each crest pixel."""

@@ -9,7 +9,11 @@ from sedge._checks._parameters import check_choice, check_number
 from sedge._imaging._skeleton import thin_planes
 from sedge.curves._curves import Curves, pack
 from sedge.curves._levels import SIZE_LIMIT
-from sedge.curves._ranges import Indices, framed_points
+from sedge.curves._polylines import reach_length
+from sedge.curves._ranges import Indices, framed_points, indices_of, offsets_of
+
+# A diagonal step, rounded up.
+_LONGEST_STEP = 1.4143
 
 
 def link_edges(
@@ -58,22 +62,27 @@ def link_edges(
     SIZE_LIMIT.check(strength.shape, "edges")
 
     framed = np.pad(strength, 1)
-    mask = (framed > 0) & (framed >= threshold)
+    mask = mark_edges(framed, threshold)
     path, offsets = link_pixels(mask, framed, through_junctions=junctions == "continue")
-    totals = np.add.reduceat(framed.take(path), offsets[:-1], dtype=np.float64)
-    means = totals / np.diff(offsets)
-    points = framed_points(path, framed.shape[1])
-    curves = pack(points, offsets, strength.shape, means, digital=True)
+    counts = np.diff(offsets)
+    means = np.add.reduceat(framed.take(path), offsets[:-1], dtype=np.float64) / counts
 
-    order = np.argsort(-means, kind="stable")
-    if min_length > 0:
-        # Most curves are settled by their ends or by their number of pixels.
-        chord = np.hypot(*(points[offsets[1:] - 1] - points[offsets[:-1]]).T)
-        is_long = chord >= min_length
-        may_be_long = ~is_long & (np.diff(offsets) * np.sqrt(2) >= min_length)
-        is_long[may_be_long] = curves[may_be_long].length >= min_length
-        order = order[is_long[order]]
-    return curves[order]
+    # Curves are chosen and sorted while a point is still one number. No step is longer
+    # than a diagonal, which rules out most short curves unmeasured.
+    chosen = np.flatnonzero((counts - 1) * _LONGEST_STEP >= min_length)
+    chosen = chosen[np.argsort(-means[chosen], kind="stable")]
+    path = path.take(indices_of(offsets[chosen], offsets[chosen + 1]))
+    points, offsets = framed_points(path, framed.shape[1]), offsets_of(counts[chosen])
+    curves = pack(points, offsets, strength.shape, means[chosen], digital=True)
+    if min_length == 0:
+        return curves
+    return curves[reach_length(points, offsets, min_length)]
+
+
+def mark_edges(strength: NDArray[np.float32], threshold: float) -> NDArray[np.bool_]:
+    """Mark the pixels that reach a threshold and are not 0, in one comparison."""
+    least = np.float32(threshold)
+    return strength >= least if least > 0 else strength > 0
 
 
 def link_pixels(

@@ -21,8 +21,8 @@ _STAIR_HEIGHT = 1.0
 def find_closed(points: Points, offsets: Indices) -> Flags:
     """Tell which polylines end where they start."""
     firsts, lasts = offsets[:-1], offsets[1:] - 1
-    ends_meet = (points[firsts] == points[lasts]).all(axis=1)
-    return ends_meet & (np.diff(offsets) > 2)
+    same = points.take(firsts, axis=0) == points.take(lasts, axis=0)
+    return same[:, 0] & same[:, 1] & (lasts - firsts > 1)
 
 
 def find_vertices(points: Points, offsets: Indices, tolerance: float) -> Flags:
@@ -44,7 +44,7 @@ def keep_points(
 ) -> tuple[Points, Indices]:
     """Drop all but the marked points, of which each polyline has at least one."""
     counts = np.add.reduceat(kept, offsets[:-1])
-    return points[kept], offsets_of(counts)
+    return points.compress(kept, axis=0), offsets_of(counts)
 
 
 def cut_at(
@@ -77,6 +77,20 @@ def cut_at(
     return points[kept], offsets_of(stops - starts), source[starts]
 
 
+def reach_length(points: Points, offsets: Indices, least: float) -> Flags:
+    """Tell which digital polylines are so long or longer, by `measure_lengths`."""
+    starts, stops = offsets[:-1], offsets[1:]
+    chords = points.take(stops - 1, axis=0) - points.take(starts, axis=0)
+    is_long = np.hypot(*chords.T) >= least
+    # Only those whose ends are nearer than that need measuring.
+    starts, stops = starts[~is_long], stops[~is_long]
+    doubtful = points.take(indices_of(starts, stops), axis=0)
+    digital = np.ones(len(starts), bool)
+    lengths = measure_lengths(doubtful, offsets_of(stops - starts), digital)
+    is_long[~is_long] = lengths >= least
+    return is_long
+
+
 def measure_lengths(
     points: Points, offsets: Indices, digital: Flags
 ) -> NDArray[np.float64]:
@@ -88,7 +102,7 @@ def measure_lengths(
         is_vertex = find_vertices(points, offsets, _STAIR_HEIGHT)
         is_exact = np.repeat(~digital, np.diff(offsets))
         points, offsets = keep_points(points, offsets, is_vertex | is_exact)
-    down, right = np.diff(points, axis=0, prepend=0).T
-    steps = np.hypot(down, right)
+    steps = np.zeros(len(points))
+    steps[1:] = np.hypot(*(points[1:] - points[:-1]).T)
     steps[offsets[:-1]] = 0  # the step from one polyline to the next
     return np.add.reduceat(steps, offsets[:-1])

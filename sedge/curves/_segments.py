@@ -1,6 +1,8 @@
 """Straight segments, from edge pixels that share an orientation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
@@ -13,14 +15,14 @@ from sedge._checks._types import ImageLike
 from sedge._imaging._filters import Floats
 from sedge._imaging._thinning import edge_orientation, non_max_suppression
 from sedge._runtime._parallel import count_threads
-from sedge.curves._crests import MAX_SIGMA, MIN_SIGMA, colour_gradient
+from sedge.curves._alignment import significance_in_image, significance_in_map
+from sedge.curves._crests import MAX_SIGMA, MIN_SIGMA, N_BINS, colour_gradient
 from sedge.curves._curves import Curves, pack
 from sedge.curves._levels import SIZE_LIMIT, Levels, to_levels
+from sedge.curves._linking import mark_edges
 from sedge.curves._polylines import Points
 from sedge.curves._ranges import Indices, framed_indices, framed_points
 
-# Orientations are sorted into bins of 22.5 degrees. A set of them is one byte.
-_N_BINS = 8
 # Half weight for colour, whose edges JPEG and demosaicing place less exactly.
 _CHROMA = 0.5
 # The radius of the blur that gives an edge map's normals. Corners survive a small one.
@@ -29,10 +31,10 @@ _NORMAL_RADIUS = 2
 
 def _passes_of_bin(own: int) -> int:
     """Set a bit for each pass that takes a bin: its own, and the two beside it."""
-    return sum(1 << (own + step) % _N_BINS for step in (-1, 0, 1))
+    return sum(1 << (own + step) % N_BINS for step in (-1, 0, 1))
 
 
-_PASSES_OF_BIN = np.array([_passes_of_bin(own) for own in range(_N_BINS)], np.uint8)
+_PASSES_OF_BIN = np.array([_passes_of_bin(own) for own in range(N_BINS)], np.uint8)
 
 
 class _Limits(TypedDict):
@@ -50,8 +52,11 @@ class _EdgePixels:
     image_shape: tuple[int, ...]
     pixels: Indices
     points: Points
-    normals: Floats
+    #: The normal's angle in steps of 22.5 degrees, from 0 to 7.
+    bins: NDArray[np.uint8]
     strength: Floats
+    #: Takes the ends of segments, and returns their significance.
+    judge: Callable[[Points], NDArray[np.float64]]
     #: As in `Levels`.
     excluded: NDArray[np.bool_] | None = None
 
@@ -65,6 +70,7 @@ def line_segments(
     min_length: float = 15.0,
     min_straightness: float = 100.0,
     tolerance: float = 1.0,
+    epsilon: float | None = 1.0,
     n_jobs: int | None = None,
 ) -> Curves:
     """Find straight segments in an image or in an edge map.
@@ -72,6 +78,11 @@ def line_segments(
     Edge pixels are sorted into eight orientations. Each connected component of
     three neighbouring orientations is cut at its bends until the parts are
     straight. Longer parts then take their pixels first, so none is found twice.
+
+    A segment is kept if it is meaningful. Of the n gradient directions along it, k lie
+    within 22.5 degrees of its normal, as one in eight does in white noise. Its number
+    of false alarms is the binomial chance of k or more, times the number of possible
+    segments. In an edge map, k counts the edge pixels under it, against their density.
 
     Parameters
     ----------
@@ -94,14 +105,17 @@ def line_segments(
         The least ratio of the eigenvalues of the pixels' scatter matrix.
     tolerance : float, default=1.0
         The greatest distance of a pixel from its segment, in pixels.
+    epsilon : float or None, default=1.0
+        Keep the segments with fewer false alarms than this. It bounds the mean number
+        of detections in white noise. None keeps them all.
     n_jobs : int, optional
         Number of threads, as in scikit-learn.
 
     Returns
     -------
     Curves
-        Longest first, each with two points. ``np.asarray`` turns them into an
-        array of shape (n_segments, 2, 2).
+        Longest first, each with two points and a ``significance``. ``np.asarray``
+        turns them into an array of shape (n_segments, 2, 2).
 
     Examples
     --------
@@ -124,6 +138,8 @@ def line_segments(
         # A diagonal has fewer pixels than its length.
         "min_pixels": max(3, int(min_length / np.sqrt(2))),
     }
+    if epsilon is not None:
+        epsilon = check_number(epsilon, "epsilon", above=0)
     count_threads(n_jobs)
     if image is not None and edges is None:
         found = _pixels_of_image(image, sigma, threshold / 2, n_jobs)
@@ -139,9 +155,14 @@ def line_segments(
     length = np.hypot(*(ends[:, 1] - ends[:, 0]).T)
     kept = np.flatnonzero(length >= min_length)
     kept = kept[np.argsort(-length[kept], kind="stable")]
-    points = ends[kept].reshape(-1, 2)
-    offsets = 2 * np.arange(len(kept) + 1, dtype=np.int64)
-    return pack(points, offsets, found.image_shape, np.minimum(strength[kept], 1))
+    ends, strength = ends[kept], np.minimum(strength[kept], 1)
+
+    significance = found.judge(ends)
+    if epsilon is not None:
+        kept = np.flatnonzero(significance > -np.log10(epsilon))
+        ends, strength, significance = ends[kept], strength[kept], significance[kept]
+    offsets = 2 * np.arange(len(ends) + 1, dtype=np.int64)
+    return pack(ends.reshape(-1, 2), offsets, found.image_shape, strength, significance)
 
 
 def _pixels_of_image(
@@ -150,13 +171,15 @@ def _pixels_of_image(
     levels = to_levels(image)
     brightest = _find_brightest(levels)
     gradient = colour_gradient(levels, sigma, _CHROMA, n_jobs)
-    pixels = np.flatnonzero(gradient.crests(floor * brightest)).astype(np.int64)
+    pixels = np.flatnonzero(gradient.crests(floor * brightest))
+    pixels = pixels.astype(np.int64, copy=False)
     return _EdgePixels(
         image_shape=levels.shape,
         pixels=pixels,
         points=gradient.locate(pixels),
-        normals=gradient.normals(pixels),
-        strength=gradient.magnitude[pixels] / np.float32(brightest),
+        bins=gradient.orientation_bins(pixels),
+        strength=gradient.magnitude.take(pixels) / np.float32(brightest),
+        judge=partial(significance_in_image, levels.planes, sigma=sigma),
         excluded=levels.excluded,
     )
 
@@ -174,15 +197,18 @@ def _pixels_of_map(edges: ArrayLike, floor: float, n_jobs: int | None) -> _EdgeP
     SIZE_LIMIT.check(strength.shape, "edges")
     normals = edge_orientation(strength, radius=_NORMAL_RADIUS, n_jobs=n_jobs)
     thinned = non_max_suppression(strength, normals, border=0, n_jobs=n_jobs)
-    unframed = np.flatnonzero((thinned > 0) & (thinned >= floor)).astype(np.int64)
+    is_edge = mark_edges(thinned, floor)
+    unframed = np.flatnonzero(is_edge).astype(np.int64, copy=False)
     width = strength.shape[1]
     pixels = framed_indices(unframed, width)
+    bins = np.rint(normals.take(unframed) * np.float32(N_BINS / np.pi)).astype(np.int8)
     return _EdgePixels(
         image_shape=strength.shape,
         pixels=pixels,
         points=framed_points(pixels, width + 2),
-        normals=normals.take(unframed),
+        bins=(bins & (N_BINS - 1)).view(np.uint8),  # negative ones wrap
         strength=thinned.take(unframed),
+        judge=partial(significance_in_map, is_edge),
     )
 
 
@@ -196,9 +222,8 @@ def _fit_segments(
 
     # 1. Draw each pixel's passes and its number into framed images.
     height, width = found.image_shape[0] + 2, found.image_shape[1] + 2
-    bins = np.rint(found.normals * np.float32(_N_BINS / np.pi)).astype(np.intp)
     passes = np.zeros(height * width, np.uint8)
-    passes[found.pixels] = _PASSES_OF_BIN[bins & (_N_BINS - 1)]  # negative ones wrap
+    passes[found.pixels] = _PASSES_OF_BIN.take(found.bins)
     numbers = np.full(height * width, -1, np.int32)
     numbers[found.pixels] = np.arange(n_pixels)
 
