@@ -88,7 +88,13 @@ def report_false_alarms(n_images=100, epsilons=(0.1, 1, 10)):
     rng = np.random.default_rng(0)
     noise = rng.normal(128, 30, (n_images, 321, 481)).clip(0, 255).astype(np.uint8)
     rows = []
-    for name, detect in A_CONTRARIO.items():
+    segments = {
+        "line_segments": line_segments,
+        "line_segments, any shape and length": partial(
+            line_segments, threshold=0, min_length=2, min_straightness=1, tolerance=2
+        ),
+    }
+    for name, detect in (A_CONTRARIO | segments).items():
         counts = []
         for image in noise:
             significance = detect(image, epsilon=max(epsilons)).significance

@@ -47,6 +47,59 @@ def accuracy(args):
     print_table(["Detector", "ODS", "OIS", "AP"], rows)
 
 
+def choices(args):
+    """Vary one of Pb's choices at a time, fitting on train and scoring on val."""
+    (X, y), (X_val, y_val) = load(args, "train", 40), load(args, "val", 50)
+    variants = [
+        {},
+        *({"distance": distance} for distance in ("l1", "l2", "emd")),
+        *({"kernel_width": width} for width in (0, 2, 4)),
+        {"cues": ("brightness", "colour", "texture", "energy")},
+        {"cues": ("brightness",)},
+        {"cues": ("energy",)},
+    ]
+    rows = []
+    for options in variants:
+        detector = sedge.PbDetector(n_samples=100_000, random_state=0, **options)
+        maps = detector.fit(X, y).predict(X_val)
+        scores = sedge.metrics.boundary_scores(y_val, maps, nms=True)
+        rows.append([options, *(f"{s:.3f}" for s in (scores.ods, scores.ap))])
+    print_table(["Choice", "ODS", "AP"], rows)
+
+
+def baselines(args):
+    """Time the baselines that have a twin in OpenCV or scikit-image, on grey bytes."""
+    import cv2
+
+    cv2.setNumThreads(1)
+    X = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in load(args, "val", 4)[0]]
+
+    def opencv_deriche(grey):
+        halves = cv2.ximgproc.GradientDericheX, cv2.ximgproc.GradientDericheY
+        return cv2.magnitude(*(slope(grey, 1, 0.001) for slope in halves))
+
+    def opencv_sobel(grey):
+        orders = (0, 1), (1, 0)
+        return cv2.magnitude(
+            *(cv2.Sobel(grey, cv2.CV_32F, *o, ksize=5) for o in orders)
+        )
+
+    canny = sedge.CannyDetector(low_threshold=0.1, high_threshold=0.25)
+    functions = {
+        "deriche": sedge.GradientDetector("deriche").detect,
+        "deriche, sigma=50": sedge.GradientDetector("deriche", sigma=50).detect,
+        "OpenCV's Deriche": opencv_deriche,
+        "sobel5": sedge.GradientDetector("sobel5").detect,
+        "OpenCV's Sobel": opencv_sobel,
+        "binary Canny": canny.detect,
+        "scikit-image's Canny": partial(feature.canny, sigma=2),
+        "OpenCV's blur and Canny": lambda grey: cv2.Canny(
+            cv2.GaussianBlur(grey, None, 2), 40, 100, L2gradient=True
+        ),
+    }
+    print_table(["", "ms"], [[n, milliseconds(f, X)] for n, f in functions.items()])
+
+
 def speed(args):
     X, y = load(args, "val", 4)
     rows = []
@@ -118,7 +171,8 @@ def large(args):
 
 if __name__ == "__main__":
     sections = {
-        section.__name__: section for section in (accuracy, speed, parts, large)
+        section.__name__: section
+        for section in (accuracy, choices, baselines, speed, parts, large)
     }
     parser = make_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))

@@ -294,6 +294,11 @@ GROWTH = {
     "min_edge_share": [0, 0.1],
     "criterion": ["gini", "entropy"],
 }
+HISTOGRAMS = {
+    "n_bins": [None, 3, 17, 32, 256],
+    "distance": ["chi2", "l1", "l2", "emd"],
+    "kernel_width": [0, 1, 64],
+}
 SPECTRAL = {"n_eigenvectors": [1, 2, 7], "rho": [0.02, 0.5], "n_anchors": [100, 300]}
 RADII = [(1,), (2.5, 7), (40,)]
 MATCHING = {"max_distance": [1e-6, 0.0075, 0.05]}
@@ -316,8 +321,13 @@ ENTRIES = {
     "gradient": calling(
         lambda image, **p: sedge.GradientDetector(**p).detect(image, nms=True),
         lambda d: [d.image()],
-        operator=["sobel", "roberts", "gaussian", "laplacian"],
+        operator=["sobel", "sobel5", "roberts", "gaussian", "deriche", "laplacian"],
         sigma=[0.5, 30],
+    ),
+    "canny": calling(
+        lambda image, **p: sedge.CannyDetector(**p).detect(image),
+        lambda d: [d.image()],
+        high_threshold=[None, 0.01, 1],
     ),
     "fit-se": fitting(
         sedge.StructuredEdgeDetector,
@@ -429,6 +439,7 @@ ENTRIES = {
         min_length=[2, 15],
         min_straightness=[1, 100],
         tolerance=[0.1, 1, 9],
+        epsilon=[None, 1],
     ),
     "segments-of-edges": calling(
         lambda edges, **p: curves.line_segments(edges=edges, **p),
@@ -453,13 +464,16 @@ ENTRIES = {
         features.half_disc_gradient,
         lambda d: [levels(d)],
         radius=[1, 2.5, 17, 63],
-        n_bins=[None, 3, 17, 32, 256],
+        **HISTOGRAMS,
     ),
     "half-disc-at": calling(
         features.half_disc_gradient_at,
         lambda d: [levels(d), *d.points()],
         radii=[*RADII, (63,)],
-        n_bins=[None, 3, 17, 32, 256],
+        **HISTOGRAMS,
+    ),
+    "energy": calling(
+        features.oriented_energy, lambda d: [d.image()], sigma=[0.7, 2.1, 50]
     ),
     "fit pixels": fitting_pixels,
     "lab": calling(features.lab_levels, lambda d: [d.image()]),

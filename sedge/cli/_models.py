@@ -20,11 +20,13 @@ DEFAULT_MODEL = "se"
 _BASELINES: dict[str, tuple[str, dict[str, str]]] = {
     "canny": ("CannyDetector", {}),
     "gradient": ("GradientDetector", {}),
+    "deriche": ("GradientDetector", {"operator": "deriche"}),
     "laplacian": ("GradientDetector", {"operator": "laplacian"}),
     "sobel": ("GradientDetector", {"operator": "sobel"}),
+    "sobel5": ("GradientDetector", {"operator": "sobel5"}),
     "roberts": ("GradientDetector", {"operator": "roberts"}),
 }
-_BLURRED_BASELINES = ("canny", "gradient", "laplacian")
+_BLURRED_BASELINES = ("canny", "gradient", "deriche", "laplacian")
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,6 +55,14 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         metavar="PIXELS",
         help=f"the blur of {', '.join(_BLURRED_BASELINES)} (default: 2)",
+    )
+    parser.add_argument(
+        "--hysteresis",
+        type=float,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="make canny's map binary, from two thresholds; a step from black to white "
+        "is 1",
     )
 
 
@@ -102,12 +112,26 @@ def adjust_detector(model: Any, args: argparse.Namespace) -> BaseEdgeDetector:
                 "Leave it out."
             )
         model.set_params(sigma=args.sigma)
+    if args.hysteresis is not None:
+        model.set_params(**_canny_thresholds(args))
     return sedge.Multiscale(model) if args.multiscale else model
 
 
 def _holds_refined(model: BaseEstimator) -> bool:
     parts = [model, *model.get_params().values()]
     return any(isinstance(part, sedge.RefinedEdgeDetector) for part in parts)
+
+
+def _canny_thresholds(args: argparse.Namespace) -> dict[str, float]:
+    if args.model != "canny":
+        raise ValueError(f"--hysteresis is for canny, not {args.model}. Leave it out.")
+    low, high = args.hysteresis
+    if not (0 <= low <= high <= 1 and high > 0):
+        raise ValueError(
+            "--hysteresis takes a lower and an upper share of the step from black to "
+            f"white, such as 0.1 0.25, got {low:g} {high:g}."
+        )
+    return {"low_threshold": low, "high_threshold": high}
 
 
 def load_detector(args: argparse.Namespace) -> BaseEdgeDetector:

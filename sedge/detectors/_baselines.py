@@ -68,8 +68,8 @@ class GradientDetector(_FixedDetector):
     ----------
     operator : str, default="gaussian"
         "sobel" (3 x 3), "sobel5" (5 x 5), "roberts", "gaussian" and "deriche" give
-        the gradient's magnitude. "deriche" is a recursive filter [1]_: it takes the
-        same time at any scale, and needs the whole image. "laplacian" gives the zero
+        the gradient's magnitude. "deriche" is a recursive filter: it takes the same
+        time at any scale, and needs the whole image. "laplacian" gives the zero
         crossings of the Laplacian of Gaussian, which are thin already, with the
         slope of the crossing as their strength.
     sigma : float, default=2.0
@@ -80,11 +80,6 @@ class GradientDetector(_FixedDetector):
         all but 8-bit images, so that any bit depth gives the same map.
     n_jobs : int, optional
         Number of threads. It does not change the result.
-
-    References
-    ----------
-    .. [1] R. Deriche, "Using Canny's criteria to derive a recursively implemented
-       optimal edge detector", IJCV, 1987.
 
     Examples
     --------
