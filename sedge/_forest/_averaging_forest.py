@@ -12,7 +12,6 @@ from scipy import sparse
 
 from sedge._checks._parameters import check_choice
 from sedge._forest._growing import Samples, Tree
-from sedge._forest._nodes import LEAF
 from sedge._forest._settings import MAX_TARGETS, GrowthSettings
 from sedge._forest._splitters import SPLITTERS, Splitter, WeightedRows, choose_splitter
 from sedge._forest._table_forest import BaseTableForest
@@ -68,8 +67,7 @@ class VectorLabels(TrainingLabels):
         """Give each leaf that has several labels their weighted mean as a new value."""
         if self.prediction == "medoid":
             return tree.medoid, None
-        leaves = np.flatnonzero(tree.feature == LEAF)
-        leaves = leaves[np.argsort(tree.start[leaves])]
+        leaves = tree.leaves_in_order()
         sizes = tree.size[leaves]
         is_odd = tree.rows != tree.medoid[leaves].repeat(sizes)
         if not is_odd.any():

@@ -70,6 +70,11 @@ class Tree(NamedTuple):
     addresses: NDArray[np.int64]
     weights: NDArray[np.float64] | None
 
+    def leaves_in_order(self) -> NDArray[np.intp]:
+        """List the leaves in the order in which their samples lie."""
+        leaves = np.flatnonzero(self.feature == LEAF)
+        return leaves[np.argsort(self.start[leaves])]
+
     def feature_gains(self, n_features: int) -> NDArray[np.float64]:
         """Add up the gains of the splits on each feature."""
         # Leaves fall in an extra first bin. Rounding can take a gain just below 0.

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._forest._growing import Samples, Tree, grow_tree
+from sedge._forest._nodes import LEAF
 from sedge._forest._settings import GrowthSettings
 from sedge._pixel_classifier._sampling import Pool
 from sedge.detectors._patch_forest._fitting import GrownTree
@@ -62,9 +63,8 @@ def summarise_leaves(
 ) -> GrownTree[ClassLeaves]:
     """Store a tree with its leaves' classes. ``patches`` follow ``tree.rows``."""
     # Number the leaves in the order of their samples.
-    is_leaf = tree.feature < 0
-    leaves = np.flatnonzero(is_leaf)
-    leaves = leaves[np.argsort(tree.start[leaves])]
+    is_leaf = tree.feature == LEAF
+    leaves = tree.leaves_in_order()
     values = np.zeros(len(is_leaf), np.int32)
     values[leaves] = np.arange(len(leaves))
     sizes = tree.size[leaves]

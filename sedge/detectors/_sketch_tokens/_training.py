@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._forest._growing import Samples, Tree, grow_tree
+from sedge._forest._nodes import LEAF
 from sedge._forest._settings import GrowthSettings
 from sedge.detectors._patch_forest._fitting import GrownTree
 from sedge.detectors._sketch_tokens._sampling import Pool
@@ -50,14 +51,13 @@ def summarise_leaves(
 ) -> GrownTree[TokenLeaves]:
     """Store a tree, with each token's share of each leaf in parts of `FULL_WEIGHT`."""
     # The voting leaves are numbered from 1. The others share value 0, with no entries.
-    is_leaf = tree.feature < 0
+    is_leaf = tree.feature == LEAF
     n_contour = tree.size - tree.n_blank
     votes = is_leaf & (n_contour > min_share * tree.size)
     values = np.cumsum(votes) * votes
 
     # Count each token in each voting leaf. The entries come out sorted by leaf.
-    leaves = np.flatnonzero(is_leaf)
-    leaves = leaves[np.argsort(tree.start[leaves])]
+    leaves = tree.leaves_in_order()
     leaf_of_sample = leaves.repeat(tree.size[leaves])
     is_counted = votes[leaf_of_sample] & (tree.rows != background)
     n_tokens = background  # which is the class after the last token

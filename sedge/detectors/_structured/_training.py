@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._forest._growing import GrowthSettings, Samples, grow_tree
+from sedge._forest._nodes import LEAF
 from sedge.detectors._patch_forest._fitting import GrownTree
 from sedge.detectors._structured._sampling import Patches
 from sedge.detectors._structured._votes import FULL_WEIGHT, MASK_SIDE
@@ -76,7 +77,7 @@ def grow_edge_tree(
     tree = grow_tree(data, offsets, samples, settings, task.seed, stop)
     edge_share = 1 - tree.n_blank / tree.size
     weights = np.rint(FULL_WEIGHT * edge_share**2).astype(np.uint8)
-    votes = (tree.feature < 0) & (edge_share >= min_leaf_share) & (weights > 0)
+    votes = (tree.feature == LEAF) & (edge_share >= min_leaf_share) & (weights > 0)
 
     # The voting leaves are numbered from 1. The others share value 0, of weight 0.
     values = np.cumsum(votes) * votes
