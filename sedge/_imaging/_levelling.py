@@ -35,7 +35,7 @@ def measure_exposure(pages: Images) -> Exposure:
     >>> sedge.measure_exposure([np.full((9, 9), 100), np.full((9, 9), 900)]).brightest
     900.0
     """
-    shape = getattr(pages, "shape", ())
+    shape: tuple[int, ...] = getattr(pages, "shape", ())
     if len(shape) == 2 or (len(shape) == 3 and shape[2] <= MAX_COLOURS):
         raise ValueError(
             f"pages must hold several images, got one of shape {shape}. For one "

@@ -21,8 +21,8 @@ from sedge.detectors._traits import Traits
 OPERATORS = ("sobel", "sobel5", "roberts", "gaussian", "deriche", "laplacian")
 
 # The two factors of the 5 x 5 Sobel filter, scaled so that a unit step gives 1.
-_SOBEL5_SMOOTHING = np.array([[1, 4, 6, 4, 1]], np.float32) / 16
-_SOBEL5_SLOPE = np.array([[-1, -2, 0, 2, 1]], np.float32) / 3
+_SOBEL5_SMOOTHING = np.array([[1, 4, 6, 4, 1]], np.float32) / np.float32(16)
+_SOBEL5_SLOPE = np.array([[-1, -2, 0, 2, 1]], np.float32) / np.float32(3)
 
 
 class _FixedDetector(CropDetector):

@@ -167,7 +167,7 @@ class PbDetector(CropDetector):
         fitted = type(self)(**self.get_params(deep=False))
         data = self._training_data(X, y)
         fitted._fit(data.images, data.y)
-        vars(self).update(fitted._fitted_attributes())
+        self.__dict__.update(fitted._fitted_attributes())
         self._remember(data.rules)
         return self
 
