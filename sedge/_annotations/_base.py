@@ -48,6 +48,24 @@ class BaseAnnotation:
             part.unlabelled = none_if_empty(self.unlabelled[rows, columns].copy())
         return part
 
+    def without(self, hidden: NDArray[np.bool_]) -> Self:
+        """Return the annotation with further pixels ignored.
+
+        Parameters
+        ----------
+        hidden : bool ndarray of shape (H, W)
+            Where the image shows nothing. No boundary is inferred across them.
+
+        Returns
+        -------
+        Regions or Boundaries
+        """
+        part = copy(self)
+        for name in "ignore", "unlabelled":
+            own = getattr(self, name)
+            setattr(part, name, none_if_empty(hidden if own is None else hidden | own))
+        return part
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Pickles of version 0.1 have only `ignore`.
         vars(self).update({"unlabelled": state["ignore"], **state})

@@ -10,6 +10,10 @@ from sedge._checks._parameters import check_choice
 
 BandRole = Literal["grey", "red", "green", "blue", "depth", "data", "alpha-or-data"]
 
+# Tools write the ends of a float's range to varying precision, as -3.4e38 or
+# -3.40282e38. No measurement lies this far out.
+_BEYOND_MEASUREMENT = 1e30
+
 
 class Exposure(NamedTuple):
     """What was measured of the brightness of an image, or of a whole file."""
@@ -53,7 +57,9 @@ class Raster:
         Whether `missing` is the transparent surround of an object. Those pixels then
         hold a plain backdrop and are not filled in, so the silhouette is an edge.
     nodata : float, optional
-        A pixel is missing too if all its bands have this value, or if one is NaN.
+        A pixel is missing too if a band has this value, or is NaN. One band of a
+        shadow or a highlight may reach any 8-bit value, also as widened to uint16 or
+        to a float in [0, 1], so all bands must have such a value.
     value_range : (float, float), optional
         The values that mean black and white. They replace any that sedge would
         measure.
@@ -143,7 +149,8 @@ class Raster:
         pixels = np.atleast_3d(self.pixels)
         marks = [] if self.missing is None else [np.asarray(self.missing, bool)]
         if self.nodata is not None:
-            marks.append((pixels == self.nodata).all(axis=2))
+            over_bands = np.all if _may_be_a_byte(self.nodata, self.dtype) else np.any
+            marks.append(over_bands(match_nodata(pixels, self.nodata), axis=2))
         if pixels.dtype.kind == "f" and np.isnan(pixels.min()):
             marks.append(np.isnan(pixels).any(axis=2))
         missing = np.logical_or.reduce(marks) if marks else None
@@ -156,3 +163,22 @@ class Raster:
 
     def __repr__(self) -> str:
         return f"<Raster of shape {self.shape}, {self.dtype}>"
+
+
+def _may_be_a_byte(value: float, dtype: np.dtype[Any]) -> bool:
+    if dtype == np.uint16:
+        return value % 257 == 0
+    return dtype.itemsize == 1 or 0 <= value <= 1
+
+
+def match_nodata(pixels: NDArray[Any], nodata: float) -> NDArray[np.bool_]:
+    """Mark the values that are ``nodata``, as closely as their dtype can hold it."""
+    if pixels.dtype.kind != "f":
+        return np.equal(pixels, nodata)
+    if np.isnan(nodata):
+        return np.isnan(pixels)
+    with np.errstate(over="ignore"):
+        if abs(nodata) < _BEYOND_MEASUREMENT:
+            return np.equal(pixels, pixels.dtype.type(nodata))
+        bound = pixels.dtype.type(_BEYOND_MEASUREMENT)
+    return pixels >= bound if nodata > 0 else pixels <= -bound

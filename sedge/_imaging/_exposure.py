@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sedge._checks._images import full_scale
-from sedge._checks._raster import Exposure, Raster
+from sedge._checks._raster import Exposure, Raster, match_nodata
 from sedge._runtime._dispatch import VectorKernels
 from sedge._runtime._windows import for_kernel
 
@@ -46,13 +46,50 @@ _SPAN_OF_BLANK_AND_SCENE = (10, 18)
 _STRUCTURE_OF_BLANK_AND_SCENE = (0.7, 1)
 # Counts below this are never white, so that stray photons stay dark.
 _LEAST_INTEGER_WHITE = 16
+_TOP_OF_UINT16 = 65535
+#: Data of 14 bits or fewer stays below this share of a uint16.
+NARROW_PEAK = 1 / 4
 
 
 def measure_exposure(raster: Raster, bands: Sequence[int] | None = None) -> Exposure:
     """Measure the range and the noise of the known pixels, in some or all bands.
 
-    ``raster.pixels`` may be any array that can be sliced, such as Dask's.
+    ``raster.pixels`` may be a Dask array.
     """
+    exposure = _measure_sample(raster, bands)
+    if exposure.brightest == exposure.darkest:
+        # The sample may have passed between a few objects, or beside a narrow swath.
+        content = _crop_to_content(raster, bands, exposure.darkest)
+        if content is not None:
+            return _measure_sample(content, bands)
+    return exposure
+
+
+def _crop_to_content(
+    raster: Raster, bands: Sequence[int] | None, background: float
+) -> Raster | None:
+    """Keep the rows and columns near known pixels that are not the background."""
+    from scipy.ndimage import maximum_filter1d
+
+    pixels = raster.pixels if raster.ndim == 3 else raster.pixels[..., None]
+    values = pixels if bands is None else pixels[..., list(bands)]
+    is_shown = (values != background) & ~np.isnan(values)
+    if raster.nodata is not None:
+        is_shown &= ~match_nodata(values, raster.nodata)
+    is_shown = is_shown.any(axis=2)
+    if raster.missing is not None:
+        is_shown &= raster.missing == 0
+    rows, columns = (
+        np.flatnonzero(maximum_filter1d(np.asarray(is_shown.any(axis)), _BLOCK_SIDE))
+        for axis in (1, 0)
+    )
+    if not rows.size:
+        return None
+    missing = None if raster.missing is None else raster.missing[rows][:, columns]
+    return Raster(pixels[rows][:, columns], missing=missing, nodata=raster.nodata)
+
+
+def _measure_sample(raster: Raster, bands: Sequence[int] | None) -> Exposure:
     sample = np.atleast_3d(_sample_blocks(raster.pixels))
     if bands is not None:
         sample = sample[..., bands]
@@ -65,7 +102,8 @@ def measure_exposure(raster: Raster, bands: Sequence[int] | None = None) -> Expo
             return Exposure(0.0, 0.0, 0.0, 0.0, 0.0)
         sample[missing] = np.median(sample[~missing], axis=0)
 
-    with np.errstate(invalid="ignore"):  # Infinity is refused when it is converted.
+    # Infinity and values near it are refused when they are converted.
+    with np.errstate(invalid="ignore", over="ignore"):
         darkest, brightest = _robust_ends(sample)
         sample = np.minimum(np.maximum(sample, darkest), brightest)
         # Axes: block row, row in the block, block column, value in the block's row.
@@ -81,6 +119,8 @@ def measure_exposure(raster: Raster, bands: Sequence[int] | None = None) -> Expo
 
 def join_exposures(pages: Sequence[Exposure]) -> Exposure:
     """Return the exposure of a file, given those of its pages."""
+    # A page of one value, such as a dropped frame, says nothing of the others.
+    pages = [page for page in pages if page.brightest > page.darkest] or pages
     steps = [page.step for page in pages if page.step > 0]
     return Exposure(
         min(page.darkest for page in pages),
@@ -153,7 +193,10 @@ def is_8_bit(raster: Raster, exposure: Exposure) -> bool:
     # Half precision moves a byte by up to 0.063, and so a step by twice that.
     is_half = raster.dtype == np.float16 and shades[2] > 0.5
     is_whole = np.abs(shades - np.rint(shades)) < (0.13 if is_half else 1e-3)
-    return bool(is_whole.all() and shades.min() >= 0 and shades.max() < 255.5)
+    # A span of a tiny unit is whole only in that it rounds to nothing.
+    is_resolved = not 0 < shades[1] - shades[0] < 0.5
+    is_in_range = shades.min() >= 0 and shades.max() < 255.5
+    return bool(is_whole.all() and is_resolved and is_in_range)
 
 
 def stretch(
@@ -212,7 +255,8 @@ def _block_spans(size: int) -> list[slice]:
 def _robust_ends(sample: NDArray[Any]) -> tuple[Any, Any]:
     """Return the extremes that many pixels reach, or else a small solid object does.
 
-    Hot pixels, their clusters and faulty columns are neither.
+    Hot pixels, their clusters and faulty columns are neither. Nor is a patch at the top
+    of a uint16 whose other values have fewer bits, as a stuck area or a scale bar is.
     """
     # NumPy sorts floats with vector instructions, and bytes without.
     exact_float = np.promote_types(sample.dtype, np.float32)
@@ -220,7 +264,11 @@ def _robust_ends(sample: NDArray[Any]) -> tuple[Any, Any]:
     n_beyond = int(_TAIL * len(values))
     low, high = values[[n_beyond, -1 - n_beyond]]
     darkest = _over_squares(np.maximum, sample).min()
-    brightest = _over_squares(np.minimum, sample).max()
+    solid = _over_squares(np.minimum, sample)
+    brightest = solid.max()
+    if sample.dtype == np.uint16 and brightest == _TOP_OF_UINT16:
+        below = solid.max(where=solid < brightest, initial=0)
+        brightest = below if below < NARROW_PEAK * _TOP_OF_UINT16 else brightest
     darkest = darkest if darkest < low else sample.dtype.type(low)
     brightest = brightest if brightest > high else sample.dtype.type(high)
     if darkest >= brightest:  # A clean drawing may hold nothing but a few thin lines.

@@ -13,14 +13,17 @@ from numpy.typing import NDArray
 from sedge._checks._images import check_values, full_scale
 from sedge._checks._parameters import check_choice, check_number
 from sedge._checks._raster import Exposure, Raster
-from sedge._imaging._exposure import is_8_bit, measure_exposure, scene_likeness
+from sedge._imaging._exposure import (
+    NARROW_PEAK,
+    is_8_bit,
+    measure_exposure,
+    scene_likeness,
+)
 from sedge._storage._state import check_stored_array
 
 # Bit depths in use differ by at least 4 times, and units of length by 10.
 _BIT_DEPTH_RATIO = 3.5
 _UNIT_RATIO = 8
-# Data of 14 bits or fewer stays below this share of a uint16.
-_NARROW_PEAK = 1 / 4
 # Resampling leaves shares of white a little above 1.
 _LARGEST_SHARE = 1.01
 
@@ -104,7 +107,7 @@ def is_narrow(raster: Raster, exposure: Exposure) -> bool:
     """Tell whether a uint16 may hold fewer bits than 16, without declaring them."""
     return (
         raster.dtype == np.uint16
-        and exposure.brightest < _NARROW_PEAK * full_scale(raster.dtype)
+        and exposure.brightest < NARROW_PEAK * full_scale(raster.dtype)
         and not is_8_bit(raster, exposure)
     )
 
@@ -151,14 +154,55 @@ def refuse_other_unit(
             )
         trained = BandLevels(levels[bands, 0].min(), *levels[bands, 1:].max(axis=0))
         ratio = _UNIT_RATIO if bands == [depth] else _BIT_DEPTH_RATIO
+        what = name if bands is together else f"Band {bands[0]} of {name}"
         if _is_scaled(exposure, scale, trained, ratio):
-            what = name if bands is together else f"Band {bands[0]} of {name}"
             raise ValueError(
                 f"{what} reaches {exposure.brightest:g}, but this model was fitted on "
                 f"images that reach from {trained.lowest_peak * scale:.4g} to "
                 f"{trained.highest_peak * scale:.4g}, so it seems to have another bit "
                 "depth or unit. " + _REMEDY
             )
+        if bands != [depth]:
+            low, high = trained.lowest_floor * scale, trained.highest_peak * scale
+            _refuse_other_level(exposure, low, high, what)
+
+
+def refuse_other_range(
+    raster: Raster, fitted: FittedInput, depth: int | None, name: str
+) -> None:
+    """Refuse an image that the range given in training would clip nearly whole."""
+    if fitted["levels"] is None or fitted["value_range"] is None:
+        return
+    black, white = fitted["value_range"]
+    n_bands = min(raster.shape[2], len(fitted["levels"]))
+    bands = [band for band in range(n_bands) if band != depth or n_bands == 1]
+    exposure = raster.exposure or measure_bands(raster, bands, depth)
+    levels = fitted["levels"][bands].astype(float) * (white - black) + black
+    trained = BandLevels(levels[:, 0].min(), *levels[:, 1:].max(axis=0))
+    # A range that cut off the training images' highlights hides how far they reached.
+    if np.isclose(trained.highest_peak, white):
+        trained = trained._replace(highest_peak=np.inf)
+    if _is_scaled(exposure, 1, trained, _BIT_DEPTH_RATIO):
+        raise ValueError(
+            f"{name} reaches {exposure.brightest:g}, but this model was fitted with "
+            f"the range {black:g} to {white:g}, so it seems to have another bit depth "
+            "or unit. " + _REMEDY
+        )
+    _refuse_other_level(exposure, black, white, name)
+
+
+def _refuse_other_level(exposure: Exposure, low: float, high: float, name: str) -> None:
+    """Refuse a scene that shares no value with training, as on another pedestal."""
+    if _is_scene(exposure) and (exposure.darkest > high or exposure.brightest < low):
+        raise ValueError(
+            f"{name} lies between {exposure.darkest:g} and {exposure.brightest:g}, but "
+            f"this model knows only values from {low:g} to {high:g}. {_REMEDY} If only "
+            "contrast matters, fit with level_exposure=True."
+        )
+
+
+def _is_scene(exposure: Exposure) -> bool:
+    return exposure.brightest > exposure.darkest and scene_likeness(exposure) == 1
 
 
 def _is_scaled(
@@ -173,5 +217,4 @@ def _is_scaled(
         return False
     if peak > ratio * trained.highest_peak:
         return True
-    is_scene = exposure.brightest > exposure.darkest and scene_likeness(exposure) == 1
-    return is_scene and peak < trained.lowest_peak / ratio
+    return _is_scene(exposure) and peak < trained.lowest_peak / ratio

@@ -15,6 +15,12 @@ HoleFinder = Callable[[NDArray[Any]], Holes]
 
 # Rounds of averaging at each level. Each costs a pixel of context in chunks.
 _N_RELAXATIONS = 12
+# Texture is mirrored this far into a gap: past what a forest sees from its rim.
+_MIRROR_REACH = 32
+# Texture is what a mean over this side leaves. Smaller sides lose blurred noise.
+_TEXTURE_SIDE = 15
+#: What a crop needs for `mirror_texture` to treat it like the whole.
+MIRROR_FOOTPRINT = Footprint(2 * _MIRROR_REACH + _TEXTURE_SIDE // 2, 1)
 
 
 def find_holes(depth: NDArray[Any]) -> Holes:
@@ -35,7 +41,35 @@ def fill_missing(
             image[missing, band] = 0
         else:
             _fill_band(image[..., band], missing)
+    mirror_texture(image, missing, depth)
     return image
+
+
+def mirror_texture(filled: NDArray[Any], missing: Holes, depth: int | None) -> None:
+    """Add the texture beside each gap to its smooth filling, in place.
+
+    To a learned detector, the end of grain or noise is a boundary too.
+    """
+    from scipy.ndimage import distance_transform_cdt, uniform_filter
+
+    if missing.all():
+        return
+    distance, nearest = distance_transform_cdt(missing, "taxicab", return_indices=True)
+    inside = np.nonzero(missing & (distance <= _MIRROR_REACH))
+    opposite = tuple(
+        (2 * nearest[axis][inside] - inside[axis]).clip(0, missing.shape[axis] - 1)
+        for axis in range(2)
+    )
+    for band in set(range(filled.shape[2])) - {depth}:
+        plane = filled[..., band]
+        smooth, mirrored = plane[inside], plane[opposite]
+        means = uniform_filter(plane.astype(np.float32), _TEXTURE_SIDE)
+        textured = smooth + (mirrored - means[opposite])
+        # This keeps it in the image's range, also opposite a strong edge.
+        textured = textured.clip(
+            np.minimum(smooth, mirrored), np.maximum(smooth, mirrored)
+        )
+        plane[inside] = textured if plane.dtype.kind == "f" else np.rint(textured)
 
 
 def without_holes(

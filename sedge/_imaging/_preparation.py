@@ -32,7 +32,11 @@ from sedge._imaging._exposure import (
     measure_exposure,
     stretch,
 )
-from sedge._imaging._fitted_input import FittedInput, refuse_other_unit
+from sedge._imaging._fitted_input import (
+    FittedInput,
+    refuse_other_range,
+    refuse_other_unit,
+)
 from sedge._imaging._holes import fill_missing, find_holes
 
 #: Always, never, or for anything but 8-bit images.
@@ -98,16 +102,24 @@ class InputRules:
         return Raster(pixels, missing=missing, is_cut_out=raster.is_cut_out)
 
     def declare(self, raster: Raster) -> Raster:
-        """Complete an image's facts by the model's: its bands, range and no-data."""
+        """Complete an image's facts by the model's: its bands, bits and no-data."""
         if raster.shape[2] != self.n_bands and isinstance(raster.pixels, np.ndarray):
             raster = as_raster(last_band_as_alpha(raster))
-        if self.fitted is None or raster.dtype.name != self.fitted["dtype"]:
+        if self.fitted is None or not self._inherits(raster):
             return raster
         return raster.replace(
             nodata=self.fitted["nodata"] if raster.nodata is None else raster.nodata,
-            value_range=raster.value_range or self.fitted["value_range"],
             bit_depth=raster.bit_depth or self.fitted["bit_depth"],
         )
+
+    def _inherits(self, raster: Raster) -> bool:
+        """Tell whether a value means in this dtype what it meant in training."""
+        trained = self.fitted and self.fitted["dtype"]
+        if not trained:
+            return False
+        # Floats and signed integers of any width are plain numbers.
+        is_plain = trained.startswith(("float", "int")) and raster.dtype.kind in "fi"
+        return is_plain or trained == raster.dtype.name
 
     def find_missing(self, raster: Raster) -> NDArray[np.bool_] | None:
         """Mark the pixels without a measurement. A hole in the depth alone is not."""
@@ -121,6 +133,10 @@ class InputRules:
     def choose_conversion(self, raster: Raster, name: str) -> Conversion:
         """Judge a whole image, and return what brings its values to the model's."""
         check_choice(self.level_exposure, "level_exposure", (True, False, "auto"))
+        fitted = self.fitted
+        if fitted and raster.value_range is None and self._inherits(raster):
+            refuse_other_range(raster, fitted, self.depth, name)
+            raster = raster.replace(value_range=fitted["value_range"])
         if self.level_exposure:
             return self._choose_levelling(raster, name)
         if raster.value_range is not None:

@@ -140,4 +140,9 @@ def _pick_bands(raster: sedge.Raster, indices: list[int]) -> sedge.Raster:
     roles = tuple("data" if role == "alpha-or-data" else role for role in declared)
     if "depth" not in roles:
         roles = _PICKED_ROLES.get(len(indices), roles)
-    return raster.replace(pixels=pixels[..., indices], bands=roles)
+    missing = raster.missing
+    if missing is not None and raster.nodata is not None:
+        # A gap in a band that is left out is no gap in the others.
+        lacking = (pixels == raster.nodata) | np.isnan(pixels)
+        missing = missing & (lacking[..., indices].any(axis=2) | ~lacking.any(axis=2))
+    return raster.replace(pixels=pixels[..., indices], bands=roles, missing=missing)

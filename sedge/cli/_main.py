@@ -6,6 +6,7 @@ import argparse
 import importlib
 import logging
 import os
+import re
 import signal
 import sys
 import threading
@@ -103,6 +104,8 @@ def _make_parser(words: Sequence[str]) -> argparse.ArgumentParser:
         if name in words[:1]:  # import only the command that runs
             module = importlib.import_module(f"._{name}", __package__)
             module.add_arguments(command)
+            # Before Python 3.14, argparse takes -3.4e38 for an option.
+            command._negative_number_matcher = re.compile(r"-\.?\d|-inf$")
             command.add_argument(
                 "--traceback", action="store_true", help="show where an error arose"
             )

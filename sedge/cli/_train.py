@@ -264,7 +264,9 @@ def _check_files(X: Any, y: Any, args: argparse.Namespace) -> tuple[Any, Any]:
             f"there is no edge: {some_of(blank)}."
         )
     if args.unlabelled not in (None, "none") and (shares == 1).all():
-        say("sedge: warning: no label has the value given to --unlabelled.")
+        raise ValueError(
+            "No label has the value given to --unlabelled. Correct it, or leave it out."
+        )
     if not args.quiet:
         share = shares[is_labelled].mean()
         extent = "" if share == 1 else f" in {100 * share:.3g}% of their area"

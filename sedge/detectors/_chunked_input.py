@@ -20,7 +20,7 @@ from sedge._runtime._dask._arrays import (
     map_windows,
     mask_of,
 )
-from sedge._runtime._windows import Window
+from sedge._runtime._windows import Window, relative
 from sedge.detectors._base import BaseEdgeDetector
 
 # The coarse map that guides the filling of holes is held whole.
@@ -118,7 +118,20 @@ def _fill_missing(pixels: Chunked, missing: Chunked, depth: int | None) -> Chunk
     filled = np.where(missing[..., None], marker, pixels.astype(np.float32))
     for band in np.flatnonzero(~is_depth):
         filled = _fill_band(filled, band, np.isnan)
-    return filled if pixels.dtype.kind == "f" else np.rint(filled).astype(pixels.dtype)
+    if pixels.dtype.kind != "f":
+        filled = np.rint(filled).astype(pixels.dtype)
+
+    # The mask travels with each crop, as a last band.
+    def mirror(crop: NDArray[Any], window: Window, context: Window) -> NDArray[Any]:
+        crop = crop.copy()
+        _holes.mirror_texture(crop[..., :-1], crop[..., -1] > 0, depth)
+        return crop[relative(window, context)]
+
+    marked = np.concatenate([filled, missing[..., None].astype(filled.dtype)], axis=2)
+    footprint = _holes.MIRROR_FOOTPRINT
+    return map_windows(
+        mirror, marked.rechunk({2: -1}), footprint, filled.dtype, keep_bands=True
+    )[..., :-1]
 
 
 def _fill_band(

@@ -66,6 +66,21 @@ class ImageInputMixin(StorableMixin):
         rules = self._input_rules()
         return rules.find_missing(rules.declare(as_raster(image)))
 
+    def _visible_truth(self, X: Images, y: Targets) -> Sequence[Any]:
+        """Return ``y``, read when indexed, with what the images lack ignored."""
+        images = check_images(X)
+        pairs = _Pairs(images, list_targets(y, len(images), "y_true"))
+        return MappedSequence(self._visible_annotations, pairs, "y_true")
+
+    def _visible_annotations(self, pair: tuple[ImageLike, Any], name: str) -> Any:
+        raster, item = as_raster(pair[0]), pair[1]
+        hidden = hidden_pixels(raster.replace(missing=self.find_missing(raster)))
+        if hidden is None:
+            return item
+        return [
+            each.without(hidden) for each in check_annotations(item, raster.shape, name)
+        ]
+
     def _input_rules(self) -> InputRules:
         return InputRules(self.level_exposure, fitted=getattr(self, "input_", None))
 

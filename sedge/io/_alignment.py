@@ -14,7 +14,7 @@ from sedge.io._folders import some_of
 from sedge.io._formats import MAX_PIXELS
 from sedge.io._header import Header, read_header
 from sedge.io._images import Alpha, read_rasters
-from sedge.io._picture import turn_upright, turned_shape
+from sedge.io._picture import find_nodata, turn_upright, turned_shape
 from sedge.io._stacking import stack_bands
 
 # Two grids are the same if no corner is further apart than this, in pixels. It lets
@@ -137,7 +137,13 @@ def companion_axes(axes: str | None) -> str | None:
 
 
 def _with_nodata(raster: Raster, nodata: float | None) -> Raster:
-    return raster if nodata is None else raster.replace(nodata=nodata)
+    if nodata is None:
+        return raster
+    missing = raster.missing
+    if nodata == 65535:  # The file's bands were never bytes, so one is enough.
+        marked = find_nodata(np.atleast_3d(raster.pixels), nodata)
+        missing = marked if missing is None else missing | marked
+    return raster.replace(nodata=nodata, missing=missing)
 
 
 class Companion(NamedTuple):

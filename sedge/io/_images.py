@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sedge._checks._images import full_scale
 from sedge._checks._parameters import check_choice
-from sedge._checks._raster import Raster
+from sedge._checks._raster import Raster, match_nodata
 from sedge._checks._transparency import apply_alpha, is_drawn_in_alpha
 from sedge.io._formats import MAX_PIXELS, ImageFile, Source, open_image
 from sedge.io._picture import Picture, turn_upright
@@ -294,7 +294,12 @@ def _without_alpha(picture: Picture, file: ImageFile) -> Raster:
     if colours.dtype == bool:
         colours, nodata = colours * np.uint8(255), None
     elif colours.dtype.kind == "f" and missing is not None:
-        colours[missing] = np.nan
+        # Where only some bands lack a value, the others keep theirs.
+        lacking = np.isnan(colours) | match_nodata(
+            colours, np.nan if nodata is None else nodata
+        )
+        lacking[missing & ~lacking.any(axis=2)] = True
+        colours[lacking] = np.nan
     is_narrow = picture.max_value is not None and colours.itemsize > 1
     calibration = file.decoder.calibration
     return Raster(

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._checks._raster import BandRole, Raster
+from sedge._checks._raster import BandRole, Raster, match_nodata
 from sedge.io._calibration import Calibration
 
 Content = Literal["pixels", "ucm", "segmentations", "annotations"]
@@ -173,9 +173,7 @@ def find_nodata(pixels: NDArray[Any], nodata: float) -> NDArray[np.bool_]:
     In 8 bits one band of a deep shadow or a highlight reaches 0 or 255 too, so all
     bands must have the value. In wider types it is reserved, and one band is enough.
     """
+    is_nodata = match_nodata(pixels, nodata)
     if pixels.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            is_nodata = (pixels == pixels.dtype.type(nodata)) | np.isnan(pixels)
-    else:
-        is_nodata = pixels == nodata
+        is_nodata |= np.isnan(pixels)
     return is_nodata.all(axis=2) if pixels.itemsize == 1 else is_nodata.any(axis=2)

@@ -78,6 +78,8 @@ class _BoundaryScorer:
             maps, arguments["nms"] = estimator._predict_thinned(X), False
         else:
             maps = estimator.predict(X)
+        if hasattr(estimator, "_visible_truth"):
+            y_true = estimator._visible_truth(X, y_true)
         scores = boundary_scores(y_true, maps, **arguments, n_jobs=self.n_jobs)
         if isinstance(self.score, str):
             return getattr(scores, self.score)

@@ -20,7 +20,7 @@ from sedge._checks._sequences import (
     object_array,
 )
 from sedge._checks._types import ImageLike, Images, Targets
-from sedge._merging._layout import HIERARCHY_LIMIT
+from sedge._merging._layout import HIERARCHY_LIMIT, missing_pixels
 from sedge._runtime._parallel import map_batch
 from sedge._storage._state import StorableMixin
 from sedge.detectors._traits import Traits
@@ -242,7 +242,13 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         """
         if sample_weight is not None:
             raise ValueError("Covering weighs no images. Leave sample_weight as None.")
-        return region_scores(y, self.predict(X), n_jobs=self.n_jobs).covering_ods
+        maps = self.predict(X)
+        truths = check_targets(y, [labels.shape for labels in maps])
+        visible = [
+            [each.without(labels == 0) for each in truth]
+            for truth, labels in zip(truths, maps, strict=True)
+        ]
+        return region_scores(visible, maps, n_jobs=self.n_jobs).covering_ods
 
     def _fitted_detector(self) -> Any:
         self._check_parameters()
@@ -262,6 +268,8 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         item, truth = task
         with naming_errors(item.name):
             ucm = self._hierarchy(detector, item.read())
+            if (missing := missing_pixels(ucm)) is not None:
+                truth = check_truth([each.without(missing) for each in truth], "y")
             return score_regions(truth, ucm, _THRESHOLDS)
 
     def _segment_item(self, item: NamedItem) -> NDArray[np.int32]:
