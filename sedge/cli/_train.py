@@ -324,6 +324,10 @@ def _report_edges(detector: Any, held_out: Part, args: argparse.Namespace) -> No
         tolerance = min(map(sedge.metrics.choose_tolerance, truths))
     scorers = {name: _make_scorer(args, tolerance) for name in models}
     for image, truth in zip(held_out.X, held_out.y, strict=True):
+        missing = detector.find_missing(image)
+        # A cut-out's silhouette lies on the rim of its missing pixels.
+        if missing is not None and not getattr(image, "is_cut_out", False):
+            truth = [each.without(missing) for each in truth]
         for name, model in models.items():
             edges = model.set_params(n_jobs=args.n_jobs).detect(image, nms=True)
             scorers[name].update(truth, edges)

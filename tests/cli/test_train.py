@@ -137,6 +137,11 @@ def test_images_without_labels_are_skipped_and_counted(capsys):
     ]
 
 
+def test_an_unlabelled_value_that_no_label_has_is_refused(capsys):
+    assert train("depth labels -o m.npz --unlabelled 254") == 1
+    assert "No label has the value" in capsys.readouterr().err
+
+
 def test_a_single_scene_is_scored_on_a_part_of_its_labels(capsys):
     scenes = [scene(seed) for seed in range(6)]
     labels = np.hstack([each[2] for each in scenes])
