@@ -13,7 +13,18 @@ from skimage import data
 import sedge
 from sedge.curves import Curves
 
-names = "astronaut brick camera chelsea coffee coins grass page rocket text".split()
+names = [
+    "astronaut",
+    "brick",
+    "camera",
+    "chelsea",
+    "coffee",
+    "coins",
+    "grass",
+    "page",
+    "rocket",
+    "text",
+]
 photographs = [getattr(data, name)() for name in names]
 detector = sedge.load_pretrained()
 maps = [detector.detect(photograph, nms=True) for photograph in photographs]
@@ -32,9 +43,15 @@ def ellipse(row, column, height, width, start=0, stop=360):
     )
 
 
-cup = [ellipse(25, 50, 18, 22), ellipse(30, 50, 11, 16), ellipse(30, 50, 30, 21, 0, 180)]
+cup = [
+    ellipse(25, 50, 18, 22),
+    ellipse(30, 50, 11, 16),
+    ellipse(30, 50, 30, 21, 0, 180),
+]
 saucer = [ellipse(45, 52, 32, 40, -50, 225)]
-coins = [ellipse(row, column, 6, 6) for row in (15, 38, 61) for column in range(10, 99, 20)]
+coins = [
+    ellipse(row, column, 6, 6) for row in (15, 38, 61) for column in range(10, 99, 20)
+]
 tripod = [[(50, 60), (99, column)] for column in (45, 60, 78)]
 man = [
     ellipse(20, 42, 9, 9),
@@ -43,7 +60,9 @@ man = [
     [(26, 53), (26, 65), (35, 65), (35, 53), (26, 53)],
     [(35, 59), (50, 60)],
 ]
-sketches = [Curves(strokes, (100, 100)) for strokes in (cup + saucer, coins, man + tripod)]
+sketches = [
+    Curves(strokes, (100, 100)) for strokes in (cup + saucer, coins, man + tripod)
+]
 
 # %%
 # Rows have unit length, so their products are similarities. The best three photographs

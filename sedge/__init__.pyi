@@ -19,6 +19,7 @@ from ._imaging._published_thinning import published_thinning as published_thinni
 from ._imaging._thinning import edge_orientation as edge_orientation
 from ._imaging._thinning import non_max_suppression as non_max_suppression
 from ._pixel_classifier import PixelClassifier as PixelClassifier
+from ._sketches import SketchFeatures as SketchFeatures
 from ._storage._model_file import load as load
 from ._storage._model_file import load_pretrained as load_pretrained
 from ._storage._model_file import pretrained_names as pretrained_names

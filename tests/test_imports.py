@@ -19,6 +19,7 @@ LAYERS = [
     {"segmentation"},
     {"_pixel_classifier", "proposals"},
     {"detectors"},
+    {"_sketches"},
     {"curves", "metrics", "features"},
     {"_merging", "_forest", "_annotations"},
     {"_imaging"},

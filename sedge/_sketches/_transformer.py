@@ -107,8 +107,8 @@ class SketchFeatures(StorableMixin, TransformerMixin, BaseEstimator):
     --------
     >>> from sedge import SketchFeatures
     >>> from sedge.curves import Curves
-    >>> vee = Curves([[(0, 0), (9, 4), (0, 8)]], (10, 10))
-    >>> zed = Curves([[(0, 0), (0, 9), (9, 0), (9, 9)]], (10, 10))
+    >>> vee = Curves([[(9, 9), (90, 50), (9, 90)]], (99, 99))
+    >>> zed = Curves([[(9, 9), (9, 90), (90, 9), (90, 90)]], (99, 99))
     >>> features = SketchFeatures(n_words=8, random_state=0).fit([vee, zed])
     >>> table = features.transform([vee, zed])
     >>> table.shape

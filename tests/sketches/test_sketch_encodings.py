@@ -24,10 +24,10 @@ def test_gradient_is_shared_between_orientations(degrees, shares, sign):
 
 def test_descriptor_sums_its_cells_under_tents():
     canvas = np.zeros((128, 128), np.float32)
-    canvas[10:50, 70:120] = np.random.default_rng(0).random((40, 50))
+    canvas[25:55, 60:100] = np.random.default_rng(0).random((30, 40))
     channels = orientation_channels(canvas, 3)
     descriptors, positions = describe(canvas, 3, [0.25])
-    assert_allclose(positions.mean(axis=0), [30 / 128 - 0.5, 95 / 128 - 0.5], atol=0.02)
+    assert_allclose(positions.mean(axis=0), [40 / 128 - 0.5, 80 / 128 - 0.5], atol=0.02)
 
     centre = (positions[40] + 0.5) * 128 - 0.5
     rows, columns = np.indices(canvas.shape)

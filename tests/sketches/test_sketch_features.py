@@ -126,7 +126,6 @@ def with_dust(image):
 
 ALIKE = {
     "large": lambda: draw(SHAPES["house"], 500),
-    "tiny": lambda: draw(SHAPES["house"], 40, 1),
     "thick pen": lambda: draw(SHAPES["house"], width=5),
     "binary": lambda: HOUSE > 127,
     "no-data paper": lambda: Raster(INK, nodata=0),
@@ -142,6 +141,12 @@ ALIKE = {
 def test_medium_matters_less_than_the_hand(fisher, kind):
     redrawn = max(similarity(fisher, other) for other in DRAWINGS[::3])
     assert similarity(fisher, ALIKE[kind]()) > redrawn
+
+
+def test_thumbnails_are_nearest_to_their_own_class(fisher):
+    thumbnails = fisher.transform([draw(points, 28, 1) for points in SHAPES.values()])
+    nearest = (thumbnails @ fisher.transform(DRAWINGS).T).argmax(axis=1)
+    assert [CLASSES[index] for index in nearest] == list(SHAPES)
 
 
 def test_filled_shape_is_ink_even_if_it_covers_most_of_the_image(fisher):
