@@ -2,8 +2,8 @@
 Cut out objects with a few strokes
 ==================================
 
-Once the hierarchy is built, spreading scribbles over it takes a few milliseconds,
-so it can follow the mouse.
+Once the hierarchy is built, spreading scribbles over it is quick enough to follow
+the mouse.
 """
 
 import matplotlib.pyplot as plt

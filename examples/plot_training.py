@@ -48,13 +48,12 @@ with tempfile.TemporaryDirectory() as root:
     model = sedge.StructuredEdgeDetector(random_state=0).fit(X, y)
 
 # %%
-# Try both models on a new image. The shipped one expects the full range of a
-# photograph, while the trained one has learned the range of the sensor.
+# Try both models on an image that neither has seen.
 
 image, truth = make_micrograph(rng)
 panels = {
-    "New image": image,
-    "Shipped model": 1 - sedge.load_pretrained().detect(image / image.max()),
+    "Unseen image": image,
+    "Shipped model": 1 - sedge.load_pretrained().detect(image),
     "Trained model": 1 - model.detect(image),
 }
 figure, axes = plt.subplots(1, 3, figsize=(9, 3.3), layout="constrained")
