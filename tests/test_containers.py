@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
+from sklearn.exceptions import NotFittedError
 
 import sedge
 from sedge import Raster, io
@@ -145,3 +146,42 @@ def test_masked_entries_of_a_table_are_missing():
     X = np.array([[0.0], [1.0], [np.nan]] * 5)
     model = sedge.StructuredForestClassifier(2, bootstrap=False).fit(X, [0, 1, 2] * 5)
     assert_array_equal(model.predict(np.ma.masked_equal([[0], [1]], 0)), [2, 1])
+
+
+@with_holes
+def test_missing_labels_are_unlabelled(holed):
+    assert_array_equal(sedge.Regions(holed).unlabelled, HOLE)
+
+
+@pytest.mark.parametrize("value_range", [[0, 200], np.array([0.0, 200.0])])
+def test_a_range_may_be_a_list_or_an_array(value_range):
+    model = forest().fit([Raster(IMAGE, value_range=value_range)], [LABELS])
+    assert model.input_["value_range"] == (0, 200)
+
+
+@pytest.mark.parametrize(
+    "fact", [{"value_range": 255}, {"bit_depth": 0}, {"bit_depth": 12.5}]
+)
+def test_a_bad_fact_is_refused_by_name(fact):
+    with pytest.raises(ValueError, match=f"{next(iter(fact))} must be"):
+        Raster(IMAGE, **fact)
+
+
+def test_transparency_is_not_taken_for_the_depth_of_an_rgb_model():
+    with pytest.raises(ValueError, match="If the last is transparency"):
+        forest().fit([IMAGE], [LABELS]).detect(with_alpha(IMAGE, 255 * ~HOLE))
+
+
+def test_an_unfitted_model_cannot_say_what_is_missing():
+    with pytest.raises(NotFittedError):
+        forest().find_missing(IMAGE)
+
+
+def test_a_detector_of_ones_own_remembers_what_its_images_declared():
+    class Learner(sedge.detectors.BaseEdgeDetector):
+        def fit(self, X, y):
+            self.n_images_ = len(list(self._training_pairs(X, y)))
+            return self
+
+    model = Learner().fit([Raster(VOID, nodata=255)], [LABELS])
+    assert_array_equal(model.find_missing(VOID), HOLE)

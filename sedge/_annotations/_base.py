@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._checks._raster import Raster
+from sedge._checks._declared import declared_missing, from_tensor
 
 #: A third axis up to this long holds a colour; a longer one holds annotators.
 MAX_BANDS = 4
@@ -84,7 +84,7 @@ def check_pixels(
     array: ArrayLike, ignore: ArrayLike | None, kind: str
 ) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     """Return finite (H, W, C) values, and the mask of ignored pixels if any."""
-    values = np.asarray(array)
+    values = np.asarray(from_tensor(array))
     if values.dtype.kind not in "biuf":
         got = f"dtype {values.dtype}" if values.ndim else type(array).__name__
         raise TypeError(f"{kind} needs an array of numbers or booleans, got {got}.")
@@ -103,10 +103,7 @@ def check_pixels(
                 f"ignore must be a bool mask of shape {values.shape[:2]}, such as "
                 f"array == 255, got {mask.dtype} of shape {mask.shape}."
             )
-    if isinstance(array, np.ma.MaskedArray):
-        masked = np.ma.getmaskarray(array).reshape(values.shape).any(axis=2)
-        mask = np.ascontiguousarray(masked if mask is None else mask | masked)
-    if isinstance(array, Raster) and (missing := array.find_missing()) is not None:
+    if (missing := declared_missing(array)) is not None:
         mask = np.array(missing if mask is None else mask | missing, order="C")
     mask = none_if_empty(mask)
     if mask is not None:

@@ -11,6 +11,9 @@ MAX_CHANNELS = 64
 #: A last axis up to this long holds colours and alpha, and not columns or pages.
 MAX_COLOURS = 4
 
+#: No measurement lies this far from 0. Tools mark gaps with the ends of a float's
+#: range, written to varying precision, as -3.4e38 or -3.40282e38.
+BEYOND_MEASUREMENT = 1e30
 #: Resampling and colour conversion leave floats a rounding error outside [0, 1].
 RANGE_SLACK = 1e-4
 # A Dask, Zarr or HDF5 array beyond this is not read whole unasked.
@@ -80,7 +83,7 @@ def check_values(image: NDArray[Any], name: str, *, unit_range: bool = True) -> 
     if image.dtype.kind != "f" or image.size == 0:
         return
     low, high = float(image.min()), float(image.max())
-    if not max(abs(low), abs(high)) < 1e30:
+    if not max(abs(low), abs(high)) < BEYOND_MEASUREMENT:
         raise ValueError(
             f"{name} contains NaN, infinity or values beyond 1e30. Replace them, "
             "for example with np.nan_to_num(image, posinf=1, neginf=0), or mask them "

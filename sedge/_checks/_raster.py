@@ -6,13 +6,10 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sedge._checks._parameters import check_choice
+from sedge._checks._images import BEYOND_MEASUREMENT
+from sedge._checks._parameters import check_choice, check_number
 
 BandRole = Literal["grey", "red", "green", "blue", "depth", "data", "alpha-or-data"]
-
-# Tools write the ends of a float's range to varying precision, as -3.4e38 or
-# -3.40282e38. No measurement lies this far out.
-_BEYOND_MEASUREMENT = 1e30
 
 
 class Exposure(NamedTuple):
@@ -109,12 +106,11 @@ class Raster:
                 f"missing must have the image's height and width, {shape[:2]}, got "
                 f"{np.shape(self.missing)}."
             )
+        if self.bit_depth is not None:
+            check_number(self.bit_depth, "bit_depth", integer=True, above=0, at_most=64)
+        # Lists and arrays, such as np.percentile gives, become tuples to be compared.
         if self.value_range is not None:
-            black, white = self.value_range
-            if not -np.inf < black < white < np.inf:
-                raise ValueError(
-                    f"The range needs black below white, got {black:g} and {white:g}."
-                )
+            object.__setattr__(self, "value_range", _check_range(self.value_range))
         if self.bands is not None:
             n_bands = shape[2] if len(shape) == 3 else 1
             if len(self.bands) != n_bands:
@@ -124,6 +120,7 @@ class Raster:
                 )
             for role in self.bands:
                 check_choice(role, "Each of bands", get_args(BandRole))
+            object.__setattr__(self, "bands", tuple(self.bands))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -171,6 +168,20 @@ def _may_be_a_byte(value: float, dtype: np.dtype[Any]) -> bool:
     return dtype.itemsize == 1 or 0 <= value <= 1
 
 
+def _check_range(value_range: Any) -> tuple[float, float]:
+    ends = np.asarray(value_range)
+    if ends.shape != (2,) or ends.dtype.kind not in "iuf":
+        raise ValueError(
+            f"value_range must be two numbers, as in (0, 4095), got {value_range!r}."
+        )
+    black, white = ends.tolist()
+    if not -np.inf < black < white < np.inf:
+        raise ValueError(
+            f"The range needs black below white, got {black:g} and {white:g}."
+        )
+    return black, white
+
+
 def match_nodata(pixels: NDArray[Any], nodata: float) -> NDArray[np.bool_]:
     """Mark the values that are ``nodata``, as closely as their dtype can hold it."""
     if pixels.dtype.kind != "f":
@@ -178,7 +189,7 @@ def match_nodata(pixels: NDArray[Any], nodata: float) -> NDArray[np.bool_]:
     if np.isnan(nodata):
         return np.isnan(pixels)
     with np.errstate(over="ignore"):
-        if abs(nodata) < _BEYOND_MEASUREMENT:
+        if abs(nodata) < BEYOND_MEASUREMENT:
             return np.equal(pixels, pixels.dtype.type(nodata))
-        bound = pixels.dtype.type(_BEYOND_MEASUREMENT)
+        bound = pixels.dtype.type(BEYOND_MEASUREMENT)
     return pixels >= bound if nodata > 0 else pixels <= -bound

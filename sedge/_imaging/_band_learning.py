@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._checks._images import (
+    BEYOND_MEASUREMENT,
     check_layout,
     check_values,
     full_scale,
@@ -20,7 +21,7 @@ from sedge._imaging._holes import find_holes
 # Ranges leave out this share of each image's values, so hot pixels set none.
 _TAIL = 0.001
 # Stands for the range of a band that is all holes; any real range covers it.
-_NO_RANGE = (1e30, -1e30)
+_NO_RANGE = (BEYOND_MEASUREMENT, -BEYOND_MEASUREMENT)
 
 
 def learn_bands(
@@ -63,7 +64,8 @@ def learn_bands(
             values = values[~find_holes(values)]
         check_values(values, names[index], unit_range=is_colour and band < 3)
         tails = np.quantile(values, [_TAIL, 1 - _TAIL]) if len(values) else _NO_RANGE
-        is_usable = band != depth and np.abs(extremes[index][source]).max() < 1e30
+        farthest = np.abs(extremes[index][source]).max()
+        is_usable = band != depth and farthest < BEYOND_MEASUREMENT
         bulk[index, band] = tails
         ends[index, band] = extremes[index][source] if is_usable else tails
 

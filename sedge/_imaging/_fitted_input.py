@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._checks._images import check_values, full_scale
-from sedge._checks._parameters import check_choice, check_number
+from sedge._checks._images import BEYOND_MEASUREMENT, check_values, full_scale
+from sedge._checks._parameters import check_choice
 from sedge._checks._raster import Exposure, Raster
 from sedge._imaging._exposure import (
     NARROW_PEAK,
@@ -67,11 +67,12 @@ def check_fitted_input(fitted: Any) -> None:
         raise ValueError("the dtype of input_ is not a name")
     if not isinstance(fitted["nodata"], float | None):
         raise ValueError("the no-data value of input_ is not a number")
-    if fitted["bit_depth"] is not None:
-        check_number(
-            fitted["bit_depth"], "bit_depth", integer=True, above=0, at_most=64
-        )
-    Raster(np.empty((0, 0)), value_range=fitted["value_range"])
+    # A raster checks the facts that images inherit.
+    Raster(
+        np.empty((0, 0)),
+        value_range=fitted["value_range"],
+        bit_depth=fitted["bit_depth"],
+    )
     check_choice(fitted["knows_white"], "knows_white", (True, False))
     if fitted["levels"] is not None:
         check_stored_array(fitted["levels"], "input_ levels", np.float32, (None, 4))
@@ -142,7 +143,7 @@ def refuse_other_unit(
             exposure = raster.exposure
         else:
             exposure = measure_bands(raster, bands, depth)
-        if not max(-exposure.darkest, exposure.brightest) < 1e30:
+        if not max(-exposure.darkest, exposure.brightest) < BEYOND_MEASUREMENT:
             check_values(np.array(exposure[:2]), name)  # raises, with the remedy
         is_undeclared = scale == full_scale(np.dtype(np.uint16))
         if fitted["dtype"] == "uint8" and is_undeclared and is_narrow(raster, exposure):

@@ -28,6 +28,13 @@ def find_holes(depth: NDArray[Any]) -> Holes:
     return (depth == 0) | ~np.isfinite(depth)
 
 
+def nearest_known(missing: Holes) -> NDArray[np.int32]:
+    """Return the row and column of each pixel's nearest known one, as (2, H, W)."""
+    from scipy.ndimage import distance_transform_edt
+
+    return distance_transform_edt(missing, return_distances=False, return_indices=True)
+
+
 def fill_missing(
     image: NDArray[Any], missing: Holes, depth: int | None = None
 ) -> NDArray[Any]:

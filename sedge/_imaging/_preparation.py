@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from sedge._checks._declared import as_raster
 from sedge._checks._images import (
+    BEYOND_MEASUREMENT,
     as_rgb,
     check_values,
     full_scale,
@@ -100,6 +101,11 @@ class InputRules:
         if missing is not None and not raster.is_cut_out:
             pixels = fill_missing(pixels, missing, self.depth)
         return Raster(pixels, missing=missing, is_cut_out=raster.is_cut_out)
+
+    def with_missing(self, image: ImageLike, name: str = "image") -> Raster:
+        """Return an image unconverted, with all that the model misses marked."""
+        raster = self.declare(as_raster(image, name))
+        return raster.replace(missing=self.find_missing(raster))
 
     def declare(self, raster: Raster) -> Raster:
         """Complete an image's facts by the model's: its bands, bits and no-data."""
@@ -235,7 +241,7 @@ def refuse_undeclared_depth(raster: Raster, name: str) -> None:
 
 
 def _refuse_undeclared_nodata(darkest: float, name: str) -> None:
-    if darkest in _USUAL_NODATA or not darkest > -1e30:
+    if darkest in _USUAL_NODATA or not darkest > -BEYOND_MEASUREMENT:
         raise ValueError(
             f"{name} has areas of {darkest:g}, which usually marks pixels without a "
             f"measurement. If so, pass sedge.Raster(image, nodata={darkest:g}) or "

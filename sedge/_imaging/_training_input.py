@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._checks._declared import as_raster
-from sedge._checks._images import full_scale
+from sedge._checks._images import BEYOND_MEASUREMENT, full_scale
 from sedge._checks._parameters import check_number
 from sedge._checks._raster import Raster
 from sedge._checks._sequences import item_name
@@ -122,7 +122,7 @@ def _summarise(raster: Raster, name: str, rules: InputRules) -> _Summary:
             for band in range(rules.n_bands)
         ]
     )
-    if not np.abs(ends).max() < 1e30:
+    if not np.abs(ends).max() < BEYOND_MEASUREMENT:
         raise ValueError(
             f"{name} contains infinity or values beyond 1e30. If they mark pixels "
             "without a measurement, replace them by NaN."

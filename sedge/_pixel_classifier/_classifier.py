@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sedge._annotations import list_targets
-from sedge._checks._declared import as_raster
 from sedge._checks._parameters import check_choice, check_number
 from sedge._checks._sequences import (
     check_images,
@@ -278,8 +277,8 @@ class PixelClassifier(PatchForestMixin, BaseEstimator):
             training.y[index], training.shapes[index], name, self.unlabelled
         )
         if images is not None:
-            image = training.rules.declare(as_raster(images[index]))
-            if (missing := training.rules.find_missing(image)) is not None:
+            missing = training.rules.with_missing(images[index]).missing
+            if missing is not None:
                 labels.is_labelled[missing] = False
         return labels
 

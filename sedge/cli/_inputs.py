@@ -16,7 +16,12 @@ import numpy as np
 
 import sedge
 from sedge import io
-from sedge.cli._options import add_band_arguments, add_nodata_argument, whole_number
+from sedge.cli._options import (
+    add_band_arguments,
+    add_layout_arguments,
+    add_nodata_argument,
+    whole_number,
+)
 
 _BACKGROUNDS = {"black": 0.0, "white": 1.0}
 # The roles of the bands that --channels picks, by their number.
@@ -46,20 +51,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         choices=tuple(_BACKGROUNDS),
         help="lay transparent images on this (default: transparent pixels are missing)",
     )
-    parser.add_argument(
-        "--alpha",
-        choices=("transparency", "data"),
-        help="what a band that the file calls alpha holds",
-    )
-    parser.add_argument(
-        "--axes",
-        metavar="LETTERS",
-        help="the order of a file's axes where it is unclear, such as CYX for bands "
-        "first or ZYX for a stack",
-    )
-    parser.add_argument(
-        "--variable", metavar="NAME", help="which array of a .mat file to read"
-    )
+    add_layout_arguments(parser)
 
 
 def check_input_arguments(args: argparse.Namespace) -> None:

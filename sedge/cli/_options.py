@@ -91,6 +91,24 @@ def add_nodata_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_layout_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add `alpha`, `axes` and `variable`, as the readers of `sedge.io` take them."""
+    parser.add_argument(
+        "--alpha",
+        choices=("transparency", "data"),
+        help="what a band that the file calls alpha holds",
+    )
+    parser.add_argument(
+        "--axes",
+        metavar="LETTERS",
+        help="the order of a file's axes where it is unclear, such as CYX for bands "
+        "first or ZYX for a stack",
+    )
+    parser.add_argument(
+        "--variable", metavar="NAME", help="which array of a .mat file to read"
+    )
+
+
 def band_folders(args: argparse.Namespace) -> list[Path]:
     """Return the folders of further bands, in the order in which they are joined."""
     return [*args.bands, *([args.depth] if args.depth else [])]

@@ -14,6 +14,7 @@ from sedge.cli._options import (
     add_band_arguments,
     add_common_arguments,
     add_label_arguments,
+    add_layout_arguments,
     add_nodata_argument,
     whole_number,
 )
@@ -60,19 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_band_arguments(parser)
     add_nodata_argument(parser)
-    parser.add_argument(
-        "--alpha",
-        choices=("transparency", "data"),
-        help="what a band that the file calls alpha holds",
-    )
-    parser.add_argument(
-        "--axes",
-        metavar="LETTERS",
-        help="the order of the images' axes where it is unclear, such as CYX or ZYX",
-    )
-    parser.add_argument(
-        "--variable", metavar="NAME", help="which array of each .mat file to read"
-    )
+    add_layout_arguments(parser)
     parser.add_argument(
         "--depth-channel",
         type=whole_number(0),

@@ -116,7 +116,7 @@ def _fill_missing(pixels: Chunked, missing: Chunked, depth: int | None) -> Chunk
     is_depth = np.arange(pixels.shape[2]) == depth
     marker = np.where(is_depth, 0, np.nan).astype(np.float32)
     filled = np.where(missing[..., None], marker, pixels.astype(np.float32))
-    for band in np.flatnonzero(~is_depth):
+    for band in np.flatnonzero(~is_depth).tolist():
         filled = _fill_band(filled, band, np.isnan)
     if pixels.dtype.kind != "f":
         filled = np.rint(filled).astype(pixels.dtype)

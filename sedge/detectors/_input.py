@@ -3,17 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
 
 from sedge._annotations import Annotation, check_annotations, list_targets
-from sedge._checks._declared import as_raster
 from sedge._checks._images import check_image
 from sedge._checks._raster import Raster
-from sedge._checks._sequences import MappedSequence, check_images, item_name
-from sedge._checks._types import ImageLike, Images, Targets
+from sedge._checks._sequences import (
+    MappedSequence,
+    NamedItem,
+    NamedSequence,
+    check_images,
+    item_name,
+    named_items,
+)
+from sedge._checks._types import ImageLike, Images, Target, Targets
 from sedge._imaging._bands import Bands
 from sedge._imaging._fitted_input import (
     FittedInput,
@@ -63,23 +70,16 @@ class ImageInputMixin(StorableMixin):
             Masked, transparent and NaN pixels, and those with the no-data value of the
             image or of the training images.
         """
-        rules = self._input_rules()
-        return rules.find_missing(rules.declare(as_raster(image)))
+        check_is_fitted(self)
+        return self._input_rules().with_missing(image).missing
 
     def _visible_truth(self, X: Images, y: Targets) -> Sequence[Any]:
         """Return ``y``, read when indexed, with what the images lack ignored."""
         images = check_images(X)
-        pairs = _Pairs(images, list_targets(y, len(images), "y_true"))
-        return MappedSequence(self._visible_annotations, pairs, "y_true")
-
-    def _visible_annotations(self, pair: tuple[ImageLike, Any], name: str) -> Any:
-        raster, item = as_raster(pair[0]), pair[1]
-        hidden = hidden_pixels(raster.replace(missing=self.find_missing(raster)))
-        if hidden is None:
-            return item
-        return [
-            each.without(hidden) for each in check_annotations(item, raster.shape, name)
-        ]
+        pairs = _Pairs.of(images, list_targets(y, len(images), "y_true"), "y_true")
+        return MappedSequence(
+            partial(_hide_missing, self._input_rules()), pairs, "y_true"
+        )
 
     def _input_rules(self) -> InputRules:
         return InputRules(self.level_exposure, fitted=getattr(self, "input_", None))
@@ -102,12 +102,16 @@ class ImageInputMixin(StorableMixin):
     def _training_pairs(
         self, X: Images, y: Targets
     ) -> Iterator[tuple[NDArray[Any], list[Annotation]]]:
-        """Yield each image as detection will see it, with its checked annotations."""
-        images, targets, _ = self._training_data(X, y)
+        """Yield each image as detection will see it, with its checked annotations.
+
+        After the last, the model remembers what the images declared.
+        """
+        images, targets, rules = self._training_data(X, y)
         for index, image in enumerate(images):
             pixels = self._check_image(image, item_name(images, "X", index))
             name = item_name(targets, "y", index)
             yield pixels, check_annotations(targets[index], pixels.shape, name)
+        self._remember(rules)
 
     def _band_settings(self) -> dict[str, Any]:
         return {}
@@ -143,12 +147,15 @@ class FittedBandsMixin(ImageInputMixin):
 
     def _input_rules(self) -> InputRules:
         depth = self.depth_channel_
+        has_fourth_band = self.n_channels_in_ == 4
         return InputRules(
             self.level_exposure,
             self.n_channels_in_,
             depth,
             self.input_,
-            is_depth_open=self.depth_channel == "auto" and depth is None,
+            is_depth_open=self.depth_channel == "auto"
+            and depth is None
+            and has_fourth_band,
         )
 
     def _set_bands(self, bands: Bands) -> None:
@@ -179,7 +186,7 @@ def prepare_training_data(
         lenient = replace(rules, fitted={**rules.fitted, "levels": None})
     prepared = MappedSequence(partial(_prepare_pixels, lenient), images, "X")
     if has_missing:
-        pairs = _Pairs(images, y)
+        pairs = _Pairs.of(images, y, "y")
         y = MappedSequence(partial(_ignore_missing, lenient), pairs, "y")
     return TrainingData(prepared, y, rules)
 
@@ -189,12 +196,13 @@ def _prepare_pixels(rules: InputRules, image: ImageLike, name: str) -> NDArray[A
 
 
 def _ignore_missing(
-    rules: InputRules, pair: tuple[ImageLike, Any], name: str
+    rules: InputRules, pair: tuple[ImageLike, Target], name: str
 ) -> list[Annotation]:
+    """Make annotations to train on, as though nobody had labelled what is missing."""
     image, item = pair
-    prepared = rules.prepare(image, f"The image of {name}")
-    annotations = check_annotations(item, prepared.shape, name)
-    hidden = hidden_pixels(prepared)
+    raster = rules.with_missing(image, f"The image of {name}")
+    annotations = check_annotations(item, raster.shape, name)
+    hidden = hidden_pixels(raster)
     if hidden is None:
         return annotations
     return [
@@ -203,16 +211,41 @@ def _ignore_missing(
     ]
 
 
-class _Pairs(Sequence[Any]):
+def _hide_missing(
+    rules: InputRules, pair: tuple[ImageLike, Target], name: str
+) -> Target:
+    """Make annotations to score against, in which no boundary crosses a gap."""
+    image, item = pair
+    raster = rules.with_missing(image, f"The image of {name}")
+    hidden = hidden_pixels(raster)
+    if hidden is None:
+        return item
+    return [
+        each.without(hidden) for each in check_annotations(item, raster.shape, name)
+    ]
+
+
+class _Pairs(NamedSequence):
     """Images with their annotations, both left unread until a pair is indexed."""
 
-    def __init__(self, images: Sequence[Any], y: Sequence[Any]) -> None:
-        self._images, self._y = images, y
-        self.names = [item_name(y, "y", index) for index in range(len(y))]
+    def __init__(self, pairs: list[tuple[NamedItem, NamedItem]]) -> None:
+        self._pairs = pairs
+
+    @classmethod
+    def of(cls, images: Sequence[Any], y: Sequence[Any], name: str) -> Self:
+        return cls(
+            list(zip(named_items(images, "X"), named_items(y, name), strict=True))
+        )
+
+    def _name_of(self, index: int) -> str:
+        _, target = self._pairs[index]
+        return target.name
 
     def __len__(self) -> int:
-        return len(self._y)
+        return len(self._pairs)
 
     def __getitem__(self, index: Any) -> Any:
-        pair = self._images[index], self._y[index]
-        return _Pairs(*pair) if isinstance(index, slice) else pair
+        if isinstance(index, slice):
+            return _Pairs(self._pairs[index])
+        image, target = self._pairs[index]
+        return image.read(), target.read()

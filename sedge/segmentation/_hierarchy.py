@@ -6,17 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sedge._annotations import looks_like_drawing
+from sedge._checks._declared import declared_missing, from_tensor
 from sedge._checks._edge_maps import (
     check_edge_map,
-    from_tensor,
     inverted_error,
     looks_inverted,
 )
+from sedge._checks._images import MAX_COLOURS
 from sedge._checks._parameters import check_choice, check_number
-from sedge._checks._raster import Raster
 from sedge._checks._types import ImageLike
+from sedge._imaging._filters import N_ORIENTATIONS
+from sedge._imaging._holes import nearest_known
 from sedge._imaging._preparation import known_weights
-from sedge._merging._building import N_ORIENTATIONS, build_merge_tree, strongest
+from sedge._merging._building import build_merge_tree, strongest
 from sedge._merging._layout import HIERARCHY_LIMIT
 
 Mask = NDArray[np.bool_]
@@ -27,9 +29,6 @@ _MAX_GAP = 255
 # Edges are trusted where a detector's fading towards holes leaves this much of them.
 # On BSDS500 val with holes cut in, lower values let thin regions creep along the rims.
 _TRUSTED_WEIGHT = 0.8
-
-# A last axis up to this long holds colours and alpha, which `check_edge_map` judges.
-_MAX_COLOURS = 4
 
 
 def ultrametric_contour_map(
@@ -109,7 +108,7 @@ def detect_hierarchy(
     detect = getattr(detector, "detect_oriented", detector.detect)
     strengths, missing = _check_edges(detect(image))
     # One of our detectors may remember a no-data value that the image does not state.
-    find_missing = getattr(detector, "find_missing", _declared_missing)
+    find_missing = getattr(detector, "find_missing", declared_missing)
     in_image = find_missing(image)
     if in_image is not None:
         if in_image.shape != strengths.shape[:2]:
@@ -133,15 +132,10 @@ def _continue_to_holes(
     strengths: NDArray[np.float32], missing: Mask
 ) -> NDArray[np.float32]:
     """Give the pixels near a hole the strength of the nearest one that is trusted."""
-    from scipy.ndimage import distance_transform_edt
-
     is_doubtful = known_weights(missing) < _TRUSTED_WEIGHT
     if is_doubtful.all():
         return strengths
-    nearest = distance_transform_edt(
-        is_doubtful, return_distances=False, return_indices=True
-    )
-    return strengths[tuple(nearest)]
+    return strengths[tuple(nearest_known(is_doubtful))]
 
 
 def _check_edges(edges: ArrayLike) -> tuple[NDArray[np.float32], Mask | None]:
@@ -149,13 +143,13 @@ def _check_edges(edges: ArrayLike) -> tuple[NDArray[np.float32], Mask | None]:
     array = np.asarray(from_tensor(edges))
     if array.ndim >= 2:
         HIERARCHY_LIMIT.check(array.shape, "edges")
-    missing = _declared_missing(edges)
+    missing = declared_missing(edges)
     if array.ndim == 3 and array.shape[2] == N_ORIENTATIONS:
         if missing is not None:
             array = array.copy()
             array[missing] = 0
         return _check_stack(array), missing
-    if array.ndim == 3 and array.shape[2] > _MAX_COLOURS and len(array) > 1:
+    if array.ndim == 3 and array.shape[2] > MAX_COLOURS and len(array) > 1:
         raise ValueError(
             f"edges must have shape (H, W) or (H, W, {N_ORIENTATIONS}), got "
             f"{array.shape}. If orientations come first, use "
@@ -176,16 +170,6 @@ def _check_stack(stack: NDArray[Any]) -> NDArray[np.float32]:
     rows = stored.reshape(len(stored), stored.shape[1] * stored.shape[2])
     checked = check_edge_map(rows, check_inverted=False).reshape(stored.shape)
     return np.moveaxis(checked, 0, 2) if has_planes_first else checked
-
-
-def _declared_missing(image: object) -> Mask | None:
-    """Mark the missing pixels of a masked array or a `Raster`; None if it has none."""
-    if isinstance(image, Raster):
-        return image.find_missing()
-    if not isinstance(image, np.ma.MaskedArray) or not np.ma.is_masked(image):
-        return None
-    mask = np.ma.getmaskarray(image)
-    return mask.any(axis=2) if mask.ndim == 3 else mask
 
 
 def _refuse_inverted(edges: NDArray[np.float32]) -> None:

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sedge._checks._limits import SizeLimit
 from sedge._checks._parameters import check_number
+from sedge._imaging._holes import nearest_known
 from sedge._merging._arcs import Arcs
 from sedge._merging._layout import PIXELS, check_ucm
 from sedge._merging._merge_tree import MergeTree
@@ -100,12 +101,7 @@ def _contours(tree: MergeTree) -> NDArray[np.floating]:
     """
     arcs = tree.arcs
     if tree.missing is not None:
-        from scipy.ndimage import distance_transform_edt
-
-        nearest = distance_transform_edt(
-            tree.missing, return_distances=False, return_indices=True
-        )
-        arcs = Arcs.trace(tree.leaves[tuple(nearest)])
+        arcs = Arcs.trace(tree.leaves[tuple(nearest_known(tree.missing))])
     heights = tree.heights[tree.merges_between(arcs.regions)]
     return arcs.paint(np.minimum(heights, 1))[2::2, 2::2]
 
