@@ -1,0 +1,74 @@
+"""Running a fitted network by ONNX Runtime."""
+
+import os
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sedge._storage._atomic import PathLike
+from sedge.detectors._network._catalogue import Architecture
+from sedge.detectors._network._extras import import_extra
+from sedge.detectors._network._tiles import Maps, blend_tiles, graph_input
+from sedge.detectors._network._weights import Changes, apply_changes, read_trunks
+
+_ERRORS_ONLY = 3
+
+
+class Runner:
+    """A graph with its weights, which are read when it first runs."""
+
+    def __init__(self, architecture: Architecture, changes: Changes) -> None:
+        self._architecture, self._changes = architecture, changes
+        self._lock = threading.Lock()
+        self._session: Any = None
+        self._made_for: tuple[int, int] | None = None
+
+    def _open(self, n_threads: int, trunk_folder: PathLike | None) -> Any:
+        runtime = import_extra("onnxruntime", "networks")
+        published = read_trunks(self._architecture.trunks, trunk_folder)
+        weights = apply_changes(self._changes, published)
+        names = list(self._architecture.weight_shapes())
+        values = [runtime.OrtValue.ortvalue_from_numpy(weights[name]) for name in names]
+
+        options = runtime.SessionOptions()
+        options.add_external_initializers(names, values)
+        options.intra_op_num_threads = n_threads
+        options.log_severity_level = _ERRORS_ONLY
+        # Idle threads would spin, and slow down the thinning or whatever comes next.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # It would keep a plan, and a block of memory, for each size of image.
+        options.enable_mem_pattern = False
+        graph = self._architecture.graph.read_bytes()
+        return runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+    def _session_for(self, n_threads: int, trunk_folder: PathLike | None) -> Any:
+        # A session's threads are fixed when it is made, and a fork does not copy them.
+        wanted = n_threads, os.getpid()
+        with self._lock:
+            if self._made_for != wanted:
+                self._session = self._made_for = None  # Never hold two in memory.
+                self._session = self._open(n_threads, trunk_folder)
+                self._made_for = wanted
+            return self._session
+
+    def run(
+        self,
+        image: NDArray[Any],
+        which: slice,
+        n_threads: int,
+        trunk_folder: PathLike | None,
+    ) -> Maps:
+        """Return some of the network's maps of an RGB image, as (n_maps, H, W)."""
+        session = self._session_for(n_threads, trunk_folder)
+
+        def run_tile(tile: NDArray[Any]) -> Maps:
+            inputs = {"image": graph_input(tile, self._architecture.period)}
+            (maps,) = session.run(None, inputs)
+            return np.asarray(maps[0, which, : tile.shape[0], : tile.shape[1]])
+
+        maps = blend_tiles(run_tile, image, self._architecture.tile_side)
+        if not np.isfinite(maps.max()):
+            raise ValueError("This network's weights are damaged: it gives NaN.")
+        return maps

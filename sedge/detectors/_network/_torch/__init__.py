@@ -1,0 +1,1 @@
+"""All that needs PyTorch. Only ``fit`` and the export of the graphs import it."""
