@@ -8,6 +8,26 @@ cdef extern from "<math.h>" nogil:
     float sqrtf(float)
 
 
+def to_opponents(
+    const uint8_t[:, ::1] rgb, float red_weight, float blue_weight, float[:, ::1] out
+):
+    """Turn three flat planes into luma, red minus green and blue minus green."""
+    cdef const uint8_t* red = &rgb[0, 0]
+    cdef const uint8_t* green = &rgb[1, 0]
+    cdef const uint8_t* blue = &rgb[2, 0]
+    cdef float* luma = &out[0, 0]
+    cdef float* redness = &out[1, 0]
+    cdef float* blueness = &out[2, 0]
+    cdef Py_ssize_t i, n_pixels = rgb.shape[1]
+    with nogil:
+        for i in range(n_pixels):
+            redness[i] = red[i] - green[i]
+        for i in range(n_pixels):
+            blueness[i] = blue[i] - green[i]
+        for i in range(n_pixels):
+            luma[i] = green[i] + red_weight * redness[i] + blue_weight * blueness[i]
+
+
 cdef inline void add_tensor(
     const float* above,
     const float* centre,
@@ -122,7 +142,7 @@ def locate_peaks(
 
     The points leave out the frame's offset.
     """
-    cdef Py_ssize_t index, step, width = tensor.shape[2]
+    cdef Py_ssize_t index, step, row, width = tensor.shape[2]
     cdef const float* cosine = &tensor[1, 0, 0]
     cdef const float* at
     cdef bint in_row, in_column
@@ -135,8 +155,9 @@ def locate_peaks(
             in_row &= (cosine[pixels[index]] > 0) | (not in_column)
             step = 1 if in_row else width
             # 2. Move from the pixel's centre along it, to the parabola's top.
-            points[index, 0] = pixels[index] // width - 1
-            points[index, 1] = pixels[index] % width - 1
+            row = pixels[index] // width
+            points[index, 0] = row - 1
+            points[index, 1] = pixels[index] - row * width - 1
             if in_row | in_column:
                 points[index, <int>in_row] += <double>(at[step] - at[-step]) / (
                     4.0 * at[0] - 2.0 * at[-step] - 2.0 * at[step]

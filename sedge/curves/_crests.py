@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._imaging._filters import Floats, correlate, gaussian_taps
+from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
 from sedge._runtime._parallel import map_threads
 from sedge.curves._levels import Levels, to_opponents
@@ -75,25 +76,42 @@ class Gradient:
 
 
 def colour_gradient(
-    levels: Levels, sigma: float, chroma: float, n_jobs: int | None
+    levels: Levels,
+    sigma: float,
+    chroma: float,
+    n_jobs: int | None,
+    lender: Buffers | None = None,
 ) -> Gradient:
-    """Blur an image and differentiate it, weighing colour by ``chroma``."""
+    """Blur an image and differentiate it, weighing colour by ``chroma``.
+
+    With a ``lender``, the result is borrowed from it.
+    """
     radius = max(1, int(3 * sigma + 0.5))
     taps = gaussian_taps(sigma, radius)
     # What the central difference gives beside a blurred step of one level.
     step_response = taps[radius] + taps[radius + 1]
     margin = radius + 2  # one pixel for the differences, and one for the frame
     padding = [(0, 0), (margin, margin), (margin, margin)]
-    channels = to_opponents(np.pad(levels.planes, padding, mode="symmetric"))
+    padded = np.pad(levels.planes, padding, mode="symmetric")
+    height, width = levels.shape
+    allocate = np.empty if lender is None else lender.borrow
+    tensor = allocate((3, height + 2, width + 2), np.float32)
 
     def blur_channel(index: int) -> Floats:
         gain = np.float32((chroma if index > 0 else 1) / step_response)
-        along_rows = correlate(channels[index], taps[None])
-        return correlate(along_rows, gain * taps[:, None])
+        channel = channels[index]
+        # The result, which is smaller, takes the place of the channel.
+        out = np.ndarray((height + 4, width + 4), np.float32, channel)
+        with Buffers() as buffers:
+            along_rows = buffers.borrow((len(channel), width + 4), np.float32)
+            correlate(channel, taps[None], out=along_rows)
+            return correlate(along_rows, gain * taps[:, None], out=out)
 
-    height, width = levels.shape
-    tensor = np.zeros((3, height + 2, width + 2), np.float32)
-    for channel in map_threads(blur_channel, range(len(channels)), n_jobs):
-        _kernels.add_gradient(channel, tensor)
+    with Buffers() as buffers:
+        channels = to_opponents(padded, buffers.borrow(padded.shape, np.float32))
+        blurred = map_threads(blur_channel, range(len(channels)), n_jobs)
+        tensor.fill(0)
+        for channel in blurred:
+            _kernels.add_gradient(channel, tensor)
     _kernels.trace_to_magnitude(tensor.reshape(3, -1))
     return Gradient(tensor, levels.excluded)

@@ -13,6 +13,9 @@ from sedge._checks._types import ImageLike
 from sedge._imaging._exposure import levelling_range, measure_exposure, stretch
 from sedge._imaging._filters import LUMA_WEIGHTS, Floats
 from sedge._imaging._preparation import InputRules, hidden_pixels
+from sedge._runtime._dispatch import VectorKernels
+
+_kernels = VectorKernels("sedge.curves._crest_kernels")
 
 #: The kernel for level lines indexes an image and its frame of one pixel with 28 bits.
 #: The limit on a side bounds the frame.
@@ -73,15 +76,18 @@ def _count_below_black(raster: Raster) -> float:
     return 255 * min(max(black / (white - black), 0), 1)
 
 
-def to_opponents(planes: NDArray[np.uint8]) -> list[Floats]:
+def to_opponents(planes: NDArray[np.uint8], out: Floats | None = None) -> Floats:
     """Return luma, then for colour red minus green and blue minus green."""
+    if out is None:
+        out = np.empty(planes.shape, np.float32)
     if len(planes) == 1:
-        return [planes[0].astype(np.float32)]
-    red, green, blue = planes
-    red_weight, _, blue_weight = np.array(LUMA_WEIGHTS, np.float32)
-    redness = np.subtract(red, green, dtype=np.float32)
-    blueness = np.subtract(blue, green, dtype=np.float32)
-    return [green + red_weight * redness + blue_weight * blueness, redness, blueness]
+        out[:] = planes
+    else:
+        red_weight, _, blue_weight = LUMA_WEIGHTS
+        _kernels.to_opponents(
+            planes.reshape(3, -1), red_weight, blue_weight, out.reshape(3, -1)
+        )
+    return out
 
 
 def dilate(mask: NDArray[np.bool_], reach: int) -> NDArray[np.bool_]:

@@ -179,32 +179,76 @@ cdef inline Py_ssize_t flood(
     return count
 
 
+def draw_pixels(
+    const int64_t[::1] pixels,
+    const uint8_t[::1] bins,
+    uint8_t[::1] passes,
+    int32_t[::1] numbers,
+):
+    """Write each pixel's number, and a bit for its own pass and the two beside it."""
+    cdef Py_ssize_t index
+    cdef int bits
+    with nogil:
+        for index in range(pixels.shape[0]):
+            bits = 0b111 << (bins[index] + N_BINS - 1) % N_BINS
+            passes[pixels[index]] = <uint8_t>(bits | bits >> N_BINS)
+            numbers[pixels[index]] = index
+
+
+def peel_ends(const uint8_t[::1] passes, Py_ssize_t width, uint8_t[::1] out):
+    """Keep, in all passes at once, the pixels that have two neighbours or more."""
+    cdef const uint8_t* above = &passes[0]
+    cdef const uint8_t* row = above + width
+    cdef const uint8_t* below = row + width
+    cdef uint8_t* peeled = &out[width + 1]
+    cdef Py_ssize_t i, count = passes.shape[0] - 2 * width - 2
+    cdef uint8_t top, middle, bottom, twice
+    with nogil:
+        for i in range(count):
+            # Two neighbours lie in one row, or in two.
+            twice = any_two(above[i], above[i + 1], above[i + 2])
+            twice |= any_two(below[i], below[i + 1], below[i + 2])
+            twice |= row[i] & row[i + 2]
+            top = above[i] | above[i + 1] | above[i + 2]
+            middle = row[i] | row[i + 2]
+            bottom = below[i] | below[i + 1] | below[i + 2]
+            peeled[i] = row[i + 1] & (twice | any_two(top, middle, bottom))
+
+
+cdef inline uint8_t any_two(uint8_t a, uint8_t b, uint8_t c) noexcept nogil:
+    return (a & b) | (c & (a | b))
+
+
 def find_pieces(
     const int64_t[::1] pixels,
     const double[:, ::1] points,
     const int32_t[::1] numbers,
     Py_ssize_t width,
     Limits limits,
+    const uint8_t[::1] cores,
     uint8_t[::1] passes,
     int32_t[::1] work,
     int32_t[::1] members,
     int64_t[:, ::1] bounds,
 ):
-    """List the straight pieces of every component, and return their number.
+    """List the straight pieces of each component that has a core, and count them.
 
-    Each bit of ``passes`` marks the pixels of one pass, and a piece is a range of
-    ``members``. For n pixels, ``work`` holds 6n + 16 items and ``members`` 3n.
+    Each bit of ``passes`` and ``cores`` marks the pixels of one pass, and a piece is a
+    range of ``members``. For n pixels, ``work`` holds 6n + 16 items and ``members``
+    3n.
     """
     cdef Py_ssize_t seed, index, count, n_members = 0
     cdef int centre
+    cdef uint8_t core
     cdef int32_t* queue = &work[0]
     cdef Pieces pieces = Pieces(&bounds[0, 0], 0)
     with nogil:
         for seed in range(pixels.shape[0]):
-            while passes[pixels[seed]]:
+            core = cores[pixels[seed]]
+            while core & passes[pixels[seed]]:
                 # 1. Flood the component of the seed in its first remaining pass.
                 centre = 0
-                while not passes[pixels[seed]] >> centre & 1:
+                while not (core & passes[pixels[seed]]) >> centre & 1:
                     centre += 1
                 count = flood(&passes[0], width, centre, pixels[seed], queue)
                 if count < limits.min_pixels:

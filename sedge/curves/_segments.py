@@ -14,6 +14,7 @@ from sedge._checks._parameters import check_number
 from sedge._checks._types import ImageLike
 from sedge._imaging._filters import Floats
 from sedge._imaging._thinning import edge_orientation, non_max_suppression
+from sedge._runtime._buffers import Buffers
 from sedge._runtime._parallel import count_threads
 from sedge.curves._alignment import significance_in_image, significance_in_map
 from sedge.curves._crests import MAX_SIGMA, MIN_SIGMA, N_BINS, colour_gradient
@@ -27,14 +28,8 @@ from sedge.curves._ranges import Indices, framed_indices, framed_points
 _CHROMA = 0.5
 # The radius of the blur that gives an edge map's normals. Corners survive a small one.
 _NORMAL_RADIUS = 2
-
-
-def _passes_of_bin(own: int) -> int:
-    """Set a bit for each pass that takes a bin: its own, and the two beside it."""
-    return sum(1 << (own + step) % N_BINS for step in (-1, 0, 1))
-
-
-_PASSES_OF_BIN = np.array([_passes_of_bin(own) for own in range(N_BINS)], np.uint8)
+# Each peeling is a sweep over the image, and few components outlast so many.
+_MAX_PEELINGS = 4
 
 
 class _Limits(TypedDict):
@@ -148,7 +143,8 @@ def line_segments(
     else:
         raise ValueError("Pass either an image or edges=edge_map, and not both.")
 
-    ends, strength = _fit_segments(found, limits)
+    with Buffers() as buffers:
+        ends, strength = _fit_segments(found, limits, buffers)
     is_strong = strength >= threshold
     ends, strength = _close_corners(ends[is_strong], found), strength[is_strong]
 
@@ -170,18 +166,19 @@ def _pixels_of_image(
 ) -> _EdgePixels:
     levels = to_levels(image)
     brightest = _find_brightest(levels)
-    gradient = colour_gradient(levels, sigma, _CHROMA, n_jobs)
-    pixels = np.flatnonzero(gradient.crests(floor * brightest))
-    pixels = pixels.astype(np.int64, copy=False)
-    return _EdgePixels(
-        image_shape=levels.shape,
-        pixels=pixels,
-        points=gradient.locate(pixels),
-        bins=gradient.orientation_bins(pixels),
-        strength=gradient.magnitude.take(pixels) / np.float32(brightest),
-        judge=partial(significance_in_image, levels.planes, sigma=sigma),
-        excluded=levels.excluded,
-    )
+    with Buffers() as buffers:
+        gradient = colour_gradient(levels, sigma, _CHROMA, n_jobs, buffers)
+        pixels = np.flatnonzero(gradient.crests(floor * brightest))
+        pixels = pixels.astype(np.int64, copy=False)
+        return _EdgePixels(
+            image_shape=levels.shape,
+            pixels=pixels,
+            points=gradient.locate(pixels),
+            bins=gradient.orientation_bins(pixels),
+            strength=gradient.magnitude.take(pixels) / np.float32(brightest),
+            judge=partial(significance_in_image, levels.planes, sigma=sigma),
+            excluded=levels.excluded,
+        )
 
 
 def _find_brightest(levels: Levels) -> float:
@@ -213,7 +210,7 @@ def _pixels_of_map(edges: ArrayLike, floor: float, n_jobs: int | None) -> _EdgeP
 
 
 def _fit_segments(
-    found: _EdgePixels, limits: _Limits
+    found: _EdgePixels, limits: _Limits, buffers: Buffers
 ) -> tuple[Points, NDArray[np.float64]]:
     """Return the segments' ends as (n, 2, 2), and their mean strengths."""
     n_pixels = len(found.pixels)
@@ -223,20 +220,21 @@ def _fit_segments(
     # 1. Draw each pixel's passes and its number into framed images.
     height, width = found.image_shape[0] + 2, found.image_shape[1] + 2
     passes = np.zeros(height * width, np.uint8)
-    passes[found.pixels] = _PASSES_OF_BIN.take(found.bins)
-    numbers = np.full(height * width, -1, np.int32)
-    numbers[found.pixels] = np.arange(n_pixels)
+    numbers = buffers.borrow((height * width,), np.int32)
+    numbers.fill(-1)
+    _kernels.draw_pixels(found.pixels, found.bins, passes, numbers)
 
     # 2. Cut the components of each pass into straight pieces: ranges of `members`.
-    members = np.empty(3 * n_pixels, np.int32)  # a pixel is in three passes
-    bounds = np.empty((n_pixels, 2), np.int64)
-    work = np.empty(6 * n_pixels + 16, np.int32)
+    members = buffers.borrow((3 * n_pixels,), np.int32)  # a pixel is in three passes
+    bounds = buffers.borrow((n_pixels, 2), np.int64)
+    work = buffers.borrow((6 * n_pixels + 16,), np.int32)
     n_pieces = _kernels.find_pieces(
         found.pixels,
         found.points,
         numbers,
         width,
         limits,
+        _find_cores(passes, width, limits["min_pixels"]),
         passes,
         work,
         members,
@@ -263,13 +261,30 @@ def _fit_segments(
     return ends[:n_segments], strength[:n_segments]
 
 
+def _find_cores(
+    passes: NDArray[np.uint8], width: int, min_pixels: int
+) -> NDArray[np.uint8]:
+    """Shorten every line from both ends, until those too short for a piece are gone.
+
+    Most components are such scraps, and this is far quicker than to visit them.
+    """
+    cores, planes = passes, np.zeros((2, len(passes)), np.uint8)
+    for step in range(min((min_pixels - 1) // 2, _MAX_PEELINGS)):
+        _kernels.peel_ends(cores, width, planes[step % 2])
+        cores = planes[step % 2]
+    return cores
+
+
 def _close_corners(ends: Points, found: _EdgePixels) -> Points:
     """Slide the ends of (n, 2, 2) segments into the corners that blur has rounded."""
     if len(ends) == 0:
         return ends
-    grid = np.full(np.add(found.image_shape, 2), -1, np.int32)
+    height, width = found.image_shape
     moves = np.full((len(ends), 2, 1), np.inf)
-    _kernels.close_corners(ends.reshape(-1, 2), grid, moves.ravel())
+    with Buffers() as buffers:
+        grid = buffers.borrow((height + 2, width + 2), np.int32)
+        grid.fill(-1)
+        _kernels.close_corners(ends.reshape(-1, 2), grid, moves.ravel())
     moves[np.isinf(moves)] = 0
     outward = ends - ends[:, ::-1]
     length = np.linalg.norm(outward, axis=2, keepdims=True)

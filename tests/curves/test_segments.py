@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 from skimage import draw, feature
 
-from sedge.curves import Curves, line_segments
+from sedge.curves import Curves, _segments, line_segments
 from sedge.curves._crests import colour_gradient
 from sedge.curves._levels import to_levels
 
@@ -84,6 +84,23 @@ def test_segments_are_long_enough_and_longest_first(photo):
     assert np.asarray(found).shape == (len(found), 2, 2)
     assert found.length.min() >= 20
     assert (np.diff(found.length) <= 0).all()
+
+
+def test_cores_match_a_plain_version():
+    passes = np.pad(np.random.default_rng(0).integers(256, size=(20, 41)), 1)
+    passes = (passes & passes[::-1]).astype(np.uint8)
+    bits = np.unpackbits(passes[None], axis=0)
+    for _ in range(2):
+        bits &= ndimage.correlate(bits, np.ones((1, 3, 3))) >= 3
+    cores = _segments._find_cores(passes.ravel(), 43, min_pixels=5)
+    np.testing.assert_array_equal(cores, np.packbits(bits, axis=0).ravel())
+
+
+@pytest.mark.parametrize("n_pixels", [3, 4, 9, 10, 11])
+def test_the_shortest_allowed_line_outlasts_the_peeling(n_pixels):
+    edges = np.pad(np.eye(n_pixels), 8)
+    least = (n_pixels - 1) * np.sqrt(2) - 0.01
+    assert len(line_segments(edges=edges, min_length=least, epsilon=None)) == 1
 
 
 def test_an_even_slope_has_no_segments():
