@@ -75,6 +75,8 @@ def list_detectors(data, n_images):
         "Canny": sedge.CannyDetector,
         "Gaussian derivative": partial(sedge.GradientDetector, "gaussian"),
         "Laplacian of Gaussian": partial(sedge.GradientDetector, "laplacian"),
+        "Deriche": partial(sedge.GradientDetector, "deriche"),
+        "Sobel, 5×5": partial(sedge.GradientDetector, "sobel5"),
         "Sobel": partial(sedge.GradientDetector, "sobel"),
         "Roberts": partial(sedge.GradientDetector, "roberts"),
     }

@@ -13,7 +13,7 @@ from sedge._checks._edge_maps import check_edge_map
 from sedge._checks._parameters import check_number
 from sedge._checks._types import ImageLike
 from sedge._imaging._filters import Floats
-from sedge._imaging._thinning import edge_orientation, non_max_suppression
+from sedge._imaging._thinning import non_max_suppression, ridge_normals
 from sedge._runtime._buffers import Buffers
 from sedge._runtime._parallel import count_threads
 from sedge.curves._alignment import significance_in_image, significance_in_map
@@ -192,18 +192,22 @@ def _find_brightest(levels: Levels) -> float:
 def _pixels_of_map(edges: ArrayLike, floor: float, n_jobs: int | None) -> _EdgePixels:
     strength = check_edge_map(edges)
     SIZE_LIMIT.check(strength.shape, "edges")
-    normals = edge_orientation(strength, radius=_NORMAL_RADIUS, n_jobs=n_jobs)
-    thinned = non_max_suppression(strength, normals, border=0, n_jobs=n_jobs)
+    thinned = non_max_suppression(
+        strength, radius=_NORMAL_RADIUS, border=0, n_jobs=n_jobs, check_input=False
+    )
     is_edge = mark_edges(thinned, floor)
     unframed = np.flatnonzero(is_edge).astype(np.int64, copy=False)
     width = strength.shape[1]
     pixels = framed_indices(unframed, width)
-    bins = np.rint(normals.take(unframed) * np.float32(N_BINS / np.pi)).astype(np.int8)
+    # Arctangents are slow, so they are taken at the edge pixels alone.
+    downs, rights = ridge_normals(strength, slice(0, len(strength)), _NORMAL_RADIUS)
+    angles = np.arctan2(downs.take(unframed), rights.take(unframed))
+    bins = np.rint(angles * np.float32(N_BINS / np.pi)).astype(np.int8) % N_BINS
     return _EdgePixels(
         image_shape=strength.shape,
         pixels=pixels,
         points=framed_points(pixels, width + 2),
-        bins=(bins & (N_BINS - 1)).view(np.uint8),  # negative ones wrap
+        bins=bins.view(np.uint8),
         strength=thinned.take(unframed),
         judge=partial(significance_in_map, is_edge),
     )

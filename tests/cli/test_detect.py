@@ -92,6 +92,12 @@ def test_a_model_acts_alike_by_name_path_and_call(detector, dtype, black, white)
     [
         ("canny", sedge.CannyDetector()),
         ("gradient --sigma 1", sedge.GradientDetector(sigma=1)),
+        (
+            "canny --hysteresis 0.05 0.2",
+            sedge.CannyDetector(low_threshold=0.05, high_threshold=0.2),
+        ),
+        ("deriche --sigma 3", sedge.GradientDetector("deriche", sigma=3)),
+        ("sobel5", sedge.GradientDetector("sobel5")),
         ("sobel", sedge.GradientDetector("sobel")),
     ],
 )
@@ -177,6 +183,8 @@ def test_areas_without_data_give_no_edges(nodata):
         ("photo.png -o e.png --channels 3", "the last band is 2"),
         ("photo.png -o e.png --range 9 1", "BLACK below WHITE"),
         ("photo.png -o e.png --sigma 3", "--sigma is for"),
+        ("photo.png -o e.png --hysteresis 0.1 0.2", "--hysteresis is for canny"),
+        ("photo.png -o e.png -m canny --hysteresis 50 150", "such as 0.1 0.25"),
         ("photo.png -o e.png --sharpen 99", "sharpen must be"),
     ],
 )
