@@ -185,3 +185,10 @@ def test_a_detector_of_ones_own_remembers_what_its_images_declared():
 
     model = Learner().fit([Raster(VOID, nodata=255)], [LABELS])
     assert_array_equal(model.find_missing(VOID), HOLE)
+
+
+def test_a_negative_number_with_an_exponent_is_no_option(tmp_path):
+    io.write_image(tmp_path / "in.tif", np.where(HOLE, -3.4e38, LABELS))
+    words = ["detect", tmp_path / "in.tif", "-o", tmp_path / "out.tif", "-m", "sobel"]
+    assert main([*words, "--nodata", "-3.4e38"]) == 0
+    assert not io.read_image(tmp_path / "out.tif")[HOLE].any()

@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(), _raising_on_termination():
             warnings.showwarning = show_warning
-            return _run(_make_parser(words).parse_args(words))
+            return _run(_make_parser(words).parse_args(list(map(_as_value, words))))
     except KeyboardInterrupt:
         say("sedge: interrupted")
         return _SIGNAL_STATUS + signal.SIGINT
@@ -89,6 +89,11 @@ def _raising_on_termination() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
+def _as_value(word: str) -> str:
+    """Put a space before a number such as -3.4e38, or argparse sees an option in it."""
+    return f" {word}" if re.fullmatch(r"-([\d.]+[eE][-+]?\d+|inf)", word) else word
+
+
 def _make_parser(words: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="sedge",
@@ -104,8 +109,6 @@ def _make_parser(words: Sequence[str]) -> argparse.ArgumentParser:
         if name in words[:1]:  # import only the command that runs
             module = importlib.import_module(f"._{name}", __package__)
             module.add_arguments(command)
-            # Before Python 3.14, argparse takes -3.4e38 for an option.
-            command._negative_number_matcher = re.compile(r"-\.?\d|-inf$")
             command.add_argument(
                 "--traceback", action="store_true", help="show where an error arose"
             )
