@@ -1,7 +1,7 @@
 """The transformer from drawings to a table."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, Literal, NamedTuple, Self, TypeVar
@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
+from sedge._checks._images import MAX_COLOURS
 from sedge._checks._parameters import as_random_state, check_choice, check_number
 from sedge._checks._sequences import NamedItem, check_sequence, named_items
 from sedge._checks._types import RandomStateLike
@@ -286,9 +287,9 @@ class SketchFeatures(StorableMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-def _check_settings(values: dict[str, Any]) -> _Settings:
+def _check_settings(values: Mapping[str, Any]) -> _Settings:
     sizes = values["patch_sizes"]
-    if not np.iterable(sizes) or len(sizes) == 0:
+    if not isinstance(sizes, Collection) or len(sizes) == 0:
         raise ValueError(
             f"patch_sizes must be a sequence, such as (0.35,), got {sizes!r}."
         )
@@ -307,8 +308,8 @@ def _check_settings(values: dict[str, Any]) -> _Settings:
 
 def _check_drawings(X: Any) -> list[NamedItem]:
     """Split ``X`` into its drawings, leaving files unread."""
-    shape = getattr(X, "shape", ())
-    is_one_image = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+    shape: tuple[int, ...] = getattr(X, "shape", ())
+    is_one_image = len(shape) == 2 or (len(shape) == 3 and shape[2] <= MAX_COLOURS)
     if is_one_image or isinstance(X, Curves):
         got = f"one array of shape {shape}" if is_one_image else "one Curves"
         raise ValueError(

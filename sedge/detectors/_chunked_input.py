@@ -127,7 +127,9 @@ def _fill_missing(pixels: Chunked, missing: Chunked, depth: int | None) -> Chunk
         _holes.mirror_texture(crop[..., :-1], crop[..., -1] > 0, depth)
         return crop[relative(window, context)]
 
-    marked = np.concatenate([filled, missing[..., None].astype(filled.dtype)], axis=2)
+    marked: Chunked = np.concatenate(
+        [filled, missing[..., None].astype(filled.dtype)], axis=2
+    )
     footprint = _holes.MIRROR_FOOTPRINT
     return map_windows(
         mirror, marked.rechunk({2: -1}), footprint, filled.dtype, keep_bands=True

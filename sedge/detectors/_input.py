@@ -122,6 +122,10 @@ class ImageInputMixin(StorableMixin):
         self.input_ = rules.fitted
         vars(self).pop("pretrained_", None)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        # `_training_pairs` sets input_ before the rest of a fit, which may still fail.
+        return bool(self._fitted_attributes().keys() - {"input_"})
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if hasattr(self, "input_"):

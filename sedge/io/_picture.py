@@ -176,4 +176,5 @@ def find_nodata(pixels: NDArray[Any], nodata: float) -> NDArray[np.bool_]:
     is_nodata = match_nodata(pixels, nodata)
     if pixels.dtype.kind == "f":
         is_nodata |= np.isnan(pixels)
-    return is_nodata.all(axis=2) if pixels.itemsize == 1 else is_nodata.any(axis=2)
+    over_bands = np.all if pixels.itemsize == 1 else np.any
+    return np.asarray(over_bands(is_nodata, axis=2))
