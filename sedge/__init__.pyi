@@ -27,7 +27,9 @@ from ._storage._model_file import save as save
 from .detectors import CannyDetector as CannyDetector
 from .detectors import GlobalPbDetector as GlobalPbDetector
 from .detectors import GradientDetector as GradientDetector
+from .detectors import HEDDetector as HEDDetector
 from .detectors import Multiscale as Multiscale
+from .detectors import NetworkEdgeDetector as NetworkEdgeDetector
 from .detectors import NonMaxSuppression as NonMaxSuppression
 from .detectors import PbDetector as PbDetector
 from .detectors import Prefit as Prefit

@@ -11,6 +11,17 @@ os.environ["MPLBACKEND"] = "agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+NETWORKS = ("hed", "net", "net-fast", "net-large")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark each test that takes the name of a network, since it needs the extras."""
+    for item in items:
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if any(isinstance(value, str) and value in NETWORKS for value in values):
+            item.add_marker(pytest.mark.networks)
+
 
 @pytest.fixture(params=_dispatch.AVAILABLE)
 def instruction_set(request):

@@ -56,6 +56,16 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PIXELS",
         help=f"the blur of {', '.join(_BLURRED_BASELINES)} (default: 2)",
     )
+    add_trunk_argument(parser)
+
+
+def add_trunk_argument(parser: argparse.ArgumentParser) -> None:
+    """Add the option that says where a network's trunk is."""
+    parser.add_argument(
+        "--trunk-folder",
+        metavar="FOLDER",
+        help="read a network's pretrained trunk from here, and not from Hugging Face",
+    )
     parser.add_argument(
         "--hysteresis",
         type=float,
@@ -81,6 +91,16 @@ def model_file(args: argparse.Namespace) -> Path | None:
 
 def load_model(args: argparse.Namespace) -> BaseEstimator:
     """Return the estimator that --model names, as it is."""
+    model = _named_model(args)
+    folder = args.trunk_folder
+    if folder is not None and not set_everywhere(model, "trunk_folder", folder):
+        raise ValueError(
+            f"--trunk-folder is for networks, and {args.model} has none. Leave it out."
+        )
+    return model
+
+
+def _named_model(args: argparse.Namespace) -> BaseEstimator:
     if path := model_file(args):
         return sedge.load(path)
     if args.model in _BASELINES:

@@ -10,6 +10,7 @@ import numpy as np
 
 import sedge
 from sedge.cli._console import count, progress_bar, say, some_of
+from sedge.cli._models import add_trunk_argument
 from sedge.cli._options import (
     add_band_arguments,
     add_common_arguments,
@@ -25,6 +26,7 @@ from sedge.cli._train_classes import (
     fit_classifier,
     unlabelled_parameter,
 )
+from sedge.cli._train_network import check_network_options, make_network
 from sedge.cli._train_split import DEFAULT_SHARE, MAX_DEFAULT_IMAGES, Part, hold_out
 
 _RGB = ("red", "green", "blue")
@@ -102,6 +104,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--n-patches", type=whole_number(2), metavar="N", help="patches for each tree"
     )
     parser.add_argument(
+        "--init",
+        metavar="NETWORK",
+        help="refit this network, shipped (such as net-fast) or a file, and no forest",
+    )
+    parser.add_argument(
+        "--n-steps", type=whole_number(1), metavar="N", help="steps of a network's fit"
+    )
+    add_trunk_argument(parser)
+    parser.add_argument(
         "--random-state",
         type=whole_number(0),
         default=0,
@@ -114,6 +125,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Train, save, and print the score on what was held out."""
     sedge.io.check_output(args.output, suffixes=(".npz",))
+    check_network_options(args)
     if args.kind == "classes":
         check_class_options(args)
     else:
@@ -130,7 +142,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _train_detector(X: Any, y: Any, outputs: Outputs, args: argparse.Namespace) -> None:
-    model = sedge.StructuredEdgeDetector(**_model_parameters(X[0], args))
+    if args.init is None:
+        model: Any = sedge.StructuredEdgeDetector(**_model_parameters(X[0], args))
+    else:
+        model = make_network(args)
     training, held_out = hold_out(X, y, args.hold_out, args.random_state)
     if not args.quiet:
         scored = f", scoring on {held_out.description}" if held_out else ""
@@ -304,7 +319,7 @@ def _report_edges(detector: Any, held_out: Part, args: argparse.Namespace) -> No
     """Print the model's scores, beside the shipped model's if it takes such images."""
     models = {args.output.name: detector}
     is_picture = _count_bands(held_out.X[0]) in (1, 3) and not args.bands
-    if is_picture and detector.depth_channel is None:
+    if is_picture and getattr(detector, "depth_channel", None) is None:
         models["shipped (se)"] = sedge.load_pretrained()
     tolerance: Any = "auto"
     if held_out.whole_truth is not None:

@@ -7,6 +7,8 @@ from ._exported import Footprint as Footprint
 from ._exported import SizeLimit as SizeLimit
 from ._global_pb import GlobalPbDetector as GlobalPbDetector
 from ._multiscale import Multiscale as Multiscale
+from ._network import HEDDetector as HEDDetector
+from ._network import NetworkEdgeDetector as NetworkEdgeDetector
 from ._pb import PbDetector as PbDetector
 from ._refined import RefinedEdgeDetector as RefinedEdgeDetector
 from ._second_moment import SecondMomentDetector as SecondMomentDetector

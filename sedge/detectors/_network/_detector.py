@@ -76,7 +76,7 @@ class NetworkEdgeDetector(BaseNetworkDetector):
     """
 
     _kind = "net"
-    _shipped: ClassVar = {"mobilenetv3": "net-fast", "dinov2-base": "net-large"}
+    _shipped: ClassVar = {"mobilenetv3": None, "dinov2-base": None}
 
     def __init__(
         self,
