@@ -13,6 +13,7 @@ from sedge._imaging._filters import Floats, correlate, luminance, mirror
 from sedge._imaging._preparation import LevelExposure
 from sedge._runtime._windows import Footprint
 from sedge.detectors._base import EdgeMap
+from sedge.detectors._canny_kernels import keep_ridges, sobel_magnitude
 from sedge.detectors._cropping import CropDetector
 from sedge.detectors._deriche import deriche_magnitude
 from sedge.detectors._hysteresis_kernels import lower_threshold
@@ -216,14 +217,17 @@ class CannyDetector(_FixedDetector):
 
     def _detect_crop(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         from scipy.ndimage import gaussian_filter
-        from skimage.feature import canny
 
         self._check_parameters()
         smooth = gaussian_filter(luminance(image), self.sigma)
         step = gaussian_filter(_unit_step(self.sigma), self.sigma)
-        ridges = canny(smooth, 0, 0, 0, mode="reflect")
-        strength = ridges * _sobel_magnitude(smooth) / _sobel_magnitude(step).max()
-        if thresholds := self._thresholds():
+        unit = _sobel_magnitude(step).max()
+        thresholds = self._thresholds()
+        # The slack leaves it to the hysteresis to judge a pixel at the threshold.
+        floor = 0.99 * thresholds[0] * unit if thresholds else 0
+        strength = _ridges(smooth, floor)
+        strength /= unit
+        if thresholds:
             return _binary_hysteresis(strength, *thresholds)
         return np.minimum(_hysteresis(strength, self.low_ratio), 1)
 
@@ -248,6 +252,15 @@ def gaussian_gradient(grey: Floats, sigma: float) -> tuple[Floats, Floats]:
     gain = 1 / gaussian_filter(_unit_step(sigma), sigma, (0, 1)).max()
     down, right = (gaussian_filter(grey, sigma, order) for order in [(1, 0), (0, 1)])
     return down * gain, right * gain
+
+
+def _ridges(smooth: Floats, floor: float) -> Floats:
+    """Return the Sobel magnitude where it peaks across the edge, and else 0."""
+    framed = mirror(smooth, 1)
+    magnitude, ridges = np.zeros((2, *smooth.shape), np.float32)
+    sobel_magnitude(framed, magnitude)
+    keep_ridges(framed, magnitude, floor, ridges)
+    return ridges
 
 
 def _hysteresis(strength: Floats, low_ratio: float) -> EdgeMap:

@@ -5,7 +5,7 @@ from scipy import ndimage
 from skimage import data, feature, filters, morphology
 
 from sedge import CannyDetector, GradientDetector, SecondMomentDetector
-from sedge.detectors._baselines import OPERATORS, _hysteresis
+from sedge.detectors._baselines import OPERATORS, _hysteresis, _ridges
 from sedge.detectors._deriche import deriche_magnitude
 from sedge.detectors._second_moment import _eigenvalue_roots
 
@@ -105,6 +105,18 @@ def test_each_level_of_canny_is_the_binary_detector(photo, threshold):
     assert (expected != (CannyDetector().detect(photo) >= threshold)).sum() <= 2
     without = CannyDetector(low_ratio=1).detect(photo) >= threshold
     assert without.sum() < expected.sum()
+
+
+@pytest.mark.parametrize("sigma", [0.5, 2])
+def test_ridges_are_those_of_scikit_image_even_at_ties(photo, sigma):
+    drawing = np.kron(
+        np.random.default_rng(0).integers(3, size=(9, 9)), np.ones((9, 9))
+    )
+    for image in photo, drawing / 2, np.tri(30):
+        smooth = ndimage.gaussian_filter(np.float32(image), sigma)
+        magnitude = np.hypot(ndimage.sobel(smooth, 0), ndimage.sobel(smooth, 1))
+        expected = feature.canny(smooth, 0, 0, 0, mode="reflect") * magnitude
+        assert_allclose(_ridges(smooth, 0), expected, rtol=1e-6)
 
 
 def test_second_moment_weighs_the_structure_tensor(second_moment):
