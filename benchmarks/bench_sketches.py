@@ -53,12 +53,19 @@ def enlarge(drawing, side):
     return np.asarray(Image.fromarray(drawing).resize((side, side), Image.BICUBIC))
 
 
+def on_transparency(drawing):
+    return np.dstack([np.zeros_like(drawing)] * 3 + [255 - drawing])
+
+
 def time_drawings(method, drawings):
     features = SketchFeatures(random_state=0, **METHODS[method]).fit(drawings)
     kinds = {
         "150 × 150": drawings,
         "Curves": [link_edges(1 - image / np.float32(255)) for image in drawings],
         "1111 × 1111": [enlarge(image, 1111) for image in drawings],
+        "1111 × 1111, RGBA": [
+            on_transparency(enlarge(image, 1111)) for image in drawings[:10]
+        ],
         "4000 × 4000": [enlarge(image, 4000) for image in drawings[:3]],
     }
     rows = []

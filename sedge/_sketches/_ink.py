@@ -10,7 +10,7 @@ from sedge._checks._declared import as_raster
 from sedge._checks._images import check_values
 from sedge._checks._limits import SizeLimit
 from sedge._checks._raster import Raster
-from sedge._checks._transparency import apply_alpha
+from sedge._checks._transparency import apply_alpha, is_drawn_in_alpha
 from sedge._checks._types import ImageLike
 from sedge._imaging._filters import Floats
 
@@ -50,6 +50,8 @@ def find_ink(image: ImageLike, name: str) -> Floats:
     # The band that differs most counts, so that yellow ink shows as well as black.
     ink, noise = _contrast(pixels[..., 0])
     for band in range(1, pixels.shape[2]):
+        if np.array_equal(pixels[..., band], pixels[..., 0]):  # grey, saved as RGB
+            continue
         contrast, band_noise = _contrast(pixels[..., band])
         np.maximum(ink, contrast, out=ink)
         noise = max(noise, band_noise)
@@ -81,6 +83,9 @@ def _visible_raster(image: ImageLike, name: str) -> Raster:
             f"{name} has shape {raster.shape}, but a drawing is grey or RGB, with or "
             "without alpha. If its bands come first, use np.moveaxis(image, 0, -1)."
         )
+    # NumPy is several times as fast on bands that each lie together in memory.
+    pixels = np.ascontiguousarray(pixels.transpose(2, 0, 1)).transpose(1, 2, 0)
+    raster = raster.replace(pixels=pixels)
     if raster.bands is None:
         has_alpha = n_bands in (2, 4)
     else:
@@ -91,9 +96,10 @@ def _visible_raster(image: ImageLike, name: str) -> Raster:
         check_values(pixels, name, unit_range=False)
         pixels = pixels / (pixels.max() or 1)
         raster = raster.replace(value_range=None, nodata=None)
-    return apply_alpha(
-        raster.replace(pixels=pixels[..., :-1], bands=None), pixels[..., -1]
-    )
+    colours, alpha = pixels[..., :-1], pixels[..., -1]
+    if is_drawn_in_alpha(colours):
+        return Raster(alpha[..., None], missing=raster.missing)
+    return apply_alpha(raster.replace(pixels=colours, bands=None), alpha)
 
 
 def _contrast(band: NDArray[Any]) -> tuple[NDArray[Any], float]:
