@@ -20,7 +20,6 @@ from sedge.curves import link_edges
 METHODS = {
     "fisher": {},
     "bag": {"encoding": "bag"},
-    "eitz": {"encoding": "bag", "patch_sizes": (0.35,), "stretch": 0, "power": 1},
 }
 FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
 
@@ -32,7 +31,7 @@ def load(folder):
 
 
 def make_model(method):
-    features = SketchFeatures(random_state=0, **METHODS[method])
+    features = SketchFeatures(n_jobs=2, random_state=0, **METHODS[method])
     return make_pipeline(features, LinearSVC(random_state=0))
 
 

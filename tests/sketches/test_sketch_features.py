@@ -155,10 +155,23 @@ def test_filled_shape_is_ink_even_if_it_covers_most_of_the_image(fisher):
     assert similarity(fisher, disc, np.pad(disc, 100)) > 0.999
 
 
-def test_stretch_removes_proportions(fisher):
+def test_stretch_removes_proportions():
     wide = Curves([np.multiply(SHAPES["house"], (1, 2))], (10, 20))
     kept, removed = (small(stretch=s).fit(DRAWINGS[:3]) for s in (0, 1))
     assert similarity(kept, wide) < 0.6 < 0.8 < similarity(removed, wide)
+
+
+def test_power_damps_large_features(model):
+    plain = clone(model).set_params(power=1).fit(DRAWINGS[:3]).transform([HOUSE])
+    damped = model.transform([HOUSE])
+    assert_allclose(damped * abs(damped), plain / abs(plain).sum(), atol=1e-4)
+
+
+def test_weak_curves_count_less(fisher):
+    curves = Curves([SHAPES["house"], [(4, 2), (8, 8)]], (10, 10))
+    alone, equal = curves[:1], similarity(fisher, curves, curves[:1])
+    curves.strength = [1, 0.01]
+    assert similarity(fisher, curves, alone) > equal + 0.2
 
 
 def test_blank_drawings_give_zeros(model):
