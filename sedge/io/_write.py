@@ -44,6 +44,7 @@ def write_image(path: PathLike, image: ArrayLike, *, like: Like = None) -> None:
         grey or RGB in 8 or 16 bits, and .jpg and .bmp in 8 bits.
     image : array-like of shape (H, W) or (H, W, C)
         Where the format has no floats, they must lie in [0, 1] and become 8 bits.
+        Missing or masked pixels get a no-data value, which a TIFF declares.
     like : Raster or Header, optional
         The source, whose geometry the file gets. TIFF holds all of it; PNG, JPEG and
         BMP hold the pixel size but no georeference.
@@ -51,9 +52,9 @@ def write_image(path: PathLike, image: ArrayLike, *, like: Like = None) -> None:
     """
     suffix = check_suffix(path, OUTPUT_SUFFIXES)
     pixels = _check_image(image, "image")
-    nodata = None
+    pixels, nodata = _mark_missing(pixels, image, suffix)
     if isinstance(image, Raster):
-        like, nodata = like or image, image.nodata
+        like = like or image
     if suffix not in _ANY_DTYPE_SUFFIXES:
         if pixels.dtype.kind == "f":
             pixels = quantise(pixels, 8, "image")
@@ -98,12 +99,13 @@ def write_labels(path: PathLike, labels: ArrayLike, *, like: Like = None) -> Non
     path : str or path-like
         A .png (for labels up to 65,535), .tif, .npy or .mat file.
     labels : int array-like of shape (H, W)
-        Labels from 0 up.
+        Labels from 0 up. Masked pixels are kept apart as by `write_image`.
     like : Raster or Header, optional
         As for `write_image`.
     """
     suffix = check_suffix(path, LOSSLESS_SUFFIXES)
     array = _check_array(labels, "labels", (2,))
+    array, nodata = _mark_missing(array, labels, suffix)
     if array.dtype.kind == "f" or array.min() < 0:
         raise ValueError(
             f"labels must be integers from 0 up, got {array.dtype} from {array.min()}."
@@ -115,7 +117,7 @@ def write_labels(path: PathLike, labels: ArrayLike, *, like: Like = None) -> Non
             f"{highest:,}. Use .tif or .npy."
         )
     array = array.astype(np.min_scalar_type(highest), copy=False)
-    write_array(path, array, "labels", _as_one_page(like, array.shape))
+    write_array(path, array, "labels", _as_one_page(like, array.shape), nodata)
 
 
 def write_ucm(path: PathLike, ucm: ArrayLike, *, like: Like = None) -> None:
@@ -191,7 +193,7 @@ def write_pages(
     nodata = None
     if first and isinstance(first[0], Raster) and bits is None:
         nodata = first[0].nodata
-    checked = _check_pages(chain(first, rest), bits, like)
+    checked = _check_pages(chain(first, rest), bits, like, nodata)
     write_tiff(path, checked, n_pages, like, nodata)
 
 
@@ -283,13 +285,71 @@ def _check_image(values: ArrayLike, name: str) -> NDArray[Any]:
     return array * np.uint8(255) if array.dtype == bool else array
 
 
+def _mark_missing(
+    pixels: NDArray[Any], source: object, suffix: str
+) -> tuple[NDArray[Any], float | None]:
+    """Give the source's missing pixels a value of their own, and return it too."""
+    nodata = source.nodata if isinstance(source, Raster) else None
+    missing = declared_missing(source)
+    # A cut-out's surround is a backdrop, which is meant to be seen.
+    if missing is None or (isinstance(source, Raster) and source.is_cut_out):
+        return pixels, nodata
+    if nodata is None:
+        nodata = _choose_nodata(pixels, missing, suffix)
+    return _fill(pixels, missing, nodata), nodata
+
+
+def _choose_nodata(
+    pixels: NDArray[Any], missing: NDArray[np.bool_], suffix: str
+) -> float:
+    """Find a value that no known pixel has, if the format can tell what it means."""
+    if pixels.dtype.kind == "f" and suffix in _ANY_DTYPE_SUFFIXES:
+        return np.nan
+    hidden, known = pixels[missing], pixels[~missing]
+    if hidden.min() == hidden.max() and hidden.min() not in known:
+        return float(hidden.min())
+    if suffix in TIFF_SUFFIXES and pixels.dtype.kind in "iu":
+        for value in (int(known.max(initial=0)) + 1, 0):
+            if value <= np.iinfo(pixels.dtype).max and value not in known:
+                return value
+    raise ValueError(
+        f"The missing pixels could not be told from the others in this {suffix} file. "
+        "Write a TIFF with a dtype that has a value to spare, or choose their value, "
+        "as by array.filled(255) or raster.replace(nodata=0)."
+    )
+
+
+def _page_nodata(page: NDArray[Any], declared: float | None) -> float:
+    if declared is None and page.dtype.kind != "f":
+        raise ValueError(
+            "A page has missing pixels, but the stack has no value for them. Make the "
+            "first page a sedge.Raster(pixels, nodata=value)."
+        )
+    return np.nan if declared is None else declared
+
+
+def _fill(
+    pixels: NDArray[Any], missing: NDArray[np.bool_], value: float
+) -> NDArray[Any]:
+    """Set missing pixels, but for those that already show it in some of their bands."""
+    is_marked = Raster(pixels, nodata=value).find_missing()
+    filled = pixels.copy()
+    filled[missing if is_marked is None else missing & ~is_marked] = value
+    return filled
+
+
 def _check_pages(
-    pages: Iterable[ArrayLike], bits: int | None, like: Header | None
+    pages: Iterable[ArrayLike],
+    bits: int | None,
+    like: Header | None,
+    nodata: float | None,
 ) -> Iterator[NDArray[Any]]:
     """Yield the pages as they are to be stored, if they match their source's."""
     count = 0
     for count, page in enumerate(pages, 1):
         array = _check_image(page, "each page")
+        if (missing := declared_missing(page)) is not None:
+            array = _fill(array, missing, 0 if bits else _page_nodata(array, nodata))
         if like is not None:
             if count > like.n_pages:
                 raise ValueError(

@@ -192,3 +192,26 @@ def test_a_raster_keeps_its_no_data_and_its_place(tmp_path):
     copy = io.read_raster(tmp_path / "b.tif")
     assert_array_equal(copy.missing, LABELS == 3)
     assert copy.georeference == source.georeference
+
+
+@pytest.mark.parametrize("write", [io.write_image, io.write_labels])
+@pytest.mark.parametrize("wrap", [np.ma.masked_array, sedge.Raster])
+def test_missing_pixels_stay_missing_or_are_refused(tmp_path, write, wrap):
+    values = np.arange(48, dtype=np.uint8).reshape(6, 8) % 3
+    missing = np.eye(6, 8, dtype=bool)
+    keyword = "missing" if wrap is sedge.Raster else "mask"
+    image = wrap(values, **{keyword: missing})
+    write(tmp_path / "a.tif", image)
+    back = io.read_raster(tmp_path / "a.tif")
+    assert_array_equal(back.missing, missing)
+    assert_array_equal(back.pixels[~missing], values[~missing])
+    with pytest.raises(ValueError, match="missing pixels could not be told"):
+        write(tmp_path / "a.png", image)
+
+
+def test_missing_pixels_of_a_stack_stay_missing_or_are_refused(tmp_path):
+    page = np.ma.masked_array(np.ones((6, 8), np.float32), np.eye(6, 8))
+    io.write_pages(tmp_path / "a.tif", [page, page])
+    assert_array_equal(np.isnan(io.read_image(tmp_path / "a.tif", page=1)), page.mask)
+    with pytest.raises(ValueError, match="no value for them"):
+        io.write_pages(tmp_path / "a.tif", [page.astype(np.uint8)])
