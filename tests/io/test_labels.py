@@ -396,3 +396,24 @@ def test_transparency_is_turned_with_its_picture(tmp_path):
     Image.fromarray(layer).save(tmp_path / "a.png", exif=exif)
     [regions] = io.read_annotations(tmp_path / "a.png", unlabelled="transparent")
     assert_array_equal(regions.ignore, LABELS[::-1, ::-1] == 1)
+
+
+def wavy_line(phase, row=30):
+    rows = row + np.rint(1.4 * np.sin(np.arange(128) / 3 + phase)).astype(int)
+    return np.arange(96)[:, None] == rows
+
+
+@pytest.mark.parametrize("kind", ["auto", "boundaries"])
+def test_summed_annotators_are_refused_but_numbered_lines_are_not(read, kind):
+    first = wavy_line(0).astype(np.uint8)
+    with pytest.raises(ValueError, match=r"sum of several annotators|thick lines"):
+        read(first + wavy_line(2), kind=kind)
+    numbered = first + np.uint8(2) * wavy_line(2, row=60)
+    assert_array_equal(read(numbered, kind=kind).array, numbered > 0)
+
+
+def test_the_mean_of_two_annotators_is_refused_as_a_jpeg_too(read):
+    mean = np.uint8(255) * OUTLINES
+    mean[85, 10:120] = 127
+    with pytest.raises(ValueError, match="lines differ in strength"):
+        read(mean, "a.jpg", kind="boundaries")

@@ -22,6 +22,11 @@ _MIN_PEAK = 0.25
 _MAX_FAINT_SHARE = 0.05
 # Values that are too dark to be meant as shades are the ids of lines.
 _MAX_SPARSE_ID = 31
+# Annotators agree in runs of a few pixels, so a count comes in at least this many
+# pieces, which are mostly no larger than the second number. An id runs along its line.
+_MIN_PIECES_OF_A_COUNT, _MAX_RUN_OF_AGREEMENT = 6, 8
+# One annotator of two leaves half the strength, to which ringing adds a little.
+_FAINT = 0.7
 
 
 def find_lines(
@@ -51,23 +56,54 @@ def refuse_unequal_lines(
         return  # pens of different colours
     contrast = _contrast(values, ignore)
     shades = np.unique(contrast[contrast > 0])
-    if len(shades) < 2 or _are_ids(shades):
+    if len(shades) < 2:
         return
-    from scipy import ndimage
-
-    peak = ndimage.maximum_filter(contrast, _PEAK_WINDOW)
-    is_soft = not _is_crisp(shades, is_blended)
-    # Ringing is no line. A lossless file may still hold some from an earlier JPEG.
-    floor = _MIN_PEAK if is_lossy else _MIN_PEAK / 2 if is_soft else 0
-    is_ink = (peak > floor * shades[-1]) & (contrast > _MIN_SHARE_OF_PEAK * peak)
-    # One annotator of two leaves half the strength, and so may antialiasing.
-    faint = _MIN_SHARE_OF_PEAK if is_soft else 0.7
-    if (peak[is_ink] < faint * shades[-1]).mean() > _MAX_FAINT_SHARE:
+    if _are_ids(shades):
+        is_unequal = _are_counts(contrast)
+    else:
+        is_soft = not _is_crisp(shades, is_blended)
+        is_unequal = _share_of_faint_ink(contrast, is_soft, is_lossy) > _MAX_FAINT_SHARE
+    if is_unequal:
         raise ValueError(
-            "its lines differ in strength, as in the mean of several annotators or a "
-            "detector's map. Give each annotator a file, or choose what counts: "
+            "its lines differ in strength, as in the mean or sum of several annotators "
+            "or a detector's map. Give each annotator a file, or choose what counts: "
             "sedge.Boundaries(sedge.io.read_labels(path) > threshold)."
         )
+
+
+def _are_counts(contrast: NDArray[np.float32]) -> bool:
+    """Tell whether small whole numbers count annotators, rather than name lines."""
+    from scipy import ndimage
+
+    pieces, n_pieces = ndimage.label(contrast == 2, np.ones((3, 3)))
+    sizes = np.bincount(pieces.ravel())[1:]
+    # Marked junctions come in small pieces too, but make up little of the ink.
+    is_common = sizes.sum() > _MAX_FAINT_SHARE * np.count_nonzero(contrast)
+    # Annotators miss one another's pixel far more often than they hit it.
+    is_second = 1.5 * sizes.sum() < np.count_nonzero(contrast == 1)
+    if n_pieces < _MIN_PIECES_OF_A_COUNT or not (is_common and is_second):
+        return False
+    return bool(np.median(sizes) <= _MAX_RUN_OF_AGREEMENT)
+
+
+def _share_of_faint_ink(
+    contrast: NDArray[np.float32], is_soft: bool, is_lossy: bool
+) -> float:
+    """Return how much of the lines is far weaker than the strongest."""
+    from scipy import ndimage
+
+    strongest = contrast.max()
+    peak = ndimage.maximum_filter(contrast, _PEAK_WINDOW)
+    # Ringing is no line. A lossless file may still hold some from an earlier JPEG.
+    floor = _MIN_PEAK if is_lossy else _MIN_PEAK / 2 if is_soft else 0
+    is_ink = (peak > floor * strongest) & (contrast > _MIN_SHARE_OF_PEAK * peak)
+    is_faint = peak < _FAINT * strongest
+    if is_soft:
+        # Antialiasing halves a line too, but leaves the other half in the next pixel.
+        down, across = (ndimage.correlate1d(contrast, [1, 1], axis) for axis in (0, 1))
+        ink = ndimage.maximum_filter(np.minimum(down, across), _PEAK_WINDOW)
+        is_faint &= (ink < _FAINT * strongest) | (peak < _MIN_SHARE_OF_PEAK * strongest)
+    return float(is_faint[is_ink].mean())
 
 
 def as_boundaries(
