@@ -11,6 +11,10 @@ from sedge._checks._parameters import check_choice, check_number
 
 BandRole = Literal["grey", "red", "green", "blue", "depth", "data", "alpha-or-data"]
 
+# JPEG keeps a no-data value only in blocks that hold nothing else. Those on a gap's rim
+# span up to 16 pixels, and their colour bleeds into one more.
+_LOSSY_BLOCK, _LOSSY_REACH = 8, 17
+
 
 class Exposure(NamedTuple):
     """What was measured of the brightness of an image, or of a whole file."""
@@ -57,6 +61,9 @@ class Raster:
         A pixel is missing too if a band has this value, or is NaN. One band of a
         shadow or a highlight may reach any 8-bit value, also as widened to uint16 or
         to a float in [0, 1], so all bands must have such a value.
+    is_lossy : bool, default=False
+        Whether compression such as JPEG has changed the values. It spoils `nodata`
+        along the rim of a gap, so the 17 pixels around one are then missing too.
     value_range : (float, float), optional
         The values that mean black and white. They replace any that sedge would
         measure.
@@ -91,6 +98,7 @@ class Raster:
     missing: NDArray[np.bool_] | None = None
     is_cut_out: bool = False
     nodata: float | None = None
+    is_lossy: bool = False
     value_range: tuple[float, float] | None = None
     bit_depth: int | None = None
     bands: tuple[BandRole, ...] | None = None
@@ -147,7 +155,8 @@ class Raster:
         marks = [] if self.missing is None else [np.asarray(self.missing, bool)]
         if self.nodata is not None:
             over_bands = np.all if _may_be_a_byte(self.nodata, self.dtype) else np.any
-            marks.append(over_bands(match_nodata(pixels, self.nodata), axis=2))
+            is_nodata = over_bands(match_nodata(pixels, self.nodata), axis=2)
+            marks.append(_with_lossy_rim(is_nodata) if self.is_lossy else is_nodata)
         if pixels.dtype.kind == "f" and np.isnan(pixels.min()):
             marks.append(np.isnan(pixels).any(axis=2))
         missing = np.logical_or.reduce(marks) if marks else None
@@ -160,6 +169,18 @@ class Raster:
 
     def __repr__(self) -> str:
         return f"<Raster of shape {self.shape}, {self.dtype}>"
+
+
+def _with_lossy_rim(is_nodata: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Widen the gaps that hold a whole block, but not a shadow's scattered pixels."""
+    from scipy.ndimage import binary_propagation, maximum_filter, minimum_filter
+
+    # Odd sides, so that each window has a centre.
+    centres = minimum_filter(is_nodata, _LOSSY_BLOCK - 1)
+    rim = maximum_filter(centres, _LOSSY_BLOCK - 1 + 2 * _LOSSY_REACH)
+    # Where a gap tapers to less than a block, only scattered pixels keep the value.
+    tips = binary_propagation(centres, mask=maximum_filter(is_nodata, _LOSSY_BLOCK + 1))
+    return np.asarray(is_nodata | rim | tips)
 
 
 def _may_be_a_byte(value: float, dtype: np.dtype[Any]) -> bool:

@@ -33,6 +33,7 @@ _KINDS = {
     rb"8BPS|gimp xcf": f"a layered painting; {_EXPORT} or PNG",
     rb"\xff\x0a|.{4}JXL ": f"JPEG XL; {_EXPORT} or PNG",
     rb"v/1\x01|#\?RADIANCE": f"OpenEXR or Radiance; {_EXPORT}",
+    rb"PF\s|P7\s": f"PAM, or PFM in colour; {_EXPORT}",
     rb"SIMPLE  =|NRRD|.{344}n\+1\x00": f"FITS, NRRD or NIfTI; {_EXPORT} or .npy",
     rb"\x1f\x8b": "compressed with gzip; unpack it, and export NIfTI as TIFF or .npy",
     rb"# Created by Octave": "in Octave's text format; save it with the option '-v7'",

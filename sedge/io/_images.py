@@ -302,16 +302,18 @@ def _without_alpha(picture: Picture, file: ImageFile) -> Raster:
         colours[lacking] = np.nan
     is_narrow = picture.max_value is not None and colours.itemsize > 1
     calibration = file.decoder.calibration
-    return Raster(
+    raster = Raster(
         colours[..., 0] if colours.shape[2] == 1 else colours,
         missing=missing,
         nodata=nodata,
+        is_lossy=picture.is_lossy,
         bit_depth=(picture.max_value or 0).bit_length() if is_narrow else None,
         bands=picture.roles(colours.shape[2]),
         pixel_size=calibration.pixel_size,
         unit=calibration.unit,
         georeference=calibration.georeference,
     )
+    return raster.replace(missing=raster.find_missing()) if raster.is_lossy else raster
 
 
 def _append_band(

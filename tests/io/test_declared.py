@@ -477,3 +477,22 @@ def test_holes_as_gdal_writes_them(data_dir, name):
 def test_libvips_lossy_jpeg_2000_is_refused(data_dir):
     with pytest.raises(ValueError, match="YCbCr"):
         io.read_image(data_dir / "formats/real-tools/vips_j2k.tif")
+
+
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_a_gap_in_a_jpeg_takes_in_its_spoilt_rim(tmp_path, is_declared):
+    rows, columns = np.mgrid[:96, :128]
+    gap = columns + 0.4 * rows < 60
+    scene = np.where(gap[..., None], 0, [200, 120, 60]).astype(np.uint8)
+    path = tmp_path / "a.tif"
+    path.write_bytes(tiff(scene, 0 if is_declared else None, compression="jpeg"))
+    [raster] = io.read_aligned(path, nodata=None if is_declared else 0)
+    missing = raster.find_missing()
+    assert missing[gap].all()
+    assert not missing[:, 80:].any()
+    assert sedge.load_pretrained().detect(raster).max() < 0.05
+
+
+def test_a_colour_pfm_is_named_and_not_called_damaged():
+    with pytest.raises(ValueError, match="PFM in colour; export it"):
+        io.read_image(b"PF\n2 2\n-1.0\n" + bytes(48))
