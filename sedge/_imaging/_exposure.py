@@ -47,6 +47,9 @@ _STRUCTURE_OF_BLANK_AND_SCENE = (0.7, 1)
 # Counts below this are never white, so that stray photons stay dark.
 _LEAST_INTEGER_WHITE = 16
 _TOP_OF_UINT16 = 65535
+# A scene that spans less than this share of its peak stands on a pedestal. With black
+# at 0 it would lose most of its edges.
+_MAX_SPAN_ON_PEDESTAL = 1 / 3
 #: Data of 14 bits or fewer stays below this share of a uint16.
 NARROW_PEAK = 1 / 4
 
@@ -178,6 +181,16 @@ def scene_likeness(exposure: Exposure) -> float:
     structure = exposure.structure / exposure.noise
     by_structure = np.interp(structure, _STRUCTURE_OF_BLANK_AND_SCENE, (0, 1))
     return float(max(by_span, by_structure))
+
+
+def has_zeros_below_pedestal(raster: Raster, exposure: Exposure) -> bool:
+    """Tell whether areas of exactly 0 lie far below a scene, as a margin does."""
+    if exposure.darkest != 0 or is_8_bit(raster, exposure):
+        return False
+    rest = _measure_sample(raster.replace(nodata=0), None)
+    is_high = rest.brightest - rest.darkest < _MAX_SPAN_ON_PEDESTAL * rest.brightest
+    # Flat or merely noisy shapes on 0 have no edge but their outline.
+    return is_high and rest.noise > 0 and scene_likeness(rest) == 1
 
 
 def is_8_bit(raster: Raster, exposure: Exposure) -> bool:

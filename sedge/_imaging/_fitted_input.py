@@ -194,7 +194,7 @@ def refuse_other_range(
 
 def _refuse_other_level(exposure: Exposure, low: float, high: float, name: str) -> None:
     """Refuse a scene that shares no value with training, as on another pedestal."""
-    if _is_scene(exposure) and (exposure.darkest > high or exposure.brightest < low):
+    if shows_scene(exposure) and (exposure.darkest > high or exposure.brightest < low):
         raise ValueError(
             f"{name} lies between {exposure.darkest:g} and {exposure.brightest:g}, but "
             f"this model knows only values from {low:g} to {high:g}. {_REMEDY} If only "
@@ -202,7 +202,8 @@ def _refuse_other_level(exposure: Exposure, low: float, high: float, name: str) 
         )
 
 
-def _is_scene(exposure: Exposure) -> bool:
+def shows_scene(exposure: Exposure) -> bool:
+    """Tell whether an image holds more than one value or noise."""
     return exposure.brightest > exposure.darkest and scene_likeness(exposure) == 1
 
 
@@ -218,4 +219,4 @@ def _is_scaled(
         return False
     if peak > ratio * trained.highest_peak:
         return True
-    return _is_scene(exposure) and peak < trained.lowest_peak / ratio
+    return shows_scene(exposure) and peak < trained.lowest_peak / ratio

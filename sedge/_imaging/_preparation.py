@@ -22,13 +22,14 @@ from sedge._checks._images import (
     refuse_8_bits_in_16,
 )
 from sedge._checks._parameters import check_choice
-from sedge._checks._raster import Raster
+from sedge._checks._raster import Exposure, Raster
 from sedge._checks._transparency import last_band_as_alpha
 from sedge._checks._types import ImageLike
 from sedge._imaging._bands import sample_pixels
 from sedge._imaging._deferred import convert_lazily
 from sedge._imaging._exposure import (
     declared_range,
+    has_zeros_below_pedestal,
     levelling_range,
     measure_exposure,
     stretch,
@@ -111,6 +112,8 @@ class InputRules:
         """Complete an image's facts by the model's: its bands, bits and no-data."""
         if raster.shape[2] != self.n_bands and isinstance(raster.pixels, np.ndarray):
             raster = as_raster(last_band_as_alpha(raster))
+        if self.fitted and self.fitted["dtype"] == "uint16" and not self.level_exposure:
+            raster = _counts_as_uint16(raster)
         if self.fitted is None or not self._inherits(raster):
             return raster
         return raster.replace(
@@ -174,7 +177,7 @@ class InputRules:
             shades = range(raster.shape[2] - 1) if raster.shape[2] in (2, 4) else None
             raster = raster.replace(exposure=measure_exposure(raster, shades))
         if raster.exposure is not None and not is_settled:
-            _refuse_undeclared_nodata(raster.exposure.darkest, name)
+            _refuse_undeclared_nodata(raster, raster.exposure, name)
         black, white = levelling_range(raster, keep_8_bit)
 
         is_unchanged = (black, white) == (0, 255) and raster.dtype == np.uint8
@@ -240,7 +243,30 @@ def refuse_undeclared_depth(raster: Raster, name: str) -> None:
         )
 
 
-def _refuse_undeclared_nodata(darkest: float, name: str) -> None:
+def _counts_as_uint16(raster: Raster) -> Raster:
+    """Undo a cast of uint16 to floats or signed integers, if no value changes by it."""
+    pixels = raster.pixels
+    if not isinstance(pixels, np.ndarray) or pixels.dtype.kind not in "fi":
+        return raster
+    with np.errstate(invalid="ignore"):
+        counts = pixels.astype(np.uint16)
+    missing = raster.find_missing()
+    known = True if missing is None else ~missing[..., None]
+    # Zeros and ones are shares of white.
+    if counts.max(where=known, initial=0) <= 1 or np.any(counts != pixels, where=known):
+        return raster
+    return raster.replace(pixels=counts, missing=missing)
+
+
+def _refuse_undeclared_nodata(raster: Raster, exposure: Exposure, name: str) -> None:
+    darkest = exposure.darkest
+    if has_zeros_below_pedestal(raster, exposure):
+        raise ValueError(
+            f"{name} has areas of 0 far below all its other values, beside which the "
+            "scene would lose its contrast. If they are a margin or gaps, pass "
+            "sedge.Raster(image, nodata=0) or --nodata 0. If not, give its "
+            "value_range or --range."
+        )
     if darkest in _USUAL_NODATA or not darkest > -BEYOND_MEASUREMENT:
         raise ValueError(
             f"{name} has areas of {darkest:g}, which usually marks pixels without a "

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,7 +16,12 @@ from sedge._checks._sequences import item_name
 from sedge._checks._transparency import without_opaque_alpha
 from sedge._imaging._bands import sample_pixels
 from sedge._imaging._exposure import declared_range, is_8_bit, measure_exposure
-from sedge._imaging._fitted_input import FittedInput, is_narrow, measure_bands
+from sedge._imaging._fitted_input import (
+    FittedInput,
+    is_narrow,
+    measure_bands,
+    shows_scene,
+)
 from sedge._imaging._preparation import (
     InputRules,
     LevelExposure,
@@ -23,6 +29,9 @@ from sedge._imaging._preparation import (
 )
 
 Fact = TypeVar("Fact")
+
+# Units in use differ by 100, 255 or 1000 times, and the scenes may take back half.
+_MIN_GAP_BETWEEN_UNITS = 50
 
 
 class _Summary(NamedTuple):
@@ -36,6 +45,8 @@ class _Summary(NamedTuple):
     is_narrow: bool
     #: The darkest and the brightest value of each band, as the model will see them.
     ends: NDArray[np.float64]
+    #: The largest magnitude among them, or NaN for a band that tells nothing of a unit.
+    reach: NDArray[np.float64]
 
 
 class Survey(NamedTuple):
@@ -96,6 +107,7 @@ def survey_images(
     needs_levels = learns_bands and not level_exposure
     if needs_levels:
         _refuse_mixed_bit_depths(summaries)
+        _refuse_mixed_units(summaries)
     facts = [summary.facts for summary in summaries]
     fitted = FittedInput(
         dtype=_shared([each.dtype.name for each in facts]),
@@ -113,15 +125,14 @@ def _summarise(raster: Raster, name: str, rules: InputRules) -> _Summary:
     missing = rules.find_missing(raster)
     facts = raster.replace(pixels=raster.pixels[:1, :1].copy(), missing=None)
     if rules.n_bands is None or rules.level_exposure:
-        return _Summary(name, facts, missing is not None, True, False, np.empty((0, 2)))
+        ends = np.empty((0, 2))
+        return _Summary(name, facts, missing is not None, True, False, ends, ends[:, 0])
 
     raster = raster.replace(missing=missing)
-    ends = np.array(
-        [
-            measure_bands(raster, [band], rules.depth)[:2]
-            for band in range(rules.n_bands)
-        ]
-    )
+    bands = [
+        measure_bands(raster, [band], rules.depth) for band in range(rules.n_bands)
+    ]
+    ends = np.array([band[:2] for band in bands])
     if not np.abs(ends).max() < BEYOND_MEASUREMENT:
         raise ValueError(
             f"{name} contains infinity or values beyond 1e30. If they mark pixels "
@@ -146,7 +157,10 @@ def _summarise(raster: Raster, name: str, rules: InputRules) -> _Summary:
         is_declared or fills_range or (is_scene and is_8_bit(raster, exposure))
     )
     narrow = not is_declared and is_narrow(raster, exposure)
-    return _Summary(name, facts, missing is not None, knows_white, narrow, ends)
+    shows_unit = np.array([shows_scene(band) for band in bands])
+    shows_unit &= ~is_shade | (raster.value_range is None)
+    reach = np.where(shows_unit, np.abs(ends).max(axis=1), np.nan)
+    return _Summary(name, facts, missing is not None, knows_white, narrow, ends, reach)
 
 
 def _pool_levels(summaries: list[_Summary]) -> NDArray[np.float32]:
@@ -211,3 +225,24 @@ def _refuse_mixed_bit_depths(summaries: list[_Summary]) -> None:
             "bits, which beside it is nearly black. Declare that bit depth, as in "
             "sedge.Raster(image, bit_depth=12), or convert all images to one dtype."
         )
+
+
+def _refuse_mixed_units(summaries: list[_Summary]) -> None:
+    """Refuse plain numbers that fall into two groups of very different size."""
+    if all(each.facts.dtype.kind == "u" for each in summaries):
+        return
+    for band in range(max(len(each.reach) for each in summaries)):
+        shown = sorted(
+            (each.reach[band], each.name)
+            for each in summaries
+            if band < len(each.reach) and each.reach[band] > 0
+        )
+        for (low, dim), (high, bright) in pairwise(shown):
+            if high > _MIN_GAP_BETWEEN_UNITS * low:
+                raise ValueError(
+                    f"Band {band} of {bright} reaches {high / low:.0f} times as far as "
+                    f"that of {dim}, and no image lies between them, so they seem to "
+                    "differ in their unit. Convert all to one. If they share it, give "
+                    "each the same sedge.Raster(image, value_range=(black, white)). If "
+                    "only contrast matters, fit with level_exposure=True."
+                )

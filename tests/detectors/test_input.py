@@ -229,3 +229,31 @@ def test_a_dense_noisy_texture_is_no_blank():
     micrograph = (90 + 70 * cells + random.normal(0, 28, cells.shape)).clip(0, 255)
     levelled = sedge.level_exposure((16 * micrograph).astype(np.uint16))
     assert levelled.std() > 0.9 * micrograph.std()
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.float32])
+def test_a_zero_margin_around_a_pedestal_must_be_declared(shipped, dtype):
+    scene = np.where(HOLE, 0, PHOTO[..., 1] * 4.0 + 20_000).astype(dtype)
+    with pytest.raises(ValueError, match="--nodata 0"):
+        shipped.detect(scene)
+    assert shipped.detect(Raster(scene, nodata=0)).max() > 0.3
+    # A shape on nothing has only its outline to show.
+    noise = np.random.default_rng(0).normal(20_000, 50, HOLE.shape)
+    assert shipped.detect((HOLE * noise).astype(dtype)).max() > 0.3
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16, np.int64])
+def test_a_model_of_uint16_takes_the_same_values_in_any_dtype(
+    twelve_bit_model, grey, dtype
+):
+    image = grey[0][0] * np.uint16(16)
+    expected = twelve_bit_model.detect(image)
+    assert_array_equal(twelve_bit_model.detect(image.astype(dtype)), expected)
+    with pytest.raises(ValueError, match="another bit depth"):
+        twelve_bit_model.detect((image // 16).astype(dtype))
+
+
+def test_training_images_in_mixed_units_are_refused(grey):
+    metres = [image / np.float32(50) for image in grey[0]]
+    with pytest.raises(ValueError, match=r"X\[3\] reaches .* differ in their unit"):
+        forest().fit([*metres[:3], metres[3] * 1000], grey[1])

@@ -137,3 +137,17 @@ def test_the_segmenter_labels_missing_pixels_0(image):
     segmenter = Segmenter(sedge.GradientDetector())
     assert_array_equal(segmenter.segment(image), SIDES)
     assert_array_equal(cut(segmenter.hierarchy(image), n_regions=1), SIDES)
+
+
+def test_the_segmenter_learns_nothing_from_labels_in_gaps():
+    rows = np.arange(40)[:, None]
+    truth = 1 + (rows >= 25) + 2 * (np.arange(60) >= 30)
+    # A faint edge that the truth lacks, so that the threshold has to lie above it.
+    image = np.where(HOLES, np.nan, 0.5 * (rows >= 25) + 0.08 * (rows >= 5))
+    spoilt = np.where(HOLES, 1, truth)
+    clean, other = (
+        Segmenter(sedge.GradientDetector()).fit([image], [y]) for y in (truth, spoilt)
+    )
+    assert other.threshold_ == clean.threshold_
+    assert_array_equal(other.segment(image) == 0, HOLES)
+    assert other.score([image], [spoilt]) > 0.95
