@@ -122,19 +122,24 @@ def bench_hard_maps(args, y, maps):
 def bench_dense_truth(args, y, maps):
     (truth,), edges = mosaic(np.random.default_rng(0), (2000, 2000), tile=30)
     truths = [truth, sedge.Regions(np.roll(truth.array, (1, 2), axis=(0, 1)))]
+    # More pixels than the truth has, so that the matcher must choose among them.
+    doubled = np.maximum(edges, 0.6 * np.roll(edges, (9, 13), axis=(0, 1)))
+    doubled = np.minimum(1, 2.2 * ndimage.gaussian_filter(doubled, 1))
     cases = [
         ("thin", edges, [3, 21, 200]),
         ("thin, unrelated", edges[::-1], [21]),
-        ("unthinned", thicken(edges), [3]),
+        ("unthinned", thicken(edges), [3, 6, 21, 200]),
+        ("unthinned, every line doubled", doubled, [21]),
     ]
     rows = []
     for name, each, tolerances in cases:
         for pixels in tolerances:
-            _, elapsed = timed(
+            scores, elapsed = timed(
                 boundary_scores, [truths], [each], tolerance=pixels, nms=False
             )
-            rows.append([name, pixels, f"{elapsed:.1f}"])
-    print_table(["4 MP map", "Tolerance, px", "Two annotators, s"], rows)
+            precision = "approximate" if scores.approximate_images else "exact"
+            rows.append([name, pixels, f"{elapsed:.1f}", precision])
+    print_table(["4 MP map", "Tolerance, px", "Two annotators, s", "Precision"], rows)
 
 
 def bench_published(args, y, maps):

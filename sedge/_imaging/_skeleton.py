@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,11 +28,14 @@ def thin_planes(
     planes: NDArray[np.unsignedinteger],
     pixels: NDArray[np.integer],
     fixed: NDArray[np.bool_] | None = None,
+    *,
+    is_packed: bool = False,
 ) -> int:
     """Thin each bit plane of a uint8 or uint64 image in place, and count the rounds.
 
     The image has an empty frame, and `pixels` are the flat indices of all its
     non-zero pixels but those in the mask `fixed`, which stay. That mask is used up.
+    With `is_packed`, the bits of a uint64 are 64 pixels of a row of a single image.
     """
     queue = np.empty(len(pixels) + 1, np.int32)
     queue[:-1] = pixels
@@ -43,12 +48,19 @@ def thin_planes(
         states.reshape(-1).view(np.uint8),
         np.empty_like(queue),
         np.empty_like(queue, planes.dtype),
+        is_packed,
     )
 
 
 def skeleton(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Thin a mask to lines one pixel wide, exactly as `skimage.morphology.thin`."""
-    framed = np.zeros(framed_shape(mask.shape), bool)
-    framed[1:-1, 1:-1] = mask
-    thin_planes(framed.view(np.uint8), np.flatnonzero(framed))
-    return framed[1:-1, 1:-1].copy()
+    framed_shape(mask.shape)  # refuses a mask that is too large
+    height, width = mask.shape
+    packed = np.packbits(mask, axis=1, bitorder="little")
+    # A frame of empty words, which is 8 bytes wide.
+    framed = np.zeros((height + 2, math.ceil(width / 64) + 2), "<u8")
+    framed.view(np.uint8)[1:-1, 8 : 8 + packed.shape[1]] = packed
+    words = framed.astype(np.uint64, copy=False)
+    thin_planes(words, np.flatnonzero(words), is_packed=True)
+    rows = words.astype("<u8", copy=False).view(np.uint8)[1:-1, 8:]
+    return np.unpackbits(rows, axis=1, count=width, bitorder="little").view(bool)

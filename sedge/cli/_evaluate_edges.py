@@ -26,6 +26,7 @@ class _MethodTally:
             "n_thresholds": args.n_thresholds,
             "thin": not args.raw,
             "thin_truth": not args.thick_truth,
+            "exact": args.exact,
             "check_inverted": args.check_inverted,
             **(nms_settings(args) if nms else {}),
         }
@@ -162,7 +163,7 @@ class EdgeEvaluation:
 
     def _make_human_accumulator(self) -> metrics.BoundaryScoreAccumulator:
         return metrics.BoundaryScoreAccumulator(
-            n_thresholds=1, **_distance_settings(self._args)
+            n_thresholds=1, exact=self._args.exact, **_distance_settings(self._args)
         )
 
 

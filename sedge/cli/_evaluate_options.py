@@ -17,7 +17,7 @@ FORMATS = ("text", "csv", "markdown", "latex")
 # Options for one kind of scoring alone. Each is None, False or empty unless given.
 _NMS_OPTIONS = ("nms_blur", "nms_reach", "nms_multiplier")
 _EDGE_OPTIONS = (
-    "already_thin", "channels", "compare", "images", "labels", "thick_truth",
+    "already_thin", "channels", "compare", "exact", "images", "labels", "thick_truth",
     "tolerances", *_NMS_OPTIONS,
 )  # fmt: skip
 _CLASS_OPTIONS = ("ignore_inside", "instances", "scale", "skip_absent")
@@ -136,6 +136,11 @@ def _add_benchmark_arguments(parser: argparse.ArgumentParser) -> None:
         "--thick-truth",
         action="store_true",
         help="match drawn outlines as they are, and not thinned to lines",
+    )
+    group.add_argument(
+        "--exact",
+        action="store_true",
+        help="never approximate precision, even where dense truth takes minutes",
     )
 
 

@@ -38,7 +38,7 @@ class BoundaryScoreAccumulator:
     ----------
     protocol, n_thresholds, tolerance, max_distance
         As in `boundary_scores`.
-    nms, nms_blur, nms_reach, nms_multiplier, thin, thin_truth, check_inverted
+    nms, nms_blur, nms_reach, nms_multiplier, thin, thin_truth, exact, check_inverted
         As in `boundary_scores`.
 
     Examples
@@ -68,6 +68,7 @@ class BoundaryScoreAccumulator:
         nms_multiplier: float = 1.01,
         thin: bool = True,
         thin_truth: bool = True,
+        exact: bool = False,
         check_inverted: bool = True,
     ) -> None:
         self._settings = check_settings(
@@ -81,6 +82,7 @@ class BoundaryScoreAccumulator:
             nms_multiplier=nms_multiplier,
             thin=thin,
             thin_truth=thin_truth,
+            exact=exact,
         )
         self._check_inverted = check_choice(
             check_inverted, "check_inverted", (True, False)
@@ -187,7 +189,16 @@ class BoundaryScoreAccumulator:
         if warning := _likely_mistake(images, self._settings):
             warnings.warn(warning, stacklevel=2)
         tolerances = np.array([image.tolerance for image in images])
-        return summarise(counts, thresholds, tolerances, self._settings)
+        if names := [image.name for image in images if not image.is_exact]:
+            others = f" and {len(names) - 1} more" if len(names) > 1 else ""
+            warnings.warn(
+                f"Precision is approximate for {names[0]}{others}, whose shortest "
+                "matching would take long at this tolerance. Recall is exact. Lower "
+                "the tolerance, or pass exact=True (--exact) and wait.",
+                stacklevel=2,
+            )
+        is_exact = np.array([image.is_exact for image in images])
+        return summarise(counts, thresholds, tolerances, self._settings, is_exact)
 
     def _extend(self, images: list[ImageCounts]) -> None:
         kinds = {

@@ -25,6 +25,7 @@ def boundary_scores(
     nms_multiplier: float = 1.01,
     thin: bool = True,
     thin_truth: bool = True,
+    exact: bool = False,
     check_inverted: bool = True,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -32,7 +33,7 @@ def boundary_scores(
     """Score edge maps by the Berkeley benchmark: ODS, OIS, AP and R50.
 
     At each threshold a map is thinned to lines, whose pixels are matched one to
-    one with each annotator's [1]_. The matching is exact and deterministic.
+    one with each annotator's [1]_. The matching is deterministic.
 
     Parameters
     ----------
@@ -69,6 +70,11 @@ def boundary_scores(
     thin_truth : bool, default=True
         Whether `sedge.Boundaries` count by their centre lines. If False, every
         drawn pixel is to be found, as in Berkeley's code.
+    exact : bool, default=False
+        With several annotators, precision depends on which of the largest matchings
+        is taken, and the benchmark takes the shortest. On megapixels of dense truth at
+        a wide tolerance that can take minutes, so by default the search gives way to
+        an approximation after some seconds, with a warning. True lets it finish.
     check_inverted : bool, default=True
         Whether to refuse a bright map that shows the true lines in dark. A tensor,
         which may be an untrained network's, is never refused for this.
@@ -116,6 +122,7 @@ def boundary_scores(
         nms_multiplier=nms_multiplier,
         thin=thin,
         thin_truth=thin_truth,
+        exact=exact,
         check_inverted=check_inverted,
     )
     accumulator.update_batch(y_true, maps, n_jobs=n_jobs, verbose=verbose)
@@ -128,6 +135,7 @@ def human_boundary_scores(
     protocol: str | None = None,
     tolerance: Tolerance = None,
     max_distance: float | None = None,
+    exact: bool = False,
     n_jobs: int | None = None,
 ) -> BoundaryScores:
     """Score each annotator against the others of the same image.
@@ -140,6 +148,8 @@ def human_boundary_scores(
         For each image a list of annotations. Images with only one are left out.
     protocol, tolerance, max_distance
         How far apart matched pixels may lie, as in `boundary_scores`.
+    exact : bool, default=False
+        As in `boundary_scores`.
     n_jobs : int, optional
         Number of annotations scored at once.
 
@@ -162,6 +172,7 @@ def human_boundary_scores(
         n_thresholds=1,
         tolerance=tolerance,
         max_distance=max_distance,
+        exact=exact,
         n_jobs=n_jobs,
     )
 

@@ -49,6 +49,9 @@ class BoundaryScores:
         None if it was given in pixels.
     nms : bool
         Whether `sedge.published_thinning` was applied first.
+    approximate_images : tuple of int
+        The images whose precision is approximate: see `exact` in `boundary_scores`.
+        Mostly there are none.
     """
 
     ods: float
@@ -68,9 +71,10 @@ class BoundaryScores:
     counts: NDArray[np.int64]
     max_distance: float | None
     nms: bool
-    # A result that was pickled without these two reads the defaults.
+    # A result that was pickled without these reads the defaults.
     tolerances: NDArray[np.float64] | None = None
     _settings: Settings | None = None
+    approximate_images: tuple[int, ...] = ()
 
     @property
     def n_thresholds(self) -> int:
@@ -113,11 +117,13 @@ class BoundaryScores:
         chosen = np.asarray(images)
         if chosen.ndim != 1 or chosen.size == 0 or not len(self.per_image[chosen]):
             raise ValueError("images must be a list that selects at least one image.")
+        indices = np.arange(self.n_images)[chosen]
         return replace(
             self,
             **_pooled_scores(self.counts[chosen], self.thresholds),
             per_image=self.per_image[chosen],
             tolerances=None if self.tolerances is None else self.tolerances[chosen],
+            approximate_images=_positions(np.isin(indices, self.approximate_images)),
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -127,7 +133,7 @@ class BoundaryScores:
         -------
         dict
             The scores by name, and "tolerance" in pixels, "settings",
-            "curve" and "per_image".
+            "approximate_images", "curve" and "per_image".
         """
         scores = (
             "ods", "ods_threshold", "ods_recall", "ods_precision",
@@ -143,6 +149,7 @@ class BoundaryScores:
             **{name: getattr(self, name) for name in scores},
             "tolerance": None if self.tolerances is None else self.tolerance,
             "settings": self.settings,
+            "approximate_images": list(self.approximate_images),
             "curve": {name: getattr(self, name).tolist() for name in curve},
             "per_image": rows,
         }
@@ -171,6 +178,9 @@ class BoundaryScores:
         ap = f"{self.ap:.4f}"
         if len(np.unique(self.recall[self.precision > 0])) == 1:
             ap += "  (not meaningful: the curve is one point, as for a binary map)"
+        note = ""
+        if n_approximate := len(self.approximate_images):
+            note = f"\nPrecision is approximate for {n_approximate} of {images}."
         return (
             f"Boundary scores of {images}{self._within()} ({settings})\n"
             "      score  recall  precision  threshold\n"
@@ -178,7 +188,7 @@ class BoundaryScores:
             f"  {self.ods_threshold:9.4f}\n"
             f"OIS  {self.ois:.4f}  {self.ois_recall:.4f}  {self.ois_precision:9.4f}\n"
             f"AP   {ap}\n"
-            f"R50  {self.r50:.4f}"
+            f"R50  {self.r50:.4f}{note}"
         )
 
     def _within(self) -> str:
@@ -194,6 +204,7 @@ def summarise(
     thresholds: NDArray[np.float64],
     tolerances: NDArray[np.float64],
     settings: Settings,
+    is_exact: NDArray[np.bool_] | None = None,
 ) -> BoundaryScores:
     """Compute every score from counts of shape (n_images, n_thresholds, 4)."""
     recalls, precisions, _ = _rates(counts)
@@ -208,7 +219,12 @@ def summarise(
         nms=bool(settings.nms),
         tolerances=tolerances,
         _settings=settings,
+        approximate_images=() if is_exact is None else _positions(~is_exact),
     )
+
+
+def _positions(mask: NDArray[np.bool_]) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(mask).tolist())
 
 
 def _pooled_scores(

@@ -32,6 +32,7 @@ class Settings(NamedTuple):
     rule: PublishedSettings
     thin: bool
     thin_truth: bool
+    exact: bool = False
 
     def as_arguments(self) -> dict[str, Any]:
         """Return the arguments of `boundary_scores` that give these settings."""
@@ -50,6 +51,8 @@ class Settings(NamedTuple):
             arguments["thin"] = False
         if not self.thin_truth:
             arguments["thin_truth"] = False
+        if self.exact:
+            arguments["exact"] = True
         return arguments
 
 
@@ -65,6 +68,7 @@ def check_settings(
     nms_multiplier: float = 1.01,
     thin: bool = True,
     thin_truth: bool = True,
+    exact: bool = False,
 ) -> Settings:
     """Check the arguments of `boundary_scores`, and refuse those that conflict."""
     if tolerance is not None and max_distance is not None:
@@ -103,6 +107,7 @@ def check_settings(
         rule=rule,
         thin=bool(check_choice(thin, "thin", (True, False))),
         thin_truth=bool(check_choice(thin_truth, "thin_truth", (True, False))),
+        exact=bool(check_choice(exact, "exact", (True, False))),
     )
 
 

@@ -33,6 +33,8 @@ class ImageCounts(NamedTuple):
     is_ranked: bool
     #: For a uint8 map that is not blank, the value that was read as certain.
     uint8_top: Literal[1, 255] | None
+    #: False if the matched detected pixels are approximate.
+    is_exact: bool
 
 
 def count_image(
@@ -55,7 +57,7 @@ def count_image(
     is_ranked = is_list_of_maps(edges)
     items = check_annotations(edges, name=name) if is_ranked else [edges]
     cutoffs = float32_cutoffs(1 if is_ranked else settings.n_thresholds)
-    counts, areas, peak = [], [], 0.0
+    counts, areas, peak, is_exact = [], [], 0.0, True
     for item in items:
         strengths, is_thin = as_strengths(
             item, truth, name, check_inverted=check_inverted
@@ -63,14 +65,16 @@ def count_image(
         peak = max(peak, float(strengths.max()))
         if settings.nms and not is_thin:
             strengths = thin_as_published(strengths, settings.rule)
-        its_counts, its_areas = count_matches(
+        its_counts, its_areas, is_sure = count_matches(
             strengths,
             cutoffs,
             truth.lines,
             truth.ignored,
             tolerance,
             thin=settings.thin,
+            exact=settings.exact,
         )
+        is_exact &= is_sure
         counts.append(its_counts)
         areas.append(its_areas)
 
@@ -85,4 +89,5 @@ def count_image(
         tolerance,
         is_ranked,
         uint8_top,
+        is_exact,
     )

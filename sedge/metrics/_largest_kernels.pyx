@@ -350,14 +350,14 @@ cdef class LargestMatching:
         self,
         const int32_t[:] true_mates,
         const int32_t[:] detected_mates,
-        int32_t[::1] completed,
         uint64_t[:, ::1] matched,
+        int32_t[::1] completed=None,
     ):
         """Enlarge another matching of this level to this one's size.
 
-        `true_mates` and `detected_mates` hold its mates, or -1. `completed` gets the
-        new mate of each true pixel, and the bit planes `matched` those mates. Every
-        pixel that had a mate still has one.
+        `true_mates` and `detected_mates` hold its mates, or -1. Every pixel that had
+        a mate keeps one. The detected pixels that gain one are added to the bit planes
+        `matched`. `completed`, if given, gets the new mate of each true pixel.
 
         Going back and forth between the two matchings gives paths that share no
         pixel. Those that are free in the other matching at both ends enlarge it.
@@ -366,23 +366,32 @@ cdef class LargestMatching:
             const Node* nodes = self.truth.nodes
             uint64_t* plane = &matched[(self.level - 1) >> 6, 0]
             uint64_t bit = <uint64_t>1 << ((self.level - 1) & 63)
-            Py_ssize_t start
-            int32_t node
+            # Each path's first true pixel, and the one that it has come to.
+            int32_t* starts = self.roots
+            int32_t* heads = self.orphans
+            Py_ssize_t i, n_left, n_paths = 0
+            int32_t node, mate
+            bint wants_mates = completed is not None
         with nogil:
-            for start in range(self.n_true):
-                completed[start] = true_mates[start]
-            for start in range(self.n_true):
-                if true_mates[start] != NONE:
-                    continue
-                node = <int32_t>start
-                while node != NONE and nodes[node].mate != NONE:
-                    node = detected_mates[nodes[node].mate]
-                if node != NONE:
-                    continue  # it ends at a true pixel, and gains nothing
-                node = <int32_t>start
-                while node != NONE:
-                    completed[node] = nodes[node].mate
-                    node = detected_mates[nodes[node].mate]
-            for start in range(self.n_true):
-                if completed[start] != NONE:
-                    plane[completed[start]] |= bit
+            for i in range(self.n_true):
+                starts[n_paths] = heads[n_paths] = <int32_t>i
+                n_paths += true_mates[i] == NONE
+                if wants_mates:
+                    completed[i] = true_mates[i]
+            # All paths take a step in turn, so that their cache misses overlap.
+            while n_paths:
+                n_left = 0
+                for i in range(n_paths):
+                    mate = nodes[heads[i]].mate
+                    if mate == NONE:
+                        continue  # it ends at a true pixel, and gains nothing
+                    if detected_mates[mate] != NONE:
+                        starts[n_left], heads[n_left] = starts[i], detected_mates[mate]
+                        n_left += 1
+                        continue
+                    plane[mate] |= bit
+                    node = starts[i]
+                    while wants_mates and node != NONE:
+                        completed[node] = nodes[node].mate
+                        node = detected_mates[nodes[node].mate]
+                n_paths = n_left

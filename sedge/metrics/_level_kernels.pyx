@@ -7,7 +7,7 @@ level 64 w + k.
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr
 
 # Each run of 6 bits occurs once in this number, so its top 6 bits after a shift
@@ -51,6 +51,34 @@ def tally_changes(
                     if is_listing:
                         changes[tallies[slot]] = <int32_t>pixel
                     tallies[slot] += 1
+
+
+def count_passed(
+    const float[:, :] edges,
+    const int32_t[:, ::1] points,
+    const float[::1] thresholds,
+):
+    """Return how many of the ascending thresholds each point's strength reaches.
+
+    It steps from a guess, which is at most one off if they are evenly spaced.
+    """
+    counts = np.empty(points.shape[0], np.int16)
+    cdef:
+        int16_t[::1] n_passed = counts
+        Py_ssize_t i, count, n_thresholds = thresholds.shape[0]
+        float strength
+    with nogil:
+        for i in range(points.shape[0]):
+            strength = edges[points[i, 0], points[i, 1]]
+            count = n_thresholds
+            if 0 <= strength < 1:
+                count = <Py_ssize_t>(<double>strength * (n_thresholds + 1))
+            while count > 0 and strength < thresholds[count - 1]:
+                count -= 1
+            while count < n_thresholds and strength >= thresholds[count]:
+                count += 1
+            n_passed[i] = <int16_t>count
+    return counts
 
 
 def sort_into_cells(

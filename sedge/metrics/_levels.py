@@ -50,6 +50,13 @@ class Pixels(NamedTuple):
         )
         return cls(points, cell_starts, per_row, mask.shape)
 
+    def regrid(self, reach: int) -> tuple[Pixels, NDArray[np.int32]]:
+        """Sort the pixels for another reach; also return the index that each had."""
+        numbers = np.zeros(self.shape, np.int32)
+        numbers[self.points[:, 0], self.points[:, 1]] = np.arange(len(self.points)) + 1
+        pixels = Pixels.of(numbers > 0, reach)
+        return pixels, pixels.read(numbers) - 1
+
     def read(self, image: NDArray[Any]) -> NDArray[Any]:
         """Return an image's values at the pixels."""
         return image[self.points[:, 0], self.points[:, 1]]

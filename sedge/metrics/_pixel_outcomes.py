@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,7 @@ def match_boundaries(
     max_distance: float | None = None,
     thin: bool = True,
     thin_truth: bool = True,
+    exact: bool = False,
     check_inverted: bool = True,
 ) -> BoundaryMatches:
     """Match one edge map with its ground truth at one threshold.
@@ -61,6 +63,8 @@ def match_boundaries(
         How far apart matched pixels may lie, as in `boundary_scores`.
     thin, thin_truth, check_inverted : bool, default=True
         As in `boundary_scores`.
+    exact : bool, default=False
+        As in `boundary_scores`. Here it applies to a lone annotator too.
 
     Returns
     -------
@@ -84,6 +88,7 @@ def match_boundaries(
         max_distance=max_distance,
         thin=thin,
         thin_truth=thin_truth,
+        exact=exact,
     )
     truth = read_truth(y_true, "y_true", thin=thin_truth)
     pixels = tolerance_in_pixels(settings, truth)
@@ -93,8 +98,18 @@ def match_boundaries(
     detected = drop_unlabelled(is_strong, truth.ignored)
     if thin:
         detected = skeleton(detected)
+    pairs, is_exact = pair_pixels(
+        detected, truth.lines, truth.ignored, pixels, exact=settings.exact
+    )
+    if not is_exact:
+        warnings.warn(
+            "As many pixels as possible are matched, but not by the shortest pairs, "
+            "which would take long at this tolerance. Lower the tolerance, or pass "
+            "exact=True and wait.",
+            stacklevel=2,
+        )
     matched, missed = np.zeros((2, *detected.shape), np.float32)
-    for true_points, mates in pair_pixels(detected, truth.lines, truth.ignored, pixels):
+    for true_points, mates in pairs:
         has_mate = mates[:, 0] >= 0
         matched[tuple(mates[has_mate].T)] += 1
         missed[tuple(true_points[~has_mate].T)] += 1

@@ -117,7 +117,7 @@ def count_classes(
         inside = None
         if settings.ignore_inside:
             inside = deep_inside(scaled.area(class_id), outline, tolerance)
-        counts[index], _ = count_matches(
+        counts[index] = count_matches(
             strengths,
             cutoffs,
             [outline],
@@ -125,7 +125,7 @@ def count_classes(
             tolerance,
             thin=matching.thin,
             excluded=inside,
-        )
+        ).counts
     return ClassCounts(counts, tolerance, peak, bool(settings.instances))
 
 

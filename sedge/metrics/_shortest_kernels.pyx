@@ -19,6 +19,9 @@ cdef enum:
     # Gains are below 2**29, so a sum of these and one price fits in 32 bits.
     UNREACHED = 0x3FFFFFFF
     ABSENT = 0x3FFFFFFF  # a price that keeps every search away
+    # Work is counted in pixels read. A step of a search takes as long as about this
+    # many more, for its cache misses and mispredicted branches.
+    STEP_WORK = 16
 
 
 cdef struct Point:
@@ -61,6 +64,7 @@ cdef struct Search:
     Node** owners  # the nodes whose links are listed
     Py_ssize_t n_owners
     int32_t* reached  # the nodes that a search has reached, the settled ones first
+    int64_t work_left
 
 
 # Besides matching the root, a path does one of two things. The other field is NONE,
@@ -105,6 +109,7 @@ cdef inline void _list_links(
     for row in range(-1, 2):
         # Three cells side by side are one run of pixels.
         starts = other.cell_starts + point.cell - 1 + row * search.cells_per_row
+        search.work_left -= starts[3] - starts[0]
         for i in range(starts[0], starts[3]):
             down = others[i].row - point.row
             right = others[i].column - point.column
@@ -146,6 +151,7 @@ cdef inline Outcome _seek_mate(
         # 1. Extend the path to each pixel in reach, if it can still beat the best.
         if ours[node].first_link == NONE:
             _list_links(search, own, other, node)
+        search.work_left -= STEP_WORK + ours[node].end_link - ours[node].first_link
         for i in range(ours[node].first_link, ours[node].end_link):
             neighbour = links[i].node
             target = &theirs[neighbour]
@@ -169,6 +175,7 @@ cdef inline Outcome _seek_mate(
             nearest = n_settled
         else:
             lowest, nearest = best, NONE
+            search.work_left -= n_reached - n_settled
             for i in range(n_settled, n_reached):
                 distance = theirs[reached[i]].distance
                 nearest = i if distance < lowest else nearest
@@ -227,6 +234,8 @@ cdef class ShortestMatching:
         For each detected pixel, whether this annotator ignores it.
     link_cache : int64 ndarray
         Memory for lists of the pairs in reach, longer than both sides together.
+    max_work : int
+        How many pixels the searches may read before `advance` gives up.
 
     Attributes
     ----------
@@ -241,10 +250,11 @@ cdef class ShortestMatching:
         list arrays  # own the memory that the structs point to
         Side detected, truth
         Search search
+        int32_t* roots
         int32_t* orphans
         const int32_t[::1] changes
         const int64_t[::1] change_starts
-        const uint8_t[::1] is_ignored
+        uint8_t* is_eligible  # for each detected pixel, whether it may get a mate
         uint64_t[:, ::1] planes
         Py_ssize_t level, n_pairs
 
@@ -253,16 +263,18 @@ cdef class ShortestMatching:
         levels,
         truth,
         const int32_t[::1] gains,
-        is_ignored,
+        const uint8_t[::1] is_ignored,
         int64_t[::1] link_cache,
+        int64_t max_work,
     ):
-        n_nodes = len(levels.pixels.points) + len(truth.points)
+        cdef Py_ssize_t i, n_detected = len(levels.pixels.points)
+        n_nodes = n_detected + len(truth.points)
         self.arrays = [gains, link_cache]
         self.changes, self.change_starts = levels.changes, levels.change_starts
-        self.is_ignored = is_ignored
         self.planes = self.matched = levels.empty_planes()
         self.detected_mates = self._set_up(&self.detected, levels.pixels, ABSENT)
         self.true_mates = self._set_up(&self.truth, truth, 0)
+        self.roots = <int32_t*>self._empty(n_detected, sizeof(int32_t))
         self.orphans = <int32_t*>self._empty(len(truth.points), sizeof(int32_t))
         self.search = Search(
             cells_per_row=truth.cells_per_row,
@@ -275,7 +287,13 @@ cdef class ShortestMatching:
             owners=<Node**>self._empty(n_nodes, sizeof(Node*)),
             n_owners=0,
             reached=<int32_t*>self._empty(n_nodes, sizeof(int32_t)),
+            work_left=max_work,
         )
+        self.is_eligible = <uint8_t*>self._empty(n_detected, sizeof(uint8_t))
+        for i in range(n_detected):
+            self.is_eligible[i] = (not is_ignored[i]) & (
+                not _is_remote(&self.search, &self.truth, self.detected.points[i].cell)
+            )
 
     cdef void* _empty(self, Py_ssize_t n_items, Py_ssize_t item_size) except NULL:
         cdef uint8_t[::1] array = np.empty(n_items * item_size, np.uint8)
@@ -297,12 +315,18 @@ cdef class ShortestMatching:
         return table[:, 0]
 
     def advance(self, int64_t[::1] n_pairs):
-        """Go on by as many levels as `n_pairs` is long, and write their sizes there."""
+        """Go on by as many levels as `n_pairs` is long, and write their sizes there.
+
+        Returns False if the work ran out. The matching is then of no further use.
+        """
         cdef Py_ssize_t i
         with nogil:
             for i in range(n_pairs.shape[0]):
                 self._next_level()
                 n_pairs[i] = self.n_pairs
+                if self.search.work_left < 0:
+                    break
+        return self.search.work_left >= 0
 
     cdef inline void _record(self, int32_t node, int change) noexcept nogil:
         """Note that a detected pixel gains (1) or loses (-1) a mate from here on."""
@@ -315,7 +339,7 @@ cdef class ShortestMatching:
     cdef void _next_level(self) noexcept nogil:
         cdef:
             const int64_t* starts = &self.change_starts[2 * self.level]
-            Py_ssize_t i, n_orphans = 0
+            Py_ssize_t i, n_roots = 0, n_orphans = 0
             int32_t node, mate
             Outcome outcome
 
@@ -333,11 +357,12 @@ cdef class ShortestMatching:
 
         # 2. Search from the pixels that appear.
         for i in range(starts[0], starts[1]):
-            node = self.changes[i]
-            if self.is_ignored[node] or _is_remote(
-                &self.search, &self.truth, self.detected.points[node].cell
-            ):
-                continue
+            self.roots[n_roots] = self.changes[i]
+            n_roots += self.is_eligible[self.changes[i]]
+        for i in range(n_roots):
+            if self.search.work_left < 0:
+                return
+            node = self.roots[i]
             outcome = _seek_mate(&self.search, &self.detected, &self.truth, node)
             if self.detected.nodes[node].mate != NONE:
                 self._record(node, 1)
@@ -348,6 +373,8 @@ cdef class ShortestMatching:
         # order of the grid, one search finds in the cache what the last has read.
         qsort(self.orphans, n_orphans, sizeof(int32_t), _compare)
         for i in range(n_orphans):
+            if self.search.work_left < 0:
+                return
             node = self.orphans[i]
             if self.truth.nodes[node].mate == NONE and self.truth.nodes[node].price > 0:
                 outcome = _seek_mate(&self.search, &self.truth, &self.detected, node)

@@ -1,5 +1,7 @@
 """The thresholds of the Berkeley benchmark."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -34,6 +36,7 @@ def even_thresholds(n_thresholds: int) -> NDArray[np.float64]:
     return np.arange(1, n + 1) / (n + 1)
 
 
+@lru_cache(maxsize=8)
 def float32_cutoffs(n_thresholds: int) -> NDArray[np.float32]:
     """Return the weakest float32 strength that passes each threshold."""
     exact = even_thresholds(n_thresholds)
@@ -42,4 +45,6 @@ def float32_cutoffs(n_thresholds: int) -> NDArray[np.float32]:
     # that they equal, such as 85 / 255 for 2 / 6, and that level then fails.
     rounded = np.linspace(exact[0], 1 - exact[0], n_thresholds)
     fails = np.isin(exact, np.arange(256) / 255) & (rounded > exact)
-    return np.where(fails, np.nextafter(cutoffs, np.float32(1)), cutoffs)
+    cutoffs[fails] = np.nextafter(cutoffs[fails], np.float32(1))
+    cutoffs.flags.writeable = False  # the cache hands it to every caller
+    return cutoffs

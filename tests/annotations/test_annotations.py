@@ -17,7 +17,7 @@ DISC = RADII < 20
 QUARTERS = 2 * (ROWS >= 30) + (COLUMNS >= 40)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (2, 2), (31, 47)])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (2, 2), (31, 64), (40, 135)])
 @pytest.mark.parametrize("density", [0, 0.3, 0.7, 0.95, 1])
 def test_skeleton_equals_scikit_image(shape, density):
     mask = np.random.default_rng(0).random(shape) < density

@@ -183,6 +183,7 @@ def test_the_input_folders_are_not_written_to(evaluate, tmp_path):
     ("options", "settings"),
     [
         ("--protocol NYUD", {"protocol": "nyud"}),
+        ("--exact", {"exact": True}),
         ("--tolerance 2.5 --thick-truth", {"tolerance": 2.5, "thin_truth": False}),
         ("--tolerance auto --raw", {"tolerance": "auto", "thin": False}),
         (
