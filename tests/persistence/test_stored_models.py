@@ -1,5 +1,7 @@
 """Models that earlier releases stored must keep opening. Never remake these files.
 
+``tools/store_test_models.py`` makes those of a new format version.
+
 Each folder holds a tiny model of every estimator, as a model file and as a pickle, and
 ``outputs.npz``: an image, and what each model made of it. ``companions.pickle`` holds
 the annotations and results that people pickle along with a model.
@@ -26,8 +28,10 @@ def read(path):
 
 
 def apply(model, image):
-    if isinstance(model, sedge.StructuredForest):
+    if type(model).__name__.startswith("StructuredForest"):
         return model.predict(image[:, :4, 0])
+    if isinstance(model, sedge.SketchFeatures):
+        return model.transform([image[..., 0] < 100])
     if isinstance(model, sedge.NonMaxSuppression):
         return model.predict([image[..., 0] // 2])[0]
     return model.predict([image])[0]
@@ -38,9 +42,9 @@ def test_stored_model_gives_its_output(path):
     with np.load(path.with_name("outputs.npz")) as outputs:
         image, expected = outputs["image"], outputs[path.stem]
     if path.stem == "NonMaxSuppression":
-        # Gains in thinning reach stored models too. They change few pixels.
-        assert np.isclose(apply(read(path), image), expected).mean() > 0.95
-        return
+        # Gains in thinning reach stored models too, so the newest output holds.
+        with np.load(HERE / f"format-{FORMAT_VERSION}" / "outputs.npz") as outputs:
+            image, expected = outputs["image"], outputs[path.stem]
     # Linear algebra differs in its last bits between libraries and processors.
     assert_allclose(apply(read(path), image), expected, atol=2e-3)
 
@@ -48,6 +52,8 @@ def test_stored_model_gives_its_output(path):
 def test_every_estimator_is_stored_in_the_current_format():
     public = {name for name in dir(sedge) if isinstance(getattr(sedge, name), type)}
     storable = {n for n in public if issubclass(getattr(sedge, n), StorableMixin)}
+    # A network runs only with an extra and a download, so its own tests store it.
+    storable -= {"HEDDetector", "NetworkEdgeDetector"}
     for suffix in ".npz", ".pickle":
         stored = HERE.glob(f"format-{FORMAT_VERSION}/[A-Z]*{suffix}")
         assert {path.stem for path in stored} == storable | {"Segmenter"}
