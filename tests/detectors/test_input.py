@@ -18,11 +18,11 @@ HOLE[:40, :50] = True
 
 BIT_DEPTHS = {
     "8 in 16": lambda image: image.astype(np.uint16),
-    "10": lambda image: image * np.uint16(4),
-    "12": lambda image: image * np.uint16(16),
-    "14": lambda image: image * np.uint16(64),
-    "16": lambda image: image * np.uint16(257),
-    "signed": lambda image: image * np.int32(1000),
+    "10": lambda image: image.astype(np.uint16) * 4,
+    "12": lambda image: image.astype(np.uint16) * 16,
+    "14": lambda image: image.astype(np.uint16) * 64,
+    "16": lambda image: image.astype(np.uint16) * 257,
+    "signed": lambda image: image.astype(np.int32) * 1000,
     "dim float": lambda image: image / np.float32(9000),
     "float to 255": lambda image: image * 1.0,
 }
@@ -44,7 +44,7 @@ def grey(scenes):
 
 @pytest.fixture(scope="module")
 def twelve_bit_model(grey):
-    return forest().fit([image * np.uint16(16) for image in grey[0]], grey[1])
+    return forest().fit([image.astype(np.uint16) * 16 for image in grey[0]], grey[1])
 
 
 @pytest.mark.parametrize("name", [*sedge.pretrained_names(), "gradient"])
@@ -61,7 +61,7 @@ def test_one_scene_gives_one_map_at_every_bit_depth(name):
 
 
 def test_hot_pixels_set_no_range():
-    plain = PHOTO[..., 1] * np.uint16(16)
+    plain = PHOTO[..., 1].astype(np.uint16) * 16
     hot = plain.copy()
     hot[::19, ::21] = hot[50:53, 70:73] = hot[20:90, 30] = 65535
     levelled = sedge.level_exposure(hot).astype(int)
@@ -86,7 +86,7 @@ def test_a_blank_noisy_image_stays_blank(shipped, level, dtype, blur):
 
 
 def test_pages_share_one_exposure(shipped):
-    pages = [PHOTO * np.uint16(16), PHOTO.astype(np.uint16)]
+    pages = [PHOTO.astype(np.uint16) * 16, PHOTO.astype(np.uint16)]
     exposure = sedge.measure_exposure(pages)
     bright, faint = (shipped.detect(Raster(page, exposure=exposure)) for page in pages)
     assert_array_equal(bright, shipped.detect(pages[0]))
@@ -96,7 +96,7 @@ def test_pages_share_one_exposure(shipped):
 def test_a_given_range_replaces_the_measured_one(shipped):
     dark = PHOTO // 4
     plain = sedge.load_pretrained().set_params(level_exposure=False).detect(dark)
-    given = Raster(dark * np.int16(10) - 500, value_range=(-500, 2050))
+    given = Raster(dark.astype(np.int16) * 10 - 500, value_range=(-500, 2050))
     assert_array_equal(shipped.detect(given), plain)
     assert not np.array_equal(shipped.detect(dark), plain)
 
@@ -147,23 +147,23 @@ def test_a_trained_model_refuses_another_bit_depth(twelve_bit_model, grey):
     with pytest.raises(ValueError, match="bit depth is unknown"):
         twelve_bit_model.detect(image)
     with pytest.raises(ValueError, match="bit_depth=12"):
-        forest().fit(*grey).detect(image * np.uint16(16))
+        forest().fit(*grey).detect(image.astype(np.uint16) * 16)
 
 
 def test_a_trained_model_converts_what_is_declared(twelve_bit_model, grey):
     X, y = grey
-    as_trained = twelve_bit_model.detect(X[0] * np.uint16(16))
+    as_trained = twelve_bit_model.detect(X[0].astype(np.uint16) * 16)
     for form in Raster(X[0], value_range=(0, 65535 / 16)), X[0] * (16 / 65535):
         assert_allclose(twelve_bit_model.detect(form), as_trained, atol=0.02)
 
-    declared = [Raster(image * np.uint16(16), bit_depth=12) for image in X]
+    declared = [Raster(image.astype(np.uint16) * 16, bit_depth=12) for image in X]
     model = forest().fit(declared, y)
     assert_array_equal(model.detect(declared[0].pixels), model.detect(declared[0]))
     assert model.score(X, y) == pytest.approx(model.score(declared, y), abs=0.02)
 
 
 def test_an_empty_field_or_a_brighter_sample_is_no_other_unit(twelve_bit_model, grey):
-    image = grey[0][0] * np.uint16(16)
+    image = grey[0][0].astype(np.uint16) * 16
     assert twelve_bit_model.detect(np.full_like(image, 30)).max() < 0.3
     image[20:60, 20:60] = 30_000
     assert twelve_bit_model.detect(image).max() > 0.3
@@ -246,7 +246,7 @@ def test_a_zero_margin_around_a_pedestal_must_be_declared(shipped, dtype):
 def test_a_model_of_uint16_takes_the_same_values_in_any_dtype(
     twelve_bit_model, grey, dtype
 ):
-    image = grey[0][0] * np.uint16(16)
+    image = grey[0][0].astype(np.uint16) * 16
     expected = twelve_bit_model.detect(image)
     assert_array_equal(twelve_bit_model.detect(image.astype(dtype)), expected)
     with pytest.raises(ValueError, match="another bit depth"):
