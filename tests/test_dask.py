@@ -396,7 +396,7 @@ def test_chunks_are_levelled_and_filled_as_the_whole(shipped, large, form):
     hole = np.zeros(large.shape, bool)
     hole[40:300, 30:330] = hole[::17, ::15] = True
     image = {
-        "12 bits": large * np.uint16(16),
+        "12 bits": large.astype(np.uint16) * 16,
         "no-data": sedge.Raster(
             np.where(hole, -9999, large.astype("i2")), nodata=-9999
         ),

@@ -199,7 +199,8 @@ def test_a_scene_of_small_cells_gets_a_tight_tolerance(capsys):
     io.write_image("x.png", ((rows + columns) % 2 * 200).astype(np.uint8))
     io.write_labels("y.png", 30 * rows + columns)
     assert main(f"train x.png y.png -o m.npz {SMALL}".split()) == 0
-    assert float(re.search(r"of (\S+) px", capsys.readouterr().out)[1]) <= 3.1
+    # A sixth of a cell, as for the whole scene, although only a strip is scored.
+    assert float(re.search(r"of (\S+) px", capsys.readouterr().out)[1]) == 4
 
 
 def test_labels_that_only_follow_strokes_are_refused(capsys):

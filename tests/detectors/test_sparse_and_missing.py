@@ -12,7 +12,7 @@ from sedge.cli import main
 from sedge.segmentation import Segmenter
 
 PHOTO = data.astronaut()[:192:3, 120:360:3]
-GREY = PHOTO[..., 1] * np.uint16(4)
+GREY = PHOTO[..., 1].astype(np.uint16) * 4
 HOLE = np.zeros(GREY.shape, bool)
 HOLE[:, :30] = True
 LABELS = np.kron(np.arange(20).reshape(4, 5), np.ones((16, 16), int))

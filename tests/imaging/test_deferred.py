@@ -20,7 +20,7 @@ SENSORS = {
     "depth in bytes": lambda image: with_depth(image, np.uint8),
     "depth in floats": lambda image: with_depth(image, np.float32),
     "signed": lambda image: image[..., 0].astype(np.int16) - 100,
-    "12 bits": lambda image: sedge.Raster(image * np.uint16(16), bit_depth=12),
+    "12 bits": lambda image: sedge.Raster(image.astype(np.uint16) * 16, bit_depth=12),
 }
 
 

@@ -270,3 +270,21 @@ def test_three_exports_of_the_same_labels_agree(data_dir):
     for labels in ("labelme", "coco", "coco/annotations.json"):
         y = load_folder(root / "labelme", root / labels)[1]
         assert boundary_scores(y, lines, tolerance=2).ods > 0.95
+
+
+def test_an_object_under_a_later_one_keeps_its_outline():
+    nucleus = shape("rectangle", [[20, 20], [29, 29]], "nucleus")
+    cell = shape("rectangle", [[10, 10], [39, 39]], "cell")
+    outlines = []
+    for shapes in (cell, nucleus), (nucleus, cell), (nucleus, cell, cell):
+        labelme(*shapes)
+        outlines.append(io.read_annotations("images/a.json")[0].boundaries())
+    assert outlines[0][19, 25]
+    assert_array_equal(outlines[1:], [outlines[0]] * 2)
+
+
+@pytest.mark.parametrize("corners", [[[0.1, 0.2], [0.8, 0.9]], [[90, 90], [120, 120]]])
+def test_shapes_that_all_miss_the_image_are_refused(corners):
+    labelme(shape("rectangle", corners))
+    with pytest.raises(ValueError, match="in pixels of this image"):
+        io.read_annotations("images/a.json")

@@ -24,6 +24,8 @@ BACKGROUND, UNLABELLED = 0, -1
 # Shapes may stick out of their image, but by more than this many times its size they
 # are in other units, and drawing them could take long.
 _MAX_OVERHANG = 10
+# A shape whose coordinates run from 0 to 1 covers no more than 2 x 2 pixels.
+_MOST_PIXELS_OF_A_SHARE = 4
 
 
 class Shape(NamedTuple):
@@ -99,7 +101,12 @@ class ShapeSet(ABC):
         """Return each pixel's owner and class, and the open lines if there are any."""
         owners = np.full(self.size, BACKGROUND, np.int32)
         classes = np.full(self.size, self.class_values[None], np.int32)
-        lines, points = None, []
+        lines, points, areas = None, [], []
+
+        def paint(shape: Shape) -> None:
+            owners[shape.window][shape.mask] = shape.owner
+            classes[shape.window][shape.mask] = self.class_values[shape.class_key]
+
         for shape in self.draw():
             if shape.form == "point":
                 points.append(shape)
@@ -107,8 +114,18 @@ class ShapeSet(ABC):
                 lines = np.zeros(self.size, bool) if lines is None else lines
                 lines[shape.window] |= shape.mask
             else:
-                owners[shape.window][shape.mask] = shape.owner
-                classes[shape.window][shape.mask] = self.class_values[shape.class_key]
+                paint(shape)
+                areas.append(shape)
+        if (
+            areas
+            and max(shape.mask.sum() for shape in areas) <= _MOST_PIXELS_OF_A_SHARE
+        ):
+            raise ValueError(
+                "none of its shapes covers an area of the image. Their points must be "
+                "in pixels of this image, not in shares of its size."
+            )
+        for shape in _buried(areas, owners):
+            paint(shape)
         # A key point on an object adds no outline, but one alone stands for an object.
         for point in points:
             if (owners[point.window] == BACKGROUND).all():
@@ -119,6 +136,22 @@ class ShapeSet(ABC):
         if lines is not None:
             lines = turn_upright(lines, turn)
         return turn_upright(owners, turn), turn_upright(classes, turn), lines
+
+
+def _buried(areas: list[Shape], owners: NDArray[np.int32]) -> list[Shape]:
+    """List the objects that later ones hide wholly, as a cell hides its nucleus."""
+    sizes = np.bincount(owners[owners > BACKGROUND], minlength=1)
+    buried = []
+    for shape in areas:
+        above = owners[shape.window][shape.mask]
+        is_shown = shape.owner < len(sizes) and sizes[shape.owner] > 0
+        # Background or an unlabelled area drawn over an object erases it on purpose.
+        if shape.owner <= BACKGROUND or is_shown or not (above > BACKGROUND).all():
+            continue
+        # A shape that was merely drawn twice adds nothing.
+        if above.size and sizes[np.unique(above)].sum() > above.size:
+            buried.append(shape)
+    return sorted(buried, key=lambda shape: -shape.mask.sum())
 
 
 def _find_unlabelled(
