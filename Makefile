@@ -4,13 +4,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNELS := $(shell find sedge -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-networks lint docs
 
 demo: $(VENV)/installed
 	$(BIN)/sedge demo -o demo.png
 
 test: $(VENV)/tools-test
 	$(BIN)/pytest
+
+# These install PyTorch, and download 370 MB of trunks from Hugging Face.
+test-networks: $(VENV)/tools-test $(VENV)/tools-train
+	$(BIN)/pytest -m networks
 
 lint: $(VENV)/tools-lint
 	$(BIN)/ruff check .

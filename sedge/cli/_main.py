@@ -119,7 +119,7 @@ def _make_parser(words: Sequence[str]) -> argparse.ArgumentParser:
 def _run(args: argparse.Namespace) -> int:
     try:
         return int(args.run(args))
-    except (ValueError, TypeError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
         if args.traceback:
             raise
         say(f"sedge: error: {describe_error(error)}")

@@ -90,11 +90,13 @@ DETECTORS = {
         {"n_passes": [1, 2]},
     ),
     "net": (
-        lambda: sedge.NetworkEdgeDetector(n_steps=2, batch_size=1, random_state=0),
+        lambda: sedge.NetworkEdgeDetector(
+            init=None, n_steps=40, batch_size=1, random_state=0
+        ),
         {"n_steps": [1, 2]},
     ),
     "hed": (
-        lambda: sedge.HEDDetector(n_steps=2, batch_size=1, random_state=0),
+        lambda: sedge.HEDDetector(init=None, n_steps=25, batch_size=1, random_state=0),
         {"n_steps": [1, 2]},
     ),
     "manual": (manuals_detector, {"radius": [1, 6]}),

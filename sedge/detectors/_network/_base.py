@@ -148,7 +148,8 @@ class BaseNetworkDetector(BaseEdgeDetector):
             return trunk, Changes({}, {})
 
         names = [name for name in self._shipped.values() if name is not None]
-        remedy = f"Give None, one of {names}, or the path of a {type(self).__name__}."
+        listed = ", ".join(map(repr, [None, *names]))
+        remedy = f"Give {listed} or the path of a {type(self).__name__}."
         try:
             is_shipped = init in pretrained_names()
             model = load_pretrained(str(init)) if is_shipped else load(init)

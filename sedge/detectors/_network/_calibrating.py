@@ -39,10 +39,11 @@ def calibrate(
     for example, its_annotations in zip(examples, annotations, strict=True):
         tiles = split(whole(example.image.shape), _MAX_SIDE)
         tile = tiles[np.argmax([example.labels[each][..., 1].sum() for each in tiles])]
-        thinned = non_max_suppression(detect(example.image[tile]))
+        edges = detect(example.image[tile])
+        is_ridge = non_max_suppression(edges) >= _MIN_SCORE
         cropped = [annotation.crop(*tile) for annotation in its_annotations]
-        matches = match_boundaries(cropped, thinned >= _MIN_SCORE, thin=False)
-        scores.append(thinned[matches.detected])
+        matches = match_boundaries(cropped, is_ridge, thin=False)
+        scores.append(edges[matches.detected])
         shares.append(matches.matched[matches.detected])
     all_scores, all_shares = np.hstack(scores), np.hstack(shares)
     if not all_shares.any():

@@ -29,9 +29,8 @@ class HEDDetector(BaseNetworkDetector):
         The paper's is VGG16. MobileNetV3 is much faster, and sees the image enlarged
         twice to have the same strides. By default, that of ``init``, or else the first.
     init : str, path or None, default="auto"
-        The network to start from: the name of a shipped one, or a file from
-        `sedge.save`. "auto" is the shipped one with this trunk, if there is one. None
-        starts from the bare trunk.
+        The network to start from: a file from `sedge.save`. None starts from the bare
+        trunk, and so does "auto" while no HED is shipped.
     deep_supervision : bool, default=True
         Give each side output a loss of its own. Otherwise only the fused output has
         one, and it alone is the edge map.

@@ -14,6 +14,9 @@ from sedge.detectors._network._tiles import Maps, blend_tiles, graph_input
 from sedge.detectors._network._weights import Changes, apply_changes, read_trunks
 
 _ERRORS_ONLY = 3
+# Convolutions pad with zeros, which draws a frame around a white or black image. It is
+# gone so many pixels in.
+_MARGIN = 7
 
 
 class Runner:
@@ -64,9 +67,10 @@ class Runner:
         session = self._session_for(n_threads, trunk_folder)
 
         def run_tile(tile: NDArray[Any]) -> Maps:
-            inputs = {"image": graph_input(tile, self._architecture.period)}
+            inputs = {"image": graph_input(tile, self._architecture.period, _MARGIN)}
             (maps,) = session.run(None, inputs)
-            return np.asarray(maps[0, which, : tile.shape[0], : tile.shape[1]])
+            rows, columns = (slice(_MARGIN, _MARGIN + side) for side in tile.shape[:2])
+            return np.asarray(maps[0, which, rows, columns])
 
         maps = blend_tiles(run_tile, image, self._architecture.tile_side)
         if not np.isfinite(maps.max()):

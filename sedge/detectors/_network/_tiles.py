@@ -17,9 +17,13 @@ Maps = NDArray[np.float32]
 OVERLAP = 96
 
 
-def graph_input(image: NDArray[Any], period: int) -> NDArray[np.float32]:
+def graph_input(
+    image: NDArray[Any], period: int, margin: int = 0
+) -> NDArray[np.float32]:
     """Turn (H, W, 3) into (1, 3, H, W) in [0, 1], mirrored out to whole periods."""
-    padding = [(0, 0)] + [(0, -side % period) for side in image.shape[:2]]
+    padding = [(0, 0)] + [
+        (margin, margin + -(side + 2 * margin) % period) for side in image.shape[:2]
+    ]
     planes = np.pad(image.transpose(2, 0, 1), padding, "reflect")
     scale = np.float32(1 / full_scale(image.dtype))
     return np.multiply(planes, scale, dtype=np.float32, order="C")[None]

@@ -116,7 +116,7 @@ def degrade(
     fault = rng.choice(["noise", "jpeg", "levels", "none"], p=[0.14, 0.12, 0.06, 0.68])
     if fault == "noise":
         noise = rng.standard_normal((*image.shape[:2], 1 if is_grey else 3), np.float32)
-        image += noise * rng.uniform(3, 22) / 255
+        image += noise * np.float32(rng.uniform(3, 22) / 255)
     elif fault == "jpeg":
         image = _compress(image, quality=int(rng.integers(6, 35)))
     elif fault == "levels":

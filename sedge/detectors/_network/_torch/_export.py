@@ -17,7 +17,7 @@ _OPSET = 20
 def export_graph(architecture: Architecture) -> tuple[bytes, str]:
     """Return the graph, and the shapes of its weights as JSON."""
     network = build_network(architecture.name).eval()
-    shapes = {}
+    shapes: dict[str, list[int]] = {}
     for name, tensor in network.state_dict().items():
         if tensor.is_floating_point():
             # The exporter would merge weights that happen to be equal.

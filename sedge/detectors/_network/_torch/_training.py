@@ -120,7 +120,8 @@ def _with_tokens(
 def _optimiser(
     network: Network, architecture: Architecture, learning_rate: float
 ) -> torch.optim.Optimizer:
-    trunk, head = [], []
+    trunk: list[torch.Tensor] = []
+    head: list[torch.Tensor] = []
     for name, parameter in network.named_parameters():
         if parameter.requires_grad:
             (trunk if architecture.is_in_trunk(name) else head).append(parameter)

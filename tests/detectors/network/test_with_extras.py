@@ -1,0 +1,238 @@
+"""Training, the graphs and the trunks. `make test-networks` runs these."""
+
+import shutil
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage, special
+from sklearn.base import clone
+
+import sedge
+from sedge.cli import main
+from sedge.detectors._network import _weights
+from sedge.detectors._network._catalogue import ARCHITECTURES, MOBILENET
+from sedge.detectors._network._examples import Example, merge_annotations
+from sedge.detectors._network._runner import Runner
+from sedge.detectors._network._tiles import graph_input
+
+pytestmark = pytest.mark.networks
+
+
+@pytest.fixture(scope="module")
+def few(scenes):
+    return [image[:64, :80] for image in scenes[0][:3]], [
+        labels[:64, :80] for labels in scenes[1][:3]
+    ]
+
+
+@pytest.fixture(scope="module")
+def stored(scenes, tmp_path_factory):
+    """The file of a network that has learned to outline every disc."""
+    path = tmp_path_factory.mktemp("network") / "discs.npz"
+    model = sedge.NetworkEdgeDetector(
+        init=None, n_steps=40, batch_size=1, random_state=0
+    )
+    sedge.save(model.fit(scenes[0][:4], scenes[1][:4]), path)
+    return path
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES.values(), ids=ARCHITECTURES)
+def test_a_shipped_graph_computes_what_pytorch_does(architecture, photo, monkeypatch):
+    """If this fails after a change to an architecture, run tools/export_networks.py."""
+    import torch
+
+    from sedge.detectors._network._torch._networks import build_network
+    from sedge.detectors._network._torch._training import network_weights
+
+    torch.manual_seed(0)
+    network = build_network(architecture.name).eval()
+    for name, tensor in network.state_dict().items():
+        if tensor.ndim == 4 and architecture.is_in_trunk(name):
+            torch.nn.init.kaiming_normal_(tensor, a=0.7)
+        elif name.startswith(("sides", "dinov2.embeddings")):
+            tensor.normal_(std=0.1)
+    weights = network_weights(network)
+    assert {
+        k: list(v.shape) for k, v in weights.items()
+    } == architecture.weight_shapes()
+
+    monkeypatch.setattr(
+        "sedge.detectors._network._runner.read_trunks", lambda *_: weights
+    )
+    image = photo[:61, :75]
+    found = Runner(architecture, _weights.Changes({}, {})).run(
+        image, slice(None), 1, None
+    )
+    with torch.no_grad():
+        expected = network(torch.from_numpy(graph_input(image, architecture.period, 7)))
+    assert found[0].std() > 1e-3
+    assert_allclose(found, expected[0, :, 7:68, 7:82], atol=1e-4)
+
+
+def test_the_balanced_loss_is_the_papers():
+    import torch
+
+    from sedge.detectors._network._torch._networks import balanced_losses
+
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(1, 6, 9, 9))
+    shares = rng.choice([0, 0, 0, 0.4, 0.6, 1], (1, 1, 9, 9))
+    known = rng.random(shares.shape) < 0.8
+    is_edge, is_plain = known & (shares > 0.5), known & (shares < 0.5)
+    beta = is_plain.sum() / known.sum()
+    p = 1 / (1 + np.exp(-logits))
+    terms = beta * is_edge * np.log(p) + (1 - beta) * is_plain * np.log(1 - p)
+    found = balanced_losses(*(torch.tensor(1.0 * a) for a in (logits, shares, known)))
+    assert_allclose(found, -terms.mean(axis=(0, 2, 3)))
+
+
+@pytest.mark.parametrize("has_tokens", [False, True])
+def test_a_crop_keeps_its_target_and_its_tokens_in_place(has_tokens, scenes):
+    from sedge.detectors._network._torch._crops import Augmentation, draw_batch
+
+    regions = np.kron(
+        np.random.default_rng(0).integers(0, 2, (9, 30)), np.ones((14, 14))
+    )
+    image = np.dstack([regions] * 3).astype(np.float32)
+    tokens = image[::14, ::14].astype(np.float16) if has_tokens else None
+    example = Example(image, merge_annotations([sedge.Regions(regions)]), tokens)
+    rng = np.random.default_rng(0)
+    batch = draw_batch([example] * 6, 98, 14, Augmentation(180, False), rng)
+    for crop, shares in zip(batch.images.numpy(), batch.shares.numpy(), strict=True):
+        slope = ndimage.gaussian_gradient_magnitude(crop[0], 0.7)
+        assert np.corrcoef(slope.ravel(), shares.ravel())[0, 1] > 0.85
+    if has_tokens:
+        assert_array_equal(batch.tokens, batch.images[:, :, 7::14, 7::14])
+
+
+def test_degradations_keep_the_range_and_leave_grey_grey(photo):
+    from sedge.detectors._network._torch._crops import degrade
+
+    grey = np.dstack([photo[:40, :40, 1] / np.float32(255)] * 3)
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        degraded = degrade(grey, rng)
+        assert 0 <= degraded.min() < degraded.max() <= 1
+        assert np.ptp(degraded, axis=2).max() < 1e-6
+
+
+def test_fitting_learns_which_edges_the_user_means(stored):
+    # Bright and dark squares on grey, of which only the bright ones are labelled.
+    cells = np.zeros((9, 9), int)
+    cells[1::2, 1::2] = np.random.default_rng(0).choice([-1, 1], (4, 4))
+    squares = np.kron(cells, np.ones((20, 20), int))
+    image, labels = np.uint8(128 + 90 * squares), np.uint8(squares == 1)
+    model = sedge.NetworkEdgeDetector(
+        init=stored, n_steps=25, batch_size=2, random_state=0
+    )
+    before = sedge.load(stored).score([image.T], [labels.T])
+    assert model.fit([image], [labels]).score([image.T], [labels.T]) > before + 0.1
+
+
+def test_init_is_where_a_fit_starts(few, stored):
+    start = sedge.load(stored)
+    for init in stored, None:
+        model = sedge.NetworkEdgeDetector(
+            init=init, n_steps=1, batch_size=1, learning_rate=1e-9
+        )
+        found = clone(model).fit(*few).weight_steps_["decoder.logits.weight"]
+        is_kept = np.array_equal(found, start.weight_steps_["decoder.logits.weight"])
+        assert is_kept == (init is not None)
+
+
+def test_a_fit_leaves_pytorchs_settings_alone_and_shows_progress(few, capsys):
+    import torch
+
+    before = torch.get_rng_state(), torch.get_num_threads()
+    with torch.no_grad():
+        sedge.NetworkEdgeDetector(n_steps=1, batch_size=1, verbose=True).fit(*few)
+    assert torch.equal(torch.get_rng_state(), before[0])
+    assert torch.get_num_threads() == before[1]
+    assert "Training" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [({"learning_rate": 1e9}, "diverged"), ({"device": "abacus"}, "device='abacus'")],
+)
+def test_a_fit_that_cannot_work_says_why(parameters, cause, few):
+    with pytest.raises(ValueError, match=cause):
+        sedge.NetworkEdgeDetector(n_steps=5, batch_size=1, **parameters).fit(*few)
+
+
+def test_a_frozen_trunk_is_run_once_and_not_stored(few, tmp_path):
+    model = sedge.NetworkEdgeDetector(
+        "dinov2-base", init=None, n_steps=2, batch_size=1, memory=str(tmp_path)
+    )
+    model.fit(few[0][:2], few[1][:2])
+    assert not any(name.startswith("dinov2") for name in model.weight_steps_)
+    assert len(list(tmp_path.rglob("output.pkl"))) == 2
+
+
+@pytest.mark.parametrize("is_deep", [True, False])
+def test_heds_map_is_the_mean_of_its_supervised_outputs(is_deep, few, photo):
+    model = sedge.HEDDetector(
+        init=None, deep_supervision=is_deep, n_steps=4, batch_size=1
+    )
+    sides = model.fit(*few).detect_sides(photo)
+    assert (sides.shape, sides.dtype) == ((*photo.shape[:2], 6), np.float32)
+    mean = sides.mean(axis=2) if is_deep else sides[..., 5]
+    assert_allclose(
+        model.detect(photo), np.interp(mean, *model.calibration_), atol=1e-3
+    )
+    # The last side is enlarged 16 times, so most of its logits lie on straight lines.
+    bends = np.abs(np.diff(special.logit(sides), 2, axis=1)) > 1e-5
+    assert bends[..., 0].mean() > 0.5 > 0.2 > bends[..., 4].mean()
+
+
+def test_tiles_give_nearly_the_whole_images_map(stored, photo, monkeypatch):
+    image = np.pad(photo, [(0, 300), (0, 300), (0, 0)], "symmetric")
+    whole = sedge.load(stored).detect(image)
+    small = ARCHITECTURES["net-mobilenetv3"]._replace(tile_side=320)
+    monkeypatch.setitem(ARCHITECTURES, small.name, small)
+    tiled = sedge.load(stored).detect(image)
+    assert 0.9 < np.corrcoef(whole.ravel(), tiled.ravel())[0, 1] < 1
+
+
+def test_a_trunk_comes_from_the_users_folder_and_is_checked(stored, photo, tmp_path):
+    def detect():
+        model = sedge.load(stored).set_params(trunk_folder=tmp_path)
+        return model.detect(photo)
+
+    with pytest.raises(FileNotFoundError, match="hf download timm/mobilenetv3"):
+        detect()
+    file = tmp_path / MOBILENET.repository / "model.safetensors"
+    file.parent.mkdir(parents=True)
+    shutil.copyfile(_weights._find_trunk(MOBILENET, None), file)
+    assert_array_equal(detect(), sedge.load(stored).detect(photo))
+    file.write_bytes(file.read_bytes()[:-1])
+    with pytest.raises(ValueError, match="SHA-256"):
+        detect()
+
+
+def test_a_failed_download_names_the_remedy(stored, photo, monkeypatch):
+    def fail(*arguments):
+        raise RuntimeError("no route")
+
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", fail)
+    with pytest.raises(OSError, match=r"no route.*trunk_folder"):
+        sedge.load(stored).detect(photo)
+
+
+def test_the_commands_refit_a_network_and_run_it(
+    stored, few, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    for folder, arrays in zip(("images", "labels"), few, strict=True):
+        (tmp_path / folder).mkdir()
+        for index, array in enumerate(arrays):
+            np.save(f"{folder}/{index}.npy", array)
+    train = "train images labels -o own.npz --n-steps 1 --kind regions"
+    assert main([*train.split(), "--init", str(stored)]) == 0
+    assert sedge.load("own.npz").init == str(stored)
+    detect = ["detect", "images/0.npy", "-m", "own.npz", "-o", "edges.png"]
+    assert main([*detect, "--trunk-folder", "nowhere"]) == 1
+    assert "nowhere" in capsys.readouterr().err
+    assert main(detect) == 0
