@@ -94,8 +94,8 @@ def meaningful_boundaries(
     >>> image = np.zeros((40, 40))
     >>> image[10:30, 10:30] = 1
     >>> (outline,) = meaningful_boundaries(image)
-    >>> outline.closed, outline.points.min(), outline.points.max()
-    (True, np.float64(9.5), np.float64(29.5))
+    >>> outline.closed, float(outline.points.min()), float(outline.points.max())
+    (True, 9.5, 29.5)
     """
     epsilon = check_number(epsilon, "epsilon", above=0)
     check_choice(maximal, "maximal", (True, False))

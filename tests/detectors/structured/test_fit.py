@@ -268,7 +268,7 @@ def test_ctrl_c_stops_every_thread(scenes, monkeypatch, request, n_jobs):
         (lambda X, y: (X, None), "y must be"),
         (lambda X, y: (X, y[::-1]), r"y\[0\] has shape"),
         (lambda X, y: (X, [0 * labels for labels in y]), "no boundary"),
-        (lambda X, y: ([*X[:7], X[7] * 1.0], y), r"X\[7\].*\[0, 1\]"),
+        (lambda X, y: ([*X[:7], X[7] * 1.0], y), r"X\[7\].*differ in their unit"),
         (lambda X, y: ([*X[:7], X[7] + np.inf], y), r"X\[7\].*infinity"),
         (lambda X, y: ([*X[:7], X[7][..., :2]], y), r"X\[7\] has 2 channels"),
         (lambda X, y: (["a.png"] * 8, y), r"X\[0\].*read_image"),
