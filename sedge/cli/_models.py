@@ -36,7 +36,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         "--model",
         default=DEFAULT_MODEL,
         help="a file from `sedge train`; a shipped model, such as se (default), "
-        "refined, refined-fast, sketch-tokens, pb or gpb; or a baseline: "
+        "refined, refined-fast, net-fast, sketch-tokens, pb or gpb; or a baseline: "
         f"{', '.join(_BASELINES)}",
     )
     parser.add_argument(

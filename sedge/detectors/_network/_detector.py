@@ -22,8 +22,8 @@ class NetworkEdgeDetector(BaseNetworkDetector):
         mirrored or rescaled. By default, that of ``init``, or else the first.
     init : str, path or None, default="auto"
         The network to start from: the name of a shipped one, or a file from
-        `sedge.save`. "auto" is the shipped one with this trunk, which has seen
-        BSDS500's training and validation labels. None starts from the bare trunk.
+        `sedge.save`. None starts from the bare trunk. "auto" is None for DINOv2, and
+        otherwise "net-fast", which has seen BSDS500's training and validation labels.
     n_steps : int, default=600
         Steps of the optimiser. The time of ``fit`` grows in proportion.
     batch_size : int, default=4
@@ -76,7 +76,7 @@ class NetworkEdgeDetector(BaseNetworkDetector):
     """
 
     _kind = "net"
-    _shipped: ClassVar = {"mobilenetv3": None, "dinov2-base": None}
+    _shipped: ClassVar = {"mobilenetv3": "net-fast", "dinov2-base": None}
 
     def __init__(
         self,

@@ -39,8 +39,8 @@ class Runner:
         options.add_external_initializers(names, values)
         options.intra_op_num_threads = n_threads
         options.log_severity_level = _ERRORS_ONLY
-        # Idle threads would spin, and slow down the thinning or whatever comes next.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Idle threads would spin, which gains nothing and is costly on a busy machine.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # It would keep a plan, and a block of memory, for each size of image.
         options.enable_mem_pattern = False
         graph = self._architecture.graph.read_bytes()

@@ -141,6 +141,14 @@ def test_init_is_where_a_fit_starts(few, stored):
         assert is_kept == (init is not None)
 
 
+def test_a_default_fit_starts_from_the_shipped_network(few):
+    shipped = sedge.load_pretrained("net-fast")
+    name = "decoder.logits.weight"
+    for model in sedge.NetworkEdgeDetector(), clone(shipped):
+        model.set_params(n_steps=1, batch_size=1, learning_rate=1e-9).fit(*few)
+        assert_array_equal(model.weight_steps_[name], shipped.weight_steps_[name])
+
+
 def test_a_fit_leaves_pytorchs_settings_alone_and_shows_progress(few, capsys):
     import torch
 

@@ -121,7 +121,7 @@ def degrade(
         image = _compress(image, quality=int(rng.integers(6, 35)))
     elif fault == "levels":
         # What is left of a dark or hazy image once its exposure has been levelled.
-        n_levels = int(rng.integers(16, 48))
+        n_levels = np.float32(rng.integers(16, 48))
         image = np.rint(image * n_levels) / n_levels
     return image.clip(0, 1)
 
