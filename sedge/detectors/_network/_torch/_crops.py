@@ -122,7 +122,7 @@ def degrade(
     elif fault == "levels":
         # What is left of a dark or hazy image once its exposure has been levelled.
         n_levels = np.float32(rng.integers(16, 48))
-        image = np.rint(image * n_levels) / n_levels
+        image = (np.rint(image * n_levels) / n_levels).astype(np.float32)
     return image.clip(0, 1)
 
 
