@@ -62,6 +62,7 @@ def list_detectors(data, n_images):
         return sedge.SecondMomentDetector(random_state=0).fit(*training)
 
     return {
+        "Network, fast": partial(sedge.load_pretrained, "net-fast"),
         "Refined": partial(sedge.load_pretrained, "refined"),
         "Refined, fast": partial(sedge.load_pretrained, "refined-fast"),
         "SE+MS+SH": partial(structured, 2, multiscale=True),
