@@ -24,6 +24,8 @@ from sedge._storage._state import check_stored_array
 _SAMPLE_SIDE = 64
 # The kernel clips a value this many ranges from the lower end.
 _HEADROOM = 8
+#: Resampling leaves shares of white a little above 1.
+LARGEST_SHARE = 1.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +101,7 @@ class Bands:
     @cached_property
     def _own_units(self) -> NDArray[np.bool_]:
         """Which bands went beyond [0, 1] in training, so are in a sensor's units."""
-        return (self.ranges[:, 0] < -0.01) | (self.ranges[:, 1] > 1.01)
+        return (self.ranges[:, 0] < -0.01) | (self.ranges[:, 1] > LARGEST_SHARE)
 
     @cached_property
     def _is_raw(self) -> bool:

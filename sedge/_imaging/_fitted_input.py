@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sedge._checks._images import BEYOND_MEASUREMENT, check_values, full_scale
 from sedge._checks._parameters import check_choice
 from sedge._checks._raster import Exposure, Raster
+from sedge._imaging._bands import LARGEST_SHARE
 from sedge._imaging._exposure import (
     NARROW_PEAK,
     is_8_bit,
@@ -24,8 +25,6 @@ from sedge._storage._state import check_stored_array
 # Bit depths in use differ by at least 4 times, and units of length by 10.
 _BIT_DEPTH_RATIO = 3.5
 _UNIT_RATIO = 8
-# Resampling leaves shares of white a little above 1.
-_LARGEST_SHARE = 1.01
 
 _REMEDY = (
     "Convert it to the dtype and unit of the training images, or say which of its "
@@ -85,14 +84,14 @@ def input_from_ranges(ranges: NDArray[np.float32] | None) -> FittedInput:
         # How its images varied is unknown, so the bounds are wide.
         low, high = ranges.T
         levels = np.stack([low, low, high / 16, high * 2], axis=1)
-        is_share = high <= _LARGEST_SHARE
+        is_share = high <= LARGEST_SHARE
         levels[is_share, 3] = np.minimum(levels[is_share, 3], 1)
     return FittedInput(
         dtype=None,
         nodata=None,
         value_range=None,
         bit_depth=None,
-        knows_white=ranges is None or bool(1 / 2 < ranges.max() <= _LARGEST_SHARE),
+        knows_white=ranges is None or bool(1 / 2 < ranges.max() <= LARGEST_SHARE),
         levels=levels,
     )
 
@@ -120,7 +119,7 @@ def refuse_other_unit(
     levels = fitted["levels"]
     if levels is None or (raster.dtype == np.uint8 and fitted["knows_white"]):
         return
-    has_own_unit = levels[:, 3] > _LARGEST_SHARE
+    has_own_unit = levels[:, 3] > LARGEST_SHARE
     if has_own_unit.any():  # Such a model reads integers as plain numbers.
         scale = 1
     elif raster.dtype == np.uint8 and fitted["dtype"] == "uint16":

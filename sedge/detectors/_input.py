@@ -51,9 +51,9 @@ class ImageInputMixin(StorableMixin):
 
     def _prepare(self, image: ImageLike, name: str) -> Raster:
         """Return an image whose pixels the estimator may read, or refuse it by name."""
+        rules = self._input_rules()
         # The forests read windows, and check each as they do, so they need no copy.
-        lazily = self._fitted_bands() is not None
-        prepared = self._input_rules().prepare(image, name, lazily=lazily)
+        prepared = rules.prepare(image, name, lazily=rules.n_bands is not None)
         return prepared.replace(pixels=self._check_image(prepared.pixels, name))
 
     def find_missing(self, image: ImageLike) -> NDArray[np.bool_] | None:
