@@ -9,6 +9,9 @@ from ._compare import compare as compare
 from ._comparison import Comparison as Comparison
 from ._comparison import Estimate as Estimate
 from ._crispness import crispness as crispness
+from ._objects import object_scorer as object_scorer
+from ._objects import object_scores as object_scores
+from ._objects_result import ObjectScores as ObjectScores
 from ._pixel_outcomes import BoundaryMatches as BoundaryMatches
 from ._pixel_outcomes import match_boundaries as match_boundaries
 from ._regions import RegionScoreAccumulator as RegionScoreAccumulator

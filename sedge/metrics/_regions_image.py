@@ -17,6 +17,7 @@ import sedge.metrics._regions_kernels as _kernels
 from sedge._annotations import Regions
 from sedge._merging._layout import HIERARCHY_LIMIT, check_ucm
 from sedge._merging._merge_tree import MergeTree, sum_leaves
+from sedge.metrics._contingency import label_runs
 from sedge.metrics._regions_input import (
     Labels,
     check_segmentations,
@@ -174,16 +175,8 @@ def _contingency_table(
     annotation: Regions, leaves: Labels, n_leaves: int
 ) -> sparse.csr_array:
     """Count the pixels of each true region (row) in each leaf (column)."""
-    regions, leaves = annotation.segments().ravel(), leaves.ravel()
-    if annotation.unlabelled is not None:
-        is_labelled = ~annotation.unlabelled.ravel()
-        regions, leaves = regions[is_labelled], leaves[is_labelled]
-    # Runs of equal pairs are far fewer than pixels. The sparse array adds them up.
-    is_run_limit = np.ones(len(leaves) + 1, bool)
-    is_run_limit[1:-1] = (regions[1:] != regions[:-1]) | (leaves[1:] != leaves[:-1])
-    run_limits = np.flatnonzero(is_run_limit)
-    run_starts, run_lengths = run_limits[:-1], np.diff(run_limits)
-    return sparse.csr_array(
-        (run_lengths.astype(float), (regions[run_starts], leaves[run_starts])),
-        shape=(int(regions.max()) + 1, n_leaves),
+    regions, leaves, lengths = label_runs(
+        annotation.segments(), leaves, annotation.unlabelled
     )
+    shape = (int(regions.max()) + 1, n_leaves)
+    return sparse.csr_array((lengths, (regions, leaves)), shape=shape)
