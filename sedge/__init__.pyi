@@ -7,9 +7,12 @@ from . import metrics as metrics
 from . import plot as plot
 from . import segmentation as segmentation
 from ._annotations import Boundaries as Boundaries
+from ._annotations import Objects as Objects
 from ._annotations import Regions as Regions
+from ._annotations import Scribbles as Scribbles
 from ._checks._edge_maps import check_edge_map as check_edge_map
 from ._checks._raster import Raster as Raster
+from ._checks._volume import Volume as Volume
 from ._forest import StructuredForest as StructuredForest
 from ._forest import StructuredForestClassifier as StructuredForestClassifier
 from ._forest import StructuredForestRegressor as StructuredForestRegressor

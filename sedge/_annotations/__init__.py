@@ -4,7 +4,9 @@ from sedge._annotations._appearance import looks_like_drawing, looks_like_photog
 from sedge._annotations._boundaries import Boundaries
 from sedge._annotations._coverage import LabelCoverage
 from sedge._annotations._label_maps import label_changes
+from sedge._annotations._objects import Objects
 from sedge._annotations._regions import Regions
+from sedge._annotations._scribbles import Scribbles
 from sedge._annotations._targets import (
     Annotation,
     check_annotations,
@@ -16,7 +18,9 @@ __all__ = [
     "Annotation",
     "Boundaries",
     "LabelCoverage",
+    "Objects",
     "Regions",
+    "Scribbles",
     "check_annotations",
     "check_targets",
     "label_changes",

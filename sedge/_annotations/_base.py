@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sedge._checks._declared import declared_missing, from_tensor
+from sedge._checks._volume import Volume
 
 #: A third axis up to this long holds a colour; a longer one holds annotators.
 MAX_BANDS = 4
@@ -117,3 +118,25 @@ def check_pixels(
             "ignore=~np.isfinite(array)."
         )
     return np.require(values, None, ["C", "A", "E"]), mask
+
+
+def check_pixels_or_voxels(
+    array: ArrayLike, ignore: ArrayLike | None, kind: str
+) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    """Do as `check_pixels`, but return (Z, H, W, 1) values for a volume's labels."""
+    if isinstance(array, Volume):
+        array = array.array
+    values = np.asanyarray(from_tensor(array))
+    if values.ndim != 3 or values.shape[2] <= MAX_BANDS:
+        return check_pixels(array, ignore, kind)
+    if ignore is not None:
+        if np.shape(ignore) != values.shape:
+            raise ValueError(
+                f"ignore must be a bool mask of shape {values.shape}, got shape "
+                f"{np.shape(ignore)}."
+            )
+        ignore = np.reshape(ignore, (-1, values.shape[2]))
+    # The checks treat each pixel alone, so the slices may lie below one another.
+    rows, mask = check_pixels(values.reshape(-1, values.shape[2]), ignore, kind)
+    voxels = rows.reshape(*values.shape, 1)
+    return voxels, None if mask is None else mask.reshape(values.shape)

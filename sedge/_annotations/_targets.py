@@ -14,6 +14,7 @@ from sedge._annotations._appearance import (
 from sedge._annotations._base import MAX_BANDS, BaseAnnotation
 from sedge._annotations._boundaries import Boundaries
 from sedge._annotations._regions import Regions
+from sedge._annotations._scribbles import Scribbles
 from sedge._checks._sequences import item_name
 from sedge._checks._types import Targets
 
@@ -91,7 +92,7 @@ def check_targets(
 def list_targets(y: Targets, n_images: int | None, name: str = "y") -> Sequence[Any]:
     """Return the items of `y`, themselves unchecked, if there is one per image."""
     is_one_array = isinstance(y, np.ndarray) and y.dtype != object and y.ndim < 3
-    if is_one_array or isinstance(y, BaseAnnotation):
+    if is_one_array or isinstance(y, BaseAnnotation | Scribbles):
         raise ValueError(
             f"{name} must hold one item per image, but is a single annotation. For "
             f"one image, pass [{name}]."
@@ -129,6 +130,11 @@ def _as_annotation(item: Any, name: str) -> Annotation:
     """Take a plain array for regions, unless it looks like something else."""
     if isinstance(item, Regions | Boundaries):
         return item
+    if isinstance(item, Scribbles):
+        raise ValueError(
+            f"{name} holds Scribbles, which do not show whole outlines. Fit a "
+            "sedge.segmentation.ObjectSegmenter on them, or label whole objects."
+        )
     if isinstance(item, str | PathLike):
         raise TypeError(f"{name} is a path. Read it with sedge.io.read_annotations.")
     try:

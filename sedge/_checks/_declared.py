@@ -10,6 +10,7 @@ from sedge._checks._images import check_shape
 from sedge._checks._raster import Raster
 from sedge._checks._transparency import apply_alpha
 from sedge._checks._types import ImageLike
+from sedge._checks._volume import Volume
 
 # Pillow's modes whose values are plain shades. Every other is converted to RGB.
 _PLAIN_MODES = ("1", "L", "RGB", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")
@@ -22,6 +23,11 @@ def as_raster(image: ImageLike, name: str = "image") -> Raster:
     """
     if isinstance(image, Raster):
         return _with_facts_of(as_raster(image.pixels, name), image)
+    if isinstance(image, Volume):
+        raise ValueError(
+            f"{name} is a Volume, but this takes 2-D images. Pass its slices one by "
+            "one, or use a detector's detect or sedge.segmentation.ObjectSegmenter."
+        )
 
     # Pillow is imported only when used, and then whoever made the image has done so.
     pillow = sys.modules.get("PIL.Image")
