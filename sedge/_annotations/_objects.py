@@ -126,7 +126,7 @@ class Objects(Regions):
 def _number_objects(
     values: NDArray[Any], unlabelled: NDArray[np.bool_] | None
 ) -> NDArray[np.unsignedinteger]:
-    """Number the ids or colours on the last axis from 1, and the background 0."""
+    """Count the ids or colours on the last axis from 1. The background stays 0."""
     from scipy import ndimage
 
     # A second or fourth band is alpha, in which black may well be opaque.
