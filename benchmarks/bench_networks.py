@@ -1,17 +1,15 @@
-"""Score and time the networks: on BSDS500, on other data, degraded, and refitted."""
+"""Score and time the networks: on BSDS500, on other data, and refitted."""
 
-import io
 import time
 
 import numpy as np
 from bench_own_data import NYUD_FRAME, NYUD_MAX_DISTANCE, isbi2012, nuclei
 from bench_refined import reliability, summarise, thin_maps
 from common import make_parser, opencv_seconds, print_table, seconds_per_image
-from PIL import Image
 
 import sedge
 from sedge.datasets import load_bsds500, load_folder
-from sedge.metrics import boundary_scores, region_scores
+from sedge.metrics import region_scores
 
 SHIPPED = ("net-fast",)
 OWN_DATA = {"isbi2012": isbi2012, "nuclei": nuclei}
@@ -76,34 +74,6 @@ def transfer(args):
     print_table(["ODS, not refitted", "nyud", "coco"], rows)
 
 
-def compress(image):
-    file = io.BytesIO()
-    Image.fromarray(image).save(file, "JPEG", quality=10)
-    return np.asarray(Image.open(file))
-
-
-def degraded(args):
-    X, y = bsds500_test(args)
-    rng = np.random.default_rng(0)
-    faults = {
-        "Clean": lambda x: x,
-        "Haze": lambda x: 0.3 * x + 160,
-        "Dark": lambda x: 0.1 * x,
-        "Noise": lambda x: x + rng.normal(0, 15, x.shape),
-        "JPEG": compress,
-        "Grey": lambda x: np.asarray(Image.fromarray(x).convert("L")),
-    }
-    rows = []
-    for name in args.models:
-        model = sedge.load_pretrained(name)
-        rows.append([name])
-        for fault in faults.values():
-            images = (np.rint(fault(x)).clip(0, 255).astype(np.uint8) for x in X)
-            scores = boundary_scores(y, thin_maps(model, images), nms=False)
-            rows[-1].append(f"{scores.ods:.3f}")
-    print_table(["ODS", *faults], rows)
-
-
 def refit(args):
     rows = []
     for name in args.refit_on:
@@ -118,7 +88,7 @@ def refit(args):
 
 
 def main():
-    parts = (accuracy, speed, transfer, degraded, refit)
+    parts = (accuracy, speed, transfer, refit)
     by_name = {part.__name__: part for part in parts}
     parser = make_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=by_name, default=by_name)

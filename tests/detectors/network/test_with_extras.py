@@ -106,17 +106,6 @@ def test_a_crop_keeps_its_target_and_its_tokens_in_place(has_tokens, scenes):
         assert_array_equal(batch.tokens, batch.images[:, :, 7::14, 7::14])
 
 
-def test_degradations_keep_the_range_and_leave_grey_grey(photo):
-    from sedge.detectors._network._torch._crops import degrade
-
-    grey = np.dstack([photo[:40, :40, 1] / np.float32(255)] * 3)
-    rng = np.random.default_rng(0)
-    for _ in range(60):
-        degraded = degrade(grey, rng)
-        assert 0 <= degraded.min() < degraded.max() <= 1
-        assert np.ptp(degraded, axis=2).max() < 1e-6
-
-
 def test_fitting_learns_which_edges_the_user_means(stored):
     # Bright and dark squares on grey, of which only the bright ones are labelled.
     cells = np.zeros((9, 9), int)

@@ -1,6 +1,5 @@
 """Random crops of the training images, moved and degraded."""
 
-import io
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,19 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
 from sedge._checks._images import as_float
+from sedge._imaging._degradation import degrade
 from sedge._runtime._windows import mirrored
 from sedge.detectors._network._examples import Example
 from sedge.detectors._network._torch._networks import Batch
 
 # Crops are enlarged or shrunk by up to this factor.
 _MAX_ZOOM = 1.4
-# The weights of red, green and blue in grey, from ITU-R BT.601.
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class Augmentation(NamedTuple):
@@ -89,41 +86,6 @@ def _token_crop(
     tokens = torch.from_numpy(_cut(example.tokens, row, column, n_tokens))
     planes = _planes(example, row * period, column * period, side)
     return planes, tokens.float().permute(2, 0, 1)
-
-
-def _compress(image: NDArray[np.float32], quality: int) -> NDArray[np.float32]:
-    file = io.BytesIO()
-    pixels = np.rint(image.clip(0, 1) * 255).astype(np.uint8)
-    Image.fromarray(pixels).save(file, "JPEG", quality=quality)
-    return as_float(np.asarray(Image.open(file)))
-
-
-def degrade(
-    image: NDArray[np.float32], rng: np.random.Generator
-) -> NDArray[np.float32]:
-    """Give an (H, W, 3) image another tone, and sometimes one of a camera's faults.
-
-    Most crops get no fault, since each that does is lost to learning clean images.
-    """
-    is_grey = np.array_equal(image[..., 0], image[..., 1])
-    image = image ** np.float32(1.3 ** rng.uniform(-1, 1))
-    gains = rng.uniform(0.7, 1.2) * rng.uniform(0.92, 1.08, 1 if is_grey else 3)
-    image = image * gains.astype(np.float32) + np.float32(rng.uniform(-0.05, 0.1))
-    if rng.random() < 0.1:
-        image = np.repeat(image @ _LUMA[:, None], 3, axis=2)
-        is_grey = True
-
-    fault = rng.choice(["noise", "jpeg", "levels", "none"], p=[0.14, 0.12, 0.06, 0.68])
-    if fault == "noise":
-        noise = rng.standard_normal((*image.shape[:2], 1 if is_grey else 3), np.float32)
-        image += noise * np.float32(rng.uniform(3, 22) / 255)
-    elif fault == "jpeg":
-        image = _compress(image, quality=int(rng.integers(6, 35)))
-    elif fault == "levels":
-        # What is left of a dark or hazy image once its exposure has been levelled.
-        n_levels = np.float32(rng.integers(16, 48))
-        image = (np.rint(image * n_levels) / n_levels).astype(np.float32)
-    return image.clip(0, 1)
 
 
 def draw_batch(
