@@ -41,7 +41,7 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
         name,
         [source.as_posix()],
         include_dirs=["sedge/_runtime"],
-        depends=["sedge/_runtime/_simd.h"],
+        depends=[path.as_posix() for path in Path("sedge/_runtime").glob("*.h")],
         extra_compile_args=FLAGS + flags + LAST_FLAGS,
     )
 
