@@ -27,7 +27,7 @@ def merge_by_mean(
     lengths: NDArray[np.int32],
     n_regions: int,
 ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
-    """Agglomerate a connected graph of regions by average linkage.
+    """Agglomerate a graph of regions by average linkage.
 
     Parameters
     ----------
@@ -41,11 +41,12 @@ def merge_by_mean(
     Returns
     -------
     children, heights : ndarray
-        As in `MergeTree`.
+        As in `MergeTree`. If the graph is not connected, the last heights are infinite,
+        and their children mean nothing.
     """
     children = np.empty((n_regions - 1, 2), np.int32)
-    heights = np.empty(n_regions - 1)
-    if n_regions == 1:
+    heights = np.full(n_regions - 1, np.inf)
+    if n_regions == 1 or not len(pairs):
         return children, heights
     costs = totals / lengths
     order = _ascending(costs)

@@ -59,22 +59,23 @@ def catchment_basins(
 ) -> tuple[NDArray[np.int32], int]:
     """Label from 0 the pixels that drain to each regional minimum, and count these.
 
-    Water follows the steepest descent among four neighbours, and crosses a plateau
-    by the shortest way. A ridge one pixel wide joins its upper or left side, so
-    that the boundary falls where the Berkeley benchmark expects it.
+    Water follows the steepest descent among four neighbours, or six in a volume, and
+    crosses a plateau by the shortest way. A ridge one pixel wide joins its upper or
+    left side, so that the boundary falls where the Berkeley benchmark expects it.
 
     No water crosses a missing pixel. These all get one label, the last.
     """
     if missing is not None and missing.all():
         return np.zeros(relief.shape, np.int32), 1
     framed = np.pad(np.ascontiguousarray(relief), 1, constant_values=np.inf)
+    inner = (slice(1, -1),) * relief.ndim
     if missing is not None:
-        framed[1:-1, 1:-1][missing] = np.inf
+        framed[inner][missing] = np.inf
     flow = np.empty(framed.shape, np.int32)
     queue = np.empty(framed.size, np.int32)
-    stride = framed.shape[1]
-    n_basins = _kernels.label_basins(framed.ravel(), stride, flow.ravel(), queue)
-    basins = ~flow[1:-1, 1:-1]  # the kernel leaves their complements
+    strides = framed.shape[-1], framed[0].size if relief.ndim == 3 else 0
+    n_basins = _kernels.label_basins(framed.ravel(), *strides, flow.ravel(), queue)
+    basins = ~flow[inner]  # the kernel leaves their complements
     if missing is None:
         return basins, n_basins
     basins[missing] = n_basins

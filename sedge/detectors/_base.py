@@ -15,12 +15,14 @@ from sedge._checks._parameters import check_choice
 from sedge._checks._raster import Raster
 from sedge._checks._sequences import check_images
 from sedge._checks._types import EdgeMap, ImageLike, Images, Targets
+from sedge._checks._volume import Volume
 from sedge._imaging._preparation import hidden_pixels, known_weights
 from sedge._imaging._thinning import suppress
 from sedge._runtime._parallel import count_threads, map_images, map_threads
 from sedge._runtime._windows import Footprint, Window, split, whole
 from sedge.detectors._input import ImageInputMixin
 from sedge.detectors._traits import Traits
+from sedge.detectors._volumes import detect_volume
 from sedge.metrics._boundary_scorer import boundary_scorer
 
 # Larger tiles spend less on their margins, and smaller ones stay in the cache.
@@ -177,9 +179,11 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
         return edges.copy() if is_view else edges
 
     def _run(
-        self, image: ImageLike, name: str, n_jobs: int | None, *, nms: bool
+        self, image: ImageLike | Volume, name: str, n_jobs: int | None, *, nms: bool
     ) -> EdgeMap:
         count_threads(n_jobs)  # refuses a bad value before the work starts
+        if isinstance(image, Volume):
+            return detect_volume(self, image, name, n_jobs, nms=nms)
         prepared = self._prepare(image, name)
         detect = self._detect_thin if nms else self._detect_checked
         return clear_missing(detect(prepared.pixels, n_jobs), prepared)
@@ -197,20 +201,21 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return self._traits()
 
-    def detect(self, image: ImageLike, *, nms: bool = False) -> EdgeMap:
+    def detect(self, image: ImageLike | Volume, *, nms: bool = False) -> EdgeMap:
         """Find the edges of one image.
 
         Parameters
         ----------
-        image : array-like of shape (H, W) or (H, W, C), or Raster
+        image : array-like of shape (H, W) or (H, W, C), Raster or Volume
             Grey or RGB (not BGR), or the bands that the model was fitted on. A masked
-            array, a Pillow image and a `sedge.Raster` mean what they declare.
+            array, a Pillow image and a `sedge.Raster` mean what they declare. A
+            `sedge.Volume` is looked at along its three axes.
         nms : bool, default=False
             Thin the edges by non-maximum suppression.
 
         Returns
         -------
-        ndarray of shape (H, W), float32
+        ndarray of shape (H, W) or (Z, H, W), float32
             Edge strength in [0, 1], and 0 at missing pixels.
         """
         return self._run(image, "image", self._effective_jobs(), nms=nms)

@@ -160,3 +160,16 @@ def test_tree_survives_its_contour_map(shape):
     again = MergeTree.from_ucm(tree.to_ucm())
     assert_array_equal(again.heights, tree.heights[tree.heights > 0])
     assert_array_equal(again.to_ucm(), tree.to_ucm())
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 5, 1), (7, 8, 9)])
+def test_basins_of_a_volume_are_those_of_flooding(shape):
+    relief = noise(shape, 0)
+    missing = noise(shape, 1) > 0.9
+    assert same_partition(catchment_basins(relief)[0], watershed(relief, None, 1))
+    labels, n_basins = catchment_basins(relief, missing)
+    minima = ndimage.minimum_filter(
+        np.where(missing, 9, relief), footprint=ndimage.generate_binary_structure(3, 1)
+    )
+    assert n_basins == np.count_nonzero((minima == relief) & ~missing) + 1
+    assert_array_equal(labels == n_basins - 1, missing)

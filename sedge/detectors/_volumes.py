@@ -1,0 +1,90 @@
+"""Find the boundaries of a volume with a 2-D detector, along its three axes."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sedge._checks._declared import declared_missing, from_tensor
+from sedge._checks._raster import Raster
+from sedge._checks._volume import Volume
+from sedge._imaging._planes import Plane, list_views, visit_planes
+from sedge._imaging._preparation import InputRules
+from sedge._imaging._thinning import suppress
+
+if TYPE_CHECKING:
+    from sedge.detectors._base import BaseEdgeDetector
+
+
+def as_one_image(volume: Volume) -> Raster:
+    """Read a volume, and return its slices below one another.
+
+    What is judged of an image, such as its exposure, then holds for all slices alike.
+    """
+    array = volume.array
+    voxels = array.compute() if hasattr(array, "compute") else from_tensor(array)
+    rows = np.asanyarray(voxels).reshape(-1, *volume.shape[2:])
+    pixels = np.atleast_3d(np.asarray(rows))
+    return volume._with_facts(pixels).replace(missing=declared_missing(rows))
+
+
+def prepare_volume(
+    rules: InputRules, volume: Volume, name: str
+) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    """Return converted and filled (Z, H, W, C) voxels, and which were missing."""
+    prepared, shape = rules.prepare(as_one_image(volume), name), volume.shape[:3]
+    missing = None if prepared.missing is None else prepared.missing.reshape(shape)
+    return prepared.pixels.reshape(*shape, -1), missing
+
+
+def detect_volume(
+    detector: "BaseEdgeDetector",
+    volume: Volume,
+    name: str,
+    n_jobs: int | None,
+    *,
+    nms: bool,
+) -> NDArray[np.float32]:
+    """Return the (Z, H, W) strengths of a volume's boundaries.
+
+    A surface is invisible in the view that lies along it, and crosses the other two. So
+    a voxel's strength is the mean of its two strongest views.
+    """
+    shape = volume.shape[:3]
+    views = list_views(shape, volume.spacing)
+    if (size_limit := detector.traits.size_limit) is not None:
+        for plane, *_ in views:
+            sides = np.delete(shape, plane.axis) * plane.stretch
+            size_limit.check(tuple(sides.tolist()), f"A plane of {name}")
+    voxels, missing = prepare_volume(detector._input_rules(), volume, name)
+    total, weakest = np.zeros(shape, np.float32), np.ones(shape, np.float32)
+
+    def add(plane: Plane) -> None:
+        pixels = detector._check_image(plane.pixels(voxels), name)
+        edges = plane.shrink(detector._detect_checked(pixels, 1), np.max)
+        plane.slab_of(total)[...] += edges
+        np.minimum(plane.slab_of(weakest), edges, out=plane.slab_of(weakest))
+
+    visit_planes(add, views, n_jobs)
+    if len(views) > 1:
+        total -= weakest
+        total *= 0.5
+        total.clip(0, 1, out=total)  # against rounding
+    if nms:
+        total *= _find_crests(total, len(views), n_jobs)
+    if missing is not None:
+        total[missing] = 0
+    return total
+
+
+def _find_crests(
+    edges: NDArray[np.float32], n_views: int, n_jobs: int | None
+) -> NDArray[np.bool_]:
+    """Mark the voxels that survive thinning in most views."""
+    votes, floor = np.zeros(edges.shape, np.uint8), float(edges.min())
+
+    def vote(plane: Plane) -> None:
+        plane.slab_of(votes)[...] += suppress(plane.pixels(edges), floor)[0] > 0
+
+    visit_planes(vote, list_views(edges.shape, (1, 1, 1))[:n_views], n_jobs)
+    return votes > n_views // 2

@@ -1,0 +1,54 @@
+"""A 2-D detector finds the surfaces of a volume, whichever way they face."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import sedge
+from sedge import Volume
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return sedge.load_pretrained()
+
+
+def box():
+    voxels = np.full((40, 40, 40), 40, np.uint8)
+    voxels[8:32, 8:32, 8:32] = 200
+    return voxels
+
+
+@pytest.mark.parametrize("step", [1, 2, 4])
+def test_all_faces_are_found_alike(detector, step):
+    edges = detector.detect(Volume(box()[::step], spacing=(step, 1, 1)))
+    assert (edges.shape, edges.dtype) == ((40 // step, 40, 40), np.float32)
+    middle = 20 // step
+    top, side = edges[:middle, 20, 20], edges[middle, :20, 20]
+    assert abs((top.argmax() + 0.5) * step - 8) <= step
+    assert top.max() > 0.6 * side.max() > 0.2
+    assert edges[middle, 20, 20] < 0.05
+
+
+def test_thinning_leaves_surfaces_one_voxel_thick(detector):
+    edges = detector.detect(Volume(box()), nms=True)
+    for line in edges[:, 20, 20], edges[20, :, 20], edges[20, 20]:
+        assert np.count_nonzero(line > 0.1) == 2
+
+
+def test_one_slice_is_an_image(detector):
+    image = box()[20]
+    assert_allclose(detector.detect(Volume(image[None]))[0], detector.detect(image))
+
+
+def test_threads_and_time_points_change_nothing():
+    frames = [Volume(box()), Volume(box()[::-1] // 2)]
+    maps = sedge.GradientDetector(n_jobs=2).predict(frames)
+    for frame, edges in zip(frames, maps, strict=True):
+        assert_array_equal(edges, sedge.GradientDetector().detect(frame))
+
+
+def test_missing_voxels_make_no_edges(detector):
+    voxels = np.ma.masked_equal(box(), 200)
+    assert detector.detect(Volume(voxels)).max() < 0.05
+    assert detector.detect(Volume(box(), nodata=200)).max() < 0.05
