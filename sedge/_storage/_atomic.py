@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,7 +21,8 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
     Parameters
     ----------
     path : str or path-like
-        The file to make or replace, in a folder that exists.
+        The file to make or replace, in a folder that exists. With the extension .zarr
+        it is a Zarr folder, which the block must make.
 
     Yields
     ------
@@ -46,13 +48,15 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
     partial = path.with_name(f".sedge-{secrets.token_hex(8)}{path.suffix}")
     earlier = path.stat() if path.exists() else None
     try:
-        if earlier is not None:
-            # A private file must not be readable by others while it is written.
+        # A private file must not be readable by others while it is written.
+        if path.is_dir():
+            partial.mkdir(stat.S_IRWXU)
+        elif earlier is not None and path.suffix.lower() != ".zarr":
             partial.touch(stat.S_IRUSR | stat.S_IWUSR)
         yield partial
         if earlier is not None:
             _copy_permissions(earlier, partial)
-        partial.replace(path)
+        (_replace_folder if partial.is_dir() else Path.replace)(partial, path)
     except OSError as error:
         is_about_output = error.filename is None or str(error.filename) == str(partial)
         if error.errno is None or not is_about_output:
@@ -60,7 +64,7 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         with suppress(OSError):  # never hide the error that brought us here
-            partial.unlink()
+            _remove(partial)
 
 
 def check_destination(path: Path) -> None:
@@ -70,10 +74,49 @@ def check_destination(path: Path) -> None:
             f"Cannot write {path}: the folder {path.parent} does not exist. "
             "Create it first."
         )
+    if path.suffix.lower() == ".zarr" and is_zarr(path):
+        return
     if path.is_dir():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder. Name a file.")
     if path.exists() and not path.is_file():
         raise OSError(f"Cannot write {path}: it is a device or a pipe. Name a file.")
+
+
+def is_zarr(path: PathLike) -> bool:
+    """Tell whether a path is a Zarr folder, which sedge treats as one file.
+
+    Parameters
+    ----------
+    path : str or path-like
+        Any path. An array or a group counts, of either version of the format.
+
+    Returns
+    -------
+    bool
+    """
+    markers = "zarr.json", ".zarray", ".zgroup"
+    return any(os.path.isfile(Path(path, name)) for name in markers)
+
+
+def _replace_folder(partial: Path, path: Path) -> None:
+    """Move a folder into place. No system call replaces one that holds something."""
+    if not os.path.lexists(path):
+        partial.rename(path)
+        return
+    earlier = path.rename(partial.with_suffix(".old"))
+    try:
+        partial.rename(path)
+    except BaseException:
+        earlier.rename(path)
+        raise
+    _remove(earlier)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
 
 
 def _copy_permissions(earlier: os.stat_result, path: Path) -> None:

@@ -2,7 +2,9 @@ from ._alignment import read_aligned as read_aligned
 from ._class_maps import read_class_map as read_class_map
 from ._encoders import TIFF_SUFFIXES as TIFF_SUFFIXES
 from ._folders import IMAGE_SUFFIXES as IMAGE_SUFFIXES
+from ._folders import STORE_SUFFIXES as STORE_SUFFIXES
 from ._folders import FolderContents as FolderContents
+from ._folders import is_zarr as is_zarr
 from ._folders import list_files as list_files
 from ._folders import scan_folder as scan_folder
 from ._formats import MAX_PIXELS as MAX_PIXELS
@@ -15,6 +17,7 @@ from ._images import read_rasters as read_rasters
 from ._labels import read_annotation_pages as read_annotation_pages
 from ._labels import read_annotations as read_annotations
 from ._labels import read_labels as read_labels
+from ._labels import read_objects as read_objects
 from ._maps import read_edge_map as read_edge_map
 from ._maps import read_edge_maps as read_edge_maps
 from ._maps import read_segmentations as read_segmentations
@@ -23,6 +26,8 @@ from ._pairing import find_partners as find_partners
 from ._pairing import pair_files as pair_files
 from ._picture import turn_upright as turn_upright
 from ._stacking import stack_bands as stack_bands
+from ._volumes import read_volume as read_volume
+from ._volumes import read_volumes as read_volumes
 from ._write import LOSSLESS_SUFFIXES as LOSSLESS_SUFFIXES
 from ._write import OUTPUT_SUFFIXES as OUTPUT_SUFFIXES
 from ._write import atomic_write as atomic_write
@@ -32,3 +37,6 @@ from ._write import write_image as write_image
 from ._write import write_labels as write_labels
 from ._write import write_pages as write_pages
 from ._write import write_ucm as write_ucm
+from ._write_volumes import VOLUME_SUFFIXES as VOLUME_SUFFIXES
+from ._write_volumes import write_volume as write_volume
+from ._write_volumes import write_volumes as write_volumes

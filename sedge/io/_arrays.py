@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge.io._axes import given_layout, unnamed_layout
+from sedge.io._axes import Naming
 from sedge.io._picture import Content, Decoder, Picture
 
 _BERKELEY_VARIABLES: dict[str, Content] = {
@@ -26,8 +26,8 @@ _NPY_HEADER_BYTES = 128
 class _ArrayDecoder(Decoder):
     """Read one array a page at a time."""
 
-    def _lay_out(self, shape: tuple[int, ...], axes: str | None) -> None:
-        layout = unnamed_layout(shape) if axes is None else given_layout(shape, axes)
+    def _lay_out(self, shape: tuple[int, ...], naming: Naming) -> None:
+        layout = naming.lay_out(shape)
         self._layout, self.stack = layout, layout.stack
         self.shapes = [layout.page_shape] * layout.n_pages if all(shape) else []
 
@@ -38,7 +38,7 @@ class _ArrayDecoder(Decoder):
 class NumpyDecoder(_ArrayDecoder):
     """Read a .npy file, which is mapped into memory if it has a path."""
 
-    def __init__(self, file: BinaryIO, path: Path | None, axes: str | None) -> None:
+    def __init__(self, file: BinaryIO, path: Path | None, naming: Naming) -> None:
         if b"'|O'" in file.read(_NPY_HEADER_BYTES):
             raise ValueError(
                 "it holds pickled Python objects, as Cellpose's _seg.npy does, and "
@@ -49,7 +49,7 @@ class NumpyDecoder(_ArrayDecoder):
         self._array = np.load(
             path or file, mmap_mode="r" if path else None, allow_pickle=False
         )
-        self._lay_out(self._array.shape, axes)
+        self._lay_out(self._array.shape, naming)
 
     def decode(self, page: int) -> Picture:
         return self._cut(self._array, page)
@@ -58,7 +58,7 @@ class NumpyDecoder(_ArrayDecoder):
 class MatlabDecoder(_ArrayDecoder):
     """Read one variable of a .mat file; each annotator or segmentation is a page."""
 
-    def __init__(self, file: BinaryIO, axes: str | None, variable: str | None) -> None:
+    def __init__(self, file: BinaryIO, naming: Naming, variable: str | None) -> None:
         from scipy.io import matlab
 
         if matlab.matfile_version(file)[0] == 2:
@@ -74,9 +74,9 @@ class MatlabDecoder(_ArrayDecoder):
         #: For each entry of a cell or struct, its arrays by field, or under "".
         self._entries: list[dict[str, NDArray[Any]]] = []
         if self._class not in _NESTED_CLASSES:
-            self._lay_out(shape, axes)
+            self._lay_out(shape, naming)
             return
-        if axes is not None:
+        if naming.axes is not None:
             raise ValueError(f"{self._name} is a {self._class}, which takes no axes=")
         # The sizes of nested arrays are not in the header.
         self._entries = [self._unpack(each) for each in self._load().ravel(order="F")]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,6 +64,26 @@ class Layout:
     def _size(self, letters: str) -> int:
         named = zip(self.axes, self.shape, strict=True)
         return prod(length for axis, length in named if axis in letters)
+
+
+class Naming(NamedTuple):
+    """What the caller says about the axes of a stored array."""
+
+    axes: str | None = None
+    #: Whether a volume is expected, which says that three long unnamed axes are ZYX.
+    as_volume: bool = False
+
+    def lay_out(self, shape: tuple[int, ...], declared: str | None = None) -> Layout:
+        """Name the axes as the caller does, or else the file, or else convention."""
+        if self.axes is not None:
+            return given_layout(shape, self.axes)
+        if declared is not None:
+            return Layout(shape, declared)
+        return Layout(shape, "QYX") if self.is_volume(shape) else unnamed_layout(shape)
+
+    def is_volume(self, shape: tuple[int, ...]) -> bool:
+        """Tell whether an array without names for its axes is to be read as ZYX."""
+        return self.as_volume and len(shape) == 3 and shape[2] > _FEW_BANDS
 
 
 def given_layout(shape: tuple[int, ...], axes: str) -> Layout:

@@ -11,10 +11,18 @@ from sedge._checks._raster import Georeference
 Transform = tuple[float, float, float, float, float, float]
 
 METRES = {"nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "inch": 0.0254, "m": 1.0}
-_SECONDS = {"ms": 1e-3, "msec": 1e-3, "min": 60.0, "h": 3600.0, "hour": 3600.0}
+_SECONDS = {
+    **dict.fromkeys(["ms", "msec", "millisecond"], 1e-3),
+    **dict.fromkeys(["min", "minute"], 60.0),
+    **dict.fromkeys(["h", "hour"], 3600.0),
+}
 _UNIT_SPELLINGS = {
     **dict.fromkeys(["micron", "microns", "µm", "μm", r"\u00B5m", r"\u00b5m"], "um"),
     **dict.fromkeys(["in", "inches"], "inch"),
+    "nanometer": "nm",
+    "micrometer": "um",
+    "millimeter": "mm",
+    "centimeter": "cm",
     "meter": "m",
 }
 # The values of TIFF's ResolutionUnit tag; those past 3 are common extensions.
@@ -70,10 +78,18 @@ def read_calibration(tiff: Any) -> Calibration:
     if not tiff.is_imagej:
         return from_resolution(across, down, unit)
     notes = tiff.imagej_metadata
-    unit = _spell(notes.get("unit", unit))
-    return from_resolution(across, down, unit)._replace(
-        z_spacing=_convert(notes.get("spacing"), _spell(notes.get("zunit")), unit),
-        frame_interval=_in_seconds(notes.get("finterval"), notes.get("tunit")),
+    unit = spell_unit(notes.get("unit", unit))
+    calibration = from_resolution(across, down, unit)
+    # ImageJ leaves out a spacing of 1.
+    is_calibrated = "unit" in notes and calibration.unit and notes.get("slices", 1) > 1
+    spacing = notes.get("spacing", 1 if is_calibrated else None)
+    depth = convert_length(spacing, spell_unit(notes.get("zunit")), unit)
+    if depth and unit is None and across > 0 and down > 0 and (across, down) != (1, 1):
+        # Even without a unit, the three sizes give the proportions of a voxel.
+        calibration = Calibration((1 / down, 1 / across))
+    return calibration._replace(
+        z_spacing=depth,
+        frame_interval=in_seconds(notes.get("finterval"), notes.get("tunit")),
     )
 
 
@@ -171,9 +187,11 @@ def _read_ome(xml: str) -> Calibration:
         return Calibration()
     found = set()
     for image in images:
-        units = [_spell(image.get(f"PhysicalSize{axis}Unit", "um")) for axis in "XYZ"]
+        units = [
+            spell_unit(image.get(f"PhysicalSize{axis}Unit", "um")) for axis in "XYZ"
+        ]
         width, height, depth = (
-            _convert(image.get(f"PhysicalSize{axis}"), unit, units[0])
+            convert_length(image.get(f"PhysicalSize{axis}"), unit, units[0])
             for axis, unit in zip("XYZ", units, strict=True)
         )
         found.add(
@@ -181,19 +199,21 @@ def _read_ome(xml: str) -> Calibration:
                 (height or width, width) if width else None,
                 units[0] if width or depth else None,
                 depth,
-                _in_seconds(image.get("TimeIncrement"), image.get("TimeIncrementUnit")),
+                in_seconds(image.get("TimeIncrement"), image.get("TimeIncrementUnit")),
             )
         )
     return found.pop() if len(found) == 1 else Calibration()
 
 
-def _spell(unit: Any) -> str | None:
+def spell_unit(unit: Any) -> str | None:
+    """Return a unit's short name, such as "um"; None for pixels."""
+    unit = unit.decode() if isinstance(unit, bytes) else unit
     if unit in (None, "", "pixel", "pixels"):
         return None
     return _UNIT_SPELLINGS.get(unit, str(unit))
 
 
-def _convert(length: Any, unit: str | None, wanted: str | None) -> float | None:
+def convert_length(length: Any, unit: str | None, wanted: str | None) -> float | None:
     """Express a length in the wanted unit; None if it is no positive number."""
     try:
         number = abs(float(length))
@@ -204,8 +224,9 @@ def _convert(length: Any, unit: str | None, wanted: str | None) -> float | None:
     return number if 0 < number < math.inf else None
 
 
-def _in_seconds(interval: Any, unit: Any) -> float | None:
-    number = _convert(interval, None, None)
+def in_seconds(interval: Any, unit: Any) -> float | None:
+    """Express a time in seconds; None if it is no positive number."""
+    number = convert_length(interval, None, None)
     return number and number * _SECONDS.get(unit, 1.0)
 
 

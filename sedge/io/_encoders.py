@@ -25,7 +25,7 @@ TIFF_SUFFIXES = (".tif", ".tiff")
 _CLASSIC_TIFF_BYTES = 2**32 - 2**28
 _IMAGEJ_DTYPES = (np.uint8, np.uint16, np.int16, np.float32)
 # OME spells units with their symbols, and knows no others.
-_OME_UNITS = {unit: unit for unit in METRES} | {"um": "µm", "inch": "in"}
+_OME_UNITS = {**{u: u for u in METRES}, "um": "µm", "inch": "in", None: "pixel"}
 # High enough that thin lines gain no visible halo.
 _JPEG_QUALITY = 95
 _NODATA_TAG = 42113  # GDAL's
@@ -144,8 +144,10 @@ def _describe_stack(like: Header, page: NDArray[Any], dialect: str) -> dict[str,
     elif dialect == "ome":
         notes["TimeIncrement"] = like.frame_interval
         height, width = like.pixel_size or (None, None)
+        # A map's unit may be unknown, but it is not the pixel.
+        has_unit = like.unit in _OME_UNITS and (like.unit or not like.georeference)
         for axis, size in zip("XYZ", (width, height, like.z_spacing), strict=True):
-            if size is not None and like.unit in _OME_UNITS:
+            if size is not None and has_unit:
                 notes[f"PhysicalSize{axis}"] = size
                 notes[f"PhysicalSize{axis}Unit"] = _OME_UNITS[like.unit]
     return {key: value for key, value in notes.items() if value is not None}

@@ -12,6 +12,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from sedge._storage._atomic import PathLike
+from sedge._storage._atomic import is_zarr as is_zarr
 
 #: The extensions, in lower case, by which a folder's images are recognised.
 IMAGE_SUFFIXES = frozenset(
@@ -20,6 +21,9 @@ IMAGE_SUFFIXES = frozenset(
     | {".pbm", ".pgm", ".ppm", ".pnm", ".npy", ".mat"}
     | {".avif", ".heic", ".heif", ".pfm"}
 )
+#: The extensions of HDF5 files and Zarr folders. They may hold anything, so they count
+#: as a folder's images only where volumes are asked for.
+STORE_SUFFIXES = (".h5", ".hdf5", ".hdf", ".zarr")
 # What operating systems and network drives leave among a user's files.
 _SYSTEM_NAMES = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir"})
 _NAMES_SHOWN = 5
@@ -47,7 +51,9 @@ class FolderContents:
     unreadable: list[Path]
 
 
-def scan_folder(folder: PathLike, *, recursive: bool = False) -> FolderContents:
+def scan_folder(
+    folder: PathLike, *, recursive: bool = False, stores: bool = False
+) -> FolderContents:
     """Sort what a folder holds into images and the rest, so that none goes unnoticed.
 
     Only hidden files and those of the system, such as ``Thumbs.db``, are left out.
@@ -55,10 +61,12 @@ def scan_folder(folder: PathLike, *, recursive: bool = False) -> FolderContents:
     Parameters
     ----------
     folder : str or path-like
-        A folder, which may be empty. A file stands for itself, as an image.
+        A folder, which may be empty. A file or a Zarr folder stands for itself.
     recursive : bool, default=False
         Whether to look in subfolders too. Links are followed, and a folder with
         several names is entered once.
+    stores : bool, default=False
+        Whether HDF5 files and Zarr folders count as images.
 
     Returns
     -------
@@ -71,10 +79,11 @@ def scan_folder(folder: PathLike, *, recursive: bool = False) -> FolderContents:
     root = Path(folder)
     if not root.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(root))
-    if not root.is_dir():
+    if not root.is_dir() or is_zarr(root):
         return FolderContents([root], [], [], [])
 
     found = FolderContents([], [], [], [])
+    suffixes = IMAGE_SUFFIXES.union(STORE_SUFFIXES if stores else ())
     # A link to a folder above would lead back here, by way of all its neighbours.
     entered = set(root.resolve().parents)
     waiting = deque([root])
@@ -97,13 +106,14 @@ def scan_folder(folder: PathLike, *, recursive: bool = False) -> FolderContents:
             path = current / entry.name
             is_link = entry.is_symlink()
             is_folder = os.path.isdir(path) if is_link else entry.is_dir()
+            is_folder = is_folder and not is_zarr(path)
             if is_folder and not recursive:
                 found.subfolders.append(path)
             elif is_folder and is_link:
                 waiting.append(path)  # last, so that a folder keeps its own name
             elif is_folder:
                 waiting.appendleft(path)
-            elif path.suffix.lower() in IMAGE_SUFFIXES:
+            elif path.suffix.lower() in suffixes:
                 found.images.append(path)
             elif is_link and not os.path.exists(path):
                 found.unreadable.append(path)
@@ -114,7 +124,9 @@ def scan_folder(folder: PathLike, *, recursive: bool = False) -> FolderContents:
     return found
 
 
-def list_files(folder: PathLike, *, recursive: bool = False) -> list[Path]:
+def list_files(
+    folder: PathLike, *, recursive: bool = False, stores: bool = False
+) -> list[Path]:
     """List the images of a folder in file-name order.
 
     Hidden files and those with other extensions, such as ``Thumbs.db``, are skipped.
@@ -127,6 +139,8 @@ def list_files(folder: PathLike, *, recursive: bool = False) -> list[Path]:
     recursive : bool, default=False
         Whether to look in subfolders too, linked ones included. One that cannot be
         opened is an error.
+    stores : bool, default=False
+        Whether HDF5 files and Zarr folders count as images.
 
     Returns
     -------
@@ -136,7 +150,7 @@ def list_files(folder: PathLike, *, recursive: bool = False) -> list[Path]:
     --------
     scan_folder : Also tell what was skipped.
     """
-    found = scan_folder(folder, recursive=recursive)
+    found = scan_folder(folder, recursive=recursive, stores=stores)
     if recursive and found.unreadable:
         raise ValueError(
             f"Cannot open {some_of(found.unreadable)}. Check the permissions or the "
@@ -149,6 +163,11 @@ def list_files(folder: PathLike, *, recursive: bool = False) -> list[Path]:
             f"{folder} holds no PNG, JPEG, TIFF, .npy, .mat or other image.{hint}"
         )
     return found.images
+
+
+def is_single(path: PathLike) -> bool:
+    """Tell whether a path names one image, and not a folder of them."""
+    return Path(path).is_file() or is_zarr(path)
 
 
 def some_of(items: Iterable[object]) -> str:

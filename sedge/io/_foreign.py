@@ -18,7 +18,7 @@ _KINDS = {
     rb".{4}ftypcrx |FUJIFILMCCD|IIRO|IIU\x00": f"a camera's raw file; {_EXPORT}",
     rb".{4}(ftyp|moov|mdat)|RIFF.{4}AVI |\x1aE\xdf\xa3|\x00\x00\x01[\xb3\xba]": _VIDEO,
     rb"0&\xb2u|FLV\x01": _VIDEO,
-    rb"\x89HDF|CDF[\x01\x02]": f"HDF5 or NetCDF, which holds many arrays; {_ARRAYS}",
+    rb"CDF[\x01\x02]": f"NetCDF, which holds many arrays; {_ARRAYS}",
     rb"Iout": _ROIS,
     rb"(\xef\xbb\xbf)?\s*[{\[]": (
         "JSON, which holds shapes and not pixels; labelme's and COCO's files are read "
@@ -54,7 +54,7 @@ def describe_foreign(file: BinaryIO) -> str:
             return f"it is {kind}"
     return (
         "it is damaged, or is not PNG, JPEG, TIFF, BMP, GIF, PNM, WebP, AVIF, HEIC, "
-        "JPEG 2000, .npy or .mat"
+        "JPEG 2000, .npy, .mat or HDF5"
     )
 
 

@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sedge._storage._atomic import PathLike
-from sedge.io._axes import given_layout
+from sedge.io._axes import Naming, given_layout
 from sedge.io._calibration import from_georeference
+from sedge.io._folders import is_zarr
 from sedge.io._foreign import describe_foreign
 from sedge.io._picture import Decoder, Picture, turned_shape
 from sedge.io._sidecars import Sidecars
+from sedge.io._stores import StoreDecoder, open_hdf5, open_zarr
 
 Source = PathLike | bytes | BinaryIO
 
@@ -33,6 +35,7 @@ _SIGNATURES = {
     "TIFF": rb"II[*+]\x00|MM\x00[*+]",
     "NumPy": rb"\x93NUMPY",
     "MATLAB": rb"MATLAB",
+    "HDF5": rb"\x89HDF",
     "BMP": rb"BM",
     "GIF": rb"GIF8",
     "PNM": rb"P[1-6f]\s",
@@ -120,8 +123,15 @@ def open_image(
     *,
     axes: str | None = None,
     variable: str | None = None,
+    as_volume: bool = False,
 ) -> Iterator[ImageFile]:
-    """Open a file by its content, whatever its extension says."""
+    """Open a file by its content, whatever its extension says, or a Zarr folder."""
+    naming = Naming(axes, as_volume)
+    if isinstance(source, str | os.PathLike) and is_zarr(Path(source)):
+        with _naming_errors(Path(source)):
+            store = StoreDecoder(*open_zarr(Path(source), variable), naming)
+        yield ImageFile(Path(source), object(), store, max_pixels, None)
+        return
     with ExitStack() as cleanup:
         path: Path | None = None
         name: Path | str
@@ -143,12 +153,12 @@ def open_image(
         else:  # a pipe or a download
             path, file = None, BytesIO(file.read())
         with _naming_errors(name):
-            decoder = _open_decoder(file, path, axes, variable)
+            decoder = _open_decoder(file, path, naming, variable)
             if not decoder.shapes:
                 raise ValueError("it holds no image")
             sidecars = Sidecars(path) if path and len(decoder.shapes) == 1 else None
             _place(decoder, sidecars)
-        identity = (*_stamp(file), axes, variable) if path else object()
+        identity = (*_stamp(file), naming, variable) if path else object()
         yield ImageFile(name, identity, decoder, max_pixels, sidecars)
 
 
@@ -169,24 +179,30 @@ def _stamp(file: BinaryIO) -> tuple[object, ...]:
 
 
 def _open_decoder(
-    file: BinaryIO, path: Path | None, axes: str | None, variable: str | None
+    file: BinaryIO, path: Path | None, naming: Naming, variable: str | None
 ) -> Decoder:
     # Each library is imported only for a file that needs it.
     kind = _identify(file)
     if kind == "MATLAB":
         from sedge.io._arrays import MatlabDecoder
 
-        return MatlabDecoder(file, axes, variable)
+        return MatlabDecoder(file, naming, variable)
+    if kind == "HDF5":
+        return StoreDecoder(
+            *open_hdf5(path.absolute() if path else file, variable), naming
+        )
     if variable is not None:
-        raise ValueError(f"it is {kind}, and variable= (--variable) is for .mat files")
+        raise ValueError(
+            f"it is {kind}, and variable= (--variable) is for .mat, HDF5 and Zarr files"
+        )
     if kind == "NumPy":
         from sedge.io._arrays import NumpyDecoder
 
-        return NumpyDecoder(file, path, axes)
+        return NumpyDecoder(file, path, naming)
     if kind == "TIFF":
         from sedge.io._tiff import TiffDecoder
 
-        return TiffDecoder(file, axes)
+        return TiffDecoder(file, naming)
 
     decoder: Decoder
     if kind == "JPEG 2000":
@@ -197,8 +213,8 @@ def _open_decoder(
         from sedge.io._pillow import DECODERS
 
         decoder = DECODERS[kind](file)
-    if axes is not None:
-        _name_fixed_axes(decoder, kind, axes)
+    if naming.axes is not None:
+        _name_fixed_axes(decoder, kind, naming.axes)
     return decoder
 
 

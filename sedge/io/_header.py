@@ -43,7 +43,7 @@ class Header:
     georeference : Georeference or None
         The place of the image on the earth.
     is_ome : bool
-        Whether the file is an OME-TIFF.
+        Whether the file is an OME-TIFF or an OME-Zarr.
     sidecars : tuple of Path
         The files beside it that declare something about it, such as a world file.
     """
@@ -78,6 +78,7 @@ def read_header(
     *,
     axes: str | None = None,
     variable: str | None = None,
+    as_volume: bool = False,
     max_pixels: float | None = None,
 ) -> Header:
     """Read a file's size, pages and geometry, without decoding its pixels.
@@ -88,6 +89,8 @@ def read_header(
         A file in any format that `read_image` takes.
     axes, variable : str, optional
         As for `read_image`.
+    as_volume : bool, default=False
+        Whether to take axes without names as `read_volume` does.
     max_pixels : int, optional
         Refuse the file if a page has more pixels.
 
@@ -95,7 +98,9 @@ def read_header(
     -------
     Header
     """
-    with open_image(path, max_pixels, axes=axes, variable=variable) as file:
+    with open_image(
+        path, max_pixels, axes=axes, variable=variable, as_volume=as_volume
+    ) as file:
         return header_of(file)
 
 

@@ -128,8 +128,9 @@ def read_image(
     Parameters
     ----------
     path : str, path-like, bytes or binary file
-        A PNG, JPEG, TIFF, BMP, GIF, PNM, WebP, AVIF, HEIC, JPEG 2000, .npy or .mat
-        file. HEIC needs the extra ``heic``.
+        A PNG, JPEG, TIFF, BMP, GIF, PNM, WebP, AVIF, HEIC, JPEG 2000, .npy, .mat or
+        HDF5 file, or a Zarr folder. HEIC needs the extra ``heic``, HDF5 ``hdf5`` and
+        Zarr ``dask``.
     page : int, optional
         Which page of a stack to read, counted from 0. Without it a stack is refused.
     background : float, optional
@@ -145,7 +146,7 @@ def read_image(
         convention says: Y rows, X columns, C bands, Z slices, T time, Q any other.
         "CYX" is one image with its bands first, and "ZYX" a stack.
     variable : str, optional
-        Which array of a .mat file to read, if it holds several.
+        Which array of a .mat, HDF5 or Zarr file to read, if it holds several.
     max_pixels : int or None, default=250_000_000
         A larger page is refused before it is decoded. Every four bands count as
         one pixel. None lifts the limit.
@@ -211,20 +212,21 @@ def read_raster_page(
     alpha: Alpha = None,
 ) -> Raster:
     """Read one page of an open file with its declared facts."""
-    raster = _read_declared(file, page, background, alpha)
+    raster = read_declared(file, page, background, alpha)
     if file.n_pages == 1:
         return raster
     exposures = stack_exposure(
         file,
-        lambda other: _read_declared(file, other, background, alpha),
+        lambda other: read_declared(file, other, background, alpha),
         options=(background, alpha),
     )
     return raster.replace(exposure=exposures.get(raster.dtype))
 
 
-def _read_declared(
+def read_declared(
     file: ImageFile, page: int | None, background: float | None, alpha: Alpha
 ) -> Raster:
+    """Read one page with its declared facts, but not the exposure of its stack."""
     picture = _decode(file, page, background, alpha)
     raster = _without_alpha(picture, file)
     if picture.alpha is None:

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sedge._storage._atomic import PathLike
-from sedge.io._folders import fold_name, list_files, some_of
+from sedge.io._folders import fold_name, is_single, list_files, some_of
 
 # Words that say what a file is for, and not what it shows.
 _ROLES = frozenset(
     {"im", "img", "image", "photo", "rgb", "color", "colour", "raw", "volume", "input"}
     | {"gt", "truth", "label", "mask", "seg", "segmentation", "annotation", "manual"}
-    | {"outline", "edge", "pred", "prediction", "output", "depth"}
+    | {"ome", "outline", "edge", "pred", "prediction", "output", "depth"}
 )
 # A word is a number or a run of letters. DRIVE and its like number their annotators.
 _WORD = re.compile(r"manual\d\b|\d+|[^\W\d_]+")
@@ -21,7 +21,7 @@ _Words = tuple[str, ...]
 
 
 def pair_files(
-    first: PathLike, *others: PathLike, allow_extra: bool = False
+    first: PathLike, *others: PathLike, allow_extra: bool = False, stores: bool = False
 ) -> list[tuple[Path, ...]]:
     """Pair each image of a folder with the file of the same name in other folders.
 
@@ -36,6 +36,8 @@ def pair_files(
         Folders or files.
     allow_extra : bool, default=False
         Whether the other folders may hold files with no partner in the first.
+    stores : bool, default=False
+        Whether a folder's HDF5 files and Zarr folders count as images.
 
     Returns
     -------
@@ -47,16 +49,18 @@ def pair_files(
     ValueError
         Names the files without a partner, or two files of a folder that share a name.
     """
-    files = list_files(first)
-    columns = [find_partners(files, folder) for folder in others]
-    if not allow_extra and not Path(first).is_file():
+    files = list_files(first, stores=stores)
+    columns = [find_partners(files, folder, stores=stores) for folder in others]
+    if not allow_extra and not is_single(first):
         for folder, partners in zip(others, columns, strict=True):
-            extra = set(list_files(folder)) - set(partners.values())
+            extra = set(list_files(folder, stores=stores)) - set(partners.values())
             require_partners(sorted(extra), first, _USE_SUBSET)
     return [(file, *(partners[file] for partners in columns)) for file in files]
 
 
-def find_partners(files: Sequence[PathLike], folder: PathLike) -> dict[Path, Path]:
+def find_partners(
+    files: Sequence[PathLike], folder: PathLike, *, stores: bool = False
+) -> dict[Path, Path]:
     """Find the namesake of each file in a folder, by the rules of `pair_files`.
 
     Parameters
@@ -65,14 +69,17 @@ def find_partners(files: Sequence[PathLike], folder: PathLike) -> dict[Path, Pat
         Files with different names.
     folder : str or path-like
         A folder with a partner for each, and perhaps more; or one file for one file.
+    stores : bool, default=False
+        As for `pair_files`.
 
     Returns
     -------
     dict
         From each file to its partner.
     """
-    paths, candidates = [Path(file) for file in files], list_files(folder)
-    if len(paths) == 1 and Path(folder).is_file():
+    paths = [Path(file) for file in files]
+    candidates = list_files(folder, stores=stores)
+    if len(paths) == 1 and is_single(folder):
         return {paths[0]: candidates[0]}
     if same_files(paths, candidates):
         raise ValueError(

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from sedge._checks._images import full_scale
+from sedge.io._axes import Naming
 from sedge.io._calibration import read_calibration
 from sedge.io._picture import (
     Decoder,
@@ -45,10 +46,10 @@ _COLOUR_SPACES = (
 class TiffDecoder(Decoder):
     """Make bands of a TIFF's channels and samples, and pages of its other axes."""
 
-    def __init__(self, file: BinaryIO, axes: str | None) -> None:
+    def __init__(self, file: BinaryIO, naming: Naming) -> None:
         self._tiff = tiff = tifffile.TiffFile(file)
         fax = FaxReader(tiff)
-        found = [_Series(tiff, series, axes, fax) for series in main_series(tiff)]
+        found = [_Series(tiff, series, naming, fax) for series in main_series(tiff)]
         if not found or is_cut_off(tiff):
             raise ValueError("it is cut off, and pages are missing")
         self._pages = [
@@ -84,12 +85,10 @@ class TiffDecoder(Decoder):
 class _Series:
     """An array that is stored as TIFF pages of one size, here called planes."""
 
-    def __init__(
-        self, tiff: Any, series: Any, axes: str | None, fax: FaxReader
-    ) -> None:
+    def __init__(self, tiff: Any, series: Any, naming: Naming, fax: FaxReader) -> None:
         self._fax = fax
         self._tiff, self._series, self._first = tiff, series, series.keyframe
-        self.layout = find_layout(tiff, series, axes)
+        self.layout = find_layout(tiff, series, naming)
         self._space = self._first.photometric
         self._nodata = _read_nodata(self._first)
         # The leading axes count planes, and the others lie within a plane.

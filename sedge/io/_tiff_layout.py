@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from sedge.io._axes import Layout, ambiguous_axes, given_layout, has_bands_last
+from sedge.io._axes import Layout, Naming, ambiguous_axes, given_layout, has_bands_last
 
 _PREVIEWS = ("thumbnail", "label", "macro", "overview")
 # `tifffile.imwrite` saves (H, W, C) with 2 or 5+ bands as H pages of C columns. Pages
@@ -22,18 +22,20 @@ def main_series(tiff: Any) -> list[Any]:
     return [series for series in found if not _is_auxiliary(series)] or found[:1]
 
 
-def find_layout(tiff: Any, series: Any, axes: str | None) -> Layout:
+def find_layout(tiff: Any, series: Any, naming: Naming) -> Layout:
     """Name the axes of a series: as the user says, or else as the file does."""
     first, shape = series.keyframe, tuple(series.shape)
     if first.imagedepth > 1:
         raise ValueError("it is tiled in three dimensions; save one slice a page")
     if series.size // first.size > tiff.filehandle.size:
         raise ValueError("it declares more pages than it can hold")
-    if axes is not None:
-        return given_layout(shape, axes)
+    if naming.axes is not None:
+        return given_layout(shape, naming.axes)
     # tifffile calls a plain sequence of pages I.
     letters = series.axes.replace("I", "Q")
     if _is_bare_array(series):
+        if naming.is_volume(shape):
+            return Layout(shape, "QYX")
         outer = letters[:-3]
         if letters.endswith("SYX") and first.photometric.name == "RGB":
             # tifffile's default for (3, H, W) and (4, H, W), whatever they hold.

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from sedge._annotations import Boundaries, Regions
-from sedge._checks._declared import from_tensor
+from sedge._annotations import Boundaries, Objects, Regions, Scribbles
+from sedge._checks._declared import declared_missing, from_tensor
+from sedge._checks._raster import Raster
+from sedge._checks._volume import Volume
 from sedge.metrics._contingency import label_runs
 
 #: The overlap at which the single scores are reported, as in all the literature.
@@ -76,15 +78,23 @@ def _check_objects(
     item: Any, name: str
 ) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     """Return an id for each pixel, and the pixels that were given none."""
-    if isinstance(item, Regions | Boundaries):
+    if isinstance(item, list) and len(item) == 1 and isinstance(item[0], Regions):
+        [item] = item  # one annotator, as the readers list them
+    if isinstance(item, Objects):
+        return item.labels, item.unlabelled
+    if isinstance(item, Regions | Boundaries | Scribbles):
         raise ValueError(
-            f"{name} holds {type(item).__name__}, which do not say what is background. "
+            f"{name} holds {type(item).__name__}, which do not outline objects. "
             "Pass sedge.Objects or an array of ids, with 0 for the background."
         )
-    unlabelled = getattr(item, "unlabelled", None)
+    if isinstance(item, Volume):
+        item = item.array
+    unlabelled = declared_missing(item) if isinstance(item, Raster) else None
     if np.ma.is_masked(item):
-        item, unlabelled = item.filled(0), item.mask
-    ids = np.asarray(from_tensor(getattr(item, "array", item)))
+        unlabelled = item.mask
+    ids = np.asarray(from_tensor(item))
+    if unlabelled is not None:
+        ids = np.where(unlabelled, False, ids)
     if ids.dtype.kind not in "biuf":
         raise TypeError(
             f"{name} must be an array of object ids, got {type(item).__name__}. Read "

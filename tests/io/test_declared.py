@@ -324,7 +324,7 @@ def test_any_order_of_axes_can_be_named(order, kind):
         (npy(RGB), {"axes": "YYX"}, "axes must name"),
         (npy(np.zeros((2, 6, 8, 8))), {}, "axes='TZYX'"),
         (saved(RGB, "PNG"), {"axes": "CYX"}, "axes are fixed"),
-        (saved(RGB, "PNG"), {"variable": "a"}, "is for .mat files"),
+        (saved(RGB, "PNG"), {"variable": "a"}, "is for .mat, HDF5"),
         (mat(a=RGB, b=RGB), {}, "variable='a'"),
         (mat(a=RGB, b=RGB), {"variable": "c"}, "only a, b"),
         (npy(RGB), {"alpha": "keep"}, "alpha must be one of"),
@@ -417,7 +417,7 @@ def archive(name):
     [
         (b"\0\0\0\x18ftypmp42\0\0\0\0mp42isom", "a video.*ffmpeg"),
         (b"RIFF\0\0\0\0AVI LIST", "a video"),
-        (b"\x89HDF\r\n\x1a\n", "HDF5"),
+        (b"CDF\x01", "NetCDF"),
         (b'\xef\xbb\xbf {"shapes": []}', "JSON"),
         (archive("0001-0002.roi"), "ImageJ's ROIs"),
         (archive("arr_0.npy"), "npz archive"),

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from skimage.metrics import adapted_rand_error, variation_of_information
 from sklearn.base import BaseEstimator
 
-from sedge import Regions
+from sedge import Objects, Regions, Volume
 from sedge.metrics import object_scorer, object_scores
 
 
@@ -108,6 +108,14 @@ def test_a_binary_mask_holds_one_object_per_piece():
     assert object_scores([[1, 0, 0], [0, 2, 2]], mask > 0).n_matched == 2
 
 
+def test_annotations_are_scored_as_they_were_drawn():
+    truth, found = cells((16, 16, 16), 0)
+    truth[:, 8] = 0  # a wall, which Objects closes for detectors
+    expected = object_scores(truth, found).to_dict()
+    assert object_scores(Objects(truth), Volume(found)).to_dict() == expected
+    assert object_scores([[Objects(truth)]], [found]).to_dict() == expected
+
+
 def test_objects_on_unlabelled_pixels_are_not_false():
     truth = np.ma.masked_equal([[1, 1, 2, 0, 9, 9, 9, 9, 0, 0]], 9)
     scores = object_scores(truth, [[5, 5, 6, 7, 7, 7, 8, 4, 4, 4]])
@@ -129,7 +137,7 @@ def test_ignoring_zero_is_clearing_the_result_there():
         (np.ones((2, 3)), np.full((2, 3), 0.5), {}, "labels must hold a whole"),
         ([np.eye(3)] * 2, np.ones((2, 3, 3)), {}, r"list\(stack\)"),
         (np.ones(3), np.ones(3), {}, r"\(H, W\) or \(Z, H, W\)"),
-        (Regions(np.eye(3)), np.eye(3), {}, "what is background"),
+        (Regions(np.eye(3)), np.eye(3), {}, "do not outline objects"),
         ("truth.png", np.eye(3), {}, "Read files"),
         (np.eye(3), np.eye(3), {"thresholds": [50]}, "at most 1"),
     ],

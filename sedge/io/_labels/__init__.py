@@ -1,5 +1,6 @@
 """Read ground truth, as labelling tools and paint programs save it."""
 
+from sedge.io._labels._objects import read_objects
 from sedge.io._labels._options import KINDS, Kind, Unlabelled
 from sedge.io._labels._reading import (
     read_annotation_pages,
@@ -16,4 +17,5 @@ __all__ = [
     "read_annotations",
     "read_label_page",
     "read_labels",
+    "read_objects",
 ]

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-Kind = Literal["auto", "regions", "boundaries"]
+Kind = Literal["auto", "regions", "boundaries", "objects"]
 Unlabelled = float | Sequence[int] | Literal["transparent", "none"] | None
 
 KINDS = get_args(Kind)

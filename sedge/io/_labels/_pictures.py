@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from sedge._annotations import (
     Annotation,
+    Objects,
     Regions,
     label_changes,
     looks_like_drawing,
@@ -37,6 +38,8 @@ def picture_to_annotation(
     picture: Picture, kind: Kind, unlabelled: Unlabelled
 ) -> Annotation:
     """Read a picture as regions or as outlines, on its stored pixels."""
+    if kind == "objects":
+        return Objects(picture_to_ids(picture, unlabelled))
     ignore = find_unlabelled(picture, unlabelled)
     if picture.is_lossy and 0 < np.ptp(picture.pixels * 1.0) < MIN_CONTRAST:
         raise _blended_error(picture)
@@ -46,11 +49,7 @@ def picture_to_annotation(
     values = _visible_values(picture)
     regions = Regions(values, ignore)
     if kind == "auto" and looks_like_photograph(regions.array):
-        raise ValueError(
-            "most of its pixels differ from their neighbours, as in a photograph or a "
-            "soft edge map. Are the arguments swapped? Labels must be saved without "
-            "loss, as PNG or TIFF and never as JPEG."
-        )
+        raise _photograph_error()
     is_blended = _is_blended(picture, regions.array, ignore)
     if kind == "auto":
         labels = regions.array
@@ -79,6 +78,35 @@ def picture_to_values(picture: Picture, unlabelled: Unlabelled) -> NDArray[Any]:
         return values
     mask = ignore if values.ndim == 2 else np.dstack([ignore] * values.shape[2])
     return np.ma.MaskedArray(values, mask)
+
+
+def picture_to_ids(
+    picture: Picture, unlabelled: Unlabelled, *, is_slice: bool = False
+) -> NDArray[Any]:
+    """Return (H, W) ids of objects, masked if any pixel is unlabelled."""
+    if unlabelled is None and picture.nodata == 0:
+        raise _zero_as_nodata_error("that may be its background")
+    ignore = find_unlabelled(picture, unlabelled)
+    # A colour must get one id in all slices, even in those that show only greys.
+    is_opaque = picture.alpha is None or picture.alpha.all()
+    ids = picture.pixels if is_slice and is_opaque else _visible_values(picture)
+    if ignore is not None:
+        ids = np.where(ignore[..., None], False, ids)
+    if ids.shape[2] > 1:
+        if ids.dtype != np.uint8 or ids.shape[2] > 4:
+            raise ValueError(
+                f"it has {ids.shape[2]} bands, but objects have one, or 8-bit colours."
+            )
+        ids = (ids @ 256 ** np.arange(ids.shape[2], dtype=np.uint32))[..., None]
+    if picture.is_lossy:
+        ids = _recover_mask(picture, ignore)[..., None]
+    elif not is_slice:
+        labels = renumber(np.nan_to_num(ids))
+        if looks_like_photograph(labels):
+            raise _photograph_error()
+        if _is_blended(picture, labels, ignore):
+            ids = _recover_mask(picture, ignore)[..., None]
+    return ids[..., 0] if ignore is None else np.ma.MaskedArray(ids[..., 0], ignore)
 
 
 def picture_to_classes(picture: Picture, unlabelled: Unlabelled) -> NDArray[Any]:
@@ -163,11 +191,22 @@ def _refuse_background_as_nodata(regions: Regions, nodata: NDArray[np.bool_]) ->
     """Raise if most outlines are lost to a no-data value of 0, a habit of GIS tools."""
     is_rim = label_changes(nodata)
     if regions.ignore is not None and regions.boundaries().sum() < is_rim.sum() / 4:
-        raise ValueError(
-            "it declares 0 as no-data, but most of its outlines border on 0. Pass "
-            "unlabelled='none' (--unlabelled none) if 0 is the background, or "
-            "unlabelled=0 if nobody labelled it."
-        )
+        raise _zero_as_nodata_error("most of its outlines border on 0")
+
+
+def _zero_as_nodata_error(doubt: str) -> ValueError:
+    return ValueError(
+        f"it declares 0 as no-data, but {doubt}. Pass unlabelled='none' (--unlabelled "
+        "none) if 0 is the background, or unlabelled=0 if nobody labelled it."
+    )
+
+
+def _photograph_error() -> ValueError:
+    return ValueError(
+        "most of its pixels differ from their neighbours, as in a photograph or a soft "
+        "edge map. Are the arguments swapped? Labels must be saved without loss, as "
+        "PNG or TIFF and never as JPEG."
+    )
 
 
 def _read_outlines(picture: Picture, ignore: NDArray[np.bool_] | None) -> Annotation:

@@ -43,11 +43,11 @@ def read_annotations(
         An instance map, a binary mask, a palette or colour picture, a drawing of
         outlines, a .mat file with one array or Berkeley's ``groundTruth``, or the
         path of labelme's or COCO's .json.
-    kind : {"auto", "regions", "boundaries"}, default="auto"
+    kind : {"auto", "regions", "boundaries", "objects"}, default="auto"
         Whether values label regions or draw outlines. Outlines may be open or thick,
         and light on dark, dark on light or on a transparent layer. "auto" takes lines
         one pixel wide as outlines and filled areas as regions. It refuses thick lines,
-        which could be either.
+        which could be either. "objects" gives `Objects`, in which 0 is the background.
     unlabelled : number, (R, G, B), "transparent" or "none", optional
         What marks the areas to leave out of training and scoring. In a palette file a
         number is the index, and in JSON 0 is all that no shape covers. NaN is always
@@ -73,7 +73,7 @@ def read_annotations(
     """
     check_choice(kind, "kind", KINDS)
     check_unlabelled(unlabelled)
-    shapes = _open_shapes(path, image, page, axes or variable, max_pixels)
+    shapes = open_shapes(path, image, page, axes or variable, max_pixels)
     if shapes is not None:
         return [shapes.to_annotation(kind, unlabelled)]
     with open_image(path, max_pixels, axes=axes, variable=variable) as file:
@@ -105,7 +105,7 @@ def read_annotation_pages(
     """
     check_choice(kind, "kind", KINDS)
     check_unlabelled(unlabelled)
-    shapes = _open_shapes(path, None, None, axes or variable, max_pixels)
+    shapes = open_shapes(path, None, None, axes or variable, max_pixels)
     if shapes is not None:
         yield [shapes.to_annotation(kind, unlabelled)]
         return
@@ -144,11 +144,11 @@ def read_labels(
         order of the alphabet.
     """
     check_unlabelled(unlabelled)
-    shapes = _open_shapes(path, image, page, axes or variable, max_pixels)
+    shapes = open_shapes(path, image, page, axes or variable, max_pixels)
     if shapes is not None:
         return shapes.to_classes(unlabelled)
     with open_image(path, max_pixels, axes=axes, variable=variable) as file:
-        picture = _upright(file.read(page), file.orientation)
+        picture = upright_picture(file.read(page), file.orientation)
         with naming_errors(_page_name(file, page)):
             return picture_to_values(picture, unlabelled)
 
@@ -183,7 +183,7 @@ def read_label_page(
     with naming_errors(_page_name(file, page)):
         if fields := file.decoder.fields(page or 0):
             picture, kind = _choose_field(fields, kind)
-        picture = _upright(picture, file.orientation if turn == 1 else turn)
+        picture = upright_picture(picture, file.orientation if turn == 1 else turn)
         return picture_to_annotation(picture, kind, unlabelled)
 
 
@@ -192,7 +192,7 @@ def read_class_page(
 ) -> NDArray[Any]:
     """Read one page as a class map."""
     _refuse_hierarchy(file)
-    picture = _upright(file.read(page), file.orientation if turn == 1 else turn)
+    picture = upright_picture(file.read(page), file.orientation if turn == 1 else turn)
     with naming_errors(_page_name(file, page)):
         return picture_to_classes(picture, unlabelled)
 
@@ -211,7 +211,7 @@ def _choose_field(fields: dict[str, Picture], kind: Kind) -> tuple[Picture, Kind
         return fields["Boundaries"], "boundaries" if kind == "auto" else kind
     segmentation = fields["Segmentation"]
     if kind != "boundaries":
-        return segmentation, "regions"
+        return segmentation, "regions" if kind == "auto" else kind
     # Where the regions are cracks, "Boundaries" runs along both of their sides.
     if "Boundaries" in filled and not looks_like_drawing(
         Regions(np.nan_to_num(segmentation.pixels)).array
@@ -220,7 +220,7 @@ def _choose_field(fields: dict[str, Picture], kind: Kind) -> tuple[Picture, Kind
     return segmentation, kind
 
 
-def _open_shapes(
+def open_shapes(
     path: Any,
     image: PathLike | None,
     page: int | None,
@@ -263,7 +263,8 @@ def _refuse_hierarchy(file: ImageFile) -> None:
         )
 
 
-def _upright(picture: Picture, orientation: int) -> Picture:
+def upright_picture(picture: Picture, orientation: int) -> Picture:
+    """Apply an EXIF orientation to all the arrays of a picture."""
     arrays = {
         "pixels": picture.pixels,
         "alpha": picture.alpha,

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._annotations import Annotation, Boundaries, Regions
+from sedge._annotations import Annotation, Boundaries, Objects, Regions
 from sedge._checks._sequences import naming_errors
 from sedge._runtime._windows import Window
 from sedge.io._labels._lines import as_boundaries
@@ -69,6 +69,8 @@ class ShapeSet(ABC):
         self, kind: Kind, unlabelled: Unlabelled, turn: int = 1
     ) -> Annotation:
         """Make each object a region, or draw all outlines if there are open lines."""
+        if kind == "objects":
+            return self.to_objects(unlabelled, turn)
         with naming_errors(self.name):
             owners, _, lines = self._paint(turn)
             if lines is None:
@@ -85,6 +87,16 @@ class ShapeSet(ABC):
             ignore = _find_unlabelled(owners, unlabelled)
             regions = Regions(owners, ignore & ~lines)
             return Boundaries(lines | regions.boundaries(), regions.ignore)
+
+    def to_objects(self, unlabelled: Unlabelled, turn: int = 1) -> Objects:
+        """Make each shape an object, on a background of all that none covers."""
+        with naming_errors(self.name):
+            owners, _, lines = self._paint(turn)
+            if lines is not None:
+                raise ValueError("it has open lines, which enclose no object.")
+            return Objects(
+                owners.clip(BACKGROUND), _find_unlabelled(owners, unlabelled)
+            )
 
     def to_classes(self, unlabelled: Unlabelled, turn: int = 1) -> NDArray[Any]:
         """Give each pixel the value of its class, masked if it is unlabelled."""
