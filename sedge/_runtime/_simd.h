@@ -94,15 +94,16 @@ PRIMITIVE uint32_t sum_32(__m256i v) {
 typedef __m512i words;
 #define words_splat _mm512_set1_epi16
 #define words_add _mm512_add_epi16
+#define words_subtract _mm512_sub_epi16
+#define words_and _mm512_and_si512
 #define words_multiply_high _mm512_mulhi_epi16
 PRIMITIVE words words_add_where(words a, words b, const void *bits) {
     uint32_t mask;
     memcpy(&mask, bits, sizeof mask);
     return _mm512_mask_add_epi16(a, mask, a, b);
 }
-PRIMITIVE void words_greater(words a, words b, void *bits) {
-    uint32_t mask = _mm512_cmpgt_epi16_mask(a, b);
-    memcpy(bits, &mask, sizeof mask);
+PRIMITIVE words words_greater(words a, words b) {
+    return _mm512_movm_epi16(_mm512_cmpgt_epi16_mask(a, b));
 }
 PRIMITIVE uint32_t words_sum(words a) {
     a = _mm512_add_epi32(_mm512_srli_epi32(a, 16), _mm512_maskz_mov_epi16(0x55555555, a));
@@ -115,6 +116,9 @@ PRIMITIVE uint32_t words_sum(words a) {
 typedef __m256i words;
 #define words_splat _mm256_set1_epi16
 #define words_add _mm256_add_epi16
+#define words_subtract _mm256_sub_epi16
+#define words_and _mm256_and_si256
+#define words_greater _mm256_cmpgt_epi16
 #define words_multiply_high _mm256_mulhi_epi16
 PRIMITIVE words words_add_where(words a, words b, const void *bits) {
     const words lane = _mm256_loadu_si256((const words *)LANE_BIT);
@@ -122,12 +126,6 @@ PRIMITIVE words words_add_where(words a, words b, const void *bits) {
     memcpy(&mask, bits, sizeof mask);
     words chosen = _mm256_cmpeq_epi16(_mm256_and_si256(words_splat(mask), lane), lane);
     return words_add(a, _mm256_and_si256(b, chosen));
-}
-PRIMITIVE void words_greater(words a, words b, void *bits) {
-    words greater = _mm256_cmpgt_epi16(a, b);
-    uint16_t mask = (uint16_t)_mm_movemask_epi8(_mm_packs_epi16(
-        _mm256_castsi256_si128(greater), _mm256_extracti128_si256(greater, 1)));
-    memcpy(bits, &mask, sizeof mask);
 }
 PRIMITIVE uint32_t words_sum(words a) {
     words even = _mm256_and_si256(a, _mm256_set1_epi32(0xFFFF));
@@ -140,6 +138,8 @@ PRIMITIVE uint32_t words_sum(words a) {
 typedef struct { __m128i half[2]; } words;
 PRIMITIVE words words_splat(int16_t a) { EACH_HALF(words, _mm_set1_epi16(a)); }
 PRIMITIVE words words_add(words a, words b) { EACH_HALF(words, _mm_add_epi16(a.half[i], b.half[i])); }
+PRIMITIVE words words_subtract(words a, words b) { EACH_HALF(words, _mm_sub_epi16(a.half[i], b.half[i])); }
+PRIMITIVE words words_and(words a, words b) { EACH_HALF(words, _mm_and_si128(a.half[i], b.half[i])); }
 PRIMITIVE words words_multiply_high(words a, words b) {
     EACH_HALF(words, _mm_mulhi_epi16(a.half[i], b.half[i]));
 }
@@ -153,11 +153,7 @@ PRIMITIVE words words_add_where(words a, words b, const void *bits) {
     }
     return words_add(a, b);
 }
-PRIMITIVE void words_greater(words a, words b, void *bits) {
-    uint16_t mask = (uint16_t)_mm_movemask_epi8(_mm_packs_epi16(
-        _mm_cmpgt_epi16(a.half[0], b.half[0]), _mm_cmpgt_epi16(a.half[1], b.half[1])));
-    memcpy(bits, &mask, sizeof mask);
-}
+PRIMITIVE words words_greater(words a, words b) { EACH_HALF(words, _mm_cmpgt_epi16(a.half[i], b.half[i])); }
 PRIMITIVE __m128i sum_pairs(__m128i a) {
     return _mm_add_epi32(_mm_srli_epi32(a, 16), _mm_and_si128(a, _mm_set1_epi32(0xFFFF)));
 }
@@ -171,6 +167,8 @@ PRIMITIVE uint32_t words_sum(words a) {
 typedef struct { int16x8_t half[2]; } words;
 PRIMITIVE words words_splat(int16_t a) { EACH_HALF(words, vdupq_n_s16(a)); }
 PRIMITIVE words words_add(words a, words b) { EACH_HALF(words, vaddq_s16(a.half[i], b.half[i])); }
+PRIMITIVE words words_subtract(words a, words b) { EACH_HALF(words, vsubq_s16(a.half[i], b.half[i])); }
+PRIMITIVE words words_and(words a, words b) { EACH_HALF(words, vandq_s16(a.half[i], b.half[i])); }
 PRIMITIVE words words_multiply_high(words a, words b) {
     /* Not vqdmulhq_s16, which saturates on -32768 squared. */
     EACH_HALF(words, vuzp2q_s16(
@@ -183,11 +181,8 @@ PRIMITIVE words words_add_where(words a, words b, const void *bits) {
     EACH_HALF(words, vaddq_s16(a.half[i], vandq_s16(b.half[i], vreinterpretq_s16_u16(
         vtstq_u16(vdupq_n_u16(mask), vld1q_u16(LANE_BIT + 8 * i))))));
 }
-PRIMITIVE void words_greater(words a, words b, void *bits) {
-    uint16_t mask = vaddvq_u16(vorrq_u16(
-        vandq_u16(vcgtq_s16(a.half[0], b.half[0]), vld1q_u16(LANE_BIT)),
-        vandq_u16(vcgtq_s16(a.half[1], b.half[1]), vld1q_u16(LANE_BIT + 8))));
-    memcpy(bits, &mask, sizeof mask);
+PRIMITIVE words words_greater(words a, words b) {
+    EACH_HALF(words, vreinterpretq_s16_u16(vcgtq_s16(a.half[i], b.half[i])));
 }
 PRIMITIVE uint32_t words_sum(words a) {
     uint32x4_t pairs = vpaddlq_u16(vreinterpretq_u16_s16(a.half[0]));
@@ -211,6 +206,8 @@ PRIMITIVE uint32_t words_sum(words a) {
 typedef struct { int16_t lane[16]; } words;
 PRIMITIVE words words_splat(int16_t a) { EACH(words, a); }
 PRIMITIVE words words_add(words a, words b) { EACH(words, (int16_t)(a.lane[i] + b.lane[i])); }
+PRIMITIVE words words_subtract(words a, words b) { EACH(words, (int16_t)(a.lane[i] - b.lane[i])); }
+PRIMITIVE words words_and(words a, words b) { EACH(words, (int16_t)(a.lane[i] & b.lane[i])); }
 PRIMITIVE words words_multiply_high(words a, words b) {
     EACH(words, (int16_t)(a.lane[i] * b.lane[i] >> 16));
 }
@@ -219,11 +216,7 @@ PRIMITIVE words words_add_where(words a, words b, const void *bits) {
     memcpy(&mask, bits, sizeof mask);
     EACH(words, (int16_t)(a.lane[i] + (b.lane[i] & -((mask & LANE_BIT[i]) != 0))));
 }
-PRIMITIVE void words_greater(words a, words b, void *bits) {
-    uint16_t mask = 0;
-    FOR_LANES mask |= LANE_BIT[i] & -(a.lane[i] > b.lane[i]);
-    memcpy(bits, &mask, sizeof mask);
-}
+PRIMITIVE words words_greater(words a, words b) { EACH(words, -(a.lane[i] > b.lane[i])); }
 PRIMITIVE uint32_t words_sum(words a) {
     uint32_t sum = 0;
     FOR_LANES sum += (uint16_t)a.lane[i];

@@ -17,9 +17,11 @@ cdef extern from "_simd.h" nogil:
     void words_store(void* target, words a)
     words words_splat(int16_t a)
     words words_add(words a, words b)
+    words words_subtract(words a, words b)
+    words words_and(words a, words b)
     words words_add_where(words a, words b, const void* bits)
     words words_multiply_high(words a, words b)
-    void words_greater(words a, words b, void* bits)
+    words words_greater(words a, words b)  # -1 or 0 in each lane
     uint32_t words_sum(words a)  # of the lanes as unsigned
 
     ctypedef struct bitmap:

@@ -74,9 +74,11 @@ int main(void) {
 
     CHECK_WORDS(words_splat(word_inputs[0][at / 32]));
     CHECK_WORDS(words_add(W(0), W(1)));
+    CHECK_WORDS(words_subtract(W(0), W(1)));
+    CHECK_WORDS(words_and(W(0), W(1)));
     CHECK_WORDS(words_add_where(W(0), W(1), bits + at / 8));
     CHECK_WORDS(words_multiply_high(W(0), W(1)));
-    CHECK(LANES, words_greater(W(0), W(1), out.bytes + at / 8));
+    CHECK_WORDS(words_greater(W(0), W(1)));
     CHECK(LANES, out.sums[at / 32] += words_sum(W(0)));
 
     CHECK_BITMAP(bitmap_and(B(0), B(1)));

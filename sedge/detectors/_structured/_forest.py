@@ -1,5 +1,6 @@
 """Run a fitted forest of Structured Edges over a window of an image."""
 
+import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from sedge._checks._types import EdgeMap
 from sedge._forest._descent import CompiledTrees
 from sedge._imaging._bands import Bands
-from sedge._runtime._buffers import Buffers, aligned_empty
+from sedge._runtime._buffers import Buffers
 from sedge._runtime._windows import Footprint, Window, relative, split
 from sedge.detectors._structured._channels import (
     CHANNEL_REACH,
@@ -21,8 +22,10 @@ from sedge.detectors._structured._channels import (
 from sedge.detectors._structured._votes import (
     MASK_RADIUS,
     MASK_SIDE,
+    MAX_GROUPS,
     Grid,
     leaf_codes,
+    turn_masks,
     vote,
 )
 
@@ -30,6 +33,11 @@ from sedge.detectors._structured._votes import (
 _MAX_TILE_SIDE = 2 * (PITCH - PATCH.side) - MASK_SIDE
 # A patch of 16 cells reaches 16 pixels to each side of its centre.
 _PATCH_RADIUS = PATCH.side
+# Bayer's matrix, which repeats over the grid of patches. Cut into 2, 4, 8 or 16 equal
+# runs, its numbers put the patches of each group as far apart as they can be.
+_DITHER = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]])
+#: The numbers of groups that it divides evenly.
+GROUP_COUNTS = (2, 4, 8, MAX_GROUPS)
 
 
 class Voting(NamedTuple):
@@ -38,11 +46,14 @@ class Voting(NamedTuple):
     n_trees: int
     stride: int
     sharpen: int
+    #: Groups of ``n_trees`` trees, which take turns from patch to patch.
+    n_groups: int = 2
 
     @property
     def footprint(self) -> Footprint:
-        """What a crop needs. The chessboard of trees repeats every two patches."""
-        return Footprint(MASK_RADIUS + _PATCH_RADIUS + CHANNEL_REACH, 2 * self.stride)
+        """What a crop needs. Up to four groups repeat every two patches."""
+        period = self.stride * (2 if self.n_groups <= 4 else len(_DITHER))
+        return Footprint(MASK_RADIUS + _PATCH_RADIUS + CHANNEL_REACH, period)
 
 
 class EdgeForest:
@@ -66,9 +77,7 @@ class EdgeForest:
         offsets = PATCH.offsets(layout.n_channels, layout.strides)
         codes = leaf_codes(masks, leaf_masks, leaf_weights)
         self._trees = CompiledTrees(nodes, roots, offsets, codes)
-        # A mask is 64 bytes, so an aligned one is a single cache line.
-        self._masks = aligned_empty(masks.shape, np.uint16)
-        self._masks[...] = masks
+        self._masks = turn_masks(masks)
 
     def detect(
         self, image: NDArray[Any], window: Window, voting: Voting, out: EdgeMap
@@ -94,21 +103,23 @@ class EdgeForest:
             image, self.bands, seen, buffers, with_guide=voting.sharpen > 0
         )
 
-        # 2. Find their leaves. Two groups of trees alternate like a chessboard.
+        # 2. Find their leaves, each in the trees of its own group.
         cells_per_step = voting.stride // 2
-        addresses, slots = _chessboard(
-            n_rows=len(grid.rows),
-            n_columns=len(grid.columns),
-            first_colour=(grid.rows[0] + grid.columns[0]) // voting.stride % 2,
+        addresses, slots = _assign_groups(
+            voting.n_groups,
+            rows=_in_pattern(grid.rows),
+            columns=_in_pattern(grid.columns),
             down=cells_per_step * channels.strides[0],
             across=cells_per_step,
         )
         n_trees = len(self._trees.roots)
-        n_voting = min(voting.n_trees, n_trees)
-        leaves = buffers.borrow((2, n_voting, addresses.shape[1]), np.int32)
-        for colour in range(2):
-            voters = (colour * n_voting + np.arange(n_voting)) % n_trees
-            self._trees.descend(channels, addresses[colour], voters, leaves[colour])
+        shape = voting.n_groups, min(voting.n_trees, n_trees)
+        voters = np.arange(math.prod(shape)).reshape(shape) % n_trees
+        leaves = buffers.borrow((*shape, addresses.shape[1]), np.int32)
+        for group in range(voting.n_groups):
+            self._trees.descend(
+                channels, addresses[group], voters[group], leaves[group]
+            )
 
         # 3. Sharpen the leaves' masks, and average their edges.
         guide = guide[:, *relative(grid.surroundings(MASK_RADIUS), seen)]
@@ -125,24 +136,39 @@ def interleave_trees(
     return np.concatenate([first, second])[merged]
 
 
+def count_groups(n_trees: int, n_voting: int) -> int:
+    """Return the most groups of ``n_voting`` that share no tree, or else two."""
+    return max((n for n in GROUP_COUNTS if n * n_voting <= n_trees), default=2)
+
+
+def _in_pattern(centres: range) -> range:
+    """Give patches along an axis their numbers, from within the first `_DITHER`."""
+    first = centres.start // centres.step % len(_DITHER)
+    return range(first, first + len(centres))
+
+
 @lru_cache(maxsize=32)
-def _chessboard(
-    n_rows: int, n_columns: int, first_colour: int, down: int, across: int
+def _assign_groups(
+    n_groups: int, rows: range, columns: range, down: int, across: int
 ) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
-    """List the addresses of a grid's patches by colour, and each patch's slot.
+    """List the addresses of a grid's patches by group, and each patch's slot.
 
     Returns
     -------
-    addresses : ndarray of shape (2, n)
+    addresses : ndarray of shape (n_groups, n)
         Places that hold no patch have address 0, whose leaves are never read.
     slots : ndarray of shape (n_columns, n_rows)
-        Twice each patch's index in ``addresses``, plus its colour.
+        `MAX_GROUPS` times each patch's index in ``addresses``, plus its group.
     """
-    rows, columns = np.ogrid[:n_rows, :n_columns]
-    # With an odd number of slots in a row, colours alternate along the flattened grid.
-    slots_per_row = n_columns | 1
-    slots = first_colour + rows * slots_per_row + columns
-    n_per_colour = slots.max() // 2 + 1
-    addresses = np.zeros((n_per_colour, 2), np.int64)
-    addresses.ravel()[slots] = rows * down + columns * across
-    return addresses.T.copy(), slots.T.astype(np.int32, order="C")
+    pattern = _DITHER * n_groups // _DITHER.size
+    groups = pattern.take(rows, 0, mode="wrap").take(columns, 1, mode="wrap")
+    corners = np.add.outer(
+        np.arange(len(rows)) * down, np.arange(len(columns)) * across
+    )
+    members = [np.flatnonzero(groups == group) for group in range(n_groups)]
+    addresses = np.zeros((n_groups, max(map(len, members))), np.int64)
+    slots = np.empty(groups.shape, np.int32)
+    for group, patches in enumerate(members):
+        addresses[group, : len(patches)] = corners.take(patches)
+        slots.put(patches, MAX_GROUPS * np.arange(len(patches)) + group)
+    return addresses, slots.T.copy()

@@ -2,12 +2,13 @@
 """Sharpen the leaves' masks and add up their edges.
 
 Patches are taken a column at a time. The 16 pixels across that a column covers are
-stored row after row, so each patch in it is 256 consecutive words, which match the
-256 bits of a mask.
+stored row after row, so each patch in it is 256 consecutive words. A mask has a word
+for each of its columns, with the top row in the sign bits. So a comparison with 0
+selects the pixels of a row, and doubling brings up the next row.
 """
 
 from libc.math cimport fabsf
-from libc.stdint cimport int16_t, int32_t, uint16_t, uint32_t
+from libc.stdint cimport int16_t, int32_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from sedge._runtime._simd cimport (
@@ -25,12 +26,13 @@ from sedge._runtime._simd cimport (
     prefetch,
     words,
     words_add,
-    words_add_where,
+    words_and,
     words_greater,
     words_load,
     words_multiply_high,
     words_splat,
     words_store,
+    words_subtract,
     words_sum,
 )
 
@@ -41,6 +43,7 @@ cdef enum:
     AREA = 256
     MAX_SEGMENTS = 4
     MAX_GUIDES = 8
+    MAX_GROUPS = 16
     MAX_PAIRS = 6  # of four segments
     BATCH = 32  # votes that go through each stage together; their state fits L1 cache
     # A leaf's code is its mask's index << 8 | (segments - 1) << 6 | weight.
@@ -69,6 +72,74 @@ cdef struct Column:
     int n_guides, sharpen
 
 
+cdef inline words load_mask(const uint16_t* mask) noexcept nogil:
+    """Load a mask for `take_pixels`. A vector that spans two rows holds it twice."""
+    cdef uint16_t[LANES] lanes
+    cdef Py_ssize_t x
+    if <int>LANES == <int>SIDE:
+        return words_load(mask)
+    for x in range(SIDE):
+        lanes[x], lanes[x + <int>SIDE] = mask[x], mask[x] << 1
+    return words_load(lanes)
+
+
+cdef inline words take_pixels(words* mask) noexcept nogil:
+    """Remove a mask's first vector of pixels, and return them as -1 or 0."""
+    cdef words pixels = words_greater(words_splat(0), mask[0])
+    append_pixels(mask, words_splat(0))
+    return pixels
+
+
+cdef inline void append_pixels(words* mask, words pixels) noexcept nogil:
+    """Move a mask's rows up, and put in a vector of -1 or 0 at the bottom."""
+    for _ in range(LANES // SIDE):
+        mask[0] = words_add(mask[0], mask[0])
+    mask[0] = words_subtract(mask[0], pixels)
+
+
+cdef inline void store_mask(uint16_t* out, words mask) noexcept nogil:
+    """Store what `append_pixels` has gathered."""
+    cdef uint16_t[LANES] lanes
+    cdef Py_ssize_t x
+    if <int>LANES == <int>SIDE:
+        words_store(out, mask)
+        return
+    words_store(lanes, mask)
+    for x in range(SIDE):
+        out[x] = lanes[x] << 1 | lanes[x + <int>SIDE]
+
+
+def turn_masks(const uint16_t[:, :, ::1] masks, uint16_t[:, :, ::1] out):
+    """Turn masks with a word for each row, lowest bit first, into those of `vote`."""
+    cdef uint64_t[4] q
+    cdef Py_ssize_t i, plane, k
+    with nogil:
+        for i in range(masks.shape[0]):
+            for plane in range(2):
+                # With the last row first, transposing puts the top row in the signs.
+                for k in range(SIDE):
+                    out[i, plane, k] = masks[i, plane, SIDE - 1 - k]
+                memcpy(q, &out[i, plane, 0], sizeof(q))
+                # Swap the off-diagonal quarters of squares of side 16, 8, 4 and 2.
+                for k in range(2):
+                    swap_bits(&q[k], &q[k + 2], 8, 0x00FF00FF00FF00FFULL)
+                for k in range(2):
+                    swap_bits(&q[2 * k], &q[2 * k + 1], 4, 0x0F0F0F0F0F0F0F0FULL)
+                for k in range(4):
+                    swap_bits(&q[k], &q[k], 30, 0x00000000CCCCCCCCULL)
+                    swap_bits(&q[k], &q[k], 15, 0x0000AAAA0000AAAAULL)
+                memcpy(&out[i, plane, 0], q, sizeof(q))
+
+
+cdef inline void swap_bits(
+    uint64_t* a, uint64_t* b, int shift, uint64_t chosen
+) noexcept nogil:
+    """Exchange the `chosen` bits of `b` with those `shift` higher in `a`."""
+    cdef uint64_t changes = (a[0] >> shift ^ b[0]) & chosen
+    a[0] ^= changes << shift
+    b[0] ^= changes
+
+
 cdef inline const uint16_t* mask_of(const Column* column, Vote vote) noexcept nogil:
     return column.masks + <Py_ssize_t>(vote.leaf >> MASK_SHIFT) * 2 * SIDE
 
@@ -87,20 +158,38 @@ cdef inline void find_means(
     const int16_t* patch, Py_ssize_t size, int n_guides, int n, Sharpening* work
 ) noexcept nogil:
     """Average each band of the guide over each segment."""
-    cdef words total
+    cdef words[MAX_GUIDES] totals
+    cdef int32_t[MAX_GUIDES] rest  # what the other segments leave to the first
+    cdef words mask, pixels
+    cdef int32_t total
     cdef float share
-    cdef int s, band, v
-    for s in range(n):
-        share = <float>1 / max(bitmap_count(bitmap_load(work.segments[s])), 1)
+    cdef int s, band, v, count, n_left = AREA
+    for band in range(n_guides):
+        pixels = words_splat(0)
+        for v in range(AREA // LANES):
+            pixels = words_add(pixels, words_load(patch + band * size + v * LANES))
+        rest[band] = words_sum(pixels)
+    for s in range(1, n):
+        mask = load_mask(work.segments[s])
         for band in range(n_guides):
-            total = words_splat(0)
-            for v in range(AREA // LANES):
-                total = words_add_where(
-                    total,
-                    words_load(patch + band * size + v * LANES),
-                    &work.segments[s][v * (LANES // SIDE)],
+            totals[band] = words_splat(0)
+        for v in range(AREA // LANES):
+            pixels = take_pixels(&mask)
+            for band in range(n_guides):
+                totals[band] = words_add(
+                    totals[band],
+                    words_and(pixels, words_load(patch + band * size + v * LANES)),
                 )
-            work.means[s][band] = <int32_t>words_sum(total) * share
+        count = bitmap_count(bitmap_load(work.segments[s]))
+        n_left -= count
+        share = <float>1 / max(count, 1)
+        for band in range(n_guides):
+            total = words_sum(totals[band])
+            rest[band] -= total
+            work.means[s][band] = total * share
+    share = <float>1 / max(n_left, 1)
+    for band in range(n_guides):
+        work.means[0][band] = rest[band] * share
 
 
 cdef inline void compare_means(
@@ -113,7 +202,7 @@ cdef inline void compare_means(
 ) noexcept nogil:
     """Mark the pixels nearer to the second mean, which is a linear test."""
     cdef words[MAX_GUIDES] weights
-    cdef words total, limit
+    cdef words total, limit, marked = words_splat(0)
     cdef float largest = 1, middle = 0, scale
     cdef int32_t weight
     cdef int band, v
@@ -137,7 +226,8 @@ cdef inline void compare_means(
                     words_load(patch + band * size + v * LANES), weights[band]
                 ),
             )
-        words_greater(total, limit, nearer + v * (LANES // SIDE))
+        append_pixels(&marked, words_greater(total, limit))
+    store_mask(nearer, marked)
 
 
 cdef inline void move_borders(int n, int n_steps, Sharpening* work) noexcept nogil:
@@ -201,8 +291,8 @@ cdef inline void cast_votes(
     """Add up votes whose masks all have `n` segments."""
     cdef Sharpening[BATCH] work
     cdef uint16_t* target
-    cdef words weight
-    cdef int i, v, size
+    cdef words weight, edges, added
+    cdef int i, size
     while n_votes:
         size = min(n_votes, <int>BATCH)
         for i in range(size):
@@ -216,15 +306,11 @@ cdef inline void cast_votes(
         for i in range(size):
             weight = words_splat(votes[i].leaf & WEIGHT_BITS)
             target = column.votes + votes[i].offset
-            for v in range(AREA // LANES):
-                words_store(
-                    target + v * LANES,
-                    words_add_where(
-                        words_load(target + v * LANES),
-                        weight,
-                        &work[i].edges[v * (LANES // SIDE)],
-                    ),
-                )
+            edges = load_mask(work[i].edges)
+            for _ in range(AREA // LANES):
+                added = words_and(take_pixels(&edges), weight)
+                words_store(target, words_add(words_load(target), added))
+                target += <int>LANES
         votes += size
         n_votes -= size
 
@@ -250,8 +336,8 @@ def vote(
     """Fill `totals` with the sum of the weighted edges of every patch's leaves.
 
     The patch in column c and row r of the grid covers `totals` and each band of
-    `guide` from (r, c) x stride. Its leaves are `leaves[s & 1, :, s >> 1]`, where s
-    is `slots[c, r]`.
+    `guide` from (r, c) x stride. Its leaves are `leaves[s % 16, :, s // 16]`, where
+    s is `slots[c, r]`.
     """
     cdef Py_ssize_t n_rows = slots.shape[1], n_trees = leaves.shape[1]
     cdef Py_ssize_t height = (n_rows - 1) * stride + SIDE, capacity = n_rows * n_trees
@@ -264,7 +350,8 @@ def vote(
     cdef Vote* found = <Vote*>&lists[0, 0, 0]
     cdef Vote* by_size[MAX_SEGMENTS]
     cdef int[MAX_SEGMENTS] counts
-    cdef int32_t slot, leaf
+    cdef uint32_t slot
+    cdef int32_t leaf
     cdef int i, n_found, kind
     cdef Column column
     column.masks = &masks[0, 0, 0]
@@ -284,7 +371,7 @@ def vote(
             for r in range(n_rows):
                 slot = slots[c, r]
                 for tree in range(n_trees):
-                    leaf = leaves[slot & 1, tree, slot >> 1]
+                    leaf = leaves[slot % MAX_GROUPS, tree, slot // MAX_GROUPS]
                     found[n_found] = Vote(leaf, r * stride * SIDE)
                     n_found += leaf != 0
             if n_found == 0:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._runtime._buffers import Buffers
+from sedge._runtime._buffers import Buffers, aligned_empty
 from sedge._runtime._dispatch import VectorKernels
 from sedge._runtime._windows import Window
 
@@ -20,6 +20,8 @@ MASK_RADIUS = MASK_SIDE // 2
 FULL_WEIGHT = 63
 #: With more trees a column's 16-bit sums could overflow.
 MAX_VOTING_TREES = 128
+#: The most groups of trees that a patch's slot can tell apart.
+MAX_GROUPS = 16
 #: What the rest of a leaf's code can number.
 MAX_MASKS = 2**23 - 2
 
@@ -67,6 +69,14 @@ def leaf_codes(
     return codes
 
 
+def turn_masks(masks: NDArray[np.uint16]) -> NDArray[np.uint16]:
+    """Turn stored masks, with a word for each row, into those that `vote` takes."""
+    # A mask is 64 bytes, so an aligned one is a single cache line.
+    turned = aligned_empty(masks.shape, np.uint16)
+    _kernels.turn_masks(np.require(masks, requirements=["C", "A"]), turned)
+    return turned
+
+
 @lru_cache(maxsize=64)
 def _coverage(centres: range, start: int, stop: int) -> NDArray[np.float32]:
     """Count the patches over each pixel of a span and its rim."""
@@ -90,14 +100,14 @@ def vote(
 
     Parameters
     ----------
-    leaves : ndarray of shape (2, n_trees, n)
-        Entries of `leaf_codes`, for the two colours of a chessboard.
+    leaves : ndarray of shape (n_groups, n_trees, n)
+        Entries of `leaf_codes`, for the patches of each group of trees.
     slots : ndarray of shape (n_columns, n_rows)
-        For each patch, twice its index in ``leaves`` plus its colour.
+        For each patch, `MAX_GROUPS` times its index in ``leaves`` plus its group.
     grid : Grid
         Where the patches are.
     masks : ndarray of shape (n_masks, 2, 16)
-        Two bit planes that number each leaf's segments.
+        Two bit planes that number each leaf's segments, from `turn_masks`.
     guide : ndarray of shape (n_guides, height, width)
         The colours to sharpen by, over all the masks of the grid.
     sharpen : int
