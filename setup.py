@@ -2,9 +2,11 @@
 
 Set ``SEDGE_BOUNDS_CHECK=1`` to check every memoryview index. Flags in
 ``SEDGE_CFLAGS`` come after those below, so unlike ``CFLAGS`` they override them.
+``SEDGE_SKIP_BUILDS="avx2 avx512"`` leaves out those builds, which saves time.
 """
 
 import os
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -13,16 +15,28 @@ from setuptools import Extension, setup
 
 VECTORISED = "# sedge: vectorised"
 SHARED_UTILITY = "sedge._cython_utility"
+HEADERS = Path("sedge", "_runtime")
 BOUNDS_CHECK = os.environ.get("SEDGE_BOUNDS_CHECK") == "1"
 LAST_FLAGS = os.environ.get("SEDGE_CFLAGS", "").split()
+SKIPPED_BUILDS = os.environ.get("SEDGE_SKIP_BUILDS", "").split()
 GENERATED = Path("build", "checked" if BOUNDS_CHECK else "cython")
+# Windows cannot wait for more than 61 processes, and few kernels are left by then.
+N_JOBS = min(os.cpu_count() or 1, 32)
+
+# A wheel uses the stable ABI, and so serves every later Python too. Free-threaded
+# Python has no such ABI, and a build in place is for one interpreter anyway.
+STABLE_ABI = "bdist_wheel" in sys.argv and not sysconfig.get_config_var(
+    "Py_GIL_DISABLED"
+)
 
 # Fused multiply-adds round differently, so they would make results depend on the CPU.
 if sysconfig.get_platform().startswith("win"):
     FLAGS = ["/O2", "/fp:precise"]
     VECTOR_FLAGS = {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
 else:
-    FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+    FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+    # Python asks for debug information and warnings, which only slow the compiler.
+    FLAGS += ["-g0", "-Wno-all"]
     AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
     AVX512 = [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vbmi")]
     VECTOR_FLAGS = {
@@ -40,33 +54,53 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
     return Extension(
         name,
         [source.as_posix()],
-        include_dirs=["sedge/_runtime"],
-        depends=[path.as_posix() for path in Path("sedge/_runtime").glob("*.h")],
+        include_dirs=[HEADERS.as_posix()],
+        depends=sorted(header.as_posix() for header in HEADERS.glob("*.h")),
+        define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
         extra_compile_args=FLAGS + flags + LAST_FLAGS,
+        py_limited_api=STABLE_ABI,
     )
+
+
+def module_name(source: Path) -> str:
+    """Name the portable build of a kernel."""
+    return ".".join(source.with_suffix("").parts)
 
 
 def builds_of(source: Path) -> list[Extension]:
     """List the portable build of a kernel and, if it asks, its vector builds."""
-    name = ".".join(source.with_suffix("").parts)
+    name = module_name(source)
     builds = [extension(name, source, [])]
     if source.read_text(encoding="utf-8").startswith(VECTORISED):
         for instruction_set, flags in VECTOR_FLAGS.items():
-            variant = f"{name}_{instruction_set}"
-            stub = GENERATED / f"{variant.replace('.', '_')}.pyx"
-            if not stub.exists():
-                stub.parent.mkdir(parents=True, exist_ok=True)
-                stub.write_text(f'include "{source.as_posix()}"\n')
-            builds.append(extension(variant, stub, flags))
+            if instruction_set not in SKIPPED_BUILDS:
+                builds.append(extension(f"{name}_{instruction_set}", source, flags))
     return builds
 
 
-def translate(extensions: list[Extension]) -> list[Extension]:
-    """Turn Cython sources into C."""
-    return cythonize(
-        extensions,
+def renamed_copy(c_file: Path, name: str, new_name: str) -> Path:
+    """Copy a translated module, changing the names under which Python loads it."""
+    stem, new_stem = name.rpartition(".")[2], new_name.rpartition(".")[2]
+    code = c_file.read_text(encoding="utf-8")
+    code = code.replace(f'"{name}"', f'"{new_name}"')
+    code = code.replace(f"PyInit_{stem}", f"PyInit_{new_stem}")
+    copy = c_file.with_stem(new_stem)
+    if not copy.exists() or copy.read_text(encoding="utf-8") != code:
+        copy.write_text(code, encoding="utf-8")
+    return copy
+
+
+def translate(builds: list[Extension]) -> list[Extension]:
+    """Turn Cython sources into C, each only once however many builds it has."""
+    names = {
+        source: SHARED_UTILITY if source.suffix == ".c" else module_name(source)
+        for source in (Path(build.sources[0]) for build in builds)
+    }
+    translated = cythonize(
+        [extension(name, source, []) for source, name in names.items()],
         build_dir=str(GENERATED),
         include_path=["."],
+        nthreads=N_JOBS,
         shared_utility_qualified_name=SHARED_UTILITY,
         compiler_directives={
             "language_level": 3,
@@ -74,11 +108,25 @@ def translate(extensions: list[Extension]) -> list[Extension]:
             "initializedcheck": BOUNDS_CHECK,
             "wraparound": False,
             "cdivision": True,
+            "freethreading_compatible": True,
+            # Nothing inspects or pickles a kernel, so spare the code for that.
+            "binding": False,
+            "auto_pickle": False,
         },
     )
+    c_files = {module.name: Path(module.sources[0]) for module in translated}
+    for build in builds:
+        name = names[Path(build.sources[0])]
+        c_file = c_files[name]
+        if build.name != name:
+            c_file = renamed_copy(c_file, name, build.name)
+        build.sources = [c_file.as_posix()]
+    # The longest first, so that no core is left waiting for another at the end.
+    return sorted(builds, key=lambda build: -os.path.getsize(build.sources[0]))
 
 
-if __name__ == "__main__":
+def all_modules() -> list[Extension]:
+    """List every compiled module of the package, translated into C."""
     kernels = [
         build
         for source in sorted(Path("sedge").rglob("*.pyx"))
@@ -86,7 +134,11 @@ if __name__ == "__main__":
     ]
     # Memoryview support is compiled once here, not into every kernel.
     utility = extension(SHARED_UTILITY, GENERATED / "_cython_utility.c", [])
-    setup(
-        ext_modules=translate([utility, *kernels]),
-        options={"build_ext": {"parallel": os.cpu_count()}},
-    )
+    return translate([utility, *kernels])
+
+
+if __name__ == "__main__":
+    options = {"build_ext": {"parallel": N_JOBS}}
+    if STABLE_ABI:
+        options["bdist_wheel"] = {"py_limited_api": "cp311"}
+    setup(ext_modules=all_modules(), options=options)

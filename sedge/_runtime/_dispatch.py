@@ -47,9 +47,10 @@ def use_instruction_set(name: str) -> Iterator[None]:
 
 @cache
 def _import_build(module: str, name: str) -> ModuleType:
-    # A universal2 wheel runs on x86 but holds the portable build alone.
-    build = module + _SUFFIXES[name]
-    return import_module(build if find_spec(build) else module)
+    # An installation may lack the faster builds: see SEDGE_SKIP_BUILDS in setup.py.
+    allowed = AVAILABLE[: AVAILABLE.index(name) + 1]
+    builds = [module + _SUFFIXES[each] for each in reversed(allowed)]
+    return import_module(next(filter(find_spec, builds), module))
 
 
 class VectorKernels:
