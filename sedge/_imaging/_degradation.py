@@ -1,6 +1,7 @@
 """Spoil photographs as cameras and files do, for training."""
 
 import io
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,24 +9,35 @@ from numpy.typing import NDArray
 from sedge._checks._images import as_float
 from sedge._imaging._filters import luminance
 
-# Most images get no fault, since each that does is lost to learning clean ones.
-_FAULT_ODDS = {"noise": 0.14, "jpeg": 0.12, "levels": 0.06, "none": 0.68}
-_GREY_ODDS = 0.1
+
+class Faults(NamedTuple):
+    """The odds of each fault. They are low, since it costs a clean example."""
+
+    #: At most one of these three befalls an image.
+    noise: float = 0.14
+    jpeg: float = 0.12
+    levels: float = 0.06
+    #: This may join any of them.
+    grey: float = 0.1
+
+
+_USUAL_FAULTS = Faults()
 
 
 def degrade(
-    image: NDArray[np.float32], rng: np.random.Generator
+    image: NDArray[np.float32], rng: np.random.Generator, faults: Faults = _USUAL_FAULTS
 ) -> NDArray[np.float32]:
     """Give an (H, W, 3) image in [0, 1] another tone, and sometimes a fault."""
     is_grey = np.array_equal(image[..., 0], image[..., 1])
     image = image ** np.float32(1.3 ** rng.uniform(-1, 1))
     gains = rng.uniform(0.7, 1.2) * rng.uniform(0.92, 1.08, 1 if is_grey else 3)
     image = image * gains.astype(np.float32) + np.float32(rng.uniform(-0.05, 0.1))
-    if rng.random() < _GREY_ODDS:
+    if rng.random() < faults.grey:
         image = np.repeat(luminance(image)[..., None], 3, axis=2)
         is_grey = True
 
-    fault = rng.choice(list(_FAULT_ODDS), p=list(_FAULT_ODDS.values()))
+    odds = faults.noise, faults.jpeg, faults.levels
+    fault = rng.choice(["noise", "jpeg", "levels", "none"], p=[*odds, 1 - sum(odds)])
     if fault == "noise":
         noise = rng.standard_normal((*image.shape[:2], 1 if is_grey else 3), np.float32)
         image += noise * np.float32(rng.uniform(3, 22) / 255)

@@ -133,13 +133,7 @@ class Multiscale(DetectorWrapper):
 
     def _footprint(self) -> Footprint | None:
         inner = self._inner()._footprint()
-        if inner is None:
-            return None
-        scales = self._scales()
-        widest = math.ceil((inner.reach + _RESAMPLING_REACH) / min(scales))
-        # A crop must start on the detector's period at every scale.
-        periods = [(inner.period / scale).numerator for scale in scales]
-        return Footprint(widest + _RESAMPLING_REACH, math.lcm(*periods))
+        return None if inner is None else scaled_footprint(inner, self._scales())
 
     def _traits(self) -> Traits:
         inner = self._inner()._traits()
@@ -188,13 +182,21 @@ class Multiscale(DetectorWrapper):
                 if scale == 1:
                     detect(image, window, edges)
                 else:
-                    _detect_resized(detect, footprint, image, scale, window, edges)
+                    detect_resized(detect, footprint, image, scale, window, edges)
                 edges *= weight
                 out += edges
         np.minimum(out, 1, out=out)
 
 
-def _detect_resized(
+def scaled_footprint(inner: Footprint, scales: Sequence[Fraction]) -> Footprint:
+    """Return the footprint of a detector that runs at these sizes of the image."""
+    widest = math.ceil((inner.reach + _RESAMPLING_REACH) / min(scales))
+    # A crop must start on the detector's period at every scale.
+    periods = [(inner.period / scale).numerator for scale in scales]
+    return Footprint(widest + _RESAMPLING_REACH, math.lcm(*periods))
+
+
+def detect_resized(
     detect: _WindowDetector,
     footprint: Footprint,
     image: NDArray[Any],

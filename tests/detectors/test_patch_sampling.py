@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from sedge import Regions, SketchTokensDetector, StructuredEdgeDetector
 from sedge._runtime._windows import shape_of, split, whole
+from sedge.detectors._patch_forest._augmentation import Augmentation
 from sedge.detectors._patch_forest._channel_store import ChannelStore
 from sedge.detectors._patch_forest._features import ChannelLayout
 from sedge.detectors._sketch_tokens._sampling import TokenSampler, learn_tokens
@@ -16,6 +17,10 @@ from sedge.detectors._structured._sampling import MaskSampler
 def training_set(X, y):
     model = StructuredEdgeDetector()
     return model._training_set(model._training_data(X, y), seed=0)
+
+
+def unchanged(training):
+    return Augmentation(frozenset(), training.bands)
 
 
 def positions(addresses, store):
@@ -33,8 +38,8 @@ def partly_ignored(scenes):
 
 def test_no_mask_covers_an_ignored_pixel(partly_ignored):
     training, ignore = partly_ignored
-    sampler = MaskSampler(training, 2)
-    drawn = [part for (patches,) in sampler.draw(10**6) for part in patches[:2]]
+    sampler = MaskSampler(training, unchanged(training), 2, 10**6)
+    drawn = [part for (patches,) in sampler.draw() for part in patches[:2]]
     rows, columns = positions(drawn, sampler.store)
     covers = ndimage.maximum_filter(np.pad(ignore, (0, 1)), 16)
     assert len(rows) > 3000
@@ -43,7 +48,8 @@ def test_no_mask_covers_an_ignored_pixel(partly_ignored):
 
 def test_no_token_lies_near_an_ignored_pixel(partly_ignored):
     training, ignore = partly_ignored
-    sampler = TokenSampler(training, learn_tokens(training, 3)[0], 0.5)
+    means, _ = learn_tokens(training, unchanged(training), 3)
+    sampler = TokenSampler(training, unchanged(training), means, 0.5, 10**6)
     pool = sampler.draw(10**6)
     rows, columns = positions([pool.contour, pool.background], sampler.store)
     assert ndimage.distance_transform_edt(~ignore)[rows, columns].min() == np.hypot(

@@ -28,6 +28,8 @@ class ChannelStore:
         Beyond this, each image contributes a random part of its blocks.
     seed : int
         Decides which images get one block more than the others.
+    n_repeats : int, default=1
+        How many views of each block are wanted.
 
     Attributes
     ----------
@@ -36,7 +38,7 @@ class ChannelStore:
     strides : ChannelStrides
         Its layout.
     n_kept : ndarray of shape (n_images,)
-        How many blocks of each image there is room for.
+        How many blocks of each image there is room for, counting repeats.
     """
 
     def __init__(
@@ -46,8 +48,9 @@ class ChannelStore:
         layout: ChannelLayout,
         max_bytes: int,
         seed: int,
+        n_repeats: int = 1,
     ) -> None:
-        self._blocks = blocks
+        self._blocks, self._n_repeats = blocks, n_repeats
         self._margin = patch_side - 1
         largest = np.array([_largest_shape(windows) for windows in blocks])
         self._rows_per_block = largest[:, 0] + self._margin
@@ -63,7 +66,7 @@ class ChannelStore:
 
     def _allot_blocks(self, max_rows: int, seed: int) -> NDArray[np.intp]:
         """Give the images one block each in rounds, until memory is used up."""
-        counts = np.array([len(windows) for windows in self._blocks])
+        counts = self._n_repeats * np.array([len(each) for each in self._blocks])
         images = np.arange(len(counts)).repeat(counts)
         rounds = np.concatenate([np.arange(count) for count in counts])
         order_in_round = np.random.default_rng(seed).random(len(images))
@@ -72,6 +75,37 @@ class ChannelStore:
         n_blocks = max(1, rows_used.searchsorted(max_rows))
         return np.bincount(images[:n_blocks], minlength=len(counts))
 
+    def choose(
+        self, index: int, worth: Callable[[Window], float], random: np.random.Generator
+    ) -> list[Window]:
+        """List the blocks of an image that there is room for, with repeats together.
+
+        If the room does not divide evenly, the odds of each are its ``worth``, which is
+        above 0.
+        """
+        blocks = self._blocks[index]
+        n_each, n_extra = divmod(self.n_kept[index], max(len(blocks), 1))
+        counts = np.full(len(blocks), n_each)
+        if n_extra:
+            odds = np.array([worth(block) for block in blocks])
+            odds = odds / odds.sum()
+            counts[random.choice(len(blocks), n_extra, replace=False, p=odds)] += 1
+        return [blocks[position] for position in np.arange(len(blocks)).repeat(counts)]
+
+    def put(
+        self, index: int, slot: int, block: Window, compute: ComputeChannels
+    ) -> NDArray[np.int64]:
+        """Store a block in one of its image's slots, and return its addresses."""
+        first_row = self._first_rows[index] + slot * self._rows_per_block[index]
+        height, width = shape_of(block)
+        n_rows, n_columns = height + self._margin, width + self._margin
+        stored = self._channels[first_row : first_row + n_rows, ..., :n_columns]
+        with Buffers() as buffers:
+            # The last channel stays 0.
+            stored[:, :, :-1] = compute(block, buffers)[:, :, :-1, :n_columns]
+        rows, columns = np.ogrid[first_row : first_row + height, :width]
+        return rows * self.strides.row + columns * self.strides.column
+
     def store(
         self,
         index: int,
@@ -79,29 +113,9 @@ class ChannelStore:
         worth: Callable[[Window], float],
         random: np.random.Generator,
     ) -> Iterator[tuple[Window, NDArray[np.int64]]]:
-        """Store an image's blocks, and yield each with the addresses of its patches.
-
-        If not all blocks fit, the odds of each are its ``worth``, which is above 0.
-        """
-        blocks = self._blocks[index]
-        if self.n_kept[index] < len(blocks):
-            odds = np.array([worth(block) for block in blocks])
-            kept = random.choice(
-                len(blocks), self.n_kept[index], replace=False, p=odds / odds.sum()
-            )
-            blocks = [blocks[position] for position in sorted(kept)]
-
-        first_row = self._first_rows[index]
-        for block in blocks:
-            height, width = shape_of(block)
-            n_rows, n_columns = height + self._margin, width + self._margin
-            stored = self._channels[first_row : first_row + n_rows, ..., :n_columns]
-            with Buffers() as buffers:
-                # The last channel stays 0.
-                stored[:, :, :-1] = compute(block, buffers)[:, :, :-1, :n_columns]
-            rows, columns = np.ogrid[first_row : first_row + height, :width]
-            yield block, rows * self.strides.row + columns * self.strides.column
-            first_row += self._rows_per_block[index]
+        """Store the blocks that `choose` lists, and yield each with its addresses."""
+        for slot, block in enumerate(self.choose(index, worth, random)):
+            yield block, self.put(index, slot, block, compute)
 
 
 def _largest_shape(windows: list[Window]) -> NDArray[np.intp]:

@@ -1,6 +1,7 @@
 """Draw an edge detector's patches, evenly over images and annotators."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -8,13 +9,50 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import Annotation
+from sedge._annotations._resampling import warp_annotation, with_thin_lines
+from sedge._imaging._resizing import Warp
 from sedge._runtime._buffers import Buffers
-from sedge._runtime._windows import Window, split, whole
+from sedge._runtime._windows import Window, shape_of, split, whole
+from sedge.detectors._patch_forest._augmentation import Augmentation
 from sedge.detectors._patch_forest._channel_store import ChannelStore
 from sedge.detectors._patch_forest._features import ChannelLayout
 from sedge.detectors._patch_forest._training_set import TrainingSet
 
 Drawn = TypeVar("Drawn")
+
+# Views of a small set together offer this many times the patches of its images. More
+# would make its fit as slow as that of a large set.
+_MAX_GROWTH = 2
+
+
+class Geometry(NamedTuple):
+    """Where a method's patches lie."""
+
+    #: Pixels between the points of the grid of patch centres.
+    step: int
+    #: The largest side of a stored block, and that of a patch, in steps of the grid.
+    block_side: int
+    patch_side: int
+    #: Steps of context that the channels and the label of a patch need on each side.
+    margin: int
+
+    def blocks(self, shape: tuple[int, int]) -> list[Window]:
+        """Cut an image's grid into blocks."""
+        grid = tuple(size // self.step + (self.step > 1) for size in shape)
+        return split(whole(grid), self.block_side)
+
+    def pixels(self, block: Window, margin: int = 0) -> Window:
+        """Return the pixels of a block, and of so many steps around it."""
+        rows, columns = (
+            slice(self.step * (span.start - margin), self.step * (span.stop + margin))
+            for span in block
+        )
+        return rows, columns
+
+    def in_view(self, block: Window) -> Window:
+        """Return where a block lies on the grid of its view."""
+        rows, columns = (slice(self.margin, self.margin + n) for n in shape_of(block))
+        return rows, columns
 
 
 class Candidates(NamedTuple):
@@ -28,17 +66,18 @@ class Candidates(NamedTuple):
     negative: NDArray[np.bool_]
 
 
-class ImageToSample(NamedTuple):
-    """One image, once its channels are stored."""
+class ViewToSample(NamedTuple):
+    """One view of a block, once its channels are stored."""
 
-    position: int
-    pixels: NDArray[Any]
-    #: One for each annotator, with only those centres whose channels were kept.
+    #: One for each annotator, with no centres in the view's margin.
     candidates: list[Candidates]
     #: The address of the patch at each point of the grid.
     addresses: NDArray[np.int64]
-    #: How many patches each annotation should give.
-    quota: float
+    #: How many patches each annotation should give if all were positive, or negative.
+    positive_quota: float
+    negative_quota: float
+    #: The largest share of its candidates that the view should offer.
+    max_share: float
 
 
 class PatchSampler(ABC, Generic[Drawn]):
@@ -48,12 +87,14 @@ class PatchSampler(ABC, Generic[Drawn]):
     ----------
     training : TrainingSet
         The images and their annotations.
-    grids : list of (int, int)
-        The shape of each image's grid of patch centres.
-    block_side, patch_side : int
-        The largest side of a stored block, and that of a patch, in steps of the grid.
+    augmentation : Augmentation
+        How the views differ from the images.
+    geometry : Geometry
+        Where the patches lie.
     layout : ChannelLayout
         What `_compute_channels` returns.
+    n_patches : int
+        About how many patches a tree will take.
     max_bytes : int
         The most that the stored channels may take.
     """
@@ -61,15 +102,25 @@ class PatchSampler(ABC, Generic[Drawn]):
     def __init__(
         self,
         training: TrainingSet,
-        grids: list[tuple[int, int]],
-        block_side: int,
-        patch_side: int,
+        augmentation: Augmentation,
+        geometry: Geometry,
         layout: ChannelLayout,
+        n_patches: int,
         max_bytes: int,
     ) -> None:
-        self.training = training
-        blocks = [split(whole(grid), block_side) for grid in grids]
-        self.store = ChannelStore(blocks, patch_side, layout, max_bytes, training.seed)
+        self.training, self._augmentation = training, augmentation
+        self._geometry = geometry
+        shapes = map(training.read_shape, range(len(training.shapes)))
+        self._blocks = [geometry.blocks(shape) for shape in shapes]
+        n_repeats = augmentation.count_repeats(sum(map(len, self._blocks)), n_patches)
+        self.store = ChannelStore(
+            self._blocks,
+            geometry.patch_side,
+            layout,
+            max_bytes,
+            training.seed,
+            n_repeats,
+        )
 
     @abstractmethod
     def _compute_channels(
@@ -82,10 +133,11 @@ class PatchSampler(ABC, Generic[Drawn]):
         """Say where an annotation allows patches."""
 
     @abstractmethod
-    def _draw_from(
-        self, image: ImageToSample, random: np.random.Generator
-    ) -> list[Drawn]:
-        """Choose among an image's candidates, and label the chosen patches."""
+    def _draw_from(self, view: ViewToSample, random: np.random.Generator) -> Drawn:
+        """Choose among a view's candidates, and label the chosen patches."""
+
+    def _note(self, annotation: Annotation, boundaries: NDArray[np.bool_]) -> None:
+        """See each annotation once, as it was given."""
 
     def _draw_from_all(self, n_patches: int) -> list[Drawn]:
         """Share about so many patches among the images by weight, and draw them."""
@@ -96,27 +148,73 @@ class PatchSampler(ABC, Generic[Drawn]):
     def _visit(
         self, quotas: NDArray[np.float64], index: int, random: np.random.Generator
     ) -> list[Drawn]:
-        # An image for which there is no room must still be a valid one.
-        pixels = self.training.read_image(index)
+        # 1. An image for which there is no room must still be a valid one.
+        image = np.ascontiguousarray(self.training.read_image(index))
         annotations = self.training.read_annotations(index)
         if not self.store.n_kept[index]:
             return []
-        candidates = [self._find_candidates(each) for each in annotations]
+        boundaries = [each.boundaries() for each in annotations]
+        for pair in zip(annotations, boundaries, strict=True):
+            self._note(*pair)
+        annotations = list(map(with_thin_lines, annotations, boundaries))
 
-        # Boundaries are the scarcer kind, so prefer the blocks that hold them.
-        positive = np.any([each.positive for each in candidates], axis=0)
-        addresses = np.full(positive.shape, -1, np.int64)
-        for block, block_addresses in self.store.store(
-            index,
-            partial(self._compute_channels, pixels),
-            lambda block: positive[block].sum() + 1.0,
-            random,
-        ):
-            addresses[block] = block_addresses
-
-        not_stored = addresses < 0
-        for each in candidates:
-            each.positive[not_stored] = each.negative[not_stored] = False
+        # 2. Choose the blocks. Boundaries are the scarcer kind, so they decide.
+        geometry = self._geometry
+        worth = partial(measure_worth, boundaries, geometry)
+        blocks = self.store.choose(index, worth, random)
         quota = quotas[index] / len(annotations)
-        image = ImageToSample(index, pixels, candidates, addresses, quota)
-        return self._draw_from(image, random)
+        lengths = np.array([worth(block) for block in blocks])
+        areas = np.array([self._labelled_area(annotations, each) for each in blocks])
+        growth = min(_MAX_GROWTH * len(self._blocks[index]) / len(blocks), 1)
+
+        # 3. Store the channels of a view of each, and draw from it.
+        noise = self._augmentation.measure_noise(image)
+        first_number = self.training.seed % 2**16 + int(self.store.n_kept[:index].sum())
+        drawn = []
+        for slot, block in enumerate(blocks):
+            motion = self._augmentation.motion(first_number + slot, random)
+            warp = Warp(geometry.pixels(block, geometry.margin), motion, image.shape)
+            pixels = self._augmentation.view(image, warp, noise, random)
+            inner = geometry.in_view(block)
+            compute = partial(self._compute_channels, pixels)
+            view = ViewToSample(
+                *self._within(
+                    inner,
+                    [warp_annotation(each, warp) for each in annotations],
+                    self.store.put(index, slot, inner, compute),
+                ),
+                positive_quota=quota * lengths[slot] / lengths.sum(),
+                negative_quota=quota * areas[slot] / areas.sum(),
+                max_share=growth * self.training.weights[index],
+            )
+            drawn.append(self._draw_from(view, random))
+        return drawn
+
+    def _labelled_area(self, annotations: list[Annotation], block: Window) -> int:
+        """Count the labelled pixels of a block, from 1."""
+        window = self._geometry.pixels(block)
+        return 1 + sum(
+            each.array[window].size
+            - (0 if each.ignore is None else np.count_nonzero(each.ignore[window]))
+            for each in annotations
+        )
+
+    def _within(
+        self, block: Window, annotations: list[Annotation], stored: NDArray[np.int64]
+    ) -> tuple[list[Candidates], NDArray[np.int64]]:
+        """Return a view's candidates in its stored block, and its grid of addresses."""
+        candidates = [self._find_candidates(each) for each in annotations]
+        addresses = np.full(candidates[0].positive.shape, -1, np.int64)
+        addresses[block] = stored
+        in_margin = addresses < 0
+        for each in candidates:
+            each.positive[in_margin] = each.negative[in_margin] = False
+        return candidates, addresses
+
+
+def measure_worth(
+    boundaries: Sequence[NDArray[np.bool_]], geometry: Geometry, block: Window
+) -> float:
+    """Count the annotators' boundary pixels in a block, from 1."""
+    window = geometry.pixels(block)
+    return 1.0 + sum(np.count_nonzero(each[window]) for each in boundaries)

@@ -1,16 +1,19 @@
 """The images and labels of one fit, read one at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import Annotation, check_annotations
+from sedge._annotations._resampling import resize_annotation
 from sedge._checks._sequences import item_name
 from sedge._imaging._bands import Bands
 from sedge._imaging._preparation import InputRules
+from sedge._imaging._resizing import resize, scaled_shape
 from sedge._runtime._parallel import map_jobs
 
 Result = TypeVar("Result")
@@ -32,16 +35,31 @@ class TrainingSet:
     seed: int
     n_jobs: int | None
     verbose: bool
+    #: The factor by which the images and labels are resized as they are read.
+    scale: Fraction = Fraction(1)
+
+    def at_scale(self, scale: float) -> Self:
+        """Return the same set, read at another scale."""
+        return replace(self, scale=Fraction(scale))
+
+    def read_shape(self, index: int) -> tuple[int, int]:
+        """Return the height and width of what `read_image` returns."""
+        return scaled_shape(self.shapes[index], (self.scale, self.scale))
 
     def read_image(self, index: int) -> NDArray[Any]:
         """Return an image as the kernels take it."""
         name = item_name(self.images, "X", index)
-        return self.bands.check_image(self.images[index], name)
+        image = self.bands.check_image(self.images[index], name)
+        return image if self.scale == 1 else resize(image, (self.scale, self.scale))
 
     def read_annotations(self, index: int) -> list[Annotation]:
         """Return what each annotator drew on an image."""
         name = item_name(self.y, "y", index)
-        return check_annotations(self.y[index], self.shapes[index], name)
+        annotations = check_annotations(self.y[index], self.shapes[index], name)
+        if self.scale == 1:
+            return annotations
+        scales = self.scale, self.scale
+        return [resize_annotation(each, scales) for each in annotations]
 
     def collect(
         self, function: Callable[[int, np.random.Generator], list[Result]], title: str

@@ -16,6 +16,11 @@ from sedge._runtime._parallel import map_threads
 from sedge._runtime._windows import Footprint, Window, relative, split, whole
 from sedge._storage._state import check_stored_array
 from sedge.detectors._base import BaseEdgeDetector, clear_missing
+from sedge.detectors._patch_forest._augmentation import (
+    Augment,
+    Augmentation,
+    check_augment,
+)
 from sedge.detectors._patch_forest._fitting import PatchForestMixin
 from sedge.detectors._sketch_tokens._channels import (
     PATCH,
@@ -83,6 +88,8 @@ class SketchTokensDetector(PatchForestMixin, BaseEdgeDetector):
         that gives 0. Lower values find fainter edges, more slowly.
     criterion : {"gini", "entropy"}, default="gini"
         Impurity that chooses the splits.
+    augment : bool or tuple of str, default=True
+        How the training images are varied, as in `StructuredEdgeDetector`.
     colour : bool or "auto", default="auto"
         Whether the first three bands are RGB, as in `StructuredEdgeDetector`.
     depth_channel : int, "auto" or None, default="auto"
@@ -148,7 +155,7 @@ class SketchTokensDetector(PatchForestMixin, BaseEdgeDetector):
     """
 
     _immediate_parameters = ("n_trees_eval", "skip_below", "stride", "sigma")
-    _added_parameters: ClassVar = {"level_exposure": False}
+    _added_parameters: ClassVar = {"level_exposure": False, "augment": False}
 
     def __init__(
         self,
@@ -163,6 +170,7 @@ class SketchTokensDetector(PatchForestMixin, BaseEdgeDetector):
         min_samples_leaf: int = 8,
         min_edge_share: float = 0.025,
         criterion: str = "gini",
+        augment: Augment = True,
         colour: bool | str = "auto",
         depth_channel: int | str | None = "auto",
         n_trees_eval: int = 8,
@@ -184,6 +192,7 @@ class SketchTokensDetector(PatchForestMixin, BaseEdgeDetector):
         self.min_samples_leaf = min_samples_leaf
         self.min_edge_share = min_edge_share
         self.criterion = criterion
+        self.augment = augment
         self.colour = colour
         self.depth_channel = depth_channel
         self.n_trees_eval = n_trees_eval
@@ -227,6 +236,7 @@ class SketchTokensDetector(PatchForestMixin, BaseEdgeDetector):
                 f"{self.min_edge_share:g} would stop the trees near their roots. Lower "
                 f"it to {(1 - share) / 2:g} or less."
             )
+        changes = check_augment(self.augment)
         self._voting()
 
         training = self._training_set(self._training_data(X, y), seed)
@@ -243,8 +253,9 @@ class SketchTokensDetector(PatchForestMixin, BaseEdgeDetector):
             max_split_samples=_MAX_SPLIT_SAMPLES,
         )
 
-        means, pictures = learn_tokens(training, n_tokens)
-        sampler = TokenSampler(training, means, share)
+        augmentation = Augmentation(changes, training.bands)
+        means, pictures = learn_tokens(training, augmentation, n_tokens)
+        sampler = TokenSampler(training, augmentation, means, share, n_patches)
         pool = sampler.draw(min(_TREES_PER_POOL * n_patches, _MAX_POOLED_PATCHES))
         n_channels = channel_layout(training.bands).n_channels
         grow = partial(

@@ -2,17 +2,20 @@
 
 import math
 import warnings
+from fractions import Fraction
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from sedge._annotations import list_targets
 from sedge._checks._parameters import check_choice, check_number
 from sedge._checks._sequences import MappedSequence, check_images, select_items
 from sedge._checks._types import EdgeMap, ImageLike, Images, RandomStateLike, Targets
+from sedge._forest._growing import draw_seeds
 from sedge._forest._nodes import check_trees
 from sedge._forest._settings import count_features_tried, structured_settings
 from sedge._imaging._deferred import check_for_windows
@@ -21,6 +24,12 @@ from sedge._runtime._windows import Footprint, Window
 from sedge._storage._state import check_stored_array
 from sedge.detectors._base import BaseEdgeDetector
 from sedge.detectors._input import prepare_training_data
+from sedge.detectors._multiscale import detect_resized, scaled_footprint
+from sedge.detectors._patch_forest._augmentation import (
+    Augment,
+    Augmentation,
+    check_augment,
+)
 from sedge.detectors._patch_forest._fitting import (
     GrownTree,
     PatchForestMixin,
@@ -43,6 +52,14 @@ from sedge.detectors._structured._training import (
     distinct_masks,
     grow_edge_tree,
 )
+from sedge.detectors._structured._trials import (
+    PILOT_PATCHES,
+    PILOT_TREES,
+    SCALES,
+    Choice,
+    Detect,
+    choose_by_trial,
+)
 from sedge.detectors._structured._votes import (
     FULL_WEIGHT,
     MASK_RADIUS,
@@ -53,6 +70,8 @@ from sedge.detectors._structured._votes import (
 
 # The patches of all trees are held at once, at up to 72 bytes each.
 _MAX_TOTAL_PATCHES = 200_000_000
+# What a trial sharpens by if ``sharpen`` is 0, since that may be changed after ``fit``.
+_USUAL_SHARPEN = 2
 
 
 class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
@@ -89,6 +108,15 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         Classes into which each node's masks are grouped, at most 32.
     discretize : {"signs", "kmeans"}, default="signs"
         Group by the signs of the top principal components, or by k-means on five.
+    augment : bool or tuple of str, default=True
+        How the training images are varied, so that the model carries over to others.
+        True means ``("turn", "mirror", "scale", "gain", "noise")``, which suit any
+        sensor. Leave out the first two if the direction of an edge matters. "degrade"
+        adds the faults of photographs: other tones, heavy noise, JPEG and grey.
+    scale : {"auto", 0.125, 0.25, 0.5, 1, 2}, default="auto"
+        The factor by which images are resized before the forest sees them. Maps have
+        the image's own size. "auto" tries small forests on held-out labels, and leaves
+        1 only for a clear gain, as with edges that are much wider than a pixel.
     colour : bool or "auto", default="auto"
         Whether the first three bands are RGB. "auto" says so of 3 or 4 bands. Other
         bands get channels of their own.
@@ -134,9 +162,11 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
     feature_gains_ : ndarray of shape (n_features,) or None
         The share of its tree's impurity that each feature removed, summed over the
         trees. None in a model that was stored without it.
+    scale_ : float
+        The scale that the forest works at.
     step_edges_ : bool
-        False if the boundaries in training were thin lines, such as cracks or
-        membranes. Sharpening would split each into its two sides, so it is skipped.
+        False if sharpening lowered the score on held-out labels, and so is skipped. It
+        splits thin lines, such as cracks or membranes, into their two sides.
     band_ranges_ : ndarray of shape (n_channels, 2)
         The range of each band in training.
     colour_ : bool
@@ -170,9 +200,15 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
     """
 
     _immediate_parameters = ("sharpen", "n_trees_eval", "stride")
-    _added_parameters: ClassVar = {"level_exposure": False, "warm_start": False}
+    _added_parameters: ClassVar = {
+        "level_exposure": False,
+        "warm_start": False,
+        "augment": False,
+        "scale": 1,
+    }
 
     # What a model has that was stored without these attributes.
+    scale_: float = 1
     voting_order_: NDArray[np.int32] | None = None
     feature_gains_: NDArray[np.float32] | None = None
 
@@ -190,6 +226,8 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         criterion: str = "gini",
         n_classes: int = 2,
         discretize: str = "signs",
+        augment: Augment = True,
+        scale: float | Literal["auto"] = "auto",
         colour: bool | str = "auto",
         depth_channel: int | str | None = "auto",
         sharpen: int = 2,
@@ -212,6 +250,8 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         self.criterion = criterion
         self.n_classes = n_classes
         self.discretize = discretize
+        self.augment = augment
+        self.scale = scale
         self.colour = colour
         self.depth_channel = depth_channel
         self.sharpen = sharpen
@@ -249,6 +289,8 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         check_number(self.n_patches, "n_patches", integer=True, above=1, at_most=most)
         check_number(self.feature_fraction, "feature_fraction", above=0, at_most=1)
         check_number(self.min_edge_share, "min_edge_share", at_least=0, at_most=0.5)
+        check_augment(self.augment)
+        scale = self._given_scale(is_warm=n_kept > 0)
         self._voting()
         if n_kept == len(tree_seeds):
             warnings.warn(
@@ -261,11 +303,49 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
             seed = tree_seeds[n_kept - 1]
 
         training = self._weighted_training_set(X, y, sample_weight, seed, n_kept > 0)
-        trees, step_edges = self._grow_edge_trees(training, tree_seeds[n_kept:])
+        choice = choose_by_trial(training, self._fit_pilot, scale)
+        self._fit_forest(training, tree_seeds[n_kept:], choice, is_warm=n_kept > 0)
+        return self
+
+    def _given_scale(self, is_warm: bool) -> float | None:
+        """Return the scale to fit at, or None if a trial is to choose it."""
+        check_choice(self.scale, "scale", ("auto", *SCALES))
+        if is_warm and self.scale not in ("auto", self.scale_):
+            raise ValueError(
+                f"With warm_start=True, scale must be the fitted {self.scale_:g} or "
+                f'"auto", got {self.scale}.'
+            )
+        if is_warm:
+            return self.scale_
+        return None if self.scale == "auto" else float(self.scale)
+
+    def _fit_pilot(self, training: TrainingSet, scale: float) -> Detect:
+        """Fit a small forest with these settings, for a trial."""
+        pilot = clone(self).set_params(
+            n_patches=min(self.n_patches, PILOT_PATCHES),
+            n_trees_eval=PILOT_TREES // 2,
+            stride=2,
+            augment=False,
+            verbose=False,
+        )
+        seeds = draw_seeds(training.seed % 2**32, min(self.n_estimators, PILOT_TREES))
+        pilot._fit_forest(training, seeds, Choice(scale, sharpens=True), is_warm=False)
+
+        def detect(image: NDArray[Any], sharpens: bool) -> EdgeMap:
+            pilot.sharpen = (self.sharpen or _USUAL_SHARPEN) if sharpens else 0
+            return pilot._detect_thin(image, self.n_jobs)
+
+        return detect
+
+    def _fit_forest(
+        self, training: TrainingSet, seeds: list[int], choice: Choice, is_warm: bool
+    ) -> None:
+        trees = self._grow_edge_trees(training.at_scale(choice.scale), seeds)
+        step_edges = choice.sharpens
         gains = np.zeros(count_features(training.bands))
         for tree in trees:
             gains += tree.gains / (tree.gains.sum() or 1)
-        if n_kept:
+        if is_warm:
             step_edges = step_edges and self.step_edges_
             gains += self._gains()
             leaves = self._add_trees(trees, training)
@@ -276,7 +356,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         self.leaf_weights_ = leaves.weights
         self.feature_gains_ = gains.astype(np.float32)
         self.step_edges_: bool = step_edges
-        return self
+        self.scale_ = choice.scale
 
     def _add_trees(
         self, trees: list[GrownTree[MaskLeaves]], training: TrainingSet
@@ -341,8 +421,8 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
 
     def _grow_edge_trees(
         self, training: TrainingSet, seeds: list[int]
-    ) -> tuple[list[GrownTree[MaskLeaves]], bool]:
-        """Return a tree for each seed, and whether their boundaries are steps."""
+    ) -> list[GrownTree[MaskLeaves]]:
+        """Return a tree for each seed."""
         n_features = count_features(training.bands)
         n_usable = math.ceil(self.feature_fraction * n_features)
         settings = structured_settings(
@@ -353,11 +433,12 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
             min_share=self.min_edge_share,
         )
 
-        sampler = MaskSampler(training, len(seeds))
+        augmentation = Augmentation(check_augment(self.augment), training.bands)
+        sampler = MaskSampler(training, augmentation, len(seeds), self.n_patches)
         random = np.random.default_rng(training.seed)
         tasks = []
-        for patches, seed in zip(sampler.draw(self.n_patches), seeds, strict=True):
-            if not any(len(from_image.edged) for from_image in patches):
+        for patches, seed in zip(sampler.draw(), seeds, strict=True):
+            if not any(len(from_view.edged) for from_view in patches):
                 raise ValueError(
                     "y has no boundary to learn from: no patch drawn holds two regions "
                     "of more than 5 pixels. Check that the labels are not empty or all "
@@ -380,7 +461,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
                 "No leaf is sure enough of an edge to vote. Lower min_edge_share, or "
                 "check that the labels follow something visible in the images."
             )
-        return trees, sampler.boundaries_are_steps()
+        return trees
 
     @property
     def n_features_(self) -> int:
@@ -443,6 +524,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         if weights.max() > FULL_WEIGHT:
             raise ValueError("a leaf's weight is out of range")
         check_choice(self.step_edges_, "step_edges_", (True, False))
+        check_choice(self.scale_, "scale_", SCALES)
         check_trees(self.nodes_, self.roots_, self.n_features_, len(indices))
         order = check_stored_array(
             self._voting_order(), "voting_order_", np.int32, (None,)
@@ -470,9 +552,21 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         return check_for_windows(self._forest().bands, image, name)
 
     def _footprint(self) -> Footprint:
-        return self._voting().footprint
+        footprint = self._voting().footprint
+        if self.scale_ == 1:
+            return footprint
+        return scaled_footprint(footprint, [Fraction(self.scale_)])
 
     def _detect_window(self, image: NDArray[Any], window: Window, out: EdgeMap) -> None:
+        if self.scale_ == 1:
+            self._detect_unscaled(image, window, out)
+        else:
+            footprint, scale = self._voting().footprint, Fraction(self.scale_)
+            detect_resized(self._detect_unscaled, footprint, image, scale, window, out)
+
+    def _detect_unscaled(
+        self, image: NDArray[Any], window: Window, out: EdgeMap
+    ) -> None:
         voting = self._voting()
         if not self.step_edges_:
             voting = voting._replace(sharpen=0)

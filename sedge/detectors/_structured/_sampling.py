@@ -4,6 +4,7 @@ Point (i, j) of the grid of patch centres is the top left corner of pixel (2i, 2
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,34 +14,43 @@ from sedge._annotations import Annotation, Boundaries, LabelCoverage
 from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
 from sedge._runtime._windows import Window
+from sedge.detectors._patch_forest._augmentation import Augmentation
 from sedge.detectors._patch_forest._sampler import (
     Candidates,
-    ImageToSample,
+    Geometry,
     PatchSampler,
+    ViewToSample,
 )
 from sedge.detectors._patch_forest._training_set import TrainingSet
 from sedge.detectors._structured._channels import (
+    CHANNEL_REACH,
     PATCH,
     channel_layout,
     compute_channels,
 )
-from sedge.detectors._structured._profiles import Contrasts, measure_contrasts
 from sedge.detectors._structured._votes import MASK_RADIUS, MASK_SIDE
 
 _kernels = VectorKernels("sedge.detectors._structured._sampling_kernels")
 
-#: Enough for the 300 images of BSDS500 train and val. Beyond this, each image
-#: contributes a random part of its blocks.
+#: Enough for one view of the 300 images of BSDS500 train and val. Beyond this, each
+#: image contributes a random part of its blocks.
 MAX_CHANNEL_BYTES = 600 * 2**20
+# A fit with more patches than that memory serves is given this much for each.
+_CHANNEL_BYTES_PER_PATCH = 600
 
 # Smaller blocks sample a large set more evenly, but spend more on their margins.
-_BLOCK_SIDE = 128
+_GEOMETRY = Geometry(
+    step=2,
+    block_side=128,
+    patch_side=PATCH.side,
+    margin=(PATCH.side + CHANNEL_REACH) // 2,
+)
 # The corners of a mask lie 8 x sqrt(2) pixels from its centre.
 _IGNORED_REACH = math.ceil(MASK_RADIUS * math.sqrt(2))
 
 
 class Patches(NamedTuple):
-    """The patches that one image gives to one tree."""
+    """The patches that one view gives to one tree."""
 
     #: Addresses of the patches whose mask is one segment.
     blank: NDArray[np.int64]
@@ -52,26 +62,29 @@ class Patches(NamedTuple):
 class MaskSampler(PatchSampler[list[Patches]]):
     """Draw patches, half of them near a boundary, and label them with masks."""
 
-    def __init__(self, training: TrainingSet, n_trees: int) -> None:
-        grids = [(height // 2 + 1, width // 2 + 1) for height, width in training.shapes]
+    def __init__(
+        self,
+        training: TrainingSet,
+        augmentation: Augmentation,
+        n_trees: int,
+        n_patches: int,
+    ) -> None:
         layout = channel_layout(training.bands)
+        max_bytes = max(MAX_CHANNEL_BYTES, _CHANNEL_BYTES_PER_PATCH * n_patches)
         super().__init__(
-            training, grids, _BLOCK_SIDE, PATCH.side, layout, MAX_CHANNEL_BYTES
+            training, augmentation, _GEOMETRY, layout, n_patches, max_bytes
         )
-        self._n_trees = n_trees
+        self._n_trees, self._n_patches = n_trees, n_patches
         self._coverage = LabelCoverage(margin=_IGNORED_REACH)
-        self._contrasts = np.zeros((len(grids), len(Contrasts._fields)))
 
-    def draw(self, n_patches: int) -> list[list[Patches]]:
-        """Return for each tree about so many patches, image by image."""
-        by_image = self._draw_from_all(n_patches)
+    def draw(self) -> list[list[Patches]]:
+        """Return for each tree about ``n_patches`` patches, view by view."""
+        by_view = self._draw_from_all(self._n_patches)
         self._coverage.check()
-        return [list(by_tree) for by_tree in zip(*by_image, strict=True)]
+        return [list(by_tree) for by_tree in zip(*by_view, strict=True)]
 
-    def boundaries_are_steps(self) -> bool:
-        """Tell whether the boundaries drawn from are steps, not thin lines."""
-        weighted = self._contrasts * self.training.weights[:, None]
-        return Contrasts(*weighted.sum(axis=0)).are_steps()
+    def _note(self, annotation: Annotation, boundaries: NDArray[np.bool_]) -> None:
+        self._coverage.add(annotation, boundaries)
 
     def _compute_channels(
         self, image: NDArray[Any], block: Window, buffers: Buffers
@@ -85,7 +98,6 @@ class MaskSampler(PatchSampler[list[Patches]]):
 
     def _find_candidates(self, annotation: Annotation) -> Candidates:
         boundaries = annotation.boundaries()
-        self._coverage.add(annotation, boundaries)
         near = centres_near(boundaries, MASK_RADIUS)
         usable = np.ones_like(near)
         if annotation.ignore is not None:
@@ -93,19 +105,17 @@ class MaskSampler(PatchSampler[list[Patches]]):
         return Candidates(annotation, boundaries, usable & near, usable & ~near)
 
     def _draw_from(
-        self, image: ImageToSample, random: np.random.Generator
-    ) -> list[list[Patches]]:
-        self._contrasts[image.position] = measure_contrasts(
-            image.pixels, self.training.bands, image.candidates[0].boundaries
-        )
+        self, view: ViewToSample, random: np.random.Generator
+    ) -> list[Patches]:
         # Each array has a row for each tree.
+        choose = partial(self._choose_centres, max_share=view.max_share, random=random)
         drawn = []
-        for candidates in image.candidates:
-            positive = self._choose_centres(candidates.positive, image, random)
-            negative = self._choose_centres(candidates.negative, image, random)
+        for candidates in view.candidates:
+            positive = choose(candidates.positive, view.positive_quota)
+            negative = choose(candidates.negative, view.negative_quota)
             centres = np.hstack([positive, negative])
             masks, n_segments = cut_masks(candidates.annotation, centres)
-            drawn.append((image.addresses.take(centres), masks, n_segments))
+            drawn.append((view.addresses.take(centres), masks, n_segments))
         addresses, masks, n_segments = map(np.hstack, zip(*drawn, strict=True))
 
         by_tree = []
@@ -117,21 +127,21 @@ class MaskSampler(PatchSampler[list[Patches]]):
                     addresses[tree, is_blank], addresses[tree, is_edged], edged_masks
                 )
             )
-        return [by_tree]
+        return by_tree
 
     def _choose_centres(
         self,
         allowed: NDArray[np.bool_],
-        image: ImageToSample,
+        quota: float,
+        max_share: float,
         random: np.random.Generator,
     ) -> NDArray[np.intp]:
         """Give each tree half a quota of centres, shared with as few as possible."""
         pool = np.flatnonzero(allowed)
         # Rounding at random keeps the total right when quotas are below one.
-        wanted = int(image.quota / 2 + random.random())
-        # Trees that took everything would all be alike. Where this limit binds, it must
-        # follow the images' weights as the quotas do.
-        most = math.ceil(len(pool) / 2 * self.training.weights[image.position])
+        wanted = int(quota / 2 + random.random())
+        # Trees that took everything would all be alike.
+        most = math.ceil(len(pool) / 2 * max_share)
         size = min(wanted, most)
         n_distinct = min(len(pool), size * self._n_trees)
         chosen = random.choice(pool, n_distinct, replace=False)

@@ -22,7 +22,7 @@ _MAX_BLANK_PER_EDGED = 2
 class TreeTask(NamedTuple):
     """One tree's share of the work."""
 
-    #: Its patches, image by image.
+    #: Its patches, view by view.
     patches: list[Patches]
     #: The features that it may use.
     features: NDArray[np.int64]
@@ -37,7 +37,7 @@ class MaskLeaves(NamedTuple):
 
 
 def gather_samples(task: TreeTask) -> Samples:
-    """Join a tree's patches, image by image so that neighbours stay together."""
+    """Join a tree's patches, view by view so that neighbours stay together."""
     n_blank = sum(len(patches.blank) for patches in task.patches)
     n_edged = sum(len(patches.edged) for patches in task.patches)
     kept_share = _MAX_BLANK_PER_EDGED * n_edged / max(n_blank, 1)

@@ -156,7 +156,7 @@ def test_descriptors_equal_numpy(instruction_set):
 def test_tokens_are_the_drawn_shapes_and_fire_on_them():
     upright = np.tile(np.arange(80) // 40, (60, 1))
     images = [0.2 + 0.6 * upright, 0.2 + 0.6 * upright.T[:, :30]]
-    model = small(n_tokens=20, min_samples_split=2, min_samples_leaf=1)
+    model = small(n_tokens=20, min_samples_split=2, min_samples_leaf=1, augment=False)
     model.fit(images, [upright, upright.T[:, :30]])
     line = np.zeros((31, 31))
     line[:, 15] = 255
@@ -199,7 +199,8 @@ def test_a_tree_keeps_the_background_share(n_background, n_patches, counts):
 def test_outlines_train_like_regions(scenes):
     X, y = scenes[0][:2], scenes[1][:2]
     outlines = [sedge.Boundaries(sedge.Regions(each).boundaries()) for each in y]
-    assert pickle.dumps(small().fit(X, outlines)) == pickle.dumps(small().fit(X, y))
+    first, second = (small(augment=False).fit(X, each) for each in (outlines, y))
+    assert pickle.dumps(first) == pickle.dumps(second)
 
 
 def test_ignored_pixels_are_not_background():
@@ -219,7 +220,7 @@ def test_a_band_other_than_colour(scenes):
 def test_labels_without_background_are_refused():
     stripes = sedge.Boundaries(np.indices((70, 70))[1] % 3 == 0)
     with pytest.raises(ValueError, match="all of one kind"):
-        small().fit([np.zeros(stripes.shape)], [stripes])
+        small(augment=False).fit([np.zeros(stripes.shape)], [stripes])
 
 
 def test_a_forest_that_learned_nothing_is_refused(scenes):

@@ -12,6 +12,7 @@ from sedge.plot import ImportanceDisplay
 
 def small(**parameters):
     defaults = {"n_estimators": 2, "n_patches": 4000, "random_state": 0}
+    defaults["augment"] = ("mirror",)  # Turns would confuse the checkerboard's labels.
     return StructuredEdgeDetector(**defaults | parameters)
 
 

@@ -1,0 +1,132 @@
+"""Vary the training images, so that a forest learns what stays the same.
+
+A *view* is one block of an image, moved and retouched in a way of its own. The labels
+move with it.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sedge._checks._images import full_scale
+from sedge._checks._parameters import check_choice
+from sedge._checks._raster import Raster
+from sedge._imaging._bands import Bands
+from sedge._imaging._degradation import Faults, degrade
+from sedge._imaging._exposure import measure_exposure
+from sedge._imaging._resizing import Motion, Warp
+
+Augment: TypeAlias = bool | Sequence[str]
+
+#: What ``augment=True`` means. None of these can hide an edge or make one.
+SAFE_CHANGES = ("turn", "mirror", "scale", "gain", "noise")
+CHANGES = (*SAFE_CHANGES, "degrade")
+
+# Views are enlarged or shrunk by up to this, which bilinear reading does not alias.
+_MAX_ZOOM = 1.25
+_MAX_GAIN = 1.25
+# Added noise is up to this many times the band's own, so it suits any sensor.
+_MAX_NOISE = 1.5
+# Interpolation softens a view, so every so many keep the image's own pixels.
+_EXACT_EVERY = 3
+# Steps of this share of a circle spread any run of angles evenly.
+_GOLDEN_STEP = (math.sqrt(5) - 1) / 2
+_FAULTS = Faults(noise=0.14, jpeg=0.12, levels=0.06, grey=0.1)
+
+# A block has at least this many views, and at most that many if blocks are too few to
+# give the views that cover the angles.
+_MIN_REPEATS, _MAX_REPEATS = 4, 16
+_ENOUGH_VIEWS = 96
+# A view that gives each tree fewer patches does not repay its channels.
+_MIN_PATCHES_PER_VIEW = 500
+
+
+def check_augment(augment: Augment) -> frozenset[str]:
+    """Return the changes that an ``augment`` parameter names."""
+    if isinstance(augment, bool | np.bool_):
+        return frozenset(SAFE_CHANGES if augment else ())
+    if not isinstance(augment, list | tuple):
+        raise ValueError(
+            f"augment must be True, False, or a tuple out of {CHANGES}, got "
+            f"{augment!r}."
+        )
+    return frozenset(check_choice(each, "Each of augment", CHANGES) for each in augment)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """The changes that one fit makes to images with these bands."""
+
+    changes: frozenset[str]
+    bands: Bands
+
+    def __post_init__(self) -> None:
+        is_photograph = len(self.bands.groups) == 1 and self.bands.depth is None
+        if "degrade" in self.changes and not is_photograph:
+            raise ValueError(
+                'augment holds "degrade", which is for grey and RGB photographs, but X '
+                "has depth or other bands. Pass augment=True."
+            )
+
+    def count_repeats(self, n_blocks: int, n_patches: int) -> int:
+        """Say how many views of each block are worth making, if memory allows."""
+        if not self.changes:
+            return 1
+        wanted = np.clip(_ENOUGH_VIEWS // n_blocks, _MIN_REPEATS, _MAX_REPEATS)
+        affordable = math.ceil(n_patches / (_MIN_PATCHES_PER_VIEW * n_blocks))
+        return min(int(wanted), affordable)
+
+    def motion(self, number: int, random: np.random.Generator) -> Motion:
+        """Move the view with this number. Consecutive ones complement each other."""
+        turns = 4 * (number * _GOLDEN_STEP % 1) if "turn" in self.changes else 0
+        is_mirrored = "mirror" in self.changes and number % 2 == 1
+        if number % _EXACT_EVERY == 0:
+            return Motion(round(turns), is_mirrored)
+        zoom = _MAX_ZOOM ** random.uniform(-1, 1) if "scale" in self.changes else 1
+        return Motion(turns, is_mirrored, zoom)
+
+    def measure_noise(self, image: NDArray[Any]) -> NDArray[np.float32]:
+        """Return each band's noise with white at 1, or 0 where none is to be added."""
+        noise = np.zeros(image.shape[2], np.float32)
+        if "noise" in self.changes:
+            for band in self._shades(image):
+                noise[band] = measure_exposure(Raster(image), [band]).noise
+        return noise / np.float32(full_scale(image.dtype))
+
+    def view(
+        self,
+        image: NDArray[Any],
+        warp: Warp,
+        noise: NDArray[np.float32],
+        random: np.random.Generator,
+    ) -> NDArray[Any]:
+        """Read a checked image through a warp, and retouch it."""
+        view = warp.pick(image) if warp.is_exact else warp.interpolate(image)
+        if not self.changes & {"gain", "noise", "degrade"}:
+            return view
+        view = np.divide(view, full_scale(view.dtype), dtype=np.float32)
+        low, high = self.bands.ranges[: view.shape[2]].T
+
+        # Half of the views keep their values, which for a calibrated sensor matter.
+        if "gain" in self.changes and random.random() < 1 / 2:
+            # One gain for all bands keeps hues and spectra. Depth is a distance.
+            gain, shades = _MAX_GAIN ** random.uniform(-1, 1), self._shades(view)
+            view[..., shades] = low[shades] + gain * (view[..., shades] - low[shades])
+        if noise.any() and random.random() < 1 / 2:
+            sigmas = noise * np.float32(random.uniform(0, _MAX_NOISE))
+            view += sigmas * random.standard_normal(view.shape, np.float32)
+        if "degrade" in self.changes:
+            shares = ((view - low[0]) / (high[0] - low[0])).clip(0, 1)
+            rgb = np.broadcast_to(shares, (*shares.shape[:2], 3))
+            degraded = degrade(rgb, random, _FAULTS)[..., : view.shape[2]]
+            view = low[0] + (high[0] - low[0]) * degraded
+        if self.bands.colour:
+            view[..., :3].clip(0, 1, out=view[..., :3])
+        return view
+
+    def _shades(self, image: NDArray[Any]) -> list[int]:
+        return [band for band in range(image.shape[2]) if band != self.bands.depth]
