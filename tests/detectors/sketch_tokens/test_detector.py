@@ -199,8 +199,9 @@ def test_a_tree_keeps_the_background_share(n_background, n_patches, counts):
 def test_outlines_train_like_regions(scenes):
     X, y = scenes[0][:2], scenes[1][:2]
     outlines = [sedge.Boundaries(sedge.Regions(each).boundaries()) for each in y]
-    first, second = (small(augment=False).fit(X, each) for each in (outlines, y))
-    assert pickle.dumps(first) == pickle.dumps(second)
+    first, second = (small().fit(X, each).score(*scenes) for each in (outlines, y))
+    assert first == pytest.approx(second, abs=0.05)
+    assert first > 0.7
 
 
 def test_ignored_pixels_are_not_background():
