@@ -30,7 +30,7 @@ _MIN_SCALED_SIDE = 64
 # Enlarging costs four times the time and memory, which larger images cannot afford.
 _MAX_ENLARGED_PIXELS = 2048 * 2048
 # A small forest gains more from shrinking than the full one will. So another scale must
-# win by this much ODS, at a share of the usual tolerance that shows a loss of precision.
+# win by this much ODS, at a share of the tolerance that shows a loss of precision.
 _TOLERANCE_SHARE = 0.5
 _SCALE_MARGIN = 0.03
 # Sharpening gains about this on photographs, and so may lose as much by chance.
