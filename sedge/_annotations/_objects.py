@@ -1,5 +1,6 @@
 """Ground truth as numbered objects on a background, in 2-D or 3-D."""
 
+from collections.abc import Callable
 from copy import copy
 from itertools import product
 from typing import Any, Self
@@ -87,18 +88,19 @@ class Objects(Regions):
         Objects
             With the same ids, not numbered afresh.
         """
-        return self._select(spans)
-
-    def _select(self, key: Any) -> Self:
-        """Index every array alike. An integer takes a plane of a volume."""
-        part = copy(self)
-        part.array, part.labels = self.array[key].copy(), self.labels[key].copy()
+        part = self._moved(lambda array: array[spans])
         if not part.array.size:
             raise ValueError(f"That leaves nothing of the shape {self.shape}.")
+        return part
+
+    def _moved(self, move: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
+        """Crop, turn or stretch every array alike, in copies."""
+        moved = copy(self)
+        moved.array, moved.labels = move(self.array).copy(), move(self.labels).copy()
         for name in "ignore", "unlabelled":
             if (mask := getattr(self, name)) is not None:
-                setattr(part, name, none_if_empty(mask[key].copy()))
-        return part
+                setattr(moved, name, none_if_empty(move(mask).copy()))
+        return moved
 
     def boundaries(self) -> NDArray[np.bool_]:
         """Return the thin outlines of the objects.

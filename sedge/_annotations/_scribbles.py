@@ -1,7 +1,11 @@
 """Ground truth as a few strokes on objects, their boundaries and the background."""
 
+from collections.abc import Callable
+from copy import copy
+from typing import Any, Self
+
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sedge._annotations._base import check_pixels_or_voxels
 
@@ -59,6 +63,12 @@ class Scribbles:
     def shape(self) -> tuple[int, ...]:
         """Height and width, after the depth of a volume."""
         return self.array.shape
+
+    def _moved(self, move: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
+        """Crop, turn or stretch the strokes, in a copy."""
+        moved = copy(self)
+        moved.array = move(self.array).copy()
+        return moved
 
     def __repr__(self) -> str:
         n_drawn = np.count_nonzero(self.array)

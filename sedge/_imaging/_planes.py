@@ -34,8 +34,11 @@ class Plane(NamedTuple):
         return (*[slice(None)] * self.axis, middle)
 
     def pixels(self, voxels: NDArray[Any]) -> NDArray[Any]:
-        """Cut the plane from a volume's values, and stretch it by interpolation."""
-        plane = voxels[self.key]
+        """Cut the plane from a volume's values, and stretch it."""
+        return self.interpolate(voxels[self.key])
+
+    def interpolate(self, plane: NDArray[Any]) -> NDArray[Any]:
+        """Stretch a plane of values, which was cut by `key`."""
         for axis, factor in enumerate(self.stretch):
             if factor > 1:
                 plane = _interpolate(plane, axis, factor)

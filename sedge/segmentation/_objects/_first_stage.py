@@ -1,0 +1,165 @@
+"""The two models that look at pixels, and the cues that they give."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from sedge._annotations import Scribbles
+from sedge._checks._declared import as_raster
+from sedge._checks._images import full_scale
+from sedge._checks._limits import SizeLimit
+from sedge._checks._transparency import without_opaque_alpha
+from sedge._checks._types import ImageLike
+from sedge._checks._volume import Volume
+from sedge._imaging._planes import Plane, list_views, visit_planes
+from sedge._pixel_classifier import PixelClassifier
+from sedge.detectors._base import BaseEdgeDetector
+from sedge.detectors._structured import StructuredEdgeDetector
+from sedge.detectors._volumes import as_one_image, prepare_volume
+from sedge.segmentation._objects._examples import Example, Labels
+
+# The classes of pixels. The first three are those of `Scribbles`, whose boundaries
+# count as walls. A *wall* lies between two objects, and a *rim* between an object and
+# the background.
+CLASSES = BACKGROUND, INSIDE, WALL, RIM = 1, 2, 3, 4
+
+# The planes of the cues: the probabilities of three classes, the detector's strength,
+# and the image's lightness. Each is a byte.
+N_CUES = 5
+BACKGROUND_CUE, WALL_CUE, RIM_CUE, EDGE_CUE, LIGHTNESS_CUE = range(N_CUES)
+_CUE_OF_CLASS = {BACKGROUND: BACKGROUND_CUE, WALL: WALL_CUE, RIM: RIM_CUE}
+
+# Segmenting takes about 30 bytes a pixel, and the kernels count pixels in 32 bits.
+_SIZE_LIMIT = SizeLimit(
+    "segmenting at once",
+    500_000_000,
+    remedy="Use sedge.segmentation.segment_chunked.",
+)
+
+
+class Cues(NamedTuple):
+    """What the first stage says of an image, which is a volume of one slice."""
+
+    #: (N_CUES, Z, H, W).
+    planes: NDArray[np.uint8]
+    #: (Z, H, W), or None if no pixel is missing.
+    missing: NDArray[np.bool_] | None
+    spacing: tuple[float, float, float]
+
+
+class FirstStage(NamedTuple):
+    """A fitted classifier and detector."""
+
+    classifier: PixelClassifier
+    detector: BaseEdgeDetector | None
+
+    def look_at(self, image: ImageLike | Volume, name: str, n_jobs: int | None) -> Cues:
+        """Compute the cues of an image or a volume."""
+        if isinstance(image, Volume):
+            depth, height, width = image.shape[:3]
+            _SIZE_LIMIT.check((depth * height, width), name)
+            cues = self._classify_volume(image, name, n_jobs)
+        else:
+            image = as_raster(image, name)
+            _SIZE_LIMIT.check(image.shape, name)
+            prepared = self.classifier._prepare(image, name)
+            planes = np.zeros((N_CUES, 1, *image.shape[:2]), np.uint8)
+            for cue, shares in self._classify(prepared.pixels, n_jobs).items():
+                _to_bytes(shares, 255, planes[cue, 0])
+            missing = None if prepared.missing is None else prepared.missing[None]
+            cues = Cues(planes, missing, (1, 1, 1))
+        if self.detector is not None:
+            edges = self.detector._run(image, name, n_jobs, nms=False)
+            _to_bytes(edges, 255, cues.planes[EDGE_CUE])
+        return cues
+
+    def _classify(
+        self, pixels: NDArray[Any], n_jobs: int | None
+    ) -> dict[int, NDArray[np.float32]]:
+        """Return the cues of checked pixels, all but the detector's, from 0 to 1."""
+        shares = self.classifier._forest().probabilities(pixels, n_jobs)
+        cues = {
+            _CUE_OF_CLASS[label]: shares[..., index]
+            for index, label in enumerate(self.classifier.classes_.tolist())
+            if label != INSIDE
+        }
+        bands = self.classifier._bands()
+        used = bands.groups[0][: pixels.shape[2]]
+        black, white = bands.ranges[used].mean(axis=0) * full_scale(pixels.dtype)
+        total = sum(pixels[:, :][..., band].astype(np.float32) for band in used)
+        cues[LIGHTNESS_CUE] = ((total / len(used) - black) / (white - black)).clip(0, 1)
+        return cues
+
+    def _classify_volume(self, volume: Volume, name: str, n_jobs: int | None) -> Cues:
+        """Average the cues over the volume's views."""
+        voxels, missing = prepare_volume(self.classifier._input_rules(), volume, name)
+        views = list_views(voxels.shape, volume.spacing)
+        planes = np.zeros((N_CUES, *voxels.shape[:3]), np.uint8)
+
+        def add(plane: Plane) -> None:
+            pixels = self.classifier._check_image(plane.pixels(voxels), name)
+            for cue, shares in self._classify(pixels, 1).items():
+                part = _to_bytes(plane.shrink(shares, np.mean), 255 // len(views))
+                plane.slab_of(planes[cue])[...] += part
+
+        visit_planes(add, views, n_jobs)
+        return Cues(planes, missing, volume.spacing)
+
+
+def _to_bytes(
+    shares: NDArray[np.float32], full: int, out: NDArray[np.uint8] | None = None
+) -> NDArray[np.uint8]:
+    out = np.empty(shares.shape, np.uint8) if out is None else out
+    # Just short of the next value, so that rounding down spreads shares evenly.
+    np.multiply(shares, np.float32(full + 0.9), out=out, casting="unsafe")
+    return out
+
+
+def default_classifier(pieces: Sequence[Example]) -> PixelClassifier:
+    """Return the classifier that suits these pieces, unfitted."""
+    # Walls are rare and matter most, hence the balance.
+    return PixelClassifier(
+        n_patches=50_000, class_balance=0.5, level_exposure=_can_level(pieces)
+    )
+
+
+def default_detector(pieces: Sequence[Example]) -> StructuredEdgeDetector:
+    """Return the detector that suits these pieces, unfitted."""
+    return StructuredEdgeDetector(
+        4, n_trees_eval=2, n_patches=60_000, level_exposure=_can_level(pieces)
+    )
+
+
+def _can_level(pieces: Sequence[Example]) -> bool:
+    """Tell whether all pieces are grey or RGB."""
+    for piece in pieces:
+        image = (
+            as_one_image(piece.image)
+            if isinstance(piece.image, Volume)
+            else piece.image
+        )
+        if without_opaque_alpha(image).shape[2] not in (1, 3) or "depth" in (
+            image.bands or ()
+        ):
+            return False
+    return True
+
+
+def pixel_classes(labels: Labels, has_background: bool) -> NDArray[np.uint8]:
+    """Return what the classifier learns from 2-D labels. 0 is unlabelled."""
+    outside = np.uint8(BACKGROUND if has_background else WALL)
+    if isinstance(labels, Scribbles):
+        return np.where(labels.array == BACKGROUND, outside, labels.array)
+    ids = labels.array
+    is_known = np.ones(ids.shape, bool) if labels.ignore is None else ~labels.ignore
+    is_object = is_known & (ids > 0)
+    classes = np.where(is_object, np.uint8(INSIDE), outside)
+    if has_background:
+        classes[is_object & ndimage.maximum_filter(is_known & (ids == 0), 3)] = RIM
+    highest = ndimage.maximum_filter(ids * is_object, 3)
+    lowest = ndimage.minimum_filter(np.where(is_object, ids, ids.max()), 3)
+    classes[is_object & (highest != lowest)] = WALL
+    return classes * is_known

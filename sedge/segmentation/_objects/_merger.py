@@ -1,0 +1,102 @@
+"""Merge fragments into objects, and discard what is none."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sedge._forest import StructuredForestClassifier
+from sedge.segmentation._objects._features import (
+    describe_contacts,
+    describe_regions,
+    mean_strengths,
+)
+from sedge.segmentation._objects._graph import Groups, Linkage, RegionGraph, absorb
+
+#: A forest judges contacts afresh after each of these thresholds, since larger regions
+#: show more of their shape. Sure merges come first, and a mistake cannot be undone.
+ROUNDS = (0.15, 0.3, 0.4)
+
+
+class Partition(NamedTuple):
+    """Fragments on their way to objects."""
+
+    graph: RegionGraph
+    #: The region of each fragment.
+    groups: Groups
+
+    @classmethod
+    def of_fragments(cls, graph: RegionGraph) -> "Partition":
+        """Start with a region for each fragment."""
+        return cls(graph, np.arange(len(graph.regions), dtype=np.int32))
+
+    def merged(self, groups: Groups) -> "Partition":
+        """Merge the regions of each group."""
+        return Partition(self.graph.merged(groups), groups[self.groups])
+
+    def merged_below(
+        self, costs: NDArray[np.floating], threshold: float
+    ) -> "Partition":
+        """Merge while the mean cost of the cheapest contact is below a threshold."""
+        return self.merged(Linkage(self.graph, costs).cut(threshold))
+
+    def without_small(self, min_size: float) -> "Partition":
+        """Join small regions to a neighbour, and those that have none to the ground."""
+        regions = self
+        # Two small regions may choose each other, and still be small.
+        while True:
+            graph = regions.graph
+            is_small = graph.sizes < min_size
+            if not is_small[graph.pairs[graph.is_inner]].any():
+                return regions.without(is_small[1:])
+            regions = regions.merged(absorb(graph, mean_strengths(graph), is_small))
+
+    def without(self, is_dropped: NDArray[np.bool_]) -> "Partition":
+        """Make the marked ones among regions 1, 2, ... background."""
+        if not is_dropped.any():
+            return self
+        numbers = np.cumsum(~is_dropped, dtype=np.int32) * ~is_dropped
+        return self.merged(np.insert(numbers, 0, 0))
+
+
+class Merger(NamedTuple):
+    """The rules that make objects of fragments."""
+
+    #: Gives the probability that a contact is a true boundary. Without it, a contact's
+    #: cost is its mean strength.
+    contact_forest: StructuredForestClassifier | None
+    #: Contacts that cost less are removed.
+    threshold: float
+    min_size: float
+    #: Gives the probability that a region is a true object.
+    object_forest: StructuredForestClassifier | None = None
+    min_confidence: float = 0
+
+    def group(self, graph: RegionGraph) -> Groups:
+        """Return the object of each fragment, from 1, or 0 if it is in none."""
+        regions = Partition.of_fragments(graph)
+        if self.contact_forest is None:
+            regions = regions.merged_below(mean_strengths(graph), self.threshold)
+        else:
+            earlier = [each for each in ROUNDS if each < self.threshold]
+            for threshold in *earlier, self.threshold:
+                costs = probabilities(
+                    self.contact_forest, describe_contacts(regions.graph)
+                )
+                regions = regions.merged_below(costs, threshold)
+        regions = regions.without_small(self.min_size)
+        if self.object_forest is not None:
+            confidences = probabilities(
+                self.object_forest, describe_regions(regions.graph)
+            )
+            regions = regions.without(confidences < self.min_confidence)
+        return regions.groups
+
+
+def probabilities(
+    forest: StructuredForestClassifier, table: NDArray[np.floating]
+) -> NDArray[np.float64]:
+    """Return the probability of True for each row, of which there may be none."""
+    if not len(table) or not forest.classes_[-1]:
+        return np.zeros(len(table))
+    return np.asarray(forest.predict_proba(table))[:, -1]

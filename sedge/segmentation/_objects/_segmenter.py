@@ -1,0 +1,343 @@
+"""An estimator that learns to find and number objects."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sedge._annotations import Scribbles, list_targets
+from sedge._checks._parameters import as_random_state, check_choice, check_number
+from sedge._checks._sequences import check_images, named_items
+from sedge._checks._types import ImageLike, RandomStateLike
+from sedge._checks._volume import Volume
+from sedge._forest import StructuredForestClassifier
+from sedge._pixel_classifier import PixelClassifier
+from sedge._runtime._parallel import count_threads, map_images
+from sedge._storage._state import StorableMixin
+from sedge.detectors._base import BaseEdgeDetector
+from sedge.detectors._wrappers import HoldsDetectorMixin, check_detector
+from sedge.metrics._objects import object_scores
+from sedge.segmentation._objects._examples import check_labels, read_pieces
+from sedge.segmentation._objects._first_stage import (
+    CLASSES,
+    FirstStage,
+    default_classifier,
+    default_detector,
+)
+from sedge.segmentation._objects._fragments import Fragmenter, voxel_depth
+from sedge.segmentation._objects._merger import Merger
+from sedge.segmentation._objects._training import Trainer, has_background
+
+
+class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
+    """Find and number the cells, nuclei, grains or fields of images and volumes.
+
+    A boundary detector and a pixel classifier look at the image. Their maps are cut
+    into small fragments, which merge into objects. `fit` trains both, and learns every
+    later step from labels that they have not seen, for the best F1 of the objects.
+
+    Parameters
+    ----------
+    detector : edge detector, optional
+        A clone of it is trained. A shipped model is kept as it is, and so is one in
+        `sedge.Prefit`. By default a small `sedge.StructuredEdgeDetector`.
+    classifier : PixelClassifier, optional
+        A clone of it learns the background, the inside of objects, and their outlines.
+        Both defaults level the exposure of grey and RGB images.
+    background : bool or "auto", default="auto"
+        Whether anything lies between the objects. If not, every pixel gets an object.
+        "auto" says no if the labels' zeros are only thin walls, such as membranes, or
+        if no stroke marks the background.
+    threshold : float, optional
+        In [0, 1], to replace ``threshold_``. Higher values merge more.
+    min_size : int, optional
+        In pixels or voxels, to replace ``min_size_``.
+    n_jobs : int, optional
+        Number of threads, -1 for all. Results do not depend on it.
+    random_state : int or RandomState, optional
+        Decides every random choice, except those of a given `detector` or `classifier`.
+    verbose : bool, default=False
+        Show progress during ``fit``.
+
+    Attributes
+    ----------
+    detector_, classifier_ : estimator
+        The fitted first stage.
+    ndim_ : {2, 3}
+        Whether the labels were images or volumes. A model takes both, but on the other
+        kind it merges by ``strength_threshold_`` alone.
+    has_background_ : bool
+        What `background` came to.
+    edge_share_ : float
+        The detector's say in where fragments end. The classifier has the rest.
+    min_foreground_ : float
+        A pixel less likely than this to lie in an object is background.
+    contact_forest_ : StructuredForestClassifier or None
+        Gives the probability that two regions which touch are two objects. None if
+        their boundary's mean strength told that better.
+    threshold_ : float
+        Regions merge while that probability, or else that strength, is below this.
+    strength_threshold_ : float
+        The best threshold on the strength.
+    min_size_ : float
+        Smaller regions join a neighbour, or else the background. In a volume it counts
+        cubes as wide as a pixel.
+    object_forest_ : StructuredForestClassifier or None
+        Gives the probability that a region is a true object.
+    min_confidence_ : float
+        Regions with a lower probability become background.
+    object_width_ : float
+        The width in pixels that few of the labelled objects exceed.
+    held_out_score_ : float or None
+        The F1 of the held-out objects, to which the settings were tuned. None after
+        strokes, which do not show whole objects.
+
+    See Also
+    --------
+    segment_chunked : For an image or a volume that is larger than memory.
+    Segmenter : Divides a photograph into regions.
+
+    Notes
+    -----
+    ``threshold``, ``min_size`` and ``n_jobs`` apply at once, so they can be changed
+    after ``fit``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sedge.segmentation import ObjectSegmenter
+    >>> rows, columns = np.indices((60, 120)) % 30 - 15
+    >>> discs = np.hypot(rows, columns) < 10
+    >>> model = ObjectSegmenter(random_state=0).fit([0.8 * discs], [discs])
+    >>> int(model.segment(0.8 * discs[:, :60]).max())
+    4
+    """
+
+    def __init__(
+        self,
+        detector: BaseEdgeDetector | None = None,
+        *,
+        classifier: PixelClassifier | None = None,
+        background: bool | Literal["auto"] = "auto",
+        threshold: float | None = None,
+        min_size: int | None = None,
+        n_jobs: int | None = None,
+        random_state: RandomStateLike = None,
+        verbose: bool = False,
+    ) -> None:
+        self.detector = detector
+        self.classifier = classifier
+        self.background = background
+        self.threshold = threshold
+        self.min_size = min_size
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Iterable[ImageLike | Volume], y: Iterable[Any]) -> Self:
+        """Train the first stage, and learn all that follows it from held-out labels.
+
+        Parameters
+        ----------
+        X : sequence of images, or of Volume
+            Of any sizes, with the same bands. Each is read once. Of more than 32
+            million labelled pixels, a random part is used.
+        y : sequence of Objects, or of Scribbles
+            One per image. A plain array means `sedge.Objects`. To learn from a part of
+            an image, ignore or mask the rest.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        seed = int(as_random_state(self.random_state).randint(2**31 - 1))
+        random = np.random.default_rng(seed)
+        images = check_images(X, "segment")
+        pieces = read_pieces(images, list_targets(y, len(images)), random)
+        self_made = {"n_jobs": self.n_jobs, "random_state": seed}
+        if self.classifier is None:
+            classifier = default_classifier(pieces).set_params(**self_made)
+        else:
+            classifier = clone(self.classifier)
+        fit_detector: Any = self._fit_detector
+        if self.detector is None:
+            forest = default_detector(pieces).set_params(**self_made)
+            fit_detector = partial(_fit_clone, forest)
+        background = has_background(pieces, self.background)
+        trainer = Trainer(
+            classifier, fit_detector, background, random, self.n_jobs, self.verbose
+        )
+        stage, learned = trainer.train(pieces)
+
+        self.classifier_, self.detector_ = stage
+        self.ndim_ = len(pieces[0].labels.shape)
+        self.has_background_ = background
+        self.edge_share_, self.min_foreground_ = learned.fragmenter
+        self.contact_forest_ = learned.merger.contact_forest
+        self.threshold_ = learned.merger.threshold
+        self.strength_threshold_ = learned.strength_threshold
+        self.min_size_ = learned.merger.min_size
+        self.object_forest_ = learned.merger.object_forest
+        self.min_confidence_ = learned.merger.min_confidence
+        self.object_width_ = learned.object_width
+        is_strokes = isinstance(pieces[0].labels, Scribbles)
+        self.held_out_score_ = None if is_strokes else learned.score
+        return self
+
+    def segment(self, image: ImageLike | Volume) -> NDArray[np.int32]:
+        """Find the objects of one image or volume.
+
+        Parameters
+        ----------
+        image : array-like of shape (H, W) or (H, W, C), Raster or Volume
+            With the bands that the model was fitted on, and at most 500 million pixels.
+
+        Returns
+        -------
+        ndarray of shape (H, W) or (Z, H, W), int32
+            An id for each object, from 1 without gaps. The background and missing
+            pixels are 0. Each object is one piece.
+        """
+        check_is_fitted(self)
+        self._check_parameters()
+        return self._segment(image, "image", self.n_jobs)
+
+    def predict(self, X: Iterable[ImageLike | Volume]) -> NDArray[np.object_]:
+        """Find the objects of several images or volumes, such as time points.
+
+        Parameters
+        ----------
+        X : sequence of images, or of Volume
+            Of any sizes, each as `segment` takes it.
+
+        Returns
+        -------
+        ndarray of shape (n_images,), object
+            For each, what `segment` returns.
+        """
+        check_is_fitted(self)
+        self._check_parameters()
+        return map_images(self._segment, check_images(X, "segment"), self.n_jobs)
+
+    def score(
+        self,
+        X: Iterable[ImageLike | Volume],
+        y: Iterable[Any],
+        sample_weight: None = None,
+    ) -> float:
+        """Return the F1 of the objects, at an intersection over union of 0.5.
+
+        Parameters
+        ----------
+        X : sequence of images, or of Volume
+            Of any sizes, each as `segment` takes it.
+        y : sequence of Objects
+            One per image. For a model without a background, their zeros do not count.
+        sample_weight : None
+            Not supported. Pipelines pass it when metadata routing is on.
+
+        Returns
+        -------
+        float
+            From 0 to 1; see `sedge.metrics.object_scores`.
+        """
+        if sample_weight is not None:
+            raise ValueError("F1 weighs no images. Leave sample_weight as None.")
+        check_is_fitted(self)
+        images = check_images(X, "segment")
+        targets = named_items(list_targets(y, len(images)), "y")
+        found, truths = list(self.predict(images)), []
+        for index, target in enumerate(targets):
+            truth = check_labels(target.read(), found[index].shape, target.name)
+            if isinstance(truth, Scribbles):
+                raise ValueError(
+                    f"{target.name} holds Scribbles, but a score needs whole objects. "
+                    "Label all those in a part of an image, and ignore the rest."
+                )
+            truths.append(truth)
+        return object_scores(truths, found, ignore_zero=not self.has_background_).f1
+
+    def _segment(
+        self, image: ImageLike | Volume, name: str, n_jobs: int | None
+    ) -> NDArray[np.int32]:
+        stage = FirstStage(self.classifier_, check_detector(self.detector_))
+        cues = stage.look_at(image, name, n_jobs)
+        fragments, graph = Fragmenter(self.edge_share_, self.min_foreground_).cut(cues)
+        merger = self._merger(len(fragments) > 1, voxel_depth(cues))
+        labels = merger.group(graph).take(fragments)
+        return labels if isinstance(image, Volume) else labels[0]
+
+    def _merger(self, is_volume: bool, depth: float) -> Merger:
+        """Return the rules for an image or a volume, with the user's settings."""
+        if is_volume == (self.ndim_ == 3):
+            merger = Merger(
+                self.contact_forest_,
+                self.threshold_,
+                self.min_size_,
+                self.object_forest_,
+                self.min_confidence_,
+            )
+        else:  # The forests know sizes and shapes in the other number of axes.
+            power = 3 / 2 if is_volume else 2 / 3
+            merger = Merger(None, self.strength_threshold_, self.min_size_**power)
+        if self.threshold is not None:
+            merger = merger._replace(threshold=self.threshold)
+        if self.min_size is not None:
+            merger = merger._replace(min_size=self.min_size * depth)
+        return merger
+
+    def _check_parameters(self) -> None:
+        if self.detector is not None:
+            check_detector(self.detector)
+        if not isinstance(self.classifier, PixelClassifier | None):
+            raise TypeError(
+                "classifier must be a sedge.PixelClassifier or None, got "
+                f"{type(self.classifier).__name__}."
+            )
+        check_choice(self.background, "background", ("auto", True, False))
+        if self.threshold is not None:
+            check_number(self.threshold, "threshold", at_least=0, at_most=1)
+        if self.min_size is not None:
+            check_number(self.min_size, "min_size", integer=True, at_least=0)
+        count_threads(self.n_jobs)
+
+    def _check_state(self) -> None:
+        check_is_fitted(check_detector(self.detector_))
+        classifier = self.classifier_
+        if not (
+            isinstance(classifier, PixelClassifier)
+            and set(classifier.classes_.tolist()) <= set(CLASSES)
+        ):
+            raise ValueError("classifier_ is not a classifier of objects' pixels")
+        for forest in self.contact_forest_, self.object_forest_:
+            if not isinstance(forest, StructuredForestClassifier | None):
+                raise ValueError("one of its forests is none")
+        check_choice(self.ndim_, "ndim_", (2, 3))
+        check_choice(self.has_background_, "has_background_", (True, False))
+        for name in (
+            "edge_share_",
+            "min_foreground_",
+            "threshold_",
+            "strength_threshold_",
+            "min_confidence_",
+        ):
+            check_number(getattr(self, name), name, at_least=0, at_most=1)
+        for name in "min_size_", "object_width_":
+            check_number(getattr(self, name), name, at_least=0, at_most=2**40)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.target_tags.required = True
+        return tags
+
+
+def _fit_clone(detector: BaseEdgeDetector, X: Any, y: Any) -> BaseEdgeDetector:
+    fitted: BaseEdgeDetector = clone(detector).fit(X, y)
+    return fitted
