@@ -42,7 +42,13 @@ from sedge.detectors._structured._channels import (
     count_features,
     name_channels,
 )
-from sedge.detectors._structured._forest import EdgeForest, Voting, interleave_trees
+from sedge.detectors._structured._forest import (
+    GROUP_COUNTS,
+    EdgeForest,
+    Voting,
+    count_groups,
+    interleave_trees,
+)
 from sedge.detectors._structured._importances import estimate_gains
 from sedge.detectors._structured._sampling import MaskSampler
 from sedge.detectors._structured._training import (
@@ -128,6 +134,10 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         no effect unless ``step_edges_`` is true.
     n_trees_eval : int, default=4
         Trees that vote for each patch, or all if there are fewer.
+    n_tree_groups : {"auto", 2, 4, 8, 16}, default="auto"
+        Groups of ``n_trees_eval`` trees that take turns from patch to patch. More
+        groups are more accurate at the same cost. "auto" takes as many as there are
+        trees for.
     stride : {2, 4, 6, 8}, default=2
         Pixels between patches.
     level_exposure : bool or "auto", default=False
@@ -151,8 +161,8 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
     roots_ : ndarray of shape (n_estimators,)
         Index of each tree's first node.
     voting_order_ : ndarray of shape (n_estimators,) or None
-        The first ``2 * n_trees_eval`` trees vote. After a warm start they are taken in
-        this order, in which old and new trees alternate in proportion to their numbers.
+        The order in which trees join the groups that vote. After a warm start, old and
+        new trees alternate in it in proportion to their numbers.
     leaf_masks_ : ndarray of shape (n_leaves,)
         Index of each leaf's mask.
     leaf_weights_ : ndarray of shape (n_leaves,)
@@ -179,8 +189,8 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
 
     Notes
     -----
-    ``sharpen``, ``n_trees_eval``, ``stride``, ``level_exposure`` and ``n_jobs`` apply
-    at once, so they can be changed after ``fit``.
+    ``sharpen``, ``n_trees_eval``, ``n_tree_groups``, ``stride``, ``level_exposure`` and
+    ``n_jobs`` apply at once, so they can be changed after ``fit``.
 
     References
     ----------
@@ -199,8 +209,9 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
     31
     """
 
-    _immediate_parameters = ("sharpen", "n_trees_eval", "stride")
+    _immediate_parameters = ("sharpen", "n_trees_eval", "n_tree_groups", "stride")
     _added_parameters: ClassVar = {
+        "n_tree_groups": 2,
         "level_exposure": False,
         "warm_start": False,
         "augment": False,
@@ -232,6 +243,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         depth_channel: int | str | None = "auto",
         sharpen: int = 2,
         n_trees_eval: int = 4,
+        n_tree_groups: int | Literal["auto"] = "auto",
         stride: int = 2,
         level_exposure: LevelExposure = False,
         warm_start: bool = False,
@@ -256,6 +268,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         self.depth_channel = depth_channel
         self.sharpen = sharpen
         self.n_trees_eval = n_trees_eval
+        self.n_tree_groups = n_tree_groups
         self.stride = stride
         self.level_exposure = level_exposure
         self.warm_start = warm_start
@@ -512,7 +525,12 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
             at_most=MAX_VOTING_TREES,
         )
         stride = check_number(self.stride, "stride", integer=True)
-        return Voting(n_trees, check_choice(stride, "stride", (2, 4, 6, 8)), sharpen)
+        check_choice(stride, "stride", (2, 4, 6, 8))
+        groups = self.n_tree_groups
+        check_choice(groups, "n_tree_groups", ("auto", *GROUP_COUNTS))
+        if groups == "auto":  # `fit` calls this before there are trees
+            groups = count_groups(len(getattr(self, "roots_", ())), n_trees)
+        return Voting(n_trees, stride, sharpen, int(groups))
 
     def _check_state(self) -> None:
         masks, indices, weights = self.masks_, self.leaf_masks_, self.leaf_weights_

@@ -47,7 +47,7 @@ class Voting(NamedTuple):
     stride: int
     sharpen: int
     #: Groups of ``n_trees`` trees, which take turns from patch to patch.
-    n_groups: int = 2
+    n_groups: int
 
     @property
     def footprint(self) -> Footprint:

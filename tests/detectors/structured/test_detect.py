@@ -82,12 +82,15 @@ def test_threads_work_after_a_fork(photo):
     sharpen=st.integers(0, 8),
     stride=st.sampled_from([2, 4, 6, 8]),
     n_trees_eval=st.integers(1, 9),
+    groups=st.sampled_from([2, 4, 8, 16]),
     scales=st.none() | st.lists(st.floats(1 / 16, 3), min_size=1, max_size=2),
 )
 def test_any_size_works_and_tiles_leave_no_seam(
-    photo, height, width, tile_side, sharpen, stride, n_trees_eval, scales
+    photo, height, width, tile_side, sharpen, stride, n_trees_eval, groups, scales
 ):
-    model = shipped(sharpen=sharpen, stride=stride, n_trees_eval=n_trees_eval)
+    model = shipped(
+        sharpen=sharpen, stride=stride, n_trees_eval=n_trees_eval, n_tree_groups=groups
+    )
     model = model if scales is None else Multiscale(model, scales)
     image = photo[60 : 60 + height, 40 : 40 + width]
     edges = model.detect(image)
@@ -98,9 +101,30 @@ def test_any_size_works_and_tiles_leave_no_seam(
         assert_array_equal(model.detect(image), edges)
 
 
+@pytest.mark.parametrize(("n_trees_eval", "n_groups"), [(1, 8), (2, 4), (3, 2), (9, 2)])
+def test_auto_makes_as_many_groups_as_there_are_trees_for(
+    photo, n_trees_eval, n_groups
+):
+    auto, given = (
+        shipped(n_trees_eval=n_trees_eval, n_tree_groups=groups).detect(photo)
+        for groups in ("auto", n_groups)
+    )
+    assert_array_equal(auto, given)
+
+
+def test_more_groups_come_nearer_to_the_whole_forest(photo):
+    whole = shipped(n_trees_eval=8).detect(photo)
+    two, four, eight = (
+        np.abs(shipped(n_trees_eval=1, n_tree_groups=n).detect(photo) - whole).mean()
+        for n in (2, 4, 8)
+    )
+    assert two > four > eight
+
+
+@pytest.mark.parametrize("groups", [4, 8])
 @pytest.mark.parametrize("scales", [None, (0.5, 1, 2), (0.75, 1.5)])
-def test_a_crop_with_its_footprint_gives_the_same_pixels(photo, scales):
-    forest = shipped(level_exposure=False)
+def test_a_crop_with_its_footprint_gives_the_same_pixels(photo, scales, groups):
+    forest = shipped(level_exposure=False, n_trees_eval=1, n_tree_groups=groups)
     model = forest if scales is None else Multiscale(forest, scales)
     image = np.tile(photo, (3, 2, 1))
     window = slice(201, 233), slice(150, 197)

@@ -67,7 +67,7 @@ def test_a_warm_start_keeps_the_old_trees_and_adds_others(fitted, scenes):
     assert model.feature_gains_.sum() == pytest.approx(4)
     assert model.score(*scenes) > 0.9
     model.voting_order_ = None
-    image, one_tree = scenes[0][0], {"n_trees_eval": 1}
+    image, one_tree = scenes[0][0], {"n_trees_eval": 1, "n_tree_groups": 2}
     expected = copy.deepcopy(fitted).set_params(**one_tree).detect(image)
     assert_array_equal(model.set_params(**one_tree).detect(image), expected)
 
