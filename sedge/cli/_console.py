@@ -12,9 +12,12 @@ _N_NAMES_SHOWN = 5
 def say(message: str) -> None:
     """Print one line, on which no file name can move the cursor."""
     line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
-    # A progress bar may be on the current line.
-    start = "\r\033[K" if sys.stderr.isatty() else ""
-    sys.stderr.write(f"{start}{line}\n")
+    if sys.stderr.isatty():
+        from tqdm import tqdm
+
+        tqdm.write(line, sys.stderr)  # which clears any progress bar first
+    else:
+        sys.stderr.write(f"{line}\n")
 
 
 def describe_error(error: BaseException) -> str:

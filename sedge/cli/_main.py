@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import re
@@ -17,6 +18,7 @@ from types import FrameType
 
 from sedge import __version__
 from sedge.cli._console import describe_error, say, show_warning
+from sedge.cli._paths import expand_home, expand_wildcards
 
 # Each is the module `_<name>`, with `add_arguments(parser)` and `run(args) -> int`.
 COMMANDS = {
@@ -52,10 +54,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = [os.fspath(word) for word in (sys.argv[1:] if argv is None else argv)]
     # tifffile logs every oddity of a file that it goes on to read correctly.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    # Redirected output may have an encoding, such as Windows' 1252, that lacks a name.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings(), _raising_on_termination():
             warnings.showwarning = show_warning
-            return _run(_make_parser(words).parse_args(list(map(_as_value, words))))
+            return _run(_parse(words))
     except KeyboardInterrupt:
         say("sedge: interrupted")
         return _SIGNAL_STATUS + signal.SIGINT
@@ -87,6 +92,13 @@ def _raising_on_termination() -> Iterator[None]:
     finally:
         for number in numbers:
             signal.signal(number, signal.SIG_DFL)
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    values = [_as_value(expand_home(word)) for word in words]
+    args = _make_parser(words).parse_args(values)
+    expand_wildcards(args)
+    return args
 
 
 def _as_value(word: str) -> str:

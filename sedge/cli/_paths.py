@@ -1,7 +1,10 @@
-"""Compare the names of files."""
+"""Treat the names of files alike on every system."""
 
 from __future__ import annotations
 
+import argparse
+import glob
+import os
 import unicodedata
 from pathlib import Path
 
@@ -9,3 +12,23 @@ from pathlib import Path
 def fold_name(name: str | Path) -> str:
     """Make names equal that macOS or Windows takes for one."""
     return unicodedata.normalize("NFC", str(name)).casefold()
+
+
+def expand_home(word: str) -> str:
+    """Read ``~/photos`` as a Unix shell does, and Windows' shells do not."""
+    return os.path.expanduser(word) if word.startswith(("~/", f"~{os.sep}")) else word
+
+
+def expand_wildcards(args: argparse.Namespace) -> None:
+    """Expand ``*`` and ``?`` in each list of paths, which Windows leaves to us."""
+    for value in vars(args).values():
+        if isinstance(value, list) and all(isinstance(item, Path) for item in value):
+            value[:] = [path for given in value for path in _matches(given)]
+
+
+def _matches(given: Path) -> list[Path]:
+    if os.path.lexists(given) or not any(mark in str(given) for mark in "*?"):
+        return [given]
+    # Brackets are common in names, and no wildcard on Windows.
+    matches = glob.glob(str(given).replace("[", "[[]"))
+    return [Path(match) for match in sorted(matches)] or [given]

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import threading
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +29,8 @@ _MAX_OUTDATED_LINES = 2000
 # A killed run may have recorded a version that never replaced the one before it.
 _N_VERSIONS_KEPT = 2
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0)
+# Windows appends by seeking and then writing, so two threads could write at one place.
+_appending = threading.Lock()
 
 
 class Entry(NamedTuple):
@@ -70,7 +73,7 @@ def read_record(folder: Path) -> dict[str, list[Entry]]:
 def add_entry(folder: Path, entry: Entry) -> None:
     """Add a line to a folder's record."""
     descriptor = os.open(folder / RECORD_NAME, _APPEND, 0o666)
-    with open(descriptor, "wb") as file:
+    with _appending, open(descriptor, "wb") as file:
         file.write(_format(entry).encode("ascii"))
 
 

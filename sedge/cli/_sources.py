@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -46,11 +45,10 @@ def find_sources(inputs: Sequence[Path], output: Path, *, recursive: bool) -> So
     """List the given files, and the images in the given folders, each once."""
     sources = Sources()
     seen: set[str] = set()
-    paths = [path for given in inputs for path in _expand_wildcards(given)]
-    for path in paths:
+    for path in inputs:
         if os.path.isdir(path):
             names = _scan(path, output, recursive, sources)
-        elif len(paths) > 1 and path.name.lower() in _SYSTEM_FILES:
+        elif len(inputs) > 1 and path.name.lower() in _SYSTEM_FILES:
             continue
         else:
             names = {path: Path(path.name)}
@@ -99,15 +97,6 @@ def without_shared_folders(paths: Sequence[PurePath]) -> list[PurePath]:
         PurePath(drive, *path.parts[1:])
         for drive, path in zip(drives, paths, strict=True)
     ]
-
-
-def _expand_wildcards(given: Path) -> list[Path]:
-    """Do what a Unix shell does, and Windows leaves to each program."""
-    if os.path.lexists(given) or not any(mark in str(given) for mark in "*?"):
-        return [given]
-    # Brackets are common in names, and no wildcard on Windows.
-    matches = glob.glob(str(given).replace("[", "[[]"))
-    return [Path(match) for match in sorted(matches)] or [given]
 
 
 def _scan(
