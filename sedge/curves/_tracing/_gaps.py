@@ -1,0 +1,70 @@
+"""Close the small gaps in lines, and the pinholes in them."""
+
+import math
+
+import numpy as np
+from scipy import ndimage
+
+from sedge.curves._curves import pack
+from sedge.curves._ranges import indices_of
+from sedge.curves._tracing._centre_lines import CentreLines
+from sedge.curves._tracing._paths import Mask, sample
+
+# A line may turn by this much, in radians, to reach across a gap. More would join the
+# ends of lines that run side by side.
+_MAX_TURN = math.radians(30)
+
+
+def fill_pinholes(mask: Mask, max_gap: float) -> Mask:
+    """Fill the holes that are no larger than a square of half that side."""
+    if max_gap < 2:
+        return mask
+    # The frame joins all the background that reaches it into region 1.
+    regions, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
+    is_filled = np.bincount(regions.ravel()) <= (max_gap / 2) ** 2
+    is_filled[:2] = False
+    return mask | is_filled[regions[1:-1, 1:-1]] if is_filled.any() else mask
+
+
+def find_bridges(lines: CentreLines, mask: Mask, max_gap: float) -> Mask | None:
+    """Carry each free end on to what lies just ahead of it; None if nothing does."""
+    tips = lines.tips
+    # A speck has no direction, so no end reaches farther than its branch is long.
+    lengths = lines.branches.sum(np.abs(lines.branches.steps()))[tips.branch]
+    limits = np.minimum(lengths + 2 * tips.radius, max_gap)
+
+    # 1. Send out a fan of rays, a pixel apart at their far end. Of those that meet the
+    # mask again, take the shortest, where the sharpest turn counts double.
+    turns = np.linspace(-_MAX_TURN, _MAX_TURN, 2 * math.ceil(_MAX_TURN * max_gap) + 1)
+    fans = tips.direction[:, None] * np.exp(1j * turns)
+    has_left = np.zeros(fans.shape, bool)
+    costs = np.full(fans.shape, np.inf)
+    for distance in np.arange(0.5, limits.max(initial=0) + 1):
+        is_open = np.flatnonzero(distance <= np.minimum(limits + 1, costs.min(axis=1)))
+        points = tips.point[is_open, None] + distance * fans[is_open]
+        is_inside = sample(mask, points) >= 0.5
+        cost = distance * (1 + np.abs(turns) / _MAX_TURN)
+        is_hit = is_inside & has_left[is_open]
+        costs[is_open] = np.minimum(costs[is_open], np.where(is_hit, cost, np.inf))
+        has_left[is_open] |= ~is_inside
+    bridged = np.flatnonzero(np.isfinite(costs).any(axis=1))
+    if not len(bridged):
+        return None
+    best = costs[bridged].argmin(axis=1)
+    distances = costs[bridged, best] / (1 + np.abs(turns[best]) / _MAX_TURN)
+
+    # 2. Draw each bridge as wide as its line, in strokes half a pixel apart.
+    n_aside = np.maximum(2 * tips.radius[bridged] - 1, 0).astype(np.int64)
+    aside = indices_of(-n_aside, n_aside + 1) / 2
+    origin, direction, radius, distance = (
+        np.repeat(values, 2 * n_aside + 1)
+        for values in (
+            tips.point[bridged], fans[bridged, best], tips.radius[bridged], distances
+        )
+    )  # fmt: skip
+    along = np.column_stack([-radius - 0.5, distance + radius / 2])
+    ends = (
+        origin[:, None] + direction[:, None] * (along + 1j * aside[:, None])
+    ).ravel()
+    points, offsets = np.column_stack([ends.imag, ends.real]), np.arange(len(aside) + 1)
+    return pack(points, 2 * offsets, mask.shape, np.ones(len(aside))).draw() > 0
