@@ -10,13 +10,21 @@ from sedge._storage._atomic import PathLike
 from sedge.datasets._items import ImageItem, LabelItem, PixelFile, ShapeFile
 from sedge.datasets._label_files import list_labels
 from sedge.datasets._sequence import FileSequence
-from sedge.io import MAX_PIXELS, Header, find_partners, list_files, read_header
+from sedge.io import (
+    MAX_PIXELS,
+    STORE_SUFFIXES,
+    Header,
+    find_partners,
+    list_files,
+    read_header,
+)
 from sedge.io._alignment import Companion, companion_axes, find_turns
 from sedge.io._images import Alpha
 from sedge.io._labels._labelme import LabelmeShapes
 from sedge.io._labels._options import KINDS, Kind, Unlabelled, check_unlabelled
 from sedge.io._labels._shapes import ShapeSet
 from sedge.io._pairing import require_partners, same_files
+from sedge.io._vectors._reading import MapShapes
 
 _Partners = Mapping[Path, Path | ShapeSet]
 
@@ -52,6 +60,7 @@ def load_folder(
     labels : str, path-like or a sequence of them
         A folder or file with the annotations, in any form that
         `sedge.io.read_annotations` takes. JSON may share the folder of the images.
+        One file of shapes on the earth labels all the images that it lies on.
         With several, each is one annotator, who need not have labelled every image.
     label_suffix : str, optional
         How the names of the label files end, such as "_mask" or "_seg.png". With it,
@@ -86,7 +95,8 @@ def load_folder(
         The axes of the images, as for `sedge.io.read_image`. Without a "C", they are
         those of the other files too.
     variable : str, optional
-        Which array to read from each .mat file.
+        Which array to read from each .mat, HDF5 or Zarr file, or which layer of a
+        GeoPackage.
     max_pixels : int or None, default=250_000_000
         A larger image is refused.
 
@@ -106,7 +116,9 @@ def load_folder(
     if kind == "classes" and len(label_places) > 1:
         raise ValueError("kind='classes' takes one folder of labels, not several.")
 
-    files, annotators = _pair_labels(images, label_places, label_suffix, allow_extra)
+    files, annotators = _pair_labels(
+        images, label_places, label_suffix, allow_extra, variable
+    )
     skipped = [file for file in files if not any(file in each for each in annotators)]
     if not skip_unlabelled or len(skipped) == len(files):
         where = " or ".join(map(str, label_places)) or "labels"
@@ -138,12 +150,13 @@ def _pair_labels(
     label_places: Sequence[PathLike],
     suffix: str | None,
     allow_extra: bool,
+    layer: str | None,
 ) -> tuple[list[Path], list[_Partners]]:
     """Return the images, and for each annotator the labels of those that have any."""
     if suffix == "":
         raise ValueError("label_suffix is empty. Leave it out.")
     files = list_files(images)
-    annotators = [list_labels(place, files, suffix) for place in label_places]
+    annotators = [list_labels(place, files, suffix, layer) for place in label_places]
     for annotator in annotators:
         are_labels = same_files(files, list(annotator.names))
         files = [file for file in files if file not in are_labels]
@@ -166,8 +179,14 @@ class _Aligner:
     ) -> None:
         self._axes, self._variable = axes, variable
         others = [file for each in partners for file in each.values()]
-        if variable is not None and not any(map(self._variable_of, [*images, *others])):
-            raise ValueError("variable chooses within .mat files, but there are none.")
+        takes_variable = any(isinstance(file, MapShapes) for file in others) or any(
+            map(self._variable_of, [*images, *others])
+        )
+        if variable is not None and not takes_variable:
+            raise ValueError(
+                "variable chooses within .mat, HDF5, Zarr and GeoPackage files, but "
+                "there are none."
+            )
         self._headers = {
             file: read_header(
                 file, axes=axes, variable=self._variable_of(file), max_pixels=max_pixels
@@ -212,8 +231,10 @@ class _Aligner:
         return aligned
 
     def _variable_of(self, file: Path | ShapeSet) -> str | None:
-        is_matlab = isinstance(file, Path) and file.suffix.lower() == ".mat"
-        return self._variable if is_matlab else None
+        holds_several = isinstance(file, Path) and (
+            file.suffix.lower() in (".mat", *STORE_SUFFIXES)
+        )
+        return self._variable if holds_several else None
 
 
 def _class_names(annotators: Sequence[_Partners]) -> dict[int, str]:

@@ -5,19 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
 from sedge._storage._atomic import PathLike
-from sedge.io._folders import fold_name, list_files, scan_folder
+from sedge.io._folders import fold_name, list_files, scan_folder, some_of
+from sedge.io._header import read_header
 from sedge.io._labels._json import find_shapes, is_json, read_shape_sets
 from sedge.io._labels._labelme import LabelmeShapes, number_classes_alike
 from sedge.io._labels._shapes import ShapeSet
 from sedge.io._pairing import match_names, require_partners, same_files
+from sedge.io._vectors._reading import Layer, is_vector
 
-_RASTERISE = "Burn them into the image's grid, for example with gdal_rasterize."
-_EXPORT = "Export them as COCO's JSON, or as PNG masks."
-# The labels of GIS programs, of YOLO (.txt), and of CVAT and VOC's boxes (.xml).
-_OTHER_FORMATS = {
-    **dict.fromkeys([".shp", ".gpkg", ".geojson"], _RASTERISE),
-    **dict.fromkeys([".txt", ".xml", ".csv"], _EXPORT),
-}
+# The labels of YOLO (.txt), and of CVAT and VOC's boxes (.xml).
+_OTHER_FORMATS = (".txt", ".xml", ".csv")
 
 
 @dataclass
@@ -52,11 +49,44 @@ class LabelFiles:
         return found
 
 
+@dataclass
+class MapFiles(LabelFiles):
+    """Shapes on the earth: one file for all the images, or else a file for each."""
+
+    layer: str | None = None
+
+    def pair(
+        self, images: Sequence[Path], allow_extra: bool
+    ) -> dict[Path, Path | ShapeSet]:
+        """Map each image to the shapes that lie on it, if any do."""
+        if self.place.is_file():
+            covered = {self.place: list(images)}
+        else:
+            partners = super().pair(images, allow_extra)
+            covered = {Path(str(file)): [image] for image, file in partners.items()}
+        found: dict[Path, Path | ShapeSet] = {}
+        for file, its_images in covered.items():
+            layer = Layer(file, self.layer)
+            for image in its_images:
+                if shapes := layer.lay_over(image, read_header(image)):
+                    found[image] = shapes
+            if found.keys().isdisjoint(its_images):
+                raise layer.miss_error(some_of(its_images))
+        return found
+
+
 def list_labels(
-    place: PathLike, images: Sequence[Path], suffix: str | None
+    place: PathLike, images: Sequence[Path], suffix: str | None, layer: str | None
 ) -> LabelFiles:
     """Tell the labels in a folder from the images that may lie beside them."""
     found = scan_folder(place)
+    vectors = list(filter(is_vector, [*found.images, *found.other_files]))
+    # Pictures that are not the images themselves were burnt from the shapes.
+    others = set(found.images) - same_files(found.images, images) - set(vectors)
+    if vectors and not others and not any(map(is_json, found.other_files)):
+        stems = {f: _without_suffix(f, suffix) if suffix else f.stem for f in vectors}
+        named = {file: stem for file, stem in stems.items() if stem}
+        return MapFiles(Path(place), named, layer=layer)
     if Path(place).is_file() or not (
         found.images or any(map(is_json, found.other_files))
     ):
@@ -112,8 +142,11 @@ def list_labels(
 
 def _refuse_other_formats(files: Sequence[Path]) -> None:
     for file in files:
-        if remedy := _OTHER_FORMATS.get(file.suffix.lower()):
-            raise ValueError(f"sedge does not read labels such as {file}. {remedy}")
+        if file.suffix.lower() in _OTHER_FORMATS:
+            raise ValueError(
+                f"sedge does not read labels such as {file}. Export them as COCO's "
+                "JSON, or as PNG masks."
+            )
 
 
 def _without_suffix(file: Path, suffix: str) -> str | None:

@@ -26,6 +26,10 @@ from ._pairing import find_partners as find_partners
 from ._pairing import pair_files as pair_files
 from ._picture import turn_upright as turn_upright
 from ._stacking import stack_bands as stack_bands
+from ._tables import write_table as write_table
+from ._vectors._writing import VECTOR_SUFFIXES as VECTOR_SUFFIXES
+from ._vectors._writing import write_lines as write_lines
+from ._vectors._writing import write_polygons as write_polygons
 from ._volumes import read_volume as read_volume
 from ._volumes import read_volumes as read_volumes
 from ._write import LOSSLESS_SUFFIXES as LOSSLESS_SUFFIXES

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,22 +11,12 @@ from numpy.typing import NDArray
 
 from sedge.io._axes import Naming
 from sedge.io._folders import is_zarr, some_of
+from sedge.io._optional import import_optional
 from sedge.io._picture import Decoder, Picture
 from sedge.io._store_notes import Notes, plain_notes, pyramid_notes
 
-_EXTRAS = {"h5py": "hdf5", "zarr": "dask", "dask.array": "dask"}
 # Pages are decoded a chunk's depth at a time, unless that takes more bytes than this.
 _MAX_HELD_BYTES = 2**29
-
-
-def import_optional(name: str) -> ModuleType:
-    """Import a library that only an extra installs."""
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise ImportError(
-            f'This needs {name}: pip install "path/to/sedge[{_EXTRAS[name]}]"'
-        ) from error
 
 
 class StoreDecoder(Decoder):

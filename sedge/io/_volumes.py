@@ -16,7 +16,8 @@ from sedge.io._axes import Layout
 from sedge.io._formats import ImageFile, Source, open_image
 from sedge.io._header import Header, header_of
 from sedge.io._images import Alpha, read_declared
-from sedge.io._stores import StoreDecoder, import_optional
+from sedge.io._optional import import_optional
+from sedge.io._stores import StoreDecoder
 
 #: A volume of this many values is 4 GB in 16 bits, and several times that to segment.
 MAX_VOXELS = 2**31

@@ -64,7 +64,7 @@ def write_image(path: PathLike, image: ArrayLike, *, like: Like = None) -> None:
                 f"Cannot write {path}: {suffix} does not hold {pixels.dtype} of shape "
                 f"{pixels.shape} without loss. Use .tif or .npy."
             )
-    write_array(path, pixels, "image", _as_one_page(like, pixels.shape), nodata)
+    write_array(path, pixels, "image", as_one_page(like, pixels.shape), nodata)
 
 
 def write_edge_map(
@@ -84,11 +84,11 @@ def write_edge_map(
         As for `write_image`.
     """
     bits = choose_bits(check_suffix(path, OUTPUT_SUFFIXES), bits)
-    strengths = _check_array(edges, "edges", (2,))
+    strengths = check_array(edges, "edges", (2,))
     if (missing := declared_missing(edges)) is not None:
         strengths = np.where(missing, strengths.dtype.type(0), strengths)
     pixels = quantise(strengths, bits, "edges")
-    write_array(path, pixels, "edges", _as_one_page(like, pixels.shape))
+    write_array(path, pixels, "edges", as_one_page(like, pixels.shape))
 
 
 def write_labels(path: PathLike, labels: ArrayLike, *, like: Like = None) -> None:
@@ -104,7 +104,7 @@ def write_labels(path: PathLike, labels: ArrayLike, *, like: Like = None) -> Non
         As for `write_image`.
     """
     suffix = check_suffix(path, LOSSLESS_SUFFIXES)
-    array = _check_array(labels, "labels", (2,))
+    array = check_array(labels, "labels", (2,))
     array, nodata = _mark_missing(array, labels, suffix)
     if array.dtype.kind == "f" or array.min() < 0:
         raise ValueError(
@@ -117,7 +117,7 @@ def write_labels(path: PathLike, labels: ArrayLike, *, like: Like = None) -> Non
             f"{highest:,}. Use .tif or .npy."
         )
     array = array.astype(np.min_scalar_type(highest), copy=False)
-    write_array(path, array, "labels", _as_one_page(like, array.shape), nodata)
+    write_array(path, array, "labels", as_one_page(like, array.shape), nodata)
 
 
 def write_ucm(path: PathLike, ucm: ArrayLike, *, like: Like = None) -> None:
@@ -134,7 +134,7 @@ def write_ucm(path: PathLike, ucm: ArrayLike, *, like: Like = None) -> None:
         The image, whose geometry the file gets for a grid that is twice as fine.
     """
     suffix = check_suffix(path, LOSSLESS_SUFFIXES)
-    array = _check_array(ucm, "ucm", (2,))
+    array = check_array(ucm, "ucm", (2,))
     if array.dtype.kind != "f" or not (array.shape[0] % 2 and array.shape[1] % 2):
         raise ValueError(
             f"ucm must be floats of shape (2H+1, 2W+1), got {array.dtype} of shape "
@@ -144,7 +144,7 @@ def write_ucm(path: PathLike, ucm: ArrayLike, *, like: Like = None) -> None:
         array = quantise(array, 16, "ucm")
     elif suffix == ".mat":
         array = array.astype(np.float64)
-    header = _as_one_page(like, (array.shape[0] // 2, array.shape[1] // 2))
+    header = as_one_page(like, (array.shape[0] // 2, array.shape[1] // 2))
     write_array(path, array, "ucm2", header and _on_doubled_grid(header))
 
 
@@ -183,7 +183,7 @@ def write_pages(
     elif like is not None:
         if n_pages is None:
             raise ValueError("With a Raster as like, pass n_pages or a list of pages.")
-        like = _as_one_page(like, like.shape)
+        like = as_one_page(like, like.shape)
         assert like is not None
         like = replace(
             like, shapes=like.shapes * n_pages, stack_axes="Q", stack_shape=(n_pages,)
@@ -267,7 +267,8 @@ def quantise(values: NDArray[Any], bits: int, name: str) -> NDArray[Any]:
     return result
 
 
-def _check_array(values: ArrayLike, name: str, ndims: tuple[int, ...]) -> NDArray[Any]:
+def check_array(values: ArrayLike, name: str, ndims: tuple[int, ...]) -> NDArray[Any]:
+    """Return numbers with one of these numbers of axes, in native byte order."""
     array = np.asarray(from_tensor(values))
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
@@ -281,7 +282,7 @@ def _check_array(values: ArrayLike, name: str, ndims: tuple[int, ...]) -> NDArra
 
 
 def _check_image(values: ArrayLike, name: str) -> NDArray[Any]:
-    array = _check_array(values, name, (2, 3))
+    array = check_array(values, name, (2, 3))
     return array * np.uint8(255) if array.dtype == bool else array
 
 
@@ -361,7 +362,7 @@ def _check_pages(
         raise ValueError(f"There are {count} pages, but like has {like.n_pages}.")
 
 
-def _as_one_page(like: Like, shape: tuple[int, ...]) -> Header | None:
+def as_one_page(like: Like, shape: tuple[int, ...]) -> Header | None:
     """Return the header of a single image with the geometry of its source."""
     if like is None:
         return None

@@ -18,8 +18,8 @@ from sedge._storage._atomic import PathLike, atomic_write
 from sedge.io._encoders import TIFF_SUFFIXES
 from sedge.io._folders import STORE_SUFFIXES
 from sedge.io._header import Header
+from sedge.io._optional import import_optional
 from sedge.io._store_notes import describe_plain, describe_pyramid
-from sedge.io._stores import import_optional
 from sedge.io._write import check_suffix, write_pages
 
 #: The extensions of the formats that hold a volume with its spacing.

@@ -302,7 +302,7 @@ def test_class_maps_keep_their_values(root):
 
 @pytest.mark.parametrize(
     ("name", "place", "remedy"),
-    [("a.shp", "other/a.shp", "gdal_rasterize"), ("0.txt", "other", "COCO")],
+    [("a.xml", "other/a.xml", "COCO"), ("0.txt", "other", "COCO")],
 )
 def test_labels_in_other_formats_get_a_remedy(root, name, place, remedy):
     (root / "other").mkdir()

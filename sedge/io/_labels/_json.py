@@ -32,6 +32,8 @@ def read_shape_sets(path: PathLike) -> Sequence[ShapeSet]:
             return [parse_labelme(path, document)]
         if {"images", "annotations"} <= fields:
             return parse_coco(path, document)
+    if "features" in fields:
+        raise ValueError(f"{path} is GeoJSON. Give it the extension .geojson.")
     raise ValueError(
         f"{path} is neither labelme's JSON, which has \"shapes\", nor COCO's, which "
         'has "images" and "annotations". Export the labels as one of those, or as '

@@ -52,7 +52,7 @@ def read_objects(
     read_annotation_pages : With ``kind="objects"``, read each page by itself.
     """
     check_unlabelled(unlabelled)
-    shapes = open_shapes(path, image, time, axes or variable, MAX_PIXELS)
+    shapes = open_shapes(path, image, time, axes, variable, MAX_PIXELS)
     if shapes is not None:
         return shapes.to_objects(unlabelled)
     with open_volumes(path, axes, variable) as file:

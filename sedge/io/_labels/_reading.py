@@ -13,6 +13,7 @@ from sedge._checks._parameters import check_choice
 from sedge._checks._sequences import naming_errors
 from sedge._storage._atomic import PathLike
 from sedge.io._formats import MAX_PIXELS, ImageFile, Source, open_image
+from sedge.io._header import read_header
 from sedge.io._labels._json import find_shapes, is_json, read_shape_sets
 from sedge.io._labels._options import KINDS, Kind, Unlabelled, check_unlabelled
 from sedge.io._labels._pictures import (
@@ -22,6 +23,7 @@ from sedge.io._labels._pictures import (
 )
 from sedge.io._labels._shapes import ShapeSet
 from sedge.io._picture import Picture, turn_upright
+from sedge.io._vectors._reading import Layer, is_vector
 
 
 def read_annotations(
@@ -42,7 +44,8 @@ def read_annotations(
     path : str, path-like, bytes or binary file
         An instance map, a binary mask, a palette or colour picture, a drawing of
         outlines, a .mat file with one array or Berkeley's ``groundTruth``, or the
-        path of labelme's or COCO's .json.
+        path of labelme's or COCO's .json. With the extra ``geo``, also the path of a
+        .gpkg, .shp, .geojson, .fgb or .kml file in any coordinate system.
     kind : {"auto", "regions", "boundaries", "objects"}, default="auto"
         Whether values label regions or draw outlines. Outlines may be open or thick,
         and light on dark, dark on light or on a transparent layer. "auto" takes lines
@@ -50,15 +53,16 @@ def read_annotations(
         which could be either. "objects" gives `Objects`, in which 0 is the background.
     unlabelled : number, (R, G, B), "transparent" or "none", optional
         What marks the areas to leave out of training and scoring. In a palette file a
-        number is the index, and in JSON 0 is all that no shape covers. NaN is always
+        number is the index, and for shapes 0 is all that none covers. NaN is always
         left out, and so is what the file declares: its no-data value, PASCAL VOC's
         void, COCO's crowds. "none" makes labels of the first two.
     page : int, optional
         Which page of a stack to read, counted from 0. Without it a stack is refused.
     image : str or path-like, optional
-        The name of the image, for a COCO file with several.
+        The name of the image, for a COCO file with several; or its path, for shapes
+        that are to be laid over it.
     axes, variable : str, optional
-        As for `read_image`.
+        As for `read_image`. `variable` also chooses the layer of a GeoPackage.
     max_pixels : int or None, default=250_000_000
         A larger page is refused before it is decoded.
 
@@ -73,7 +77,7 @@ def read_annotations(
     """
     check_choice(kind, "kind", KINDS)
     check_unlabelled(unlabelled)
-    shapes = open_shapes(path, image, page, axes or variable, max_pixels)
+    shapes = open_shapes(path, image, page, axes, variable, max_pixels)
     if shapes is not None:
         return [shapes.to_annotation(kind, unlabelled)]
     with open_image(path, max_pixels, axes=axes, variable=variable) as file:
@@ -105,7 +109,7 @@ def read_annotation_pages(
     """
     check_choice(kind, "kind", KINDS)
     check_unlabelled(unlabelled)
-    shapes = open_shapes(path, None, None, axes or variable, max_pixels)
+    shapes = open_shapes(path, None, None, axes, variable, max_pixels)
     if shapes is not None:
         yield [shapes.to_annotation(kind, unlabelled)]
         return
@@ -144,7 +148,7 @@ def read_labels(
         order of the alphabet.
     """
     check_unlabelled(unlabelled)
-    shapes = open_shapes(path, image, page, axes or variable, max_pixels)
+    shapes = open_shapes(path, image, page, axes, variable, max_pixels)
     if shapes is not None:
         return shapes.to_classes(unlabelled)
     with open_image(path, max_pixels, axes=axes, variable=variable) as file:
@@ -224,15 +228,29 @@ def open_shapes(
     path: Any,
     image: PathLike | None,
     page: int | None,
-    array_option: str | None,
+    axes: str | None,
+    variable: str | None,
     max_pixels: float | None,
 ) -> ShapeSet | None:
-    """Return an image's shapes from a JSON file, or None for a file of pixels."""
+    """Return an image's shapes from a file of them, or None for a file of pixels."""
+    if is_vector(path):
+        if image is None or page not in (None, 0):
+            raise ValueError(
+                f"{path} holds shapes on the earth. Name the image that they are to be "
+                "laid over, as in image='scene.tif', and no page."
+            )
+        layer = Layer(path, variable)
+        header = read_header(image, axes=axes, max_pixels=max_pixels)
+        if (shapes := layer.lay_over(image, header)) is None:
+            raise layer.miss_error(image)
+        return shapes
     if not is_json(path):
         if image is not None:
-            raise ValueError("image chooses within a JSON file. Leave it out.")
+            raise ValueError(
+                "image is for files of shapes, such as JSON. Leave it out."
+            )
         return None
-    if page not in (None, 0) or array_option is not None:
+    if page not in (None, 0) or axes is not None or variable is not None:
         raise ValueError(f"{path} holds shapes, so it has no pages, axes or variables.")
     shape_sets = read_shape_sets(path)
     if image is not None:

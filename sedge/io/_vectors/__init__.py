@@ -1,0 +1,1 @@
+"""Polygons and lines on the earth, as geographic programs read and write them."""

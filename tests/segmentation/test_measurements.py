@@ -1,0 +1,99 @@
+"""Measurements of objects, and the CSV that holds them."""
+
+import csv
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sedge import Objects, Raster, Volume, io
+from sedge._checks._raster import Georeference
+from sedge.segmentation import _measurements, measure_objects
+
+
+def test_a_disc_is_measured_in_the_unit_of_its_file():
+    rows, columns = np.ogrid[:100, :120]
+    labels = 7 * (np.hypot(rows - 40, columns - 60) < 30)
+    labels[-1, :5] = 3_000_000_000
+    image = Raster(np.dstack([labels * 2.0, labels]), pixel_size=(0.5, 0.5), unit="um")
+    table = measure_objects(labels, image, properties=["solidity"])
+    assert_array_equal(table["label"], [7, 3_000_000_000])
+    assert_array_equal(table["touches_border"], [False, True])
+    expected = {
+        "area": np.pi * 15**2,
+        "perimeter": np.pi * 30,
+        "equivalent_diameter": 30,
+        "axis_minor_length": 30,
+        "centroid-0": 20,
+        "centroid-1": 30,
+        "intensity_mean-0": 14,
+    }
+    assert_allclose([table[name][0] for name in expected], [*expected.values()], 0.01)
+    assert table["solidity"][1] == 1
+    assert set(table["unit"]) == {"um"}
+    assert measure_objects(labels)["unit"][0] == "px"
+
+
+def test_an_ellipsoid_is_measured_with_unequal_voxels():
+    z, y, x = np.ogrid[-20:20:2, -15:15:0.5, -15:15:0.5]
+    labels = 1 * ((z / 16) ** 2 + (y / 12) ** 2 + (x / 8) ** 2 < 1)
+    labels[0, :3, :7] = 2  # flat
+    table = measure_objects(Objects(labels), Volume(labels, (2, 0.5, 0.5), unit="nm"))
+    names = "volume", "axis_major_length", "axis_minor_length", "centroid-0"
+    expected = [4 / 3 * np.pi * 16 * 12 * 8, 32, 16, 20]
+    assert_allclose([table[name][0] for name in names], expected, 0.02)
+    assert table["axis_minor_length"][1] == pytest.approx(0, abs=1e-6)
+
+
+def test_a_map_in_degrees_is_measured_in_metres():
+    place = Georeference((1e-4, 0, 10, 0, -1e-4, 60))
+    ids = np.ones((10, 10), int)
+    image = Raster(ids, pixel_size=(1e-4, 1e-4), unit="degree", georeference=place)
+    table = measure_objects(ids, image)
+    # At 60 degrees north, a degree is 111,412 m high and 55,800 m wide.
+    assert_allclose(table["area"], 111.412 * 55.8, rtol=1e-4)
+    assert_allclose([table["x"], table["y"]], [[10.0005], [59.9995]])
+    assert table["unit"] == "m"
+
+
+@pytest.mark.parametrize("shape", [(40, 50), (12, 20, 20)])
+@pytest.mark.parametrize("is_empty", [False, True])
+def test_blocks_give_the_same_table(shape, is_empty, monkeypatch):
+    da = pytest.importorskip("dask.array")
+    monkeypatch.setattr(_measurements, "_BLOCK_SIDES", {2: 16, 3: 11})
+    rng = np.random.default_rng(0)
+    coarse = rng.integers(0, 1 if is_empty else 30, np.add(shape, 6) // 7)
+    labels = coarse[tuple(np.indices(shape) // 7)] * 100_000
+    image = rng.random(shape)
+    expected = measure_objects(labels, image, spacing=2, properties=["bbox"])
+    lazy = (da.from_array(array, 15) for array in (labels, image))
+    table = measure_objects(*lazy, spacing=2, properties=["bbox"], n_jobs=2)
+    assert list(table) == list(expected)
+    for name in set(table) - {"unit"}:
+        assert_allclose(table[name], expected[name], atol=1e-6)
+
+
+def test_bad_input_is_refused():
+    with pytest.raises(ValueError, match="swapped"):
+        measure_objects(np.full((4, 4), 0.5), np.eye(4, dtype=int))
+    with pytest.raises(ValueError, match="image has shape"):
+        measure_objects(np.eye(4), np.eye(5))
+    with pytest.raises(ValueError, match="roundness"):
+        measure_objects(np.eye(4), properties=["roundness"])
+
+
+def test_text_in_a_csv_stays_text(tmp_path):
+    table = {
+        "image": "=cmd|'/c calc'!A1",
+        "@x": [-0.1 - 0.2, np.nan],
+        "ok": [True, False],
+    }
+    io.write_table(tmp_path / "a.csv", table)
+    with (tmp_path / "a.csv").open() as file:
+        assert list(csv.reader(file)) == [
+            ["image", "'@x", "ok"],
+            ["'=cmd|'/c calc'!A1", "-0.3", "1"],
+            ["'=cmd|'/c calc'!A1", "", "0"],
+        ]
+    with pytest.raises(ValueError, match="one value per row"):
+        io.write_table(tmp_path / "a.csv", {"a": [1], "b": [1, 2]})
