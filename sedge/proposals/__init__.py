@@ -1,0 +1,5 @@
+"""Boxes that are likely to hold an object, from any edge map."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+from ._edge_boxes import edge_boxes as edge_boxes
