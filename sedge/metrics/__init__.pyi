@@ -22,5 +22,7 @@ from ._semantic import SemanticScoreAccumulator as SemanticScoreAccumulator
 from ._semantic import semantic_boundary_scores as semantic_boundary_scores
 from ._semantic_result import SemanticBoundaryScores as SemanticBoundaryScores
 from ._semantic_truth import ClassMap as ClassMap
+from ._superpixels import SuperpixelScores as SuperpixelScores
+from ._superpixels import superpixel_scores as superpixel_scores
 from ._thresholds import even_thresholds as even_thresholds
 from ._tolerance import choose_tolerance as choose_tolerance

@@ -132,7 +132,7 @@ def _measure_overlaps(annotations: list[Regions], cuts: _Cuts) -> _Overlaps:
     node_areas = np.zeros(n_nodes)
     scratch = np.empty((2, n_nodes), np.int32)
     for annotation, annotation_sums in zip(annotations, sums, strict=True):
-        table = _contingency_table(annotation, leaves, n_leaves)
+        table = contingency_table(annotation, leaves, n_leaves)
         region_areas = table.sum(axis=1)
         labelled_areas = table.sum(axis=0)
         if len(children):
@@ -171,7 +171,7 @@ def _sum_over_segments(values: NDArray[np.float64], cuts: _Cuts) -> NDArray[np.f
     return running_sum[cuts.n_merges]
 
 
-def _contingency_table(
+def contingency_table(
     annotation: Regions, leaves: Labels, n_leaves: int
 ) -> sparse.csr_array:
     """Count the pixels of each true region (row) in each leaf (column)."""

@@ -47,11 +47,11 @@ def check_segmentations(
 ) -> list[Labels]:
     """Return one or several label maps as a list, each numbered from 0."""
     if not _holds_several(prediction, shape):
-        return [_check_segmentation(prediction, shape, name)]
+        return [check_segmentation(prediction, shape, name)]
     if len(prediction) == 0:
         raise ValueError(f"{name} is empty. Give each image at least one segmentation.")
     return [
-        _check_segmentation(labels, shape, f"{name}[{index}]")
+        check_segmentation(labels, shape, f"{name}[{index}]")
         for index, labels in enumerate(prediction)
     ]
 
@@ -66,7 +66,8 @@ def _holds_several(prediction: object, shape: tuple[int, int]) -> bool:
     return False
 
 
-def _check_segmentation(labels: Any, shape: tuple[int, int], name: str) -> Labels:
+def check_segmentation(labels: Any, shape: tuple[int, int], name: str) -> Labels:
+    """Return one label map, numbered from 0."""
     is_declared = isinstance(labels, Regions)
     array = labels.array if is_declared else np.asarray(labels)
     if array.dtype.kind not in "biuf":

@@ -6,3 +6,4 @@ from ._normalized_cut import normalized_cut as normalized_cut
 from ._objects import ObjectSegmenter as ObjectSegmenter
 from ._scribbles import segment_from_scribbles as segment_from_scribbles
 from ._segmenter import Segmenter as Segmenter
+from ._superpixels._superpixels import superpixels as superpixels

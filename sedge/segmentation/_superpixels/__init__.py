@@ -1,0 +1,1 @@
+"""Superpixels that follow an edge map."""
