@@ -25,7 +25,7 @@ from sedge.cli._models import model_file
 from sedge.cli._options import add_common_arguments, band_folders
 from sedge.cli._outputs import Outputs, add_overwrite_argument
 from sedge.cli._record import file_checksum, text_checksum
-from sedge.cli._sources import distinct_stems, find_sources
+from sedge.cli._sources import distinct_stems, find_sources, is_video
 
 # A larger file gets all threads to itself, so memory does not grow with their number.
 _MAX_PIXELS_SIDE_BY_SIDE = 16_000_000
@@ -52,6 +52,8 @@ class Task:
     #: None if the file cannot be read, which is reported when its turn comes.
     header: io.Header | None
     target: Path
+    #: Whether the source is a video, for a command that takes them. It has no header.
+    is_video: bool = False
 
     @property
     def n_pages(self) -> int:
@@ -162,10 +164,8 @@ class Batch:
         from joblib import effective_n_jobs
 
         n_threads = effective_n_jobs(self._args.n_jobs)
-        limit = _MAX_PIXELS_SIDE_BY_SIDE
-        if not is_tiled:
-            limit = _MAX_UNTILED_PIXELS_SIDE_BY_SIDE
-        small = [task for task in self.tasks if task.n_pixels <= limit]
+        limit = max_pixels_side_by_side(is_tiled=is_tiled)
+        small = [t for t in self.tasks if t.n_pixels <= limit and not t.is_video]
         outcomes: dict[Task, _Outcome] = {}
 
         def attempt(process: Process, task: Task) -> None:
@@ -243,6 +243,11 @@ class Batch:
         return 1 if failed or unreadable else 0
 
 
+def max_pixels_side_by_side(*, is_tiled: bool) -> int:
+    """Return the size up to which each thread may have an image of its own."""
+    return _MAX_PIXELS_SIDE_BY_SIDE if is_tiled else _MAX_UNTILED_PIXELS_SIDE_BY_SIDE
+
+
 def _inputs_of(task: Task) -> list[Path]:
     return [task.source, *task.companions, *task.sidecars]
 
@@ -272,7 +277,13 @@ def _plan_tasks(
     partners = [io.find_partners(list(names), folder) for folder in band_folders(args)]
     is_file = _names_a_file(args, len(names))
     tasks = []
+    takes_videos = io.VIDEO_OUTPUT_SUFFIXES[0] in args.suffixes
     for source, stem in distinct_stems(names).items():
+        if takes_videos and is_video(source):
+            suffix = _choose_video_suffix(args)
+            target = output if is_file else output / f"{stem}{suffix}"
+            tasks.append(Task(source, (), (), None, target, is_video=True))
+            continue
         companions = tuple(each[source] for each in partners)
         header = _try_header(source, axes=args.axes, variable=args.variable)
         headers = filter(None, [header, *map(_try_header, companions)])
@@ -301,7 +312,11 @@ def _names_a_file(args: argparse.Namespace, n_inputs: int) -> bool:
     output = Path(args.output)
     if output.is_dir() or args.output.endswith(("/", os.sep)):
         return False
-    if output.is_file() or output.suffix.lower() in io.IMAGE_SUFFIXES:
+    if (
+        output.is_file()
+        or output.suffix.lower() in io.IMAGE_SUFFIXES
+        or is_video(output)
+    ):
         return True
     # "edges.xyz" for one image is a format that we lack, and "run.2" for many a folder.
     return bool(output.suffix) and n_inputs == 1 and not args.inputs[0].is_dir()
@@ -312,9 +327,16 @@ def _choose_suffix(
 ) -> str:
     if header is not None and header.n_pages > 1:
         return ".tif"
-    if args.format:
+    if args.format and f".{args.format}" not in io.VIDEO_OUTPUT_SUFFIXES:
         return f".{args.format}"
     return ".tif" if _has_georeference(header) else default
+
+
+def _choose_video_suffix(args: argparse.Namespace) -> str:
+    """Follow --format if it can hold a video. Else take the first that holds --bits."""
+    if f".{args.format}" in (*io.VIDEO_OUTPUT_SUFFIXES, *io.TIFF_SUFFIXES):
+        return f".{args.format}"
+    return {16: ".mkv", 32: ".tif"}.get(args.bits, ".mp4")
 
 
 def _has_georeference(header: io.Header | None) -> bool:
@@ -339,7 +361,10 @@ def _check_single_output(tasks: list[Task], args: argparse.Namespace) -> None:
         raise ValueError(
             f"There are {len(tasks)} inputs, so -o must be a folder, not {task.target}."
         )
-    io.check_output(task.target, suffixes=args.suffixes)
+    suffixes = [each for each in args.suffixes if each not in io.VIDEO_OUTPUT_SUFFIXES]
+    if task.is_video:
+        suffixes = [*io.VIDEO_OUTPUT_SUFFIXES, ".tif", ".tiff"]
+    io.check_output(task.target, suffixes=suffixes)
     suffix = task.target.suffix.lower()
     if args.format not in (None, suffix[1:]):
         raise ValueError(f"--format {args.format} contradicts -o {task.target}.")

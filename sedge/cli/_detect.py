@@ -1,4 +1,4 @@
-"""`sedge detect`: edge maps of images, folders and stacks."""
+"""`sedge detect`: edge maps of images, folders, stacks and videos."""
 
 from __future__ import annotations
 
@@ -9,14 +9,22 @@ from numpy.typing import NDArray
 
 import sedge
 from sedge import io
-from sedge.cli._batch import Batch, Process, Task, Writing, add_batch_arguments
+from sedge.cli._batch import (
+    Batch,
+    Process,
+    Task,
+    Writing,
+    add_batch_arguments,
+    max_pixels_side_by_side,
+)
 from sedge.cli._inputs import Pages, add_input_arguments, check_input_arguments
 from sedge.cli._models import add_model_arguments, load_detector, set_everywhere
+from sedge.cli._video import check_video_task, detect_video
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options of `sedge detect`."""
-    add_batch_arguments(parser, io.OUTPUT_SUFFIXES)
+    add_batch_arguments(parser, [*io.OUTPUT_SUFFIXES, *io.VIDEO_OUTPUT_SUFFIXES])
     add_model_arguments(parser)
     add_input_arguments(parser)
     parser.add_argument("--nms", action="store_true", help="thin edges to one pixel")
@@ -36,16 +44,16 @@ def run(args: argparse.Namespace) -> int:
     """Write the edge map of every input."""
     check_input_arguments(args)
     batch = Batch(args, ".tif" if args.bits == 32 else ".png")
-    for task in batch.tasks:
-        io.check_output(task.target, bits=args.bits)
+    _check_tasks(batch.tasks, args)
     batch.claim()
     detector = load_detector(args)
+    is_tiled = detector.traits.footprint is not None
 
     def detect(image: sedge.Raster) -> NDArray[np.float32]:
         edges = detector.detect(image, nms=args.nms)
         return np.subtract(1, edges, out=edges) if args.invert else edges
 
-    def process(task: Task, writing: Writing) -> None:
+    def process_images(task: Task, writing: Writing) -> None:
         pages = Pages(task.source, task.companions, task.n_pages, args)
         if task.n_pages > 1:
             maps = map(detect, batch.track(pages, task))
@@ -58,7 +66,41 @@ def run(args: argparse.Namespace) -> int:
                 io.write_edge_map(path, edges, like=task.header, bits=args.bits)
 
     def prepare(n_jobs: int) -> Process:
+        def share_threads(n_pixels: int) -> int:
+            # Whole frames keep threads busier than the tiles of one do.
+            n_frames = (
+                n_jobs if n_pixels <= max_pixels_side_by_side(is_tiled=is_tiled) else 1
+            )
+            set_everywhere(detector, "n_jobs", n_jobs // n_frames)
+            return n_frames
+
+        def process(task: Task, writing: Writing) -> None:
+            if not task.is_video:
+                return process_images(task, writing)
+            try:
+                detect_video(task, writing, args, detect, share_threads)
+            finally:
+                set_everywhere(detector, "n_jobs", n_jobs)
+
         set_everywhere(detector, "n_jobs", n_jobs)
         return process
 
-    return batch.run(prepare, is_tiled=detector.traits.footprint is not None)
+    return batch.run(prepare, is_tiled=is_tiled)
+
+
+def _check_tasks(tasks: list[Task], args: argparse.Namespace) -> None:
+    for task in tasks:
+        if task.is_video:
+            check_video_task(task, args)
+        else:
+            io.check_output(task.target, bits=args.bits)
+    # Among images and videos, --format goes to those that it can hold.
+    if args.format and all(
+        task.target.suffix[1:].lower() != args.format for task in tasks
+    ):
+        has_videos = any(task.is_video for task in tasks)
+        if has_videos or f".{args.format}" in io.VIDEO_OUTPUT_SUFFIXES:
+            raise ValueError(
+                f"--format {args.format} suits none of the inputs. A video becomes a "
+                "video or a tif stack, and an image an image."
+            )

@@ -84,11 +84,16 @@ def read_rasters(
         max_pixels=args.max_pixels,
     )
     for raster in rasters:
-        if args.channels is not None:
-            raster = _pick_bands(raster, args.channels)
-        if args.range is not None:
-            raster = raster.replace(value_range=tuple(args.range))
-        yield raster
+        yield apply_options(raster, args)
+
+
+def apply_options(raster: sedge.Raster, args: argparse.Namespace) -> sedge.Raster:
+    """Pick the bands of --channels, and declare the range of --range."""
+    if args.channels is not None:
+        raster = _pick_bands(raster, args.channels)
+    if args.range is not None:
+        raster = raster.replace(value_range=tuple(args.range))
+    return raster
 
 
 class Pages:

@@ -23,7 +23,7 @@ from sedge.cli._paths import expand_home, expand_wildcards
 # Each is the module `_<name>`, with `add_arguments(parser)` and `run(args) -> int`.
 COMMANDS = {
     "demo": "write a picture of a photograph beside its edges",
-    "detect": "find the edges of images, folders and stacks",
+    "detect": "find the edges of images, folders, stacks and videos",
     "train": "train a detector or a pixel classifier on your own labelled images",
     "evaluate": "score edge maps or segmentations against ground truth",
     "segment": "divide images into regions",

@@ -29,7 +29,12 @@ class Sources:
 
     def describe_skipped(self, *, quiet: bool = False) -> Iterator[str]:
         """Yield a sentence for each reason for which something was skipped."""
-        if files := self.other_files:
+        if videos := [file for file in self.other_files if is_video(file)]:
+            yield (
+                f"Skipped {count(len(videos), 'video')}, which `sedge detect` takes "
+                f"only by name: {some_of(videos)}."
+            )
+        if files := [f for f in self.other_files if not is_video(f)]:
             number = count(len(files), "file")
             yield f"Skipped {number} of unknown type: {some_of(files)}."
         if quiet:
@@ -39,6 +44,11 @@ class Sources:
             yield f"Skipped {number}, which -r includes: {some_of(folders)}."
         if files := self.in_output:
             yield f"Skipped {count(len(files), 'image')} inside the output folder."
+
+
+def is_video(path: Path) -> bool:
+    """Tell a video by its name."""
+    return path.suffix.lower() in io.VIDEO_SUFFIXES
 
 
 def find_sources(inputs: Sequence[Path], output: Path, *, recursive: bool) -> Sources:

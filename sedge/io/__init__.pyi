@@ -30,6 +30,12 @@ from ._tables import write_table as write_table
 from ._vectors._writing import VECTOR_SUFFIXES as VECTOR_SUFFIXES
 from ._vectors._writing import write_lines as write_lines
 from ._vectors._writing import write_polygons as write_polygons
+from ._video import VIDEO_OUTPUT_SUFFIXES as VIDEO_OUTPUT_SUFFIXES
+from ._video import VIDEO_SUFFIXES as VIDEO_SUFFIXES
+from ._video import Video as Video
+from ._video import check_video_output as check_video_output
+from ._video import read_video as read_video
+from ._video import write_video as write_video
 from ._volumes import read_volume as read_volume
 from ._volumes import read_volumes as read_volumes
 from ._write import LOSSLESS_SUFFIXES as LOSSLESS_SUFFIXES

@@ -6,7 +6,10 @@ import re
 import zipfile
 from typing import BinaryIO
 
-_VIDEO = "a video; export its frames, as with `ffmpeg -i FILE frames/%05d.png`"
+_VIDEO = (
+    "a video, which sedge.io.read_video and `sedge detect` take; for other uses, "
+    "export its frames, as with `ffmpeg -i FILE frames/%05d.png`"
+)
 _ROIS = (
     "ImageJ's ROIs, which are shapes and not pixels; in Fiji, fill them into a label "
     "image and save that as TIFF"
