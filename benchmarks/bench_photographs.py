@@ -55,7 +55,7 @@ def thin_map(model, image, fault):
     spoilt = FAULTS[fault](image)
     if fault != "Enlarged":
         return model.detect(spoilt, nms=True)
-    if model.traits.footprint is not None:  # The others have their own working size.
+    if model.traits.working_size is None:
         model = sedge.Resized(model)
     edges = resize(model.detect(spoilt), image.shape[:2], Image.Resampling.BOX)
     return sedge.non_max_suppression(edges.clip(0, 1))
@@ -95,7 +95,7 @@ def large(args):
     rows = []
     for name in args.models:
         model = load(name)
-        if model.traits.footprint is not None:
+        if model.traits.working_size is None:
             model, name = sedge.Resized(model), f"Resized({name})"
         model.detect(small)
         rows.append([name])

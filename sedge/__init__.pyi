@@ -37,6 +37,7 @@ from .detectors import NonMaxSuppression as NonMaxSuppression
 from .detectors import PbDetector as PbDetector
 from .detectors import Prefit as Prefit
 from .detectors import RefinedEdgeDetector as RefinedEdgeDetector
+from .detectors import Resized as Resized
 from .detectors import SecondMomentDetector as SecondMomentDetector
 from .detectors import SketchTokensDetector as SketchTokensDetector
 from .detectors import StructuredEdgeDetector as StructuredEdgeDetector

@@ -260,5 +260,5 @@ def load_pretrained(name: str = "se") -> Any:
     """
     check_choice(name, "name", pretrained_names())
     detector = load(_MODELS / f"{name}.npz")
-    detector.pretrained_ = name  # Wrappers keep such a model through their own fit.
+    detector._mark_shipped(name)
     return detector

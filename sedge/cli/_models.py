@@ -36,13 +36,21 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         "--model",
         default=DEFAULT_MODEL,
         help="a file from `sedge train`; a shipped model, such as se (default), "
-        "refined, refined-fast, net-fast, sketch-tokens, pb or gpb; or a baseline: "
-        f"{', '.join(_BASELINES)}",
+        "se-fine, refined, refined-fast, net-fast, sketch-tokens, pb or gpb; or a "
+        f"baseline: {', '.join(_BASELINES)}",
     )
     parser.add_argument(
         "--multiscale",
         action="store_true",
         help="average over half, full and double size: slower, and a little better",
+    )
+    parser.add_argument(
+        "--size",
+        type=_size,
+        metavar="PIXELS",
+        help="detect with the longer side at this size, such as 512 for the objects in "
+        "a photograph, and give a sharp full-size map; `full` turns off the working "
+        "size of refined, gpb and the networks",
     )
     parser.add_argument(
         "--sharpen",
@@ -57,6 +65,10 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"the blur of {', '.join(_BLURRED_BASELINES)} (default: 2)",
     )
     add_trunk_argument(parser)
+
+
+def _size(text: str) -> int | str:
+    return text if text == "full" else whole_number(16)(text)
 
 
 def add_trunk_argument(parser: argparse.ArgumentParser) -> None:
@@ -134,7 +146,18 @@ def adjust_detector(model: Any, args: argparse.Namespace) -> BaseEdgeDetector:
         model.set_params(sigma=args.sigma)
     if args.hysteresis is not None:
         model.set_params(**_canny_thresholds(args))
-    return sedge.Multiscale(model) if args.multiscale else model
+    if args.multiscale:
+        model = sedge.Multiscale(model)
+    return model if args.size is None else _at_size(model, args.size)
+
+
+def _at_size(model: BaseEdgeDetector, size: int | str) -> BaseEdgeDetector:
+    pixels = None if size == "full" else int(size)
+    if isinstance(model, sedge.Resized):
+        return model.set_params(size=pixels)
+    if pixels is None and model.traits.working_size is None:
+        return model
+    return sedge.Resized(model, pixels)
 
 
 def _holds_refined(model: BaseEstimator) -> bool:

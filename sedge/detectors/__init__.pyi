@@ -11,6 +11,7 @@ from ._network import HEDDetector as HEDDetector
 from ._network import NetworkEdgeDetector as NetworkEdgeDetector
 from ._pb import PbDetector as PbDetector
 from ._refined import RefinedEdgeDetector as RefinedEdgeDetector
+from ._resized import Resized as Resized
 from ._second_moment import SecondMomentDetector as SecondMomentDetector
 from ._sketch_tokens import SketchTokensDetector as SketchTokensDetector
 from ._structured import StructuredEdgeDetector as StructuredEdgeDetector

@@ -23,6 +23,7 @@ from sedge._runtime._windows import Footprint, Window, split, whole
 from sedge.detectors._input import ImageInputMixin
 from sedge.detectors._traits import Traits
 from sedge.detectors._volumes import detect_volume
+from sedge.detectors._working_size import check_size, detect_at, working_shape
 from sedge.metrics._boundary_scorer import boundary_scorer
 
 # Larger tiles spend less on their margins, and smaller ones stay in the cache.
@@ -105,6 +106,9 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
     n_jobs: int | None
     #: None, in a subclass that does not say, lets wrappers pass on every parameter.
     _immediate_parameters: ClassVar[tuple[str, ...] | None] = None
+    #: The working size that `load_pretrained` gives to models of this class.
+    _shipped_working_size: ClassVar[int | None] = None
+    working_size_: int | None = None
 
     # What a subclass writes.
 
@@ -131,22 +135,22 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
             footprint=self._footprint(),
             oriented=hasattr(self, "detect_oriented"),
             n_bands=getattr(self, "n_channels_in_", None),
+            working_size=self.working_size_,
         )
 
     def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         """Compute the thinned map of a prepared image."""
         edges = self._detect_checked(image, n_jobs)
-        if self._traits().thin:
-            return edges
-        return suppress(edges, float(edges.min()), n_jobs=n_jobs, in_place=True)[0]
+        return edges if self._traits().thin else _thinned(edges, n_jobs)
 
     # The steps that every entry point takes.
 
     def _prepare(self, image: ImageLike, name: str) -> Raster:
         raster = as_raster(image, name)
-        size_limit = self.traits.size_limit
-        if size_limit is not None:
-            size_limit.check(raster.shape, name)
+        traits = self.traits
+        if traits.size_limit is not None:
+            shape = working_shape(raster.shape, traits.working_size)
+            traits.size_limit.check(shape, name)
         return super()._prepare(raster, name)
 
     def _effective_jobs(self) -> int | None:
@@ -178,6 +182,25 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
         is_view = isinstance(image, np.ndarray) and np.may_share_memory(edges, image)
         return edges.copy() if is_view else edges
 
+    def _detect_at(
+        self,
+        shape: tuple[int, int],
+        image: NDArray[Any],
+        n_jobs: int | None,
+        *,
+        nms: bool,
+    ) -> EdgeMap:
+        """Detect in a prepared image at any shape, and give a map of its own."""
+        if shape == image.shape[:2]:
+            return (self._detect_thin if nms else self._detect_checked)(image, n_jobs)
+
+        def detect(resized: NDArray[Any]) -> EdgeMap:
+            return self._detect_checked(self._check_image(resized, "image"), n_jobs)
+
+        bands, on_steps = self._fitted_bands(), self._traits().on_steps
+        edges = detect_at(shape, detect, image, bands, on_steps, n_jobs)
+        return _thinned(edges, n_jobs) if nms else edges
+
     def _run(
         self, image: ImageLike | Volume, name: str, n_jobs: int | None, *, nms: bool
     ) -> EdgeMap:
@@ -185,8 +208,16 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
         if isinstance(image, Volume):
             return detect_volume(self, image, name, n_jobs, nms=nms)
         prepared = self._prepare(image, name)
-        detect = self._detect_thin if nms else self._detect_checked
-        return clear_missing(detect(prepared.pixels, n_jobs), prepared)
+        # Only here, so a wrapper that resizes gets the sizes that it asks for.
+        shape = working_shape(prepared.shape, self._traits().working_size)
+        edges = self._detect_at(shape, prepared.pixels, n_jobs, nms=nms)
+        return clear_missing(edges, prepared)
+
+    def _mark_shipped(self, name: str) -> None:
+        """Give a model what `load_pretrained` adds, and a new fit takes away."""
+        self.pretrained_ = name  # Wrappers keep such a model through their own fit.
+        if self._shipped_working_size is not None:
+            self.working_size_ = self._shipped_working_size
 
     def _run_batch(self, X: Images, *, nms: bool) -> NDArray[np.object_]:
         check_is_fitted(self)
@@ -265,12 +296,22 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
         """Return the maps that `score` and `boundary_scorer` judge."""
         return self._run_batch(X, nms=True)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.working_size_ is not None:
+            with self._naming_damage():
+                check_size(self.working_size_, "working_size_")
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def _thinned(edges: EdgeMap, n_jobs: int | None) -> EdgeMap:
+    return suppress(edges, float(edges.min()), n_jobs=n_jobs, in_place=True)[0]
 
 
 def clear_missing(maps: NDArray[np.float32], prepared: Raster) -> NDArray[np.float32]:

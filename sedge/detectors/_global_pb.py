@@ -6,15 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._checks._declared import as_raster
 from sedge._checks._sequences import named_items
-from sedge._checks._types import RandomStateLike
+from sedge._checks._types import ImageLike, RandomStateLike
 from sedge._imaging._filters import Floats
 from sedge._imaging._preparation import LevelExposure
-from sedge._imaging._thinning import find_candidates
+from sedge._imaging._resizing import resize
+from sedge._imaging._thinning import NEGLIGIBLE, find_candidates
 from sedge._runtime._parallel import map_threads
+from sedge.detectors._base import clear_missing
 from sedge.detectors._logistic import TrainingSet, check_logistic, logistic_strength
 from sedge.detectors._pb import PbDetector
 from sedge.detectors._traits import Traits
+from sedge.detectors._working_size import (
+    WORKING_SIZE,
+    detect_at,
+    scales_between,
+    working_shape,
+)
 from sedge.features._cues import CUES, CellCue, weigh_cues
 from sedge.features._spectral import (
     SPECTRAL_LIMIT,
@@ -33,7 +42,8 @@ class GlobalPbDetector(PbDetector):
 
     The local cues are first combined into mPb. Its thinned contours give the
     spectral cue, sPb, and a second regression weighs all the cues together.
-    Images may have up to 4096 x 4096 pixels.
+    Images may have up to 4096 x 4096 pixels, except that the shipped model shrinks
+    large ones to a working size.
 
     Parameters
     ----------
@@ -74,6 +84,8 @@ class GlobalPbDetector(PbDetector):
        hierarchical image segmentation", PAMI, 2011.
     """
 
+    _shipped_working_size = WORKING_SIZE
+
     def __init__(
         self,
         *,
@@ -112,6 +124,27 @@ class GlobalPbDetector(PbDetector):
         self.n_eigenvectors = n_eigenvectors
         self.rho = rho
         self.n_anchors = n_anchors
+
+    def detect_oriented(self, image: ImageLike) -> Floats:
+        """Find the strength at each pixel and orientation, as `PbDetector` does."""
+        shape = as_raster(image).shape
+        working = working_shape(shape, self.traits.working_size)
+        if working == shape[:2]:
+            return super().detect_oriented(image)
+        prepared, n_jobs = self._prepare(image, "image"), self._effective_jobs()
+        stacks = []
+
+        def detect(resized: NDArray[Any]) -> Floats:
+            stacks.append(self._strength(self._evidence(resized, n_jobs)))
+            return stacks[0].max(axis=0)
+
+        # The redrawn map, shared among the orientations as at the working size.
+        edges = detect_at(working, detect, prepared.pixels, None, True, n_jobs)
+        small = np.moveaxis(stacks[0], 0, -1) + np.float32(NEGLIGIBLE)
+        stack = resize(small, scales_between(working, shape), n_jobs)
+        stack /= stack.max(axis=2, keepdims=True)
+        stack *= edges[..., None]
+        return clear_missing(stack, prepared)
 
     def _traits(self) -> Traits:
         return super()._traits()._replace(size_limit=SPECTRAL_LIMIT)

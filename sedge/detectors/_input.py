@@ -76,7 +76,7 @@ class ImageInputMixin(StorableMixin):
     def _visible_truth(self, X: Images, y: Targets) -> Sequence[Any]:
         """Return ``y``, read when indexed, with what the images lack ignored."""
         images = check_images(X)
-        pairs = _Pairs.of(images, list_targets(y, len(images), "y_true"), "y_true")
+        pairs = Pairs.of(images, list_targets(y, len(images), "y_true"), "y_true")
         return MappedSequence(
             partial(_hide_missing, self._input_rules()), pairs, "y_true"
         )
@@ -120,7 +120,11 @@ class ImageInputMixin(StorableMixin):
         """End a fit: keep the facts of its images, and no longer pass as shipped."""
         assert rules.fitted is not None
         self.input_ = rules.fitted
-        vars(self).pop("pretrained_", None)
+        self._forget_shipped()
+
+    def _forget_shipped(self) -> None:
+        for name in "pretrained_", "working_size_":
+            vars(self).pop(name, None)
 
     def __sklearn_is_fitted__(self) -> bool:
         # `_training_pairs` sets input_ before the rest of a fit, which may still fail.
@@ -190,7 +194,7 @@ def prepare_training_data(
         lenient = replace(rules, fitted={**rules.fitted, "levels": None})
     prepared = MappedSequence(partial(_prepare_pixels, lenient), images, "X")
     if has_missing:
-        pairs = _Pairs.of(images, y, "y")
+        pairs = Pairs.of(images, y, "y")
         y = MappedSequence(partial(_ignore_missing, lenient), pairs, "y")
     return TrainingData(prepared, y, rules)
 
@@ -229,7 +233,7 @@ def _hide_missing(
     ]
 
 
-class _Pairs(NamedSequence):
+class Pairs(NamedSequence):
     """Images with their annotations, both left unread until a pair is indexed."""
 
     def __init__(self, pairs: list[tuple[NamedItem, NamedItem]]) -> None:
@@ -250,6 +254,6 @@ class _Pairs(NamedSequence):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return _Pairs(self._pairs[index])
+            return Pairs(self._pairs[index])
         image, target = self._pairs[index]
         return image.read(), target.read()

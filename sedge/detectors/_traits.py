@@ -24,7 +24,11 @@ class Traits(NamedTuple):
     n_bands : int or None
         The bands that it was fitted on, or None if it takes grey and RGB.
     size_limit : SizeLimit or None
-        The largest image that it takes.
+        The largest image that it takes, after any shrinking to its working size.
+    working_size : int or None
+        The longer side to which it shrinks a large image, as `sedge.Resized` would.
+    on_steps : bool
+        Whether its edges lie on steps of colour, not along the middle of thin lines.
     """
 
     footprint: Footprint | None = None
@@ -33,3 +37,5 @@ class Traits(NamedTuple):
     cut_height: float = 0.16
     n_bands: int | None = None
     size_limit: SizeLimit | None = None
+    working_size: int | None = None
+    on_steps: bool = True

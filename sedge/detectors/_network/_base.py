@@ -30,6 +30,7 @@ from sedge.detectors._network._weights import (
     read_trunks,
 )
 from sedge.detectors._refined._calibration import check_calibration
+from sedge.detectors._working_size import WORKING_SIZE
 
 _EDGES = slice(0, 1)
 
@@ -38,6 +39,7 @@ class BaseNetworkDetector(BaseEdgeDetector):
     """A detector whose architecture is named by its kind and its trunk."""
 
     _immediate_parameters = ("trunk_folder",)
+    _shipped_working_size = WORKING_SIZE
     #: What precedes the trunk's name in the names of its architectures.
     _kind: ClassVar[str]
     #: For each trunk, the shipped network that ``init="auto"`` starts from, or None.

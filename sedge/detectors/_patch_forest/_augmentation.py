@@ -16,7 +16,7 @@ from sedge._checks._images import full_scale
 from sedge._checks._parameters import check_choice
 from sedge._checks._raster import Raster
 from sedge._imaging._bands import Bands
-from sedge._imaging._degradation import Faults, degrade
+from sedge._imaging._degradation import Faults, add_faults
 from sedge._imaging._exposure import measure_exposure
 from sedge._imaging._resizing import Motion, Warp
 
@@ -122,7 +122,7 @@ class Augmentation:
         if "degrade" in self.changes:
             shares = ((view - low[0]) / (high[0] - low[0])).clip(0, 1)
             rgb = np.broadcast_to(shares, (*shares.shape[:2], 3))
-            degraded = degrade(rgb, random, _FAULTS)[..., : view.shape[2]]
+            degraded = add_faults(rgb, random, _FAULTS)[..., : view.shape[2]]
             view = low[0] + (high[0] - low[0]) * degraded
         if self.bands.colour:
             view[..., :3].clip(0, 1, out=view[..., :3])

@@ -37,6 +37,7 @@ from sedge.detectors._refined._training import (
     make_folds,
 )
 from sedge.detectors._traits import Traits
+from sedge.detectors._working_size import WORKING_SIZE
 from sedge.detectors._wrappers import HoldsDetectorMixin, check_detector, is_shipped
 from sedge.metrics._boundary_settings import check_settings
 
@@ -125,6 +126,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
     """
 
     _immediate_parameters = ()
+    _shipped_working_size = WORKING_SIZE
     _added_parameters: ClassVar[dict[str, Any]] = {"tolerance": None}
 
     def __init__(
@@ -209,7 +211,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         self.scales_ = [float(scale) for scale in self.scales]
         self.cues_ = [str(group) for group in self.cues]
         self._set_bands(bands)
-        self.__dict__.pop("pretrained_", None)
+        self._forget_shipped()
         return self
 
     def _check_parameters(self) -> None:
@@ -273,7 +275,11 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         scaled = Multiscale(self.detector_, self.scales_)._traits().size_limit
         if scaled is not None and scaled.max_pixels < limit.max_pixels:
             limit = scaled
-        return super()._traits()._replace(size_limit=limit)
+        return (
+            super()
+            ._traits()
+            ._replace(size_limit=limit, on_steps=self.detector_.traits.on_steps)
+        )
 
     def _input_rules(self) -> InputRules:
         return check_detector(self.detector_)._input_rules()

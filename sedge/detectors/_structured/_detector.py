@@ -73,6 +73,7 @@ from sedge.detectors._structured._votes import (
     MAX_MASKS,
     MAX_VOTING_TREES,
 )
+from sedge.detectors._traits import Traits
 
 # The patches of all trees are held at once, at up to 72 bytes each.
 _MAX_TOTAL_PATCHES = 200_000_000
@@ -568,6 +569,9 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
 
     def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:
         return check_for_windows(self._forest().bands, image, name)
+
+    def _traits(self) -> Traits:
+        return super()._traits()._replace(on_steps=self.step_edges_)
 
     def _footprint(self) -> Footprint:
         footprint = self._voting().footprint
