@@ -202,6 +202,12 @@ def multiscale(draw, models):
     return sedge.Multiscale(inner, scales).detect, [draw.image()], {}
 
 
+def resized(draw, models):
+    inner = draw(models["se"], sedge.CannyDetector())
+    model = sedge.Resized(inner, **draw.parameters(size=[16, 17, 40, 130]))
+    return model.detect, [draw.holed_image()], {"nms": draw(True, False)}
+
+
 def token_maps(draw, models):
     model = copy.copy(models["tokens"]).set_params(stride=draw(1, 2, 3))
     tokens = draw(None, np.array([4]), np.arange(19) % 5, np.array([5]))
@@ -318,6 +324,7 @@ ENTRIES = {
     "second-moment": detecting("second-moment"),
     "refined": detecting("refined"),
     "multiscale": multiscale,
+    "resized": resized,
     "gradient": calling(
         lambda image, **p: sedge.GradientDetector(**p).detect(image, nms=True),
         lambda d: [d.image()],

@@ -42,6 +42,7 @@ def fit_models():
         sedge.GradientDetector("deriche"),
         sedge.Multiscale(FrozenEstimator(forest().fit(X, y)), (0.5, 1)),
         sedge.Prefit(forest().fit(X, y)),
+        sedge.Resized(forest(), 64),
         sedge.RefinedEdgeDetector(
             forest(), scales=(1,), n_iterations=2, cv=2, n_samples=600, **seeded
         ),

@@ -1,6 +1,10 @@
-"""Make the shipped "se" model from BSDS500 train and val.
+"""Make the shipped "se" or "se-fine" model from BSDS500 train and val.
 
 python tools/train_se.py BSDS500_FOLDER
+python tools/train_se.py BSDS500_FOLDER --fine BRIND_FOLDER
+
+"se-fine" learns from BRIND's outlines of the same photographs, which BRIND_FOLDER holds
+as trainval/NAME.png.
 """
 
 import argparse
@@ -8,26 +12,49 @@ from pathlib import Path
 
 import sedge
 
+MODELS = Path(__file__).parents[1] / "sedge" / "models"
+# More patches in larger leaves: as accurate as a model can be at its size and speed.
+SETTINGS = {
+    "se": {"n_patches": 4_500_000, "min_samples_split": 96, "n_trees_eval": 2},
+    "se-fine": {"n_patches": 1_500_000, "min_samples_split": 64, "n_trees_eval": 2},
+}
+
+
+def brind_outlines(bsds500, brind):
+    """Return BRIND's annotations, in the order of `load_bsds500`."""
+    photographs = [
+        path
+        for split in ("train", "val")
+        for path in sorted(next(bsds500.rglob(f"images/{split}")).glob("*.jpg"))
+    ]
+    files = (brind / "trainval" / f"{path.stem}.png" for path in photographs)
+    return [sedge.Boundaries(sedge.io.read_image(file) > 127) for file in files]
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bsds500", type=Path)
-    default = Path(__file__).parents[1] / "sedge" / "models" / "se.npz"
-    parser.add_argument("-o", "--output", type=Path, default=default)
+    parser.add_argument("--fine", type=Path, metavar="BRIND_FOLDER")
+    parser.add_argument("-o", "--output", type=Path, default=MODELS, help="folder")
+    parser.add_argument("--n-jobs", type=int, default=-1)
     args = parser.parse_args()
 
-    # More patches in larger leaves: as accurate as it can be at its size and speed.
+    name = "se" if args.fine is None else "se-fine"
+    X, y = sedge.datasets.load_bsds500(args.bsds500, "trainval")
+    if args.fine is not None:
+        y = brind_outlines(args.bsds500, args.fine)
+    # Photographs stand upright, so they are not turned.
     model = sedge.StructuredEdgeDetector(
-        n_patches=3_000_000,
-        min_samples_split=64,
-        n_trees_eval=3,
-        n_jobs=-1,
+        **SETTINGS[name],
+        augment=("mirror", "degrade"),
+        scale=1,
+        level_exposure=True,
+        n_jobs=args.n_jobs,
         random_state=0,
         verbose=True,
-    )
-    model.fit(*sedge.datasets.load_bsds500(args.bsds500, "trainval"))
-    model.set_params(level_exposure=True)
-    sedge.save(model.set_params(n_jobs=None, verbose=False), args.output)
+    ).fit(X, y)
+    model.set_params(n_jobs=None, verbose=False)
+    sedge.save(model, args.output / f"{name}.npz")
 
 
 if __name__ == "__main__":

@@ -34,6 +34,8 @@ _MIN_RADIUS, _MAX_RADIUS = 2.2, 1.7
 _RADIUS_PER_WIDTH = 15 / 16
 # Rounds of averaging over neighbours in a chain. More would round corners.
 _SMOOTHING_ROUNDS = 2
+# In cells: how far short of the border thinning may end a crest.
+_BORDER_GAP = 2
 # A strip of a 12 MP map then stays in the cache.
 _STRIP_ROWS = 128
 
@@ -197,9 +199,9 @@ def _snap(
 def _reach_border(
     chains: _Chains, radii: Floats, shape: tuple[int, ...], cell: float
 ) -> tuple[_Chains, Floats]:
-    """Continue the chains that end in the outermost cells, so that regions close."""
+    """Continue the chains that end near the border, so that regions close."""
     points, normals, strengths, links = chains
-    tangents = normals[:, ::-1] * np.array([cell, -cell], np.float32)
+    tangents = normals[:, ::-1] * np.float32(_BORDER_GAP * cell) * np.float32([1, -1])
     ends, onward = [], []
     for moved in points + tangents, points - tangents:
         is_outside = ((moved < 0) | (moved > np.subtract(shape, 1))).any(axis=1)

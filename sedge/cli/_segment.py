@@ -23,7 +23,7 @@ Labels = NDArray[np.integer[Any]]
 
 # The options that apply only to images, and those that apply only to edge maps.
 _DETECTOR_OPTIONS = (
-    *("model", "multiscale", "sharpen", "sigma", "hysteresis"),
+    *("model", "multiscale", "size", "sharpen", "sigma", "hysteresis"),
     *("bands", "depth", "range", "background"),
 )
 _MAP_OPTIONS = "invert", "max_value"

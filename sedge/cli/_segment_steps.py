@@ -85,12 +85,13 @@ class FromImages(Steps):
         if not isinstance(model, segmentation.Segmenter):
             model = segmentation.Segmenter(adjust_detector(model, args))
         elif args.multiscale or any(
-            option is not None for option in (args.sharpen, args.sigma, args.hysteresis)
+            option is not None
+            for option in (args.size, args.sharpen, args.sigma, args.hysteresis)
         ):
             raise ValueError(
                 f"{args.model} holds a Segmenter, whose threshold belongs to its "
-                "detector as it is. Leave out --multiscale, --sharpen, --sigma and "
-                "--hysteresis."
+                "detector as it is. Leave out --multiscale, --size, --sharpen, "
+                "--sigma and --hysteresis."
             )
         self._segmenter = model.set_params(**self._hierarchy_options)
         if args.normalized:  # so that it knows the lower size limit

@@ -66,5 +66,6 @@ def detect_at(
     edges = detect(resize(image, scales_between(image.shape, shape), n_jobs))
     gains = np.ones(image.shape[2], np.float32)
     if bands is not None:
-        gains /= np.ptp(bands.ranges[: len(gains)], axis=1)
+        gains = 1 / np.ptp(bands.ranges, axis=1)
+        image = np.broadcast_to(image, (*image.shape[:2], len(bands)))  # grey as RGB
     return redraw(edges, image, gains if on_steps else None, n_jobs)

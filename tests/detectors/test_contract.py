@@ -78,6 +78,7 @@ DETECTORS = {
         lambda: sedge.Multiscale(small_forest()),
         {"scales": [(1,), (0.5, 1)]},
     ),
+    "resized": (lambda: sedge.Resized(small_forest(), 110), {"size": [60, 120]}),
     "refined": (
         lambda: sedge.RefinedEdgeDetector(
             small_forest(),

@@ -35,7 +35,8 @@ _MAX_NOISE = 1.5
 _EXACT_EVERY = 3
 # Steps of this share of a circle spread any run of angles evenly.
 _GOLDEN_STEP = (math.sqrt(5) - 1) / 2
-_FAULTS = Faults(noise=0.14, jpeg=0.12, levels=0.06, grey=0.1)
+# A forest is hardly troubled by few levels or by mild JPEG, so it sees few of those.
+_FAULTS = Faults(noise=0.14, jpeg=0.12, levels=0.02, grey=0.12, best_quality=18)
 
 # A block has at least this many views, and at most that many if blocks are too few to
 # give the views that cover the angles.
