@@ -6,6 +6,7 @@ Set ``SEDGE_BOUNDS_CHECK=1`` to check every memoryview index. Flags in
 """
 
 import os
+import re
 import sys
 import sysconfig
 from pathlib import Path
@@ -48,6 +49,18 @@ FOR_X86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))
 if not FOR_X86 or "arm64" in os.environ.get("ARCHFLAGS", ""):
     VECTOR_FLAGS = {}
 
+# A third of the compiler's time would go into code that runs once per import or per
+# call. Cython marks the first kind with this macro, and UNPACKER finds the second: the
+# functions that unpack a call's arguments. The kernels' own code is in neither.
+UNOPTIMISED = """\
+#if defined(__clang__)
+#define CYTHON_SMALL_CODE __attribute__((optnone))
+#elif defined(__GNUC__)
+#define CYTHON_SMALL_CODE __attribute__((optimize("O0")))
+#endif
+"""
+UNPACKER = re.compile(r"^static (PyObject \*|int )__pyx_(\w*_)?(pw|ff)_", re.MULTILINE)
+
 
 def extension(name: str, source: Path, flags: list[str]) -> Extension:
     """Describe one compiled module."""
@@ -78,16 +91,17 @@ def builds_of(source: Path) -> list[Extension]:
     return builds
 
 
-def renamed_copy(c_file: Path, name: str, new_name: str) -> Path:
-    """Copy a translated module, changing the names under which Python loads it."""
-    stem, new_stem = name.rpartition(".")[2], new_name.rpartition(".")[2]
+def write_build(c_file: Path, name: str, build_name: str) -> Path:
+    """Copy the translation of a module, as the source of one of its builds."""
+    stem, build_stem = name.rpartition(".")[2], build_name.rpartition(".")[2]
     code = c_file.read_text(encoding="utf-8")
-    code = code.replace(f'"{name}"', f'"{new_name}"')
-    code = code.replace(f"PyInit_{stem}", f"PyInit_{new_stem}")
-    copy = c_file.with_stem(new_stem)
-    if not copy.exists() or copy.read_text(encoding="utf-8") != code:
-        copy.write_text(code, encoding="utf-8")
-    return copy
+    code = code.replace(f'"{name}"', f'"{build_name}"')
+    code = code.replace(f"PyInit_{stem}", f"PyInit_{build_stem}")
+    code = UNOPTIMISED + UNPACKER.sub(r"CYTHON_SMALL_CODE \g<0>", code)
+    path = GENERATED / f"{build_name}.c"
+    if not path.exists() or path.read_text(encoding="utf-8") != code:
+        path.write_text(code, encoding="utf-8")
+    return path
 
 
 def translate(builds: list[Extension]) -> list[Extension]:
@@ -117,10 +131,7 @@ def translate(builds: list[Extension]) -> list[Extension]:
     c_files = {module.name: Path(module.sources[0]) for module in translated}
     for build in builds:
         name = names[Path(build.sources[0])]
-        c_file = c_files[name]
-        if build.name != name:
-            c_file = renamed_copy(c_file, name, build.name)
-        build.sources = [c_file.as_posix()]
+        build.sources = [write_build(c_files[name], name, build.name).as_posix()]
     # The longest first, so that no core is left waiting for another at the end.
     return sorted(builds, key=lambda build: -os.path.getsize(build.sources[0]))
 
