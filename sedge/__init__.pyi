@@ -5,6 +5,7 @@ from . import features as features
 from . import io as io
 from . import metrics as metrics
 from . import plot as plot
+from . import proposals as proposals
 from . import segmentation as segmentation
 from ._annotations import Boundaries as Boundaries
 from ._annotations import Objects as Objects

@@ -12,6 +12,7 @@ from sedge._checks._images import as_rgb, check_image
 from sedge._checks._parameters import as_random_state, check_choice, check_number
 from sedge._checks._sequences import item_name
 from sedge._checks._types import EdgeMap, Images, RandomStateLike, Targets
+from sedge._runtime._extras import import_extra
 from sedge._runtime._parallel import count_threads
 from sedge._storage._atomic import PathLike
 from sedge._storage._model_file import load, load_pretrained, pretrained_names
@@ -20,7 +21,6 @@ from sedge.detectors._input import TrainingData
 from sedge.detectors._network import _calibrating
 from sedge.detectors._network._catalogue import ARCHITECTURES, Architecture
 from sedge.detectors._network._examples import Example, merge_annotations
-from sedge.detectors._network._extras import import_extra
 from sedge.detectors._network._runner import Runner
 from sedge.detectors._network._weights import (
     Changes,

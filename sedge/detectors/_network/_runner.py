@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._runtime._extras import import_extra
 from sedge._storage._atomic import PathLike
 from sedge.detectors._network._catalogue import Architecture
-from sedge.detectors._network._extras import import_extra
 from sedge.detectors._network._tiles import Maps, blend_tiles, graph_input
 from sedge.detectors._network._weights import Changes, apply_changes, read_trunks
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._runtime._extras import import_extra
 from sedge._storage._atomic import PathLike
 from sedge._storage._state import check_stored_array
 from sedge.detectors._network._catalogue import Architecture, Trunk
-from sedge.detectors._network._extras import import_extra
 
 Weights = dict[str, NDArray[np.float32]]
 
