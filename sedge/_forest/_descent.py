@@ -9,7 +9,6 @@ from sedge._forest._nodes import (
     CHILD,
     FEATURE,
     LEAF,
-    MAX_FEATURE_VALUE,
     THRESHOLD,
     VALUE,
     check_trees,
@@ -19,11 +18,12 @@ from sedge._runtime._dispatch import VectorKernels
 _kernels = VectorKernels("sedge._tree")
 
 # The columns of the kernel's nodes, which are its struct `Node`.
-_OFFSETS, _THRESHOLD, _CHILD = slice(0, 2), 2, 3
-# A leaf keeps its value in its threshold, counted from here.
-_LEAF_THRESHOLD = MAX_FEATURE_VALUE + 1
+_OFFSETS, _STEP, _VALUE = slice(0, 2), 2, 3
+_STEP_SHIFT = 9
+# What the rest of a step can count, in nodes. The shipped trees have about 100,000.
+_MAX_JUMP = 2 ** (32 - _STEP_SHIFT) - 2
 
-MAX_LEAF_VALUE = 2**31 - 1 - _LEAF_THRESHOLD
+MAX_LEAF_VALUE = 2**31 - 1
 
 
 def check_reach(data: NDArray[Any], addresses: NDArray[Any], reach: int) -> None:
@@ -58,15 +58,20 @@ class CompiledTrees:
         self.roots = roots.copy()
         self._reach = int(offsets.max())
         leaves = np.flatnonzero(nodes[:, FEATURE] == LEAF)
+        to_right = nodes[:, CHILD] - np.arange(-1, len(nodes) - 1, dtype=np.int32)
+        to_right[leaves] = 0
+        if to_right.max() > _MAX_JUMP:
+            raise ValueError(
+                f"A branch of a tree has more than {_MAX_JUMP:,} nodes. Grow smaller "
+                "trees, as with a larger min_samples_leaf."
+            )
         # A leaf takes the last row, which reads the sample's first byte twice.
-        by_feature = np.zeros((len(offsets) + 1, 4), np.int32)
+        by_feature = np.full((len(offsets) + 1, 4), (0, 0, 0, -1), np.int32)
         by_feature[:-1, _OFFSETS] = offsets
         compiled = by_feature.take(nodes[:, FEATURE], axis=0)
-        compiled[:, _THRESHOLD] = nodes[:, THRESHOLD]
-        compiled[:, _CHILD] = nodes[:, CHILD]
-        # No feature exceeds a leaf's threshold, so a sample steps back to the leaf.
-        compiled[leaves, _THRESHOLD] = _LEAF_THRESHOLD + values[nodes[leaves, VALUE]]
-        compiled[leaves, _CHILD] = leaves
+        compiled[:, _STEP] = (to_right << _STEP_SHIFT) - nodes[:, THRESHOLD] - 1
+        compiled[leaves, _STEP] = 0
+        compiled[leaves, _VALUE] = values[nodes[leaves, VALUE]]
         self._nodes = compiled
 
     def descend(

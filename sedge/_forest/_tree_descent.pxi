@@ -3,17 +3,18 @@
 cdef enum:
     DESCENT_BATCH = 1024  # walkers, which at 16 bytes each stay in the first cache
     GROUP = 8  # walkers whose nodes are kept in registers
-    STEPS_AT_ONCE = 5  # more steps waste work in leaves, and fewer mean more passes
-    CACHED_DEPTH = 10  # the 1,023 nodes above this depth take 16 kB
+    CACHED_STEPS = 5  # in one pass: more waste work in leaves, fewer mean more passes
+    FETCHED_STEPS = 4  # likewise where each step waits for its node
     CACHED_TABLE_NODES = 8192  # a table's tree of this size takes 64 kB
+    STEP_SHIFT = 9  # a feature less a threshold stays within this many bits
 
-# The columns of `descend`'s nodes. A leaf is its own child, and its threshold is
-# MAX_VALUE + 1 + its value, so stepping on from a leaf changes nothing.
+# The columns of `descend`'s nodes.
 cdef struct Node:
-    int32_t a
-    int32_t b
-    int32_t threshold
-    uint32_t child
+    uint64_t offsets  # a in the low half and b in the high one, to be read in one load
+    # (The jump to the right child << STEP_SHIFT) - threshold - 1, so that adding a
+    # feature borrows from the jump unless it exceeds the threshold. All 0 in a leaf.
+    uint32_t step
+    int32_t value  # -1 unless it is a leaf
 
 # The columns of `descend_table`'s nodes, whose features are single bytes. They take
 # half the memory and fewer loads. A leaf has a jump of 0 and the threshold MAX_VALUE.
@@ -32,18 +33,17 @@ cdef struct Walker:
 
 
 cdef inline const AnyNode* next_node(
-    const AnyNode* node, const uint8_t* sample, const AnyNode* nodes
+    const AnyNode* node, const uint8_t* sample
 ) noexcept nogil:
-    """Take one step, with no branch."""
-    cdef uint32_t slack
+    """Take one step, with no branch. From a leaf it leads back to the leaf."""
+    cdef int32_t feature
     if AnyNode is TableNode:
         return node + (
             <size_t>node.jump + (sample[node.test >> 8] > (<const uint8_t*>node)[0])
         )
     else:
-        # Its top bit is set just when the feature exceeds the threshold.
-        slack = <uint32_t>node.threshold + sample[node.b] - sample[node.a]
-        return nodes + (node.child + (slack >> 31))
+        feature = sample[<uint32_t>node.offsets] - sample[node.offsets >> 32]
+        return node + (<uint32_t>(node.step + feature) >> STEP_SHIFT)
 
 
 cdef inline uint32_t outcome(const AnyNode* node, const AnyNode* nodes) noexcept nogil:
@@ -51,7 +51,7 @@ cdef inline uint32_t outcome(const AnyNode* node, const AnyNode* nodes) noexcept
     if AnyNode is TableNode:
         return <uint32_t>(node - nodes) | <uint32_t>(node.jump != 0) << 31
     else:
-        return node.threshold - (MAX_VALUE + 1)
+        return node.value
 
 
 cdef inline void advance(
@@ -66,7 +66,7 @@ cdef inline void advance(
             at[g] = <const AnyNode*>walkers[g].node
         for _ in range(n_steps):
             for g in range(GROUP):
-                at[g] = next_node(at[g], walkers[g].sample, nodes)
+                at[g] = next_node(at[g], walkers[g].sample)
         for g in range(GROUP):
             walkers[g].node = at[g]
             prefetch(at[g])
@@ -90,7 +90,8 @@ cdef void descend_batch(
     cdef Walker[DESCENT_BATCH + GROUP] walkers
     cdef int16_t[DESCENT_BATCH] indices
     cdef Walker walker
-    cdef Py_ssize_t i, n_walking, index, depth = 0
+    cdef Py_ssize_t i, n_walking, index
+    cdef bint is_first = True
     cdef uint32_t value
     for i in range(n):
         walkers[i] = Walker(nodes + root, data + addresses[i])
@@ -99,12 +100,12 @@ cdef void descend_batch(
         # 1. Fill up the last group, and take some steps.
         for i in range(GROUP):
             walkers[n + i] = walkers[0]
-        if is_cached or depth < CACHED_DEPTH:
-            advance(walkers, n, nodes, STEPS_AT_ONCE)
-        else:  # single steps give each prefetch a whole pass to arrive
-            for _ in range(STEPS_AT_ONCE - 1):
+        if is_cached or is_first:  # the top of any tree stays in the cache
+            advance(walkers, n, nodes, CACHED_STEPS)
+        if not is_cached:  # single steps give each prefetch a whole pass to arrive
+            for _ in range(FETCHED_STEPS):
                 advance(walkers, n, nodes, 1)
-        depth += STEPS_AT_ONCE
+        is_first = False
         # 2. Write down every walker's value, and keep those not yet in a leaf: their
         # values are negative, and are overwritten later.
         n_walking = 0

@@ -285,5 +285,6 @@ cdef void orient(
 
 
 cdef inline uint8_t to_byte(float x) noexcept nogil:
-    """Round, and clip to a byte."""
-    return <uint8_t><int32_t>clip(x + <float>0.5, 0, 255)
+    """Round, and clip to a byte. MAX_RANGES keeps every channel within an int."""
+    # GCC makes one instruction of each bound of an integer, and four of a float's.
+    return <uint8_t>min(max(<int32_t>(x + <float>0.5), 0), 255)

@@ -67,14 +67,13 @@ cdef void blur_guide(
     const Ring* band, int y, int n, float* temporary, int16_t* out
 ) noexcept nogil:
     """Blur a row of a band by a triangle of radius 1, and round it to 12 bits."""
+    cdef const float* middle = temporary + 2 * MARGIN
+    cdef int32_t shade
     cdef Py_ssize_t x
     blur_down_1(band, y, n, temporary)
     for x in range(n - 4 * MARGIN):
-        out[x] = <int16_t><int32_t>clip(
-            blur_1_at(temporary + x + 2 * MARGIN) * <float>255 + <float>0.5,
-            0,
-            GUIDE_WHITE,
-        )
+        shade = <int32_t>(blur_1_at(middle + x) * <float>255 + <float>0.5)
+        out[x] = min(max(shade, 0), <int32_t>GUIDE_WHITE)
 
 
 def compute_channels(

@@ -55,13 +55,19 @@ cdef struct Vote:
     int32_t leaf  # its code
     int32_t offset  # of its patch in the column
 
+# A pixel is nearer to the second of two colours if its weighted sum exceeds the limit.
+cdef struct Test:
+    int16_t[MAX_GUIDES] weights
+    int16_t limit
+
 # A vote on its way through the stages. Each stage runs over a whole batch, so the
 # processor can overlap the votes' long chains of dependent steps.
 cdef struct Sharpening:
     uint16_t[MAX_SEGMENTS][SIDE] segments
+    int32_t[MAX_SEGMENTS][MAX_GUIDES] sums  # of the whole patch, then of later segments
+    Test[MAX_PAIRS] tests
     uint16_t[MAX_PAIRS][SIDE] nearer  # for s < t: nearer to t's mean than to s's
     uint16_t[SIDE] edges
-    float[MAX_SEGMENTS][MAX_GUIDES] means
 
 # What the votes of one column of patches read and write.
 cdef struct Column:
@@ -154,69 +160,76 @@ cdef inline void unpack(const uint16_t* mask, int n, Sharpening* work) noexcept 
         bitmap_store(work.segments[3], bitmap_and(low, high))
 
 
-cdef inline void find_means(
+cdef inline void sum_segments(
     const int16_t* patch, Py_ssize_t size, int n_guides, int n, Sharpening* work
 ) noexcept nogil:
-    """Average each band of the guide over each segment."""
-    cdef words[MAX_GUIDES] totals
-    cdef int32_t[MAX_GUIDES] rest  # what the other segments leave to the first
-    cdef words mask, pixels
-    cdef int32_t total
-    cdef float share
-    cdef int s, band, v, count, n_left = AREA
-    for band in range(n_guides):
-        pixels = words_splat(0)
-        for v in range(AREA // LANES):
-            pixels = words_add(pixels, words_load(patch + band * size + v * LANES))
-        rest[band] = words_sum(pixels)
+    """Add up each band over the patch, and over each segment but the first."""
+    cdef words[MAX_GUIDES] everywhere, inside
+    cdef words mask, chosen, pixels
+    cdef Py_ssize_t s, band, v
     for s in range(1, n):
         mask = load_mask(work.segments[s])
         for band in range(n_guides):
-            totals[band] = words_splat(0)
+            everywhere[band] = inside[band] = words_splat(0)
         for v in range(AREA // LANES):
-            pixels = take_pixels(&mask)
+            chosen = take_pixels(&mask)
             for band in range(n_guides):
-                totals[band] = words_add(
-                    totals[band],
-                    words_and(pixels, words_load(patch + band * size + v * LANES)),
-                )
+                pixels = words_load(patch + band * size + v * LANES)
+                everywhere[band] = words_add(everywhere[band], pixels)
+                inside[band] = words_add(inside[band], words_and(pixels, chosen))
+        for band in range(n_guides):
+            work.sums[0][band] = words_sum(everywhere[band])
+            work.sums[s][band] = words_sum(inside[band])
+
+
+cdef inline void find_tests(int n_guides, int n, Sharpening* work) noexcept nogil:
+    """Find the segments' mean colours, and from them a test for each pair."""
+    cdef float[MAX_SEGMENTS][MAX_GUIDES] means
+    cdef float share
+    cdef int s, t, band, count, n_left = AREA
+    # The first segment has what the others leave.
+    for s in range(1, n):
         count = bitmap_count(bitmap_load(work.segments[s]))
         n_left -= count
         share = <float>1 / max(count, 1)
         for band in range(n_guides):
-            total = words_sum(totals[band])
-            rest[band] -= total
-            work.means[s][band] = total * share
+            work.sums[0][band] -= work.sums[s][band]
+            means[s][band] = work.sums[s][band] * share
     share = <float>1 / max(n_left, 1)
     for band in range(n_guides):
-        work.means[0][band] = rest[band] * share
+        means[0][band] = work.sums[0][band] * share
+    for t in range(n):
+        for s in range(t):
+            find_test(means[s], means[t], n_guides, &work.tests[t * (t - 1) // 2 + s])
 
 
-cdef inline void compare_means(
-    const int16_t* patch,
-    Py_ssize_t size,
-    int n_guides,
-    const float* first,
-    const float* second,
-    uint16_t* nearer,
+cdef inline void find_test(
+    const float* first, const float* second, int n_guides, Test* test
 ) noexcept nogil:
-    """Mark the pixels nearer to the second mean, which is a linear test."""
-    cdef words[MAX_GUIDES] weights
-    cdef words total, limit, marked = words_splat(0)
+    """Weigh by the means' difference, scaled to fill 16 bits, and cut midway."""
     cdef float largest = 1, middle = 0, scale
     cdef int32_t weight
-    cdef int band, v
-    # The test's weights are the difference of the means, scaled to fill 16 bits, and
-    # its limit is its value midway between them.
+    cdef int band
     for band in range(n_guides):
         largest = max(largest, fabsf(second[band] - first[band]))
     scale = <float>32767 / largest
     for band in range(n_guides):
         weight = <int32_t>((second[band] - first[band]) * scale)
-        weights[band] = words_splat(weight)
+        test.weights[band] = weight
         middle = middle + weight * (first[band] + second[band])
-    # Each product below is rounded down, by a half on average.
-    limit = words_splat(<int32_t>(middle * <float>(0.5 / 65536)) - n_guides // 2)
+    # Each product in `apply_test` is rounded down, by a half on average.
+    test.limit = <int32_t>(middle * <float>(0.5 / 65536)) - n_guides // 2
+
+
+cdef inline void apply_test(
+    const int16_t* patch, Py_ssize_t size, int n_guides, const Test* test, uint16_t* out
+) noexcept nogil:
+    """Mark the pixels that pass a test."""
+    cdef words[MAX_GUIDES] weights
+    cdef words total, limit = words_splat(test.limit), marked = words_splat(0)
+    cdef Py_ssize_t band, v
+    for band in range(n_guides):
+        weights[band] = words_splat(test.weights[band])
     for v in range(AREA // LANES):
         total = words_splat(0)
         for band in range(n_guides):
@@ -227,7 +240,7 @@ cdef inline void compare_means(
                 ),
             )
         append_pixels(&marked, words_greater(total, limit))
-    store_mask(nearer, marked)
+    store_mask(out, marked)
 
 
 cdef inline void move_borders(int n, int n_steps, Sharpening* work) noexcept nogil:
@@ -269,20 +282,20 @@ cdef inline void sharpen_batch(
     Sharpening* work,
 ) noexcept nogil:
     """For each vote and pair of segments, mark which mean each pixel is nearer to."""
-    cdef int i, s, t
+    cdef int i, pair
     for i in range(n_votes):
-        find_means(column.guide + votes[i].offset, column.size, n_guides, n, work + i)
+        sum_segments(column.guide + votes[i].offset, column.size, n_guides, n, work + i)
     for i in range(n_votes):
-        for t in range(n):
-            for s in range(t):
-                compare_means(
-                    column.guide + votes[i].offset,
-                    column.size,
-                    n_guides,
-                    work[i].means[s],
-                    work[i].means[t],
-                    work[i].nearer[t * (t - 1) // 2 + s],
-                )
+        find_tests(n_guides, n, work + i)
+    for i in range(n_votes):
+        for pair in range(n * (n - 1) // 2):
+            apply_test(
+                column.guide + votes[i].offset,
+                column.size,
+                n_guides,
+                &work[i].tests[pair],
+                work[i].nearer[pair],
+            )
 
 
 cdef inline void cast_votes(
@@ -315,13 +328,12 @@ cdef inline void cast_votes(
         n_votes -= size
 
 
-cdef inline void add_row(const uint16_t* votes, uint32_t* totals) noexcept nogil:
-    """Add one row of a column's votes to the totals."""
-    cdef uint32_t[SIDE] sums
-    cdef int x
+cdef inline void move_row(uint16_t* votes, uint32_t* totals) noexcept nogil:
+    """Move one row of a column's votes to the totals."""
+    cdef Py_ssize_t x
     for x in range(SIDE):
-        sums[x] = totals[x] + votes[x]
-    memcpy(totals, sums, sizeof(sums))
+        totals[x] += votes[x]
+    bitmap_store(votes, bitmap_without(bitmap_load(votes), bitmap_load(votes)))
 
 
 def vote(
@@ -388,10 +400,9 @@ def vote(
             # 3. Copy the guide under the column, and sharpen and add up the votes.
             for band in range(column.n_guides):
                 for y in range(height):
-                    memcpy(
+                    bitmap_store(
                         column.guide + band * column.size + y * SIDE,
-                        &guide[band, y, c * stride],
-                        SIDE * sizeof(int16_t),
+                        bitmap_load(&guide[band, y, c * stride]),
                     )
             cast_votes(&column, by_size[1], counts[1], 2)
             cast_votes(&column, by_size[2], counts[2], 3)
@@ -399,8 +410,7 @@ def vote(
 
             # 4. Move the column's 16-bit sums to the totals.
             for y in range(height):
-                add_row(column.votes + y * SIDE, &totals[y, c * stride])
-            memset(column.votes, 0, column.size * sizeof(uint16_t))
+                move_row(column.votes + y * SIDE, &totals[y, c * stride])
 
 
 cdef void blend_rows(
