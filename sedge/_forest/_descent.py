@@ -24,6 +24,8 @@ _STEP_SHIFT = 9
 _MAX_JUMP = 2 ** (32 - _STEP_SHIFT) - 2
 
 MAX_LEAF_VALUE = 2**31 - 1
+#: Stands for a tree that is not asked, and gives the value 0.
+NO_TREE = -1
 
 
 def check_reach(data: NDArray[Any], addresses: NDArray[Any], reach: int) -> None:
@@ -90,3 +92,23 @@ class CompiledTrees:
             raise ValueError("out must have shape (n_trees, n_samples).")
         _kernels.descend(data.reshape(-1), addresses, self._nodes, roots, out)
         return out
+
+    def descend_in_turns(
+        self,
+        data: NDArray[np.uint8],
+        addresses: NDArray[np.int64],
+        trees: NDArray[np.intp],
+        out: NDArray[np.int32],
+    ) -> None:
+        """Do as `descend` for each row of the last three arguments, with one check.
+
+        A row of ``trees`` may end in `NO_TREE`.
+        """
+        check_reach(data, addresses, self._reach)
+        if out.shape != (*trees.shape, addresses.shape[1]):
+            raise ValueError("out must have shape (n_turns, n_trees, n_samples).")
+        flat, roots = data.reshape(-1), self.roots[trees]
+        for turn, n_asked in enumerate((trees != NO_TREE).sum(axis=1).tolist()):
+            asked = roots[turn, :n_asked]
+            _kernels.descend(flat, addresses[turn], self._nodes, asked, out[turn])
+            out[turn, n_asked:] = 0

@@ -133,8 +133,9 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
     sharpen : int, default=2
         How many pixels a mask's borders may move to fit the image's colours. It has
         no effect unless ``step_edges_`` is true.
-    n_trees_eval : int, default=4
-        Trees that vote for each patch, or all if there are fewer.
+    n_trees_eval : float, default=4
+        Trees that vote for each patch, or all if there are fewer. With a half, as in
+        1.5, the last votes for half of the patches, or for all at a ``stride`` over 4.
     n_tree_groups : {"auto", 2, 4, 8, 16}, default="auto"
         Groups of ``n_trees_eval`` trees that take turns from patch to patch. More
         groups are more accurate at the same cost. "auto" takes as many as there are
@@ -243,7 +244,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         colour: bool | str = "auto",
         depth_channel: int | str | None = "auto",
         sharpen: int = 2,
-        n_trees_eval: int = 4,
+        n_trees_eval: float = 4,
         n_tree_groups: int | Literal["auto"] = "auto",
         stride: int = 2,
         level_exposure: LevelExposure = False,
@@ -521,16 +522,19 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         n_trees = check_number(
             self.n_trees_eval,
             "n_trees_eval",
-            integer=True,
             at_least=1,
             at_most=MAX_VOTING_TREES,
         )
         stride = check_number(self.stride, "stride", integer=True)
         check_choice(stride, "stride", (2, 4, 6, 8))
+        if n_trees % 0.5:
+            raise ValueError(f"n_trees_eval must be a multiple of 0.5, got {n_trees}.")
+        if stride > 4:  # Too few patches cover a pixel for the halves to even out.
+            n_trees = math.ceil(n_trees)
         groups = self.n_tree_groups
         check_choice(groups, "n_tree_groups", ("auto", *GROUP_COUNTS))
         if groups == "auto":  # `fit` calls this before there are trees
-            groups = count_groups(len(getattr(self, "roots_", ())), n_trees)
+            groups = count_groups(len(getattr(self, "roots_", ())), math.ceil(n_trees))
         return Voting(n_trees, stride, sharpen, int(groups))
 
     def _check_state(self) -> None:

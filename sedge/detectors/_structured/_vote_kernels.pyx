@@ -43,7 +43,7 @@ cdef enum:
     AREA = 256
     MAX_SEGMENTS = 4
     MAX_GUIDES = 8
-    MAX_GROUPS = 16
+    MAX_TURNS = 16
     MAX_PAIRS = 6  # of four segments
     BATCH = 32  # votes that go through each stage together; their state fits L1 cache
     # A leaf's code is its mask's index << 8 | (segments - 1) << 6 | weight.
@@ -383,7 +383,7 @@ def vote(
             for r in range(n_rows):
                 slot = slots[c, r]
                 for tree in range(n_trees):
-                    leaf = leaves[slot % MAX_GROUPS, tree, slot // MAX_GROUPS]
+                    leaf = leaves[slot % MAX_TURNS, tree, slot // MAX_TURNS]
                     found[n_found] = Vote(leaf, r * stride * SIDE)
                     n_found += leaf != 0
             if n_found == 0:

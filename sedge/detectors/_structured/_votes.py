@@ -20,8 +20,8 @@ MASK_RADIUS = MASK_SIDE // 2
 FULL_WEIGHT = 63
 #: With more trees a column's 16-bit sums could overflow.
 MAX_VOTING_TREES = 128
-#: The most groups of trees that a patch's slot can tell apart.
-MAX_GROUPS = 16
+#: The most kinds of patch, each with its own trees, that a slot can tell apart.
+MAX_TURNS = 16
 #: What the rest of a leaf's code can number.
 MAX_MASKS = 2**23 - 2
 
@@ -52,6 +52,18 @@ class Grid(NamedTuple):
         """Return the window that holds a square around every centre."""
         rows, columns = (slice(axis[0] - radius, axis[-1] + radius) for axis in self)
         return rows, columns
+
+
+class Ballots(NamedTuple):
+    """The leaves that a grid of patches reached."""
+
+    #: Entries of `leaf_codes`, of shape (n_turns, most trees, most patches in a turn).
+    leaves: NDArray[np.int32]
+    #: `MAX_TURNS` times each patch's index in its turn, plus the turn, of shape
+    #: (n_columns, n_rows).
+    slots: NDArray[np.int32]
+    #: The mean number of trees that a patch asked.
+    n_trees: float
 
 
 def leaf_codes(
@@ -87,8 +99,7 @@ def _coverage(centres: range, start: int, stop: int) -> NDArray[np.float32]:
 
 
 def vote(
-    leaves: NDArray[np.int32],
-    slots: NDArray[np.int32],
+    ballots: Ballots,
     grid: Grid,
     masks: NDArray[np.uint16],
     guide: NDArray[np.int16],
@@ -100,10 +111,8 @@ def vote(
 
     Parameters
     ----------
-    leaves : ndarray of shape (n_groups, n_trees, n)
-        Entries of `leaf_codes`, for the patches of each group of trees.
-    slots : ndarray of shape (n_columns, n_rows)
-        For each patch, `MAX_GROUPS` times its index in ``leaves`` plus its group.
+    ballots : Ballots
+        The leaves of the patches.
     grid : Grid
         Where the patches are.
     masks : ndarray of shape (n_masks, 2, 16)
@@ -126,8 +135,9 @@ def vote(
     # Dividing by the patches over each pixel keeps the image's border from fading.
     down = _coverage(grid.rows, window[0].start, window[0].stop)
     across = _coverage(grid.columns, window[1].start, window[1].stop)
+    leaves, slots, n_trees = ballots
     # 16 is the sum of the final blur's weights.
-    scale = np.float32(1 / (16 * FULL_WEIGHT * leaves.shape[1]))
+    scale = np.float32(1 / (16 * FULL_WEIGHT * n_trees))
     with Buffers() as buffers:
         totals = buffers.borrow(guide.shape[1:], np.uint32)
         _kernels.vote(leaves, slots, grid.rows.step, masks, guide, sharpen, totals)

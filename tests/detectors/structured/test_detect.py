@@ -81,7 +81,7 @@ def test_threads_work_after_a_fork(photo):
     tile_side=st.integers(9, 60),
     sharpen=st.integers(0, 8),
     stride=st.sampled_from([2, 4, 6, 8]),
-    n_trees_eval=st.integers(1, 9),
+    n_trees_eval=st.integers(2, 18).map(lambda halves: halves / 2),
     groups=st.sampled_from([2, 4, 8, 16]),
     scales=st.none() | st.lists(st.floats(1 / 16, 3), min_size=1, max_size=2),
 )
@@ -101,7 +101,9 @@ def test_any_size_works_and_tiles_leave_no_seam(
         assert_array_equal(model.detect(image), edges)
 
 
-@pytest.mark.parametrize(("n_trees_eval", "n_groups"), [(1, 8), (2, 4), (3, 2), (9, 2)])
+@pytest.mark.parametrize(
+    ("n_trees_eval", "n_groups"), [(1, 8), (1.5, 4), (2, 4), (3, 2), (9, 2)]
+)
 def test_auto_makes_as_many_groups_as_there_are_trees_for(
     photo, n_trees_eval, n_groups
 ):
@@ -121,10 +123,25 @@ def test_more_groups_come_nearer_to_the_whole_forest(photo):
     assert two > four > eight
 
 
-@pytest.mark.parametrize("groups", [4, 8])
+@pytest.mark.parametrize(
+    ("stride", "groups"), [(2, 2), (2, 4), (4, 4), (2, 16), (8, 4)]
+)
+def test_half_a_tree_leaves_a_straight_edge_as_strong_and_even(stride, groups):
+    image = np.repeat(np.array([[40, 220]] * 96, np.uint8), 28, axis=1)
+    model = shipped(stride=stride, n_tree_groups=groups)
+    model.roots_ = np.zeros_like(model.roots_)  # so that only the counts differ
+    half = model.set_params(n_trees_eval=1.5).detect(image)
+    whole = model.set_params(n_trees_eval=2).detect(image)
+    assert whole[16:-16, 28].min() > 0.5
+    assert half[16:-16, 28] == pytest.approx(whole[16:-16, 28], rel=0.02)
+
+
+@pytest.mark.parametrize(("n_trees", "groups"), [(2, 4), (1.5, 4), (1, 8)])
 @pytest.mark.parametrize("scales", [None, (0.5, 1, 2), (0.75, 1.5)])
-def test_a_crop_with_its_footprint_gives_the_same_pixels(photo, scales, groups):
-    forest = shipped(level_exposure=False, n_trees_eval=1, n_tree_groups=groups)
+def test_a_crop_with_its_footprint_gives_the_same_pixels(
+    photo, scales, n_trees, groups
+):
+    forest = shipped(level_exposure=False, n_trees_eval=n_trees, n_tree_groups=groups)
     model = forest if scales is None else Multiscale(forest, scales)
     image = np.tile(photo, (3, 2, 1))
     window = slice(201, 233), slice(150, 197)

@@ -293,6 +293,7 @@ def test_bad_training_data_is_named(scenes, spoil, message):
         {"sharpen": -1},
         {"stride": 3},
         {"n_trees_eval": 0},
+        {"n_trees_eval": 1.3},
         {"n_tree_groups": 3},
     ],
     ids=str,

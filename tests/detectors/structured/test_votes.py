@@ -9,7 +9,8 @@ from scipy import ndimage
 from sedge._imaging._resample import linear_taps, resample
 from sedge.detectors._structured._votes import (
     FULL_WEIGHT,
-    MAX_GROUPS,
+    MAX_TURNS,
+    Ballots,
     Grid,
     leaf_codes,
     turn_masks,
@@ -54,7 +55,7 @@ def test_votes_equal_numpy(instruction_set, sharpen, n_guides, stride):
     weights = random.integers(FULL_WEIGHT + 1, size=12, dtype=np.uint8) * (
         np.arange(12) > 1
     )
-    chosen = random.integers(12, size=(MAX_GROUPS, 3, n_rows * n_columns))
+    chosen = random.integers(12, size=(MAX_TURNS, 3, n_rows * n_columns))
     slots = random.permutation(n_rows * n_columns).reshape(n_columns, n_rows)
     area = grid.rows[-1] + 16, grid.columns[-1] + 16
     guide = random.integers(4081, size=(n_guides, *area), dtype=np.int16)
@@ -62,7 +63,7 @@ def test_votes_equal_numpy(instruction_set, sharpen, n_guides, stride):
     totals, counts = np.zeros((2, *area))
     for (column, row), slot in np.ndenumerate(slots):
         at = np.s_[row * stride :, column * stride :]
-        for leaf in chosen[slot % MAX_GROUPS, :, slot // MAX_GROUPS]:
+        for leaf in chosen[slot % MAX_TURNS, :, slot // MAX_TURNS]:
             edges = plain_edges(segments[leaf], guide[:, *at][:, :16, :16], sharpen)
             totals[at][:16, :16] += edges * (weights[leaf] / FULL_WEIGHT)
             counts[at][:16, :16] += 1
@@ -73,8 +74,8 @@ def test_votes_equal_numpy(instruction_set, sharpen, n_guides, stride):
     found = np.empty(shape, np.float32)
     masks = pack(segments)
     leaves = leaf_codes(masks, np.arange(12), weights)[chosen]
-    slots, turned = slots.astype(np.int32), turn_masks(masks)
-    vote(leaves, slots, grid, turned, guide, sharpen, window, found)
+    ballots = Ballots(leaves, slots.astype(np.int32), 3)
+    vote(ballots, grid, turn_masks(masks), guide, sharpen, window, found)
     # The kernel compares colours in 16 bits, so a near tie may go the other way.
     assert np.mean(np.abs(found - expected) < 1e-6) >= (0.9 if sharpen else 1)
     assert_allclose(found, expected, atol=0.06)
