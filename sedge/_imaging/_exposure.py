@@ -7,6 +7,7 @@ scales with the values, so one scene gives one result at any bit depth.
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,8 @@ from sedge._runtime._windows import for_kernel
 _kernels = VectorKernels("sedge._imaging._exposure_kernels")
 
 # The sample is a grid of square blocks, so its cost does not grow with the image.
-_BLOCK_SIDE = 12
+_BLOCK_SIDE = 12  # as in the kernel
 _BLOCKS_PER_AXIS = 16
-# Noise is read between pixels this far apart, since compression, demosaicing and
-# interpolation make closer ones alike.
-_NOISE_DISTANCE = 4
 # For Gaussian noise, the standard deviation over the mean absolute difference.
 _NOISE_PER_DIFFERENCE = np.sqrt(np.pi) / 2
 # A value that this share of the pixels reach is part of the scene, whatever its shape.
@@ -104,20 +102,19 @@ def _measure_sample(raster: Raster, bands: Sequence[int] | None) -> Exposure:
         if missing.all():
             return Exposure(0.0, 0.0, 0.0, 0.0, 0.0)
         sample[missing] = np.median(sample[~missing], axis=0)
+    may_be_stuck = sample.dtype == np.uint16
+    if sample.dtype != np.uint8:
+        sample = sample.astype(np.promote_types(sample.dtype, np.float32), copy=False)
+    sample = np.ascontiguousarray(sample)
 
     # Infinity and values near it are refused when they are converted.
-    with np.errstate(invalid="ignore", over="ignore"):
-        darkest, brightest = _robust_ends(sample)
-        sample = np.minimum(np.maximum(sample, darkest), brightest)
-        # Axes: block row, row in the block, block column, value in the block's row.
-        n_down, n_across = (size // _BLOCK_SIDE for size in sample.shape[:2])
-        blocks = sample.reshape(n_down, _BLOCK_SIDE, n_across, -1)
-        step = _smallest_step(_distance(blocks[:, 1:], blocks[:, :-1]))
-        noise = _measure_noise(blocks, missing)
-        # Offset first, so that float32 holds a small range on a large level.
-        sums = (blocks - darkest).astype(np.float32).sum(axis=1).sum(axis=2)
-        structure = float(sums.std(dtype=float)) / (_BLOCK_SIDE * blocks.shape[3])
-    return Exposure(float(darkest), float(brightest), noise, step, structure)
+    darkest, brightest = _robust_ends(sample, may_be_stuck)
+    differences = np.empty([size // _BLOCK_SIDE for size in sample.shape[:2]])
+    step, structure = _kernels.measure_blocks(
+        sample.reshape(len(sample), -1), darkest, brightest, differences
+    )
+    noise = _noise_of_flattest(differences, missing)
+    return Exposure(float(darkest), float(brightest), noise, float(step), structure)
 
 
 def join_exposures(pages: Sequence[Exposure]) -> Exposure:
@@ -177,10 +174,16 @@ def scene_likeness(exposure: Exposure) -> float:
         return 1
     # Sparse objects show in the span, and a dense texture in the structure.
     span = (exposure.brightest - exposure.darkest) / exposure.noise
-    by_span = np.interp(span, _SPAN_OF_BLANK_AND_SCENE, (0, 1))
     structure = exposure.structure / exposure.noise
-    by_structure = np.interp(structure, _STRUCTURE_OF_BLANK_AND_SCENE, (0, 1))
-    return float(max(by_span, by_structure))
+    likeness = max(
+        _share_of_way(span, *_SPAN_OF_BLANK_AND_SCENE),
+        _share_of_way(structure, *_STRUCTURE_OF_BLANK_AND_SCENE),
+    )
+    return min(max(likeness, 0), 1)
+
+
+def _share_of_way(value: float, start: float, stop: float) -> float:
+    return (value - start) / (stop - start)
 
 
 def has_zeros_below_pedestal(raster: Raster, exposure: Exposure) -> bool:
@@ -255,6 +258,7 @@ def _sample_blocks(array: Any) -> NDArray[Any]:
     return np.asarray(np.concatenate(blocks, axis=1))
 
 
+@lru_cache(maxsize=16)
 def _block_spans(size: int) -> list[slice]:
     if size < _BLOCK_SIDE:
         n_whole, rest = divmod(_BLOCK_SIDE, size)
@@ -265,7 +269,7 @@ def _block_spans(size: int) -> list[slice]:
     return [slice(start, start + _BLOCK_SIDE) for start in starts]
 
 
-def _robust_ends(sample: NDArray[Any]) -> tuple[Any, Any]:
+def _robust_ends(sample: NDArray[Any], may_be_stuck: bool) -> tuple[float, float]:
     """Return the extremes that many pixels reach, or else a small solid object does.
 
     Hot pixels, their clusters and faulty columns are neither. Nor is a patch at the top
@@ -273,52 +277,28 @@ def _robust_ends(sample: NDArray[Any]) -> tuple[Any, Any]:
     """
     # NumPy sorts floats with vector instructions, and bytes without.
     exact_float = np.promote_types(sample.dtype, np.float32)
-    values = np.sort(sample.ravel()[::_PERCENTILE_STEP].astype(exact_float))
+    values = sample.ravel()[::_PERCENTILE_STEP].astype(exact_float)
+    values.sort()
     n_beyond = int(_TAIL * len(values))
-    low, high = values[[n_beyond, -1 - n_beyond]]
-    darkest = _over_squares(np.maximum, sample).min()
-    solid = _over_squares(np.minimum, sample)
-    brightest = solid.max()
-    if sample.dtype == np.uint16 and brightest == _TOP_OF_UINT16:
-        below = solid.max(where=solid < brightest, initial=0)
+    top = 255 if sample.dtype == np.uint8 else math.inf
+    darkest, brightest = _kernels.solid_ends(sample, top)
+    if may_be_stuck and brightest == _TOP_OF_UINT16:
+        _, below = _kernels.solid_ends(sample, _TOP_OF_UINT16 - 1)
         brightest = below if below < NARROW_PEAK * _TOP_OF_UINT16 else brightest
-    darkest = darkest if darkest < low else sample.dtype.type(low)
-    brightest = brightest if brightest > high else sample.dtype.type(high)
+    darkest = min(darkest, sample.dtype.type(values[n_beyond]).item())
+    brightest = max(brightest, sample.dtype.type(values[-1 - n_beyond]).item())
     if darkest >= brightest:  # A clean drawing may hold nothing but a few thin lines.
-        return sample.min(), sample.max()
+        return sample.min().item(), sample.max().item()
     return darkest, brightest
 
 
-def _over_squares(pick: np.ufunc, sample: NDArray[Any]) -> NDArray[Any]:
-    """Take the minimum or the maximum of every 4 x 4 square, by doubling twice."""
-    for shift in 1, 2:
-        sample = pick(sample[shift:], sample[:-shift])
-        sample = pick(sample[:, shift:], sample[:, :-shift])
-    return sample
-
-
-def _distance(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
-    """Return absolute differences, without overflow in unsigned integers."""
-    return np.maximum(first, second) - np.minimum(first, second)
-
-
-def _smallest_step(differences: NDArray[Any]) -> float:
-    """Return the least difference that is not 0, or 0 if there is none."""
-    if differences.dtype.kind == "u":
-        # Subtracting 1 wraps the zeros round to the top, which is quicker than a mask.
-        least = int((differences - 1).min()) + 1
-        return float(least) if least <= np.iinfo(differences.dtype).max else 0.0
-    positive = differences[differences > 0]
-    return float(positive.min()) if positive.size else 0.0
-
-
-def _measure_noise(blocks: NDArray[Any], missing: NDArray[np.bool_] | None) -> float:
+def _noise_of_flattest(
+    differences: NDArray[np.float64], missing: NDArray[np.bool_] | None
+) -> float:
     """Estimate the noise's standard deviation from the flattest whole blocks."""
-    differences = _distance(blocks[:, _NOISE_DISTANCE:], blocks[:, :-_NOISE_DISTANCE])
-    totals = differences.astype(np.float32).sum(axis=1).sum(axis=2)
     if missing is not None:
-        is_whole = ~missing.reshape(*blocks.shape[:3], -1).any(axis=(1, 3))
-        totals = totals[is_whole] if is_whole.any() else totals
-    flat = np.sort(totals, axis=None)[int(_FLAT_SHARE * totals.size)]
-    n_pairs = differences.shape[1] * differences.shape[3]
-    return float(flat / n_pairs * _NOISE_PER_DIFFERENCE)
+        blocks = missing.reshape(len(differences), _BLOCK_SIDE, -1, _BLOCK_SIDE)
+        is_whole = ~blocks.any(axis=(1, 3))
+        differences = differences[is_whole] if is_whole.any() else differences
+    flat = np.sort(differences, axis=None)[int(_FLAT_SHARE * differences.size)]
+    return float(flat * _NOISE_PER_DIFFERENCE)

@@ -1,7 +1,10 @@
 # sedge: vectorised
-"""Stretch a range of values over [0, 1] or over a byte, in one pass."""
+"""Measure a sample of an image, and stretch a range of values over [0, 1] or a byte."""
 
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint8_t, uint16_t
+
+import numpy as np
 
 ctypedef fused source_t:
     uint8_t
@@ -11,6 +14,123 @@ ctypedef fused source_t:
 ctypedef fused target_t:
     uint8_t
     float
+
+ctypedef fused sample_t:
+    uint8_t
+    float
+    double
+
+cdef enum:
+    SQUARE = 4  # the side of the smallest object that is not a fault of the sensor
+    BLOCK = 12  # the side of the sample's blocks
+    # Noise is read between pixels this far apart, since compression, demosaicing and
+    # interpolation make closer ones alike.
+    NOISE_DISTANCE = 4
+
+
+def solid_ends(const sample_t[:, :, ::1] sample, sample_t ceiling):
+    """Return the darkest and brightest values that a whole square reaches in a band.
+
+    Squares that are brighter than `ceiling` are left out of the second.
+    """
+    cdef Py_ssize_t n_bands = sample.shape[2], n = sample.shape[1] * n_bands
+    cdef Py_ssize_t n_squares = n - (SQUARE - 1) * n_bands, x, y, k
+    cdef sample_t[:, ::1] lines = np.empty((4, n), np.asarray(sample).dtype)
+    cdef sample_t* lows = &lines[0, 0]
+    cdef sample_t* highs = &lines[1, 0]
+    cdef sample_t* floors = &lines[2, 0]
+    cdef sample_t* peaks = &lines[3, 0]
+    cdef const sample_t* top
+    cdef sample_t low, high, darkest, brightest
+    if sample_t is uint8_t:
+        darkest, brightest = 255, 0
+    else:
+        darkest, brightest = INFINITY, -INFINITY
+    for x in range(n):
+        floors[x], peaks[x] = darkest, brightest
+    for y in range(sample.shape[0] - SQUARE + 1):
+        # Take the extremes down each square, then across, and keep each column's best.
+        top = &sample[y, 0, 0]
+        for x in range(n):
+            low = high = top[x]
+            for k in range(1, SQUARE):
+                low, high = min(low, top[x + k * n]), max(high, top[x + k * n])
+            lows[x], highs[x] = low, high
+        for x in range(n_squares):
+            high = highs[x]
+            for k in range(1, SQUARE):
+                high = max(high, highs[x + k * n_bands])
+            floors[x] = min(floors[x], high)
+        for x in range(n_squares):
+            low = lows[x]
+            for k in range(1, SQUARE):
+                low = min(low, lows[x + k * n_bands])
+            peaks[x] = max(peaks[x], brightest if low > ceiling else low)
+    for x in range(n_squares):
+        darkest, brightest = min(darkest, floors[x]), max(brightest, peaks[x])
+    return darkest, brightest
+
+
+cdef inline sample_t distance(sample_t a, sample_t b) noexcept nogil:
+    return max(a, b) - min(a, b)
+
+
+def measure_blocks(
+    sample_t[:, ::1] sample, sample_t darkest, sample_t brightest, double[:, ::1] noise
+):
+    """Clip a sample of whole blocks in place, and compare the rows within each block.
+
+    `noise` has an entry for each block, and receives its mean difference between
+    distant rows. Returns the least difference between neighbours that is not 0, or 0,
+    and the standard deviation of the blocks' means.
+    """
+    cdef Py_ssize_t n = sample.shape[1], width = n // noise.shape[1], i, j, x, y
+    cdef sample_t* block
+    # Each column is added up alone, which needs no order within a vector.
+    cdef float[:, ::1] lines = np.empty((2, n), np.float32)
+    cdef float* levels = &lines[0, 0]
+    cdef float* changes = &lines[1, 0]
+    cdef sample_t[::1] steps = np.zeros(n, np.asarray(sample).dtype)
+    cdef sample_t* least = &steps[0]
+    cdef sample_t step = 0
+    cdef double level, change, total = 0, squares = 0
+    for i in range(noise.shape[0]):
+        block = &sample[i * BLOCK, 0]
+        for x in range(BLOCK * n):
+            block[x] = min(max(block[x], darkest), brightest)
+        for x in range(n):
+            levels[x] = changes[x] = 0
+        for y in range(BLOCK):
+            for x in range(n):
+                # Offset first, so that a float holds a small range on a large level.
+                levels[x] += <float><sample_t>(block[x] - darkest)
+            if y >= 1:
+                for x in range(n):
+                    least[x] = finer(least[x], distance(block[x], block[x - n]))
+            if y >= NOISE_DISTANCE:
+                for x in range(n):
+                    changes[x] += <float>distance(
+                        block[x], block[x - NOISE_DISTANCE * n]
+                    )
+            block += n
+        for j in range(noise.shape[1]):
+            level = change = 0
+            for x in range(j * width, (j + 1) * width):
+                level += levels[x]
+                change += changes[x]
+            noise[i, j] = change / ((BLOCK - NOISE_DISTANCE) * width)
+            level /= BLOCK * width
+            total += level
+            squares += level * level
+    for x in range(n):
+        step = finer(step, least[x])
+    n = noise.shape[0] * noise.shape[1]
+    return step, sqrt(max(squares / n - (total / n) ** 2, 0))
+
+
+cdef inline sample_t finer(sample_t a, sample_t b) noexcept nogil:
+    """Return the smaller of two steps, where 0 stands for none."""
+    return b if (b > 0) & ((b < a) | (a == 0)) else a
 
 
 def stretch(const source_t[::1] values, float black, float gain, target_t[::1] out):
@@ -24,10 +144,13 @@ cdef void _stretch(
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef float shade
+    # GCC clips in two instructions, but in six if it knows the bounds.
+    cdef volatile float unknown = 1
+    cdef float one = unknown, zero = one - unknown
     for i in range(size):
         shade = (values[i] - black) * gain
-        shade = shade if shade > <float>0 else <float>0  # NaN becomes 0 too
-        shade = shade if shade < <float>1 else <float>1
+        shade = shade if shade > zero else zero  # NaN becomes 0 too
+        shade = shade if shade < one else one
         if target_t is float:
             out[i] = shade
         else:

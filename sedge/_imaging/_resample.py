@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,11 +27,16 @@ class Taps(NamedTuple):
 
 def linear_taps(span: slice, scale: Fraction, source_size: int) -> Taps:
     """Interpolate linearly, with the triangle widened against aliasing if shrinking."""
+    return _linear_taps(span.start, span.stop, scale, source_size)
+
+
+@lru_cache(maxsize=64)
+def _linear_taps(first: int, end: int, scale: Fraction, source_size: int) -> Taps:
     # In units of 1 / (2 * up) source pixels, every position is a whole number.
     up, down = scale.numerator, scale.denominator
     radius = 2 * max(up, down)
     source_pixel = 2 * up
-    pixels = np.arange(span.start, span.stop)[:, None]
+    pixels = np.arange(first, end)[:, None]
     centres = (2 * pixels + 1) * down - up
 
     first_inside = (centres - radius) // source_pixel + 1

@@ -38,3 +38,29 @@ def test_the_range_scales_with_the_values(seed, height, width, gain):
     )
     assert plain[0] < plain[1]
     assert_allclose(scaled, np.multiply(plain, gain))
+
+
+def plain_exposure(sample):
+    """Measure an image of whole blocks, all of which are sampled."""
+    sample = sample.astype(float)
+    squares = np.lib.stride_tricks.sliding_window_view(sample, (4, 4), (0, 1))
+    values = np.sort(sample.ravel()[::13])
+    n_beyond = int(0.015 * len(values))
+    darkest = min(squares.max(axis=(3, 4)).min(), values[n_beyond])
+    brightest = max(squares.min(axis=(3, 4)).max(), values[-1 - n_beyond])
+    n_down, n_across = sample.shape[0] // 12, sample.shape[1] // 12
+    blocks = sample.clip(darkest, brightest).reshape(n_down, 12, n_across, -1)
+    steps = np.abs(np.diff(blocks, axis=1))
+    changes = np.abs(blocks[:, 4:] - blocks[:, :-4]).mean(axis=(1, 3))
+    noise = np.sort(changes, None)[int(0.03 * changes.size)] * np.sqrt(np.pi) / 2
+    structure = blocks.mean(axis=(1, 3)).std()
+    return darkest, brightest, noise, steps[steps > 0].min(), structure
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "i2", "f4", "f8"])
+@pytest.mark.parametrize("shape", [(12, 12, 1), (96, 60, 3), (24, 192, 5)])
+def test_measuring_equals_numpy(instruction_set, dtype, shape):
+    random = np.random.default_rng(0)
+    image = 3 * random.integers(20, 60, shape).astype(dtype)
+    image[2:6, -4:, -1], image[-4:, 1:5, 0], image[0, 1] = 240, 9, 255
+    assert measure_exposure(Raster(image)) == pytest.approx(plain_exposure(image))

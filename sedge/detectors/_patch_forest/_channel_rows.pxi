@@ -116,10 +116,13 @@ cdef inline void scale_band(
 ) noexcept nogil:
     """Map a band's training range to [0, 1]. `scaling` is (white, low, gain)."""
     cdef float white = scaling[0], low = scaling[1], gain = scaling[2]
+    # GCC clips in two instructions, but in six if it knows the bounds.
+    cdef volatile float unknown = MAX_RANGES
+    cdef float limit = unknown
     cdef Py_ssize_t x
     for x in range(n):
         # Dividing gives the same float for the same grey in each dtype.
-        out[x] = clip((source[x * step] / white - low) * gain, -MAX_RANGES, MAX_RANGES)
+        out[x] = clip((source[x * step] / white - low) * gain, -limit, limit)
 
 
 cdef void read_band(

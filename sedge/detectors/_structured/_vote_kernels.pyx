@@ -328,12 +328,14 @@ cdef inline void cast_votes(
         n_votes -= size
 
 
-cdef inline void move_row(uint16_t* votes, uint32_t* totals) noexcept nogil:
-    """Move one row of a column's votes to the totals."""
+cdef inline void add_row(const uint16_t* votes, uint32_t* totals) noexcept nogil:
+    """Add one row of a column's votes to the totals."""
+    cdef uint32_t[SIDE] added  # A copy overlaps nothing, so the loops vectorise.
     cdef Py_ssize_t x
     for x in range(SIDE):
-        totals[x] += votes[x]
-    bitmap_store(votes, bitmap_without(bitmap_load(votes), bitmap_load(votes)))
+        added[x] = votes[x]
+    for x in range(SIDE):
+        totals[x] += added[x]
 
 
 def vote(
@@ -410,7 +412,8 @@ def vote(
 
             # 4. Move the column's 16-bit sums to the totals.
             for y in range(height):
-                move_row(column.votes + y * SIDE, &totals[y, c * stride])
+                add_row(column.votes + y * SIDE, &totals[y, c * stride])
+            memset(column.votes, 0, column.size * sizeof(uint16_t))
 
 
 cdef void blend_rows(
