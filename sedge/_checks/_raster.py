@@ -154,8 +154,7 @@ class Raster:
         pixels = np.atleast_3d(self.pixels)
         marks = [] if self.missing is None else [np.asarray(self.missing, bool)]
         if self.nodata is not None:
-            over_bands = np.all if _may_be_a_byte(self.nodata, self.dtype) else np.any
-            is_nodata = over_bands(match_nodata(pixels, self.nodata), axis=2)
+            is_nodata = find_nodata(pixels, self.nodata)
             marks.append(_with_lossy_rim(is_nodata) if self.is_lossy else is_nodata)
         if pixels.dtype.kind == "f" and np.isnan(pixels.min()):
             marks.append(np.isnan(pixels).any(axis=2))
@@ -181,6 +180,15 @@ def _with_lossy_rim(is_nodata: NDArray[np.bool_]) -> NDArray[np.bool_]:
     # Where a gap tapers to less than a block, only scattered pixels keep the value.
     tips = binary_propagation(centres, mask=maximum_filter(is_nodata, _LOSSY_BLOCK + 1))
     return np.asarray(is_nodata | rim | tips)
+
+
+def find_nodata(pixels: NDArray[Any], nodata: float) -> NDArray[np.bool_]:
+    """Mark the pixels of an (H, W, C) array that a no-data value leaves out.
+
+    One band is enough, unless a shadow or a highlight could reach the value.
+    """
+    over_bands = np.all if _may_be_a_byte(nodata, pixels.dtype) else np.any
+    return np.asarray(over_bands(match_nodata(pixels, nodata), axis=2))
 
 
 def _may_be_a_byte(value: float, dtype: np.dtype[Any]) -> bool:

@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import Any
 
 _PURPOSES = {
+    "dask": "Working with Zarr or in chunks",
+    "geo": "Reading or writing polygons and lines",
+    "hdf5": "Reading or writing HDF5",
     "networks": "Detecting with a network",
     "train": "Fitting a network",
     "video": "Reading or writing video",

@@ -121,7 +121,7 @@ class ImageItem:
                 part = read_raster_page(opened, self.page, None, self.alpha)
             refuse_ambiguous_alpha(part, file.path)
             parts.append(turn_upright(part, file.turn))
-        raster = join_parts(parts, self.paths, self.nodata, self.has_depth)
+        raster = join_parts(parts, self.paths, self.nodata, self.alpha, self.has_depth)
         facts = raster.missing, raster.nodata, raster.bit_depth, raster.exposure
         has_plain_bands = raster.bands in (None, ("grey",), RGB)
         if has_plain_bands and all(fact is None for fact in facts):

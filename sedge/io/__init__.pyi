@@ -27,6 +27,7 @@ from ._pairing import pair_files as pair_files
 from ._picture import turn_upright as turn_upright
 from ._stacking import stack_bands as stack_bands
 from ._tables import write_table as write_table
+from ._vectors._reading import SHAPE_SUFFIXES as SHAPE_SUFFIXES
 from ._vectors._writing import VECTOR_SUFFIXES as VECTOR_SUFFIXES
 from ._vectors._writing import write_lines as write_lines
 from ._vectors._writing import write_polygons as write_polygons

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from sedge._checks._raster import Georeference, Raster
 from sedge._storage._atomic import PathLike
 from sedge.io._calibration import geo_keys
 from sedge.io._folders import some_of
-from sedge.io._formats import MAX_PIXELS
+from sedge.io._formats import MAX_PIXELS, open_image
 from sedge.io._header import Header, read_header
-from sedge.io._images import Alpha, read_rasters
-from sedge.io._picture import find_nodata, turn_upright, turned_shape
+from sedge.io._images import Alpha, check_alpha, each_page, read_raster_page
+from sedge.io._picture import turn_upright, turned_shape
 from sedge.io._stacking import stack_bands
 
 # Two grids are the same if no corner is further apart than this, in pixels. It lets
@@ -52,7 +52,7 @@ def read_aligned(
     depth : str or path-like, optional
         A file with one last band of depth, in which 0 and NaN are holes.
     nodata : float, optional
-        The value that marks, in all bands of a file, a pixel without a measurement.
+        The value that marks a pixel without a measurement, as in `Raster`.
     as_stored : bool, optional
         For a photograph that EXIF rotates: whether files without a rotation of their
         own match its stored pixels (True) or the upright view (False). By default
@@ -66,13 +66,9 @@ def read_aligned(
     """
     image = Path(path)
     others = [Path(each) for each in (*bands, *([] if depth is None else [depth]))]
-    pages = read_rasters(
-        image,
-        background=background,
-        alpha=alpha,
-        axes=axes,
-        variable=variable,
-        max_pixels=max_pixels,
+    pages = each_page(
+        open_image(image, max_pixels, axes=axes, variable=variable),
+        lambda file, page: read_raster_page(file, page, background, alpha),
     )
     turns: list[int] = []
     if others:
@@ -84,22 +80,29 @@ def read_aligned(
         ]
         turns = find_turns(companions, as_stored)
     other_pages = [
-        read_rasters(other, alpha=alpha, axes=axes, max_pixels=max_pixels)
+        each_page(
+            open_image(other, max_pixels, axes=axes),
+            lambda file, page: read_raster_page(file, page, None, alpha),
+        )
         for other in others
     ]
     for page, *further in zip(pages, *other_pages, strict=True):
         parts = [page, *map(turn_upright, further, turns)]
-        yield join_parts(parts, [image, *others], nodata, has_depth=depth is not None)
+        yield join_parts(parts, [image, *others], nodata, alpha, depth is not None)
 
 
 def join_parts(
     parts: Sequence[Raster],
     paths: Sequence[Path],
     nodata: float | None,
+    alpha: Alpha,
     has_depth: bool,
 ) -> Raster:
     """Make one image of a page and those that lie over it, of which depth is last."""
-    parts = [_with_nodata(part, nodata) for part in parts]
+    check_alpha(alpha, parts, paths[0])
+    if nodata is not None:
+        check_nodata(nodata, [part.dtype for part in parts], paths[0])
+        parts = [part.replace(nodata=nodata) for part in parts]
     if len(parts) == 1:
         return parts[0]
     for part, path in zip(parts, paths, strict=True):
@@ -136,14 +139,18 @@ def companion_axes(axes: str | None) -> str | None:
     return None if axes is None or "C" in axes.upper() else axes
 
 
-def _with_nodata(raster: Raster, nodata: float | None) -> Raster:
-    if nodata is None:
-        return raster
-    missing = raster.missing
-    if nodata == 65535:  # The file's bands were never bytes, so one is enough.
-        marked = find_nodata(np.atleast_3d(raster.pixels), nodata)
-        missing = marked if missing is None else missing | marked
-    return raster.replace(nodata=nodata, missing=missing)
+def check_nodata(nodata: float, dtypes: Sequence[np.dtype[Any]], path: object) -> None:
+    """Refuse a no-data value that no pixel of these types can have."""
+    for dtype in dtypes:
+        if dtype.kind not in "iu":
+            return
+        limits = np.iinfo(dtype)
+        if float(nodata).is_integer() and limits.min <= nodata <= limits.max:
+            return
+    raise ValueError(
+        f"{path} holds {dtypes[0]}, in which no pixel can be {nodata:g}. Correct "
+        "nodata (--nodata), or leave it out."
+    )
 
 
 class Companion(NamedTuple):

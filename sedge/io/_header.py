@@ -72,6 +72,11 @@ class Header:
         """The number of pages, which is above 1 for a stack."""
         return len(self.shapes)
 
+    @property
+    def n_time_points(self) -> int:
+        """The length of the axis "T", or 1 if there is none."""
+        return dict(zip(self.stack_axes, self.stack_shape, strict=True)).get("T", 1)
+
 
 def read_header(
     path: Source,

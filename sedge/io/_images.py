@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
@@ -75,7 +75,7 @@ def read_raster(
            [False, False]])
     """
     with open_image(path, max_pixels, axes=axes, variable=variable) as file:
-        return read_raster_page(file, page, background, alpha)
+        return _obeying(alpha, file, read_raster_page(file, page, background, alpha))
 
 
 def read_rasters(
@@ -105,7 +105,9 @@ def read_rasters(
     """
     return each_page(
         open_image(path, max_pixels, axes=axes, variable=variable),
-        lambda file, page: read_raster_page(file, page, background, alpha),
+        lambda file, page: _obeying(
+            alpha, file, read_raster_page(file, page, background, alpha)
+        ),
     )
 
 
@@ -250,7 +252,7 @@ def read_page(
     picture = _decode(file, page, background, alpha)
     raster = _without_alpha(picture, file)
     if picture.alpha is None:
-        return _upright(raster, file).pixels
+        return _obeying(alpha, file, _upright(raster, file)).pixels
     if alpha == "data":
         raster = _append_band(raster, picture.alpha, "data")
     elif picture.alpha_may_be_data and not _looks_like_a_mask(picture.alpha):
@@ -262,6 +264,21 @@ def read_page(
     elif background is not None or is_drawn_in_alpha(raster.pixels):
         raster = apply_alpha(raster, picture.alpha, background)
     return _upright(raster, file).pixels
+
+
+def check_alpha(alpha: Alpha, parts: Sequence[Raster], path: object) -> None:
+    """Refuse an `alpha` that had no effect on any of the files of one image."""
+    n_bands = [np.atleast_3d(part.pixels).shape[2] for part in parts]
+    roles = {role for part in parts for role in part.bands or ()}
+    if alpha == "data" and "data" not in roles and set(n_bands) <= {1, 3}:
+        raise ValueError(
+            f"{path} has no alpha to be used as a band. Leave out alpha (--alpha)."
+        )
+
+
+def _obeying(alpha: Alpha, file: ImageFile, raster: Raster) -> Raster:
+    check_alpha(alpha, [raster], file.path)
+    return raster
 
 
 def _decode(
@@ -301,7 +318,7 @@ def _without_alpha(picture: Picture, file: ImageFile) -> Raster:
             colours, np.nan if nodata is None else nodata
         )
         lacking[missing & ~lacking.any(axis=2)] = True
-        colours[lacking] = np.nan
+        colours[lacking & missing[..., None]] = np.nan
     is_narrow = picture.max_value is not None and colours.itemsize > 1
     calibration = file.decoder.calibration
     raster = Raster(

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._checks._raster import BandRole, Raster, match_nodata
+from sedge._checks._raster import BandRole, Raster, find_nodata
 from sedge.io._calibration import Calibration
 
 Content = Literal["pixels", "ucm", "segmentations", "annotations"]
@@ -65,6 +65,13 @@ class Picture:
         """Return a picture in which these pixels are missing too."""
         known = self.missing
         return replace(self, missing=marked if known is None else marked | known)
+
+    def with_nodata(self, nodata: float) -> Picture:
+        """Return a picture that declares this value, and whose NaNs are missing too."""
+        marked = find_nodata(self.pixels, nodata)
+        if self.pixels.dtype.kind == "f":
+            marked |= np.isnan(self.pixels).any(axis=2)
+        return replace(self, nodata=nodata).with_missing(marked)
 
     def roles(self, n_bands: int) -> tuple[BandRole, ...] | None:
         """Name the bands of `colours`, as far as the file does."""
@@ -165,16 +172,3 @@ def cmyk_to_rgb(inks: NDArray[Any]) -> NDArray[Any]:
     light = white - inks.astype(np.min_scalar_type(white * white))
     colours, brightness = light[..., :3], light[..., 3:]
     return ((colours * brightness + white // 2) // white).astype(inks.dtype)
-
-
-def find_nodata(pixels: NDArray[Any], nodata: float) -> NDArray[np.bool_]:
-    """Mark the pixels of an (H, W, C) array that a declared no-data value leaves out.
-
-    In 8 bits one band of a deep shadow or a highlight reaches 0 or 255 too, so all
-    bands must have the value. In wider types it is reserved, and one band is enough.
-    """
-    is_nodata = match_nodata(pixels, nodata)
-    if pixels.dtype.kind == "f":
-        is_nodata |= np.isnan(pixels)
-    over_bands = np.all if pixels.itemsize == 1 else np.any
-    return np.asarray(over_bands(is_nodata, axis=2))

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 from sedge._checks._raster import Georeference
 from sedge.io._calibration import georeference_of
-from sedge.io._picture import Picture, find_nodata
+from sedge.io._picture import Picture
 
 
 class Sidecars:
@@ -57,10 +56,8 @@ class Sidecars:
 
     def mark_missing(self, picture: Picture) -> Picture:
         """Add the pixels that a no-data value or a mask leaves out."""
-        marks = []
         if text := self._note("PAMRasterBand/NoDataValue"):
-            picture = replace(picture, nodata=float(text))
-            marks.append(find_nodata(picture.pixels, float(text)))
+            picture = picture.with_nodata(float(text))
         mask = Path(f"{self._path}.msk")
         if mask.is_file():
             import tifffile
@@ -69,9 +66,7 @@ class Sidecars:
                 first = tiff.pages.first
                 if first.shape != picture.pixels.shape[:2]:
                     raise ValueError(f"its mask {mask.name} is of another size")
-                marks.append(first.asarray() == 0)
-        for marked in marks:
-            picture = picture.with_missing(marked)
+                picture = picture.with_missing(first.asarray() == 0)
         return picture
 
     def _note(self, element: str) -> str | None:

@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._runtime._extras import import_extra
 from sedge.io._axes import Naming
 from sedge.io._folders import is_zarr, some_of
-from sedge.io._optional import import_optional
 from sedge.io._picture import Decoder, Picture
 from sedge.io._store_notes import Notes, plain_notes, pyramid_notes
 
@@ -69,7 +69,7 @@ class Hdf5Array:
         self.ndim, self.chunks = dataset.ndim, dataset.chunks
 
     def __getitem__(self, key: Any) -> NDArray[Any]:
-        with import_optional("h5py").File(self._source, "r") as file:
+        with import_extra("h5py", "hdf5").File(self._source, "r") as file:
             return np.asarray(file[self._name][key])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
@@ -78,7 +78,7 @@ class Hdf5Array:
 
 def open_hdf5(source: Path | BinaryIO, variable: str | None) -> tuple[Any, Notes]:
     """Return the array of an HDF5 file, unread, and its notes."""
-    with import_optional("h5py").File(source, "r") as file:
+    with import_extra("h5py", "hdf5").File(source, "r") as file:
         if "_NCProperties" in file.attrs:
             raise ValueError(
                 "it is NetCDF, whose values may be scaled or stand for missing ones; "
@@ -93,7 +93,7 @@ def open_hdf5(source: Path | BinaryIO, variable: str | None) -> tuple[Any, Notes
 
 def open_zarr(path: Path, variable: str | None) -> tuple[Any, Notes]:
     """Return the array of a Zarr folder, or the finest level of its OME pyramid."""
-    zarr = import_optional("zarr")
+    zarr = import_extra("zarr", "dask")
     node = zarr.open(str(path), mode="r")
     if hasattr(node, "shape") and variable is not None:
         raise ValueError("it is one array, so leave out variable= (--variable)")

@@ -19,7 +19,6 @@ from sedge.io._picture import (
     Decoder,
     Picture,
     cmyk_to_rgb,
-    find_nodata,
     split_alpha,
     valid_orientation,
 )
@@ -120,12 +119,11 @@ class _Series:
             is_rgb=space == PHOTOMETRIC.RGB and is_as_tagged,
             max_value=2**bits - 1 if is_narrow else self._significant_max(samples),
             is_lossy=is_lossy(first),
-            nodata=self._nodata,
         )
         if is_as_tagged:
             picture = _take_alpha(picture, first.extrasamples)
         if self._nodata is not None:
-            picture = picture.with_missing(find_nodata(picture.pixels, self._nodata))
+            picture = picture.with_nodata(self._nodata)
 
         if space == PHOTOMETRIC.MINISWHITE:
             if samples.dtype != bool:

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._checks._volume import Volume
+from sedge._runtime._extras import import_extra
+from sedge.io._alignment import check_nodata
 from sedge.io._axes import Layout
 from sedge.io._formats import ImageFile, Source, open_image
 from sedge.io._header import Header, header_of
-from sedge.io._images import Alpha, read_declared
-from sedge.io._optional import import_optional
+from sedge.io._images import Alpha, check_alpha, read_declared
 from sedge.io._stores import StoreDecoder
 
 #: A volume of this many values is 4 GB in 16 bits, and several times that to segment.
@@ -29,6 +30,7 @@ def read_volume(
     time: int | None = None,
     spacing: Sequence[float] | None = None,
     unit: str | None = None,
+    nodata: float | None = None,
     lazy: bool = False,
     alpha: Alpha = None,
     axes: str | None = None,
@@ -49,6 +51,8 @@ def read_volume(
         gives them, voxels are cubes and have no unit.
     unit : str, optional
         The unit of `spacing`, such as "um".
+    nodata : float, optional
+        The value of missing voxels, in place of the file's.
     lazy : bool, default=False
         Whether to leave an HDF5 or Zarr array on disk, to be read in chunks.
     alpha, axes : str, optional
@@ -79,7 +83,8 @@ def read_volume(
     <Volume of shape (5, 8, 8), uint8, spacing (2, 0.25, 0.25)>
     """
     with open_volumes(path, axes, variable) as file:
-        return _read(file, time, spacing, unit, lazy, alpha, max_voxels)
+        volume = _read(file, time, spacing, unit, lazy, alpha, max_voxels)
+        return _with_nodata(volume, nodata, file)
 
 
 def read_volumes(
@@ -87,6 +92,7 @@ def read_volumes(
     *,
     spacing: Sequence[float] | None = None,
     unit: str | None = None,
+    nodata: float | None = None,
     lazy: bool = False,
     alpha: Alpha = None,
     axes: str | None = None,
@@ -99,7 +105,7 @@ def read_volumes(
     ----------
     path : str, path-like, bytes or binary file
         A file or folder that `read_volume` takes.
-    spacing, unit, lazy, alpha, axes, variable, max_voxels
+    spacing, unit, nodata, lazy, alpha, axes, variable, max_voxels
         As for `read_volume`.
 
     Yields
@@ -108,7 +114,8 @@ def read_volumes(
     """
     with open_volumes(path, axes, variable) as file:
         for time in range(len(pages_by_time(file))):
-            yield _read(file, time, spacing, unit, lazy, alpha, max_voxels)
+            volume = _read(file, time, spacing, unit, lazy, alpha, max_voxels)
+            yield _with_nodata(volume, nodata, file)
 
 
 def open_volumes(
@@ -132,10 +139,8 @@ def pages_by_time(file: ImageFile) -> NDArray[np.intp]:
             f"The pages of {file.path} are separate images, not slices of one size. "
             "Read them with sedge.io.read_pages."
         )
-    lengths = dict(zip(letters, header.stack_shape, strict=True))
     order = "F" if letters == "ZT" else "C"
-    shape = lengths.get("T", 1), lengths.get("Z", 1)
-    return np.arange(file.n_pages).reshape(shape, order=order)
+    return np.arange(file.n_pages).reshape(header.n_time_points, -1, order=order)
 
 
 def choose_time(file: ImageFile, time: int | None) -> tuple[int, list[int]]:
@@ -205,6 +210,8 @@ def _read(
             raise ValueError(
                 f"{file.path} is neither HDF5 nor Zarr, so it cannot be read lazily."
             )
+        if alpha is not None:
+            raise ValueError(f"{file.path} has no alpha. Leave out alpha (--alpha).")
         array = _unread_volume(decoder.array, decoder.layout, time)
         # Past the few of a photograph, a Volume wants to be assured of its bands.
         bands: Any = ("data",) * n_bands if n_bands > 4 else None
@@ -219,6 +226,7 @@ def _read(
 
     check_voxels(file, len(pages), max_voxels)
     first = read_declared(file, pages[0], None, alpha)
+    check_alpha(alpha, [first], file.path)
     return Volume(
         stack_slices(read, pages),
         spacing,
@@ -227,6 +235,13 @@ def _read(
         bit_depth=first.bit_depth,
         bands=first.bands or (("data",) * n_bands if n_bands > 4 else None),
     )
+
+
+def _with_nodata(volume: Volume, nodata: float | None, file: ImageFile) -> Volume:
+    if nodata is None:
+        return volume
+    check_nodata(nodata, [volume.dtype], file.path)
+    return volume.replace(nodata=nodata)
 
 
 def _declared_spacing(
@@ -246,7 +261,7 @@ def _unread_volume(array: Any, layout: Layout, time: int) -> Any:
     """Return a time point of a stored array as (Z, H, W) or (Z, H, W, C), unread."""
     if layout.axes.replace("Q", "Z") == "ZYX":
         return array
-    da = import_optional("dask.array")
+    da = import_extra("dask.array", "dask")
     meta = np.empty((0,) * len(layout.shape), array.dtype)
     chunks = array.chunks or "auto"
     chunked = da.from_array(array, chunks, name=False, asarray=True, meta=meta)

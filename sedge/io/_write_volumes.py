@@ -14,11 +14,11 @@ import numpy as np
 
 from sedge._checks._raster import Raster
 from sedge._checks._volume import Volume
+from sedge._runtime._extras import import_extra
 from sedge._storage._atomic import PathLike, atomic_write
 from sedge.io._encoders import TIFF_SUFFIXES
 from sedge.io._folders import STORE_SUFFIXES
 from sedge.io._header import Header
-from sedge.io._optional import import_optional
 from sedge.io._store_notes import describe_plain, describe_pyramid
 from sedge.io._write import check_suffix, write_pages
 
@@ -71,8 +71,7 @@ def write_volumes(
             f"like must be a Volume or a Header, got {type(like).__name__}."
         )
     if isinstance(like, Header):
-        lengths = dict(zip(like.stack_axes, like.stack_shape, strict=True))
-        n_times = lengths.get("T", 1)
+        n_times = like.n_time_points
     else:
         volumes = volumes if isinstance(volumes, Collection) else list(volumes)
         n_times = len(volumes)
@@ -177,7 +176,7 @@ def _in_stored_order(volume: Volume, axes: str) -> Any:
             )
         array = array.filled(np.nan)
     if not isinstance(array, np.ndarray):
-        array = import_optional("dask.array").asarray(array)
+        array = import_extra("dask.array", "dask").asarray(array)
     banded = array if array.ndim == 4 else array[..., None]
     key = tuple(slice(None) if axis in axes else 0 for axis in "TCZ")
     return banded.transpose(3, 0, 1, 2)[None][key]
@@ -197,7 +196,7 @@ def _store_chunks(array: Any, out: Any, region: tuple[slice, ...]) -> None:
 def _create_hdf5(
     path: Path, axes: str, like: Header, options: dict[str, Any]
 ) -> Iterator[Any]:
-    with import_optional("h5py").File(path, "w") as file:
+    with import_extra("h5py", "hdf5").File(path, "w") as file:
         # Deflate is the one filter that every reader has.
         dataset = file.create_dataset("data", compression=1, **options)
         dataset.attrs.update(describe_plain(axes, like))
@@ -209,7 +208,7 @@ def _create_zarr(
     path: Path, axes: str, like: Header, options: dict[str, Any]
 ) -> Iterator[Any]:
     """Make an array in the second version of the format, which all readers take."""
-    zarr = import_optional("zarr")
+    zarr = import_extra("zarr", "dask")
     if not zarr.__version__.startswith("2."):
         options = options | {"zarr_format": 2}
     place = path.absolute() / "0" if like.is_ome else path.absolute()

@@ -92,7 +92,36 @@ def test_one_band_of_no_data_counts_unless_it_is_a_shade_of_8_bits():
     image = RGB.copy()
     image[HOLE, 2] = 0
     assert io.read_raster(tiff(image, 0)).missing is None
-    assert_array_equal(io.read_raster(tiff(image.astype("u2"), 0)).missing, HOLE)
+    assert io.read_raster(tiff(image.astype("u2"), 0)).missing is None
+    image = np.where(image == 0, -999, image.astype("i2"))
+    assert io.read_raster(tiff(image, -999, photometric="rgb")).missing[HOLE].all()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "nodata"),
+    [("u1", 0), ("u2", 0), ("u2", 65535), ("u2", 9999), ("f4", 0), ("f4", -9999)],
+)
+def test_a_tag_an_option_and_a_raster_mark_the_same_pixels(dtype, nodata, tmp_path):
+    image = RGB.astype(dtype)
+    image[HOLE, 2] = image[:2] = nodata
+    io.write_image(tmp_path / "a.npy", image)
+    [given] = io.read_aligned(tmp_path / "a.npy", nodata=nodata)
+    expected = sedge.Raster(image, nodata=nodata).find_missing()
+    tagged = io.read_raster(tiff(image, nodata, photometric="rgb"))
+    assert_array_equal(tagged.find_missing(), expected)
+    assert_array_equal(given.find_missing(), expected)
+
+
+def test_options_that_cannot_apply_are_refused(tmp_path):
+    io.write_image(path := tmp_path / "a.png", RGB)
+    for nodata in 300, -1, 0.5, np.nan:
+        with pytest.raises(ValueError, match="uint8, in which no pixel can be"):
+            next(io.read_aligned(path, nodata=nodata))
+    for read in io.read_image, io.read_raster, io.read_aligned, io.read_volume:
+        with pytest.raises(ValueError, match="no alpha to be used"):
+            next(read(path, alpha="data"))
+    io.write_image(tmp_path / "b.npy", GREY.astype("u2"))
+    next(io.read_aligned(path, [tmp_path / "b.npy"], nodata=300))
 
 
 def test_lerc_keeps_nan_in_a_mask():

@@ -417,3 +417,21 @@ def test_the_mean_of_two_annotators_is_refused_as_a_jpeg_too(read):
     mean[85, 10:120] = 127
     with pytest.raises(ValueError, match="lines differ in strength"):
         read(mean, "a.jpg", kind="boundaries")
+
+
+@pytest.mark.parametrize("step", [np.uint8(1), np.int64(1), np.uint16(255)])
+@pytest.mark.parametrize("n_annotators", [2, 4])
+def test_a_sum_of_filled_masks_is_not_nested_regions(n_annotators, step, tmp_path):
+    rows, columns = np.ogrid[:90, :90]
+    masks = [
+        np.hypot(rows - 44, columns - 42 - 2 * n) < 25 + n for n in range(n_annotators)
+    ]
+    np.save(
+        path := tmp_path / "sum.npy", np.sum(masks, axis=0, dtype=step.dtype) * step
+    )
+    for kind in "auto", "objects":
+        with pytest.raises(ValueError, match=r"sum of several|blended"):
+            io.read_annotations(path, kind=kind)
+    # A small object beside a large one is no fringe.
+    np.save(path, np.where(masks[0], 2, abs(rows - 44) + abs(columns - 69) < 4))
+    assert io.read_annotations(path)[0].array.max() == 2

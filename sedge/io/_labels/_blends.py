@@ -19,6 +19,8 @@ _MAX_RIM_WIDTH = 5
 _MAX_ANNOTATORS = 16
 # Annotators are taken to disagree by up to half of this.
 _FRINGE_WINDOW = 21
+# They seldom agree to the pixel along more than half of a rim.
+_MIN_FRINGED_SHARE = 0.5
 
 
 def count_votes(values: NDArray[Any], ignore: NDArray[np.bool_] | None) -> int:
@@ -42,6 +44,28 @@ def count_votes(values: NDArray[Any], ignore: NDArray[np.bool_] | None) -> int:
     is_grey = (grey > 0) & (grey < shades[-1])
     is_near_white = ndimage.maximum_filter(grey == shades[-1], _FRINGE_WINDOW)
     return len(shades) - 1 if is_near_white[is_grey].mean() > 0.5 else 1
+
+
+def looks_summed(labels: NDArray[Any], values: NDArray[Any]) -> bool:
+    """Tell whether a picture, renumbered as `labels`, is the sum of several masks.
+
+    Its values then rise in even steps from 0, through narrow fringes on which the
+    annotators disagree, to the areas that all of them filled.
+    """
+    top = int(labels.max())
+    if not 2 <= top <= _MAX_ANNOTATORS or values.shape[2] > 1:
+        return False
+    if not np.array_equal(labels * (values.max() / top), values[..., 0]):
+        return False
+    from scipy import ndimage
+
+    is_top, is_fringe = labels == top, (labels > 0) & (labels < top)
+    # A small object may lie beside a large one, but does not line most of its rim.
+    is_rim = ndimage.maximum_filter(is_top, 3) & ~is_top
+    if is_fringe[is_rim].mean() < _MIN_FRINGED_SHARE or not is_wider_than_a_pen(is_top):
+        return False
+    is_near_top = ndimage.maximum_filter(is_top, _FRINGE_WINDOW)
+    return is_near_top[is_fringe].mean() > 0.5 and not is_wider_than_a_pen(is_fringe)
 
 
 def recover_mask(shades: NDArray[Any]) -> NDArray[np.bool_] | None:

@@ -15,7 +15,12 @@ from sedge._annotations import (
 )
 from sedge._annotations._appearance import looks_blended
 from sedge._annotations._label_maps import renumber
-from sedge.io._labels._blends import MIN_CONTRAST, count_votes, recover_mask
+from sedge.io._labels._blends import (
+    MIN_CONTRAST,
+    count_votes,
+    looks_summed,
+    recover_mask,
+)
 from sedge.io._labels._lines import (
     MAX_CRISP_SHADES,
     as_boundaries,
@@ -60,6 +65,10 @@ def picture_to_annotation(
     if is_blended:
         return Regions(_recover_mask(picture, ignore), ignore)
     _refuse_averaged_masks(count_votes(values, ignore), picture, kind)
+    if kind == "auto":
+        _refuse_summed_masks(
+            regions.array, values, picture, "kind='regions' (--kind regions)"
+        )
     if unlabelled is None and picture.nodata == 0 and ignore is not None:
         _refuse_background_as_nodata(regions, ignore)
     return regions
@@ -106,6 +115,8 @@ def picture_to_ids(
             raise _photograph_error()
         if _is_blended(picture, labels, ignore):
             ids = _recover_mask(picture, ignore)[..., None]
+        else:
+            _refuse_summed_masks(labels, ids, picture, "sedge.Objects(array)")
     return ids[..., 0] if ignore is None else np.ma.MaskedArray(ids[..., 0], ignore)
 
 
@@ -184,6 +195,17 @@ def _refuse_averaged_masks(n_votes: int, picture: Picture, kind: Kind) -> None:
             "a narrow grey band lies between its black and its white. Pass the grey's "
             "value as unlabelled (--unlabelled) for one edge along the band, or "
             "kind='regions' (--kind regions) for an edge on either side."
+        )
+
+
+def _refuse_summed_masks(
+    labels: NDArray[Any], values: NDArray[Any], picture: Picture, remedy: str
+) -> None:
+    if picture.palette is None and looks_summed(labels, values):
+        raise ValueError(
+            "its lower values only fringe its highest, as in the sum of several "
+            "annotators' masks. Give each annotator a file, or threshold the sum. If "
+            f"each value is a label, pass {remedy}."
         )
 
 

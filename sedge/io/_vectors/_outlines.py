@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._runtime._extras import import_extra
 from sedge.curves._ranges import Indices, indices_of, offsets_of
-from sedge.io._optional import import_optional
 from sedge.io._vectors._simplification import owners_of, simplify_arcs
 
 
@@ -43,7 +43,7 @@ def outline_objects(labels: NDArray[np.int32], tolerance: float) -> NDArray[np.o
 
 def _trace_rings(labels: NDArray[np.int32]) -> _Rings:
     """Outline the pieces of each object, whose pixels join by their sides."""
-    shapes = import_optional("rasterio.features").shapes(labels, labels > 0, 4)
+    shapes = import_extra("rasterio.features", "geo").shapes(labels, labels > 0, 4)
     pieces = sorted(shapes, key=lambda piece: piece[1])
     outlines = [ring for piece, _ in pieces for ring in piece["coordinates"]]
     turns = np.array([point for ring in outlines for point in ring], np.int64)
@@ -115,7 +115,7 @@ def _find_arcs(rings: _Rings, framed: NDArray[np.int32]) -> tuple[Indices, Indic
 
 def _assemble(rings: _Rings, is_kept: NDArray[np.bool_]) -> NDArray[np.object_]:
     """Make the polygons of the kept points."""
-    shapely = import_optional("shapely")
+    shapely = import_extra("shapely", "geo")
     is_kept[rings.offsets[1:] - 1] = False  # shapely closes each ring itself
     in_rings = owners_of(rings.offsets)[is_kept]
     closed = shapely.linearrings(rings.points[is_kept], indices=in_rings)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._checks._raster import Georeference
+from sedge._runtime._extras import import_extra
 from sedge.io._calibration import geotiff_tags
-from sedge.io._optional import import_optional
 
 Coordinates = NDArray[np.float64]
 
@@ -49,7 +49,7 @@ def find_place(georeference: Georeference | None) -> Place:
     tags = [(*tag, False) for tag in geotiff_tags(georeference)]
     tifffile.imwrite(file, np.zeros((1, 1), np.uint8), extratags=tags)
     file.seek(0)
-    with import_optional("rasterio").open(file) as dataset:
+    with import_extra("rasterio", "geo").open(file) as dataset:
         system = dataset.crs
     is_on_earth = system is not None and (system.is_projected or system.is_geographic)
     return Place(

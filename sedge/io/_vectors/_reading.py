@@ -9,15 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._checks._sequences import naming_errors
+from sedge._runtime._extras import import_extra
 from sedge._storage._atomic import PathLike
 from sedge.io._folders import some_of
 from sedge.io._header import Header
 from sedge.io._labels._options import Unlabelled
 from sedge.io._labels._shapes import BACKGROUND, Shape, ShapeSet
-from sedge.io._optional import import_optional
 from sedge.io._vectors._place import Coordinates, Place, find_place
 
 _SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb", ".kml")
+#: The extensions of the files of labels that hold shapes, and not pixels.
+SHAPE_SUFFIXES = (".json", *_SUFFIXES)
 # What shapely calls the dimension of a shape.
 _POINT, _LINE, _AREA = 0, 1, 2
 
@@ -50,7 +52,7 @@ class MapShapes(ShapeSet):
         """Give each pixel to the smallest polygon that holds its centre."""
         from scipy import ndimage
 
-        shapely = import_optional("shapely")
+        shapely = import_extra("shapely", "geo")
         dimensions = shapely.get_dimensions(self.geometries)
         if (dimensions == _POINT).any():
             raise ValueError("it has points, which have no outline. Draw polygons.")
@@ -73,7 +75,7 @@ class MapShapes(ShapeSet):
         numbers = np.zeros(self.size, np.int32)
         if len(geometries):
             numbered = zip(geometries, range(1, len(geometries) + 1), strict=True)
-            import_optional("rasterio.features").rasterize(numbered, out=numbers)
+            import_extra("rasterio.features", "geo").rasterize(numbered, out=numbers)
         return numbers
 
 
@@ -81,7 +83,10 @@ class Layer:
     """The shapes of a file, which is read once for any number of images."""
 
     def __init__(self, path: PathLike, name: str | None = None) -> None:
-        pyogrio, shapely = import_optional("pyogrio"), import_optional("shapely")
+        pyogrio, shapely = (
+            import_extra("pyogrio", "geo"),
+            import_extra("shapely", "geo"),
+        )
         self.path = Path(path)
         self.path.stat()  # a missing file gets the usual error
         source, errors = str(self.path.absolute()), pyogrio.errors
@@ -109,7 +114,10 @@ class Layer:
 
     def lay_over(self, image: PathLike, header: Header) -> MapShapes | None:
         """Return the shapes that lie on an image, or None if there are none."""
-        shapely, warp = import_optional("shapely"), import_optional("rasterio.warp")
+        shapely, warp = (
+            import_extra("shapely", "geo"),
+            import_extra("rasterio.warp", "geo"),
+        )
         with naming_errors(str(image)):
             place = self._check_image(header)
         # If either names no coordinate system, the two can only be taken to share one.
@@ -172,7 +180,7 @@ def _find_system(text: str | None, bounds: Coordinates) -> Any:
     """Return a layer's coordinate system, if its coordinates can be in it."""
     if text is None:
         return None
-    system = import_optional("rasterio.crs").CRS.from_user_input(text)
+    system = import_extra("rasterio.crs", "geo").CRS.from_user_input(text)
     if system.is_geographic:
         # GeoJSON that names no system is taken to be in degrees, whatever it holds.
         return system if (np.abs(bounds) <= [360, 90, 360, 90]).all() else None

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._runtime._extras import import_extra
 from sedge.curves._polylines import Flags, Points, find_vertices
 from sedge.curves._ranges import Indices, indices_of, offsets_of
-from sedge.io._optional import import_optional
 
 # Below this, a tolerance hardly removes a corner of a pixel, so the next one is 0.
 _MIN_TOLERANCE = 0.5
@@ -47,7 +47,7 @@ def _find_conflicts(
     points: Points, firsts: Indices, lasts: Indices
 ) -> NDArray[np.bool_]:
     """Mark the segments, each of which stands for the points between its two."""
-    shapely = import_optional("shapely")
+    shapely = import_extra("shapely", "geo")
     ends = np.stack([points[firsts], points[lasts]], axis=1)
     segments = shapely.linestrings(ends)
     one, other = shapely.STRtree(segments).query(segments)

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from sedge._annotations._label_maps import renumber
 from sedge._checks._declared import declared_missing
 from sedge._checks._parameters import check_number
+from sedge._runtime._extras import import_extra
 from sedge._storage._atomic import PathLike, atomic_write
 from sedge.curves._tracing import Lines
-from sedge.io._optional import import_optional
 from sedge.io._tables import check_table
 from sedge.io._vectors._outlines import outline_objects
 from sedge.io._vectors._place import Place, find_place
+from sedge.io._vectors._svg import format_lines
 from sedge.io._write import Like, as_one_page, check_array, check_suffix
 
 #: The extensions of the formats in which polygons and lines can be written.
@@ -77,12 +78,14 @@ def write_polygons(
 def write_lines(
     path: PathLike, lines: Lines, *, like: Like = None, branches: bool = False
 ) -> None:
-    """Write traced lines with their measurements. This needs the extra ``geo``.
+    """Write traced lines with their measurements.
 
     Parameters
     ----------
     path : str or path-like
-        A .gpkg or .geojson file, as for `write_polygons`.
+        A .gpkg or .geojson file, as for `write_polygons`, with the extra ``geo``.
+        Or an .svg file in pixels, with a group for each line and a polyline for each
+        branch, whose measurements are attributes such as ``data-length``.
     lines : Lines
         From `sedge.curves.trace_lines`.
     like : Raster or Header, optional
@@ -90,12 +93,16 @@ def write_lines(
     branches : bool, default=False
         Whether each branch is a feature, and not each line.
     """
-    check_suffix(path, VECTOR_SUFFIXES)
+    suffix = check_suffix(path, (*VECTOR_SUFFIXES, ".svg"))
     if not isinstance(lines, Lines):
         raise TypeError(
             f"lines must come from trace_lines, got {type(lines).__name__}."
         )
-    shapely = import_optional("shapely")
+    if suffix == ".svg":
+        with atomic_write(path) as partial:
+            partial.write_bytes(format_lines(lines))
+        return
+    shapely = import_extra("shapely", "geo")
     place = _place_of(like, lines.branches.image_shape)
     # A curve has the centres of pixels at whole numbers, and a map their corners.
     shapes = [
@@ -125,7 +132,7 @@ def _write_layer(
     place: Place,
 ) -> None:
     """Write shapes that are given in (column, row)."""
-    shapely, pyogrio = import_optional("shapely"), import_optional("pyogrio")
+    shapely, pyogrio = import_extra("shapely", "geo"), import_extra("pyogrio", "geo")
     placed = shapely.transform(np.asarray(shapes, object), place.to_map)
     options: dict[str, Any]
     if Path(path).suffix.lower() == ".gpkg":
