@@ -16,7 +16,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import sedge
 from sedge import io
@@ -32,10 +32,14 @@ _MAX_PIXELS_SIDE_BY_SIDE = 16_000_000
 # Work that holds the whole image takes hundreds of bytes a pixel.
 _MAX_UNTILED_PIXELS_SIDE_BY_SIDE = 1_000_000
 
+# The formats that hold the results of all the pages of a stack.
+_STACK_SUFFIXES = (*io.TIFF_SUFFIXES, *io.STORE_SUFFIXES, ".csv")
+
 # The options that leave the content of every output as it is. --resume compares all
 # the others, so one that is forgotten here costs time and never a stale result.
 _NEUTRAL_OPTIONS = frozenset(
     {"inputs", "output", "format", "recursive", "resume", "overwrite", "overlay", "ucm"}
+    | {"measure"}
     | {"n_jobs", "max_pixels", "quiet", "traceback", "run", "suffixes", "default_of"}
 )
 
@@ -66,6 +70,18 @@ class Task:
         shapes = self.header.shapes if self.header else ()
         return sum(height * width for height, width in shapes)
 
+    @property
+    def is_store(self) -> bool:
+        """Whether the source is HDF5 or Zarr, of which a part can be read."""
+        return _is_store(self.source)
+
+    def extra_file(self, output: Path, folder: str, ending: str, suffix: str) -> Path:
+        """Name a further result: beside a single target, or else in its own folder."""
+        if self.target == output:
+            stem = output.stem.removesuffix(".ome")
+            return output.with_name(f"{stem}{ending}{suffix}")
+        return output / folder / self.target.relative_to(output).with_suffix(suffix)
+
 
 Page = TypeVar("Page")
 #: `Outputs.writing`, for the files of one task.
@@ -95,7 +111,7 @@ def add_batch_arguments(
     parser.add_argument(
         "--format",
         choices=[suffix[1:] for suffix in suffixes],
-        help="format of the files in an output folder (stacks are always tif)",
+        help="format of the files in an output folder, if it can hold their pages",
     )
     parser.add_argument(
         "-r", "--recursive", action="store_true", help="include subfolders"
@@ -120,17 +136,28 @@ class Batch:
         The command's options.
     default_suffix : str
         The format in an output folder, for single images without a georeference.
+    stores : bool, default=False
+        Whether the HDF5 files and Zarr folders in a folder are inputs.
+    as_volume : bool, default=False
+        Whether to take axes without names as `sedge.io.read_volume` does.
     """
 
-    def __init__(self, args: argparse.Namespace, default_suffix: str) -> None:
+    def __init__(
+        self,
+        args: argparse.Namespace,
+        default_suffix: str,
+        *,
+        stores: bool = False,
+        as_volume: bool = False,
+    ) -> None:
         self._args = args
         self._start = time.perf_counter()
         self._outputs = Outputs(args.command, overwrite=args.overwrite)
         self._is_stopping = threading.Event()
         self._sources = find_sources(
-            args.inputs, Path(args.output), recursive=args.recursive
+            args.inputs, Path(args.output), recursive=args.recursive, stores=stores
         )
-        self.tasks = _plan_tasks(self._sources.names, args, default_suffix)
+        self.tasks = _plan_tasks(self._sources.names, args, default_suffix, as_volume)
         # Sidecars are read with their images, and so are not skipped.
         sidecars = {file for task in self.tasks for file in task.sidecars}
         others = self._sources.other_files
@@ -146,7 +173,7 @@ class Batch:
         `also_read` are the files beside the model on which every output depends.
         """
         self._outputs_of = outputs_of
-        model = model_file(self._args)
+        model = self._args.model and model_file(self._args)
         shared = [*also_read, model] if model else list(also_read)
         inputs = [file for task in self.tasks for file in _inputs_of(task)]
         outputs = [path for task in self.tasks for path in outputs_of(task)]
@@ -181,9 +208,13 @@ class Batch:
                     attempt(process, task)
         return self._summarise(outcomes)
 
-    def track(self, pages: Iterable[Page], task: Task) -> Iterator[Page]:
+    def track(
+        self, pages: Iterable[Page], task: Task, total: int | None = None
+    ) -> Iterator[Page]:
         """Show the progress through a stack, and let an interruption end it."""
-        with progress_bar(pages, task.n_pages, "page", self._args.quiet) as shown:
+        with progress_bar(
+            pages, total or task.n_pages, "page", self._args.quiet
+        ) as shown:
             for page in shown:
                 if self._is_stopping.is_set():
                     raise _Stopped
@@ -260,7 +291,7 @@ def _describe_settings(args: argparse.Namespace, files: Sequence[Path]) -> str:
         if name not in _NEUTRAL_OPTIONS
     }
     # A file counts by its bytes, wherever it lies.
-    options["model"] = model_file(args) or args.model
+    options["model"] = args.model and (model_file(args) or args.model)
     settings = [sedge.__version__, options, [file_checksum(file) for file in files]]
     return json.dumps(settings, sort_keys=True, default=_hide_path)
 
@@ -270,7 +301,10 @@ def _hide_path(value: object) -> str:
 
 
 def _plan_tasks(
-    names: dict[Path, Path], args: argparse.Namespace, default_suffix: str
+    names: dict[Path, Path],
+    args: argparse.Namespace,
+    default_suffix: str,
+    as_volume: bool,
 ) -> list[Task]:
     """Give each input its further bands, and an output of its own."""
     output = Path(args.output)
@@ -285,24 +319,26 @@ def _plan_tasks(
             tasks.append(Task(source, (), (), None, target, is_video=True))
             continue
         companions = tuple(each[source] for each in partners)
-        header = _try_header(source, axes=args.axes, variable=args.variable)
+        header = _try_header(
+            source, axes=args.axes, variable=args.variable, as_volume=as_volume
+        )
         headers = filter(None, [header, *map(_try_header, companions)])
         sidecars = tuple(file for each in headers for file in each.sidecars)
         if is_file:
             target = output
         else:
-            target = output / f"{stem}{_choose_suffix(header, args, default_suffix)}"
+            target = (
+                output / f"{stem}{_choose_suffix(source, header, args, default_suffix)}"
+            )
         tasks.append(Task(source, companions, sidecars, header, target))
     if is_file:
         _check_single_output(tasks, args)
     return tasks
 
 
-def _try_header(
-    path: Path, axes: str | None = None, variable: str | None = None
-) -> io.Header | None:
+def _try_header(path: Path, **options: Any) -> io.Header | None:
     try:
-        return io.read_header(path, axes=axes, variable=variable)
+        return io.read_header(path, **options)
     except (ValueError, OSError):
         return None
 
@@ -310,6 +346,8 @@ def _try_header(
 def _names_a_file(args: argparse.Namespace, n_inputs: int) -> bool:
     """Tell whether -o is a file, and not a folder."""
     output = Path(args.output)
+    if output.suffix.lower() in io.STORE_SUFFIXES:
+        return True
     if output.is_dir() or args.output.endswith(("/", os.sep)):
         return False
     if (
@@ -319,17 +357,32 @@ def _names_a_file(args: argparse.Namespace, n_inputs: int) -> bool:
     ):
         return True
     # "edges.xyz" for one image is a format that we lack, and "run.2" for many a folder.
-    return bool(output.suffix) and n_inputs == 1 and not args.inputs[0].is_dir()
+    is_single = n_inputs == 1 and (
+        _is_store(args.inputs[0]) or not args.inputs[0].is_dir()
+    )
+    return output.suffix.lower() in args.suffixes or (bool(output.suffix) and is_single)
 
 
 def _choose_suffix(
-    header: io.Header | None, args: argparse.Namespace, default: str
+    source: Path, header: io.Header | None, args: argparse.Namespace, default: str
 ) -> str:
-    if header is not None and header.n_pages > 1:
-        return ".tif"
-    if args.format and f".{args.format}" not in io.VIDEO_OUTPUT_SUFFIXES:
-        return f".{args.format}"
-    return ".tif" if _has_georeference(header) else default
+    """Follow --format if it can hold the result. Else take one that keeps the most."""
+    is_stack = header is not None and header.n_pages > 1
+    wanted = f".{args.format}"
+    if (
+        wanted in (_STACK_SUFFIXES if is_stack else args.suffixes)
+        and wanted not in io.VIDEO_OUTPUT_SUFFIXES
+    ):
+        return wanted
+    own = ".zarr" if io.is_zarr(source) else source.suffix.lower()
+    if own in io.STORE_SUFFIXES and own in args.suffixes:
+        return own
+    needs_tiff = is_stack or _has_georeference(header)
+    return ".tif" if needs_tiff and ".tif" in args.suffixes else default
+
+
+def _is_store(path: Path) -> bool:
+    return path.suffix.lower() in io.STORE_SUFFIXES or io.is_zarr(path)
 
 
 def _choose_video_suffix(args: argparse.Namespace) -> str:
@@ -349,7 +402,8 @@ def _warn_of_lost_georeference(tasks: list[Task]) -> None:
         task.source
         for task in tasks
         if _has_georeference(task.header)
-        and task.target.suffix.lower() not in io.TIFF_SUFFIXES
+        and task.target.suffix.lower()
+        not in (*io.TIFF_SUFFIXES, *io.VECTOR_SUFFIXES, ".csv", ".svg")
     ]
     if sources:
         say(f"sedge: warning: only TIFF keeps the georeference of {some_of(sources)}.")
@@ -368,8 +422,9 @@ def _check_single_output(tasks: list[Task], args: argparse.Namespace) -> None:
     suffix = task.target.suffix.lower()
     if args.format not in (None, suffix[1:]):
         raise ValueError(f"--format {args.format} contradicts -o {task.target}.")
-    if task.n_pages > 1 and suffix not in io.TIFF_SUFFIXES:
+    if task.n_pages > 1 and suffix not in _STACK_SUFFIXES:
+        holder = next(each for each in _STACK_SUFFIXES if each in args.suffixes)
         raise ValueError(
             f"{task.source} is a stack of {task.n_pages} pages, which {suffix} cannot "
-            "hold. Name a .tif file as the output."
+            f"hold. Name a {holder} file as the output."
         )

@@ -12,7 +12,14 @@ from typing import Any
 from sedge.cli._console import progress_bar
 from sedge.cli._evaluate_classes import ClassEvaluation, wants_classes
 from sedge.cli._evaluate_edges import EdgeEvaluation
-from sedge.cli._evaluate_options import add_arguments, check_arguments, name_methods
+from sedge.cli._evaluate_files import unused_unlabelled_error
+from sedge.cli._evaluate_objects import run_objects
+from sedge.cli._evaluate_options import (
+    add_arguments,
+    check_arguments,
+    check_object_arguments,
+    name_methods,
+)
 from sedge.cli._evaluate_report import ReportFiles, format_report
 
 __all__ = ["add_arguments", "run"]
@@ -21,6 +28,9 @@ __all__ = ["add_arguments", "run"]
 def run(args: argparse.Namespace) -> int:
     """Check all that can be checked, score the maps, and print and write the result."""
     folders = name_methods(args)
+    if args.objects:
+        check_object_arguments(args)
+        return run_objects(args, folders)
     is_semantic = wants_classes(args)
     check_arguments(args, list(folders), is_semantic)
     evaluation = (ClassEvaluation if is_semantic else EdgeEvaluation)(args, folders)
@@ -31,6 +41,8 @@ def run(args: argparse.Namespace) -> int:
     with closing(_run_in_order(evaluation.tasks(), args.n_jobs)) as outcomes:
         for outcome in progress_bar(outcomes, evaluation.n_images, "image", args.quiet):
             evaluation.add(outcome)
+    if not evaluation.has_unlabelled and (error := unused_unlabelled_error(args)):
+        raise error
     report = evaluation.report()
     sys.stdout.write(format_report(report, args))
     if files is not None:

@@ -62,6 +62,7 @@ class ClassEvaluation:
         self._instance_files = self._find_instances()
         self.n_images = len(self._truth_files)
         self.kinds = {"classes"}
+        self.has_unlabelled = False
         map_files = []
         for column in self._columns:
             for truth_file, files in column.items():
@@ -182,6 +183,7 @@ class ClassEvaluation:
             unlabelled=args.unlabelled,
             max_pixels=args.max_pixels,
         )
+        self.has_unlabelled |= truth.ignore is not None
         outcome = []
         for column in self._columns:
             files = column[truth_file]

@@ -94,6 +94,11 @@ class EdgeEvaluation:
         has_regions = "edges" not in self._pairing.contents
         self.kinds = {"boundaries", "regions"} if has_regions else {"boundaries"}
 
+    @property
+    def has_unlabelled(self) -> bool:
+        """Whether any truth that was read so far has unlabelled pixels."""
+        return self._pairing.has_unlabelled
+
     def tasks(self) -> Iterator[Callable[[], _Outcome]]:
         """Yield a task for each image."""
         for source in self._pairing.sources:

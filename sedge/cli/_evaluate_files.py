@@ -43,14 +43,16 @@ class Pairing:
         self._args = args
         for folder in args.maps:
             report_skipped(folder)
-        canvas = args.images or (args.maps[0] if _holds_json(args) else None)
+        canvas = args.images or (args.maps[0] if holds_shapes(args) else None)
         if canvas is None:
             report_skipped(args.truth)
-        self._aligned = None if canvas is None else _align_truth(canvas, args)
+        self._aligned = None if canvas is None else align_truth(canvas, args)
         self.sources: list[Source] = []
         # For each method, a file of each content that was met.
         self._examples: list[dict[Content, Path]] = [{} for _ in args.maps]
         self._is_on_earth = False
+        #: Whether any truth that was read so far has unlabelled pixels.
+        self.has_unlabelled = False
         problems = []
         for reference, *files in _pair(args.maps, canvas or args.truth, args.subset):
             try:
@@ -66,7 +68,7 @@ class Pairing:
         self.contents = [_only_content(each, args) for each in self._examples]
         for folder, content in zip(args.maps, self.contents, strict=True):
             if self._is_on_earth and content in ("edges", "labels"):
-                _align_truth(folder, args)  # refuses truth that lies somewhere else
+                align_truth(folder, args)  # refuses truth that lies somewhere else
 
     @property
     def files(self) -> list[Path]:
@@ -92,15 +94,40 @@ class Pairing:
 
     def _read_truth(self, source: Source) -> Iterator[Any]:
         args = self._args
-        if self._aligned is not None:
-            y, indices = self._aligned
-            return (y[index] for index in indices[source.reference.absolute()])
-        return io.read_annotation_pages(
-            source.reference,
-            kind=args.kind,
-            unlabelled=args.unlabelled,
-            **_truth_reading(source.reference, args),
-        )
+        pages: Iterator[Any]
+        if self._aligned is None:
+            pages = io.read_annotation_pages(
+                source.reference,
+                kind=args.kind,
+                unlabelled=args.unlabelled,
+                **_truth_reading(source.reference, args),
+            )
+        else:
+            X, y, indices = self._aligned
+            own = indices[source.reference.absolute()]
+            pages = (y[index] for index in own)
+        for page, truth in enumerate(pages):
+            self.has_unlabelled |= any(each.unlabelled is not None for each in truth)
+            yield without_gaps(truth, X[own[page]]) if args.images else truth
+
+
+def without_gaps(truth: list[Any], image: Any) -> list[Any]:
+    """Leave out the truth where its image shows nothing, as a detector's score does."""
+    raster = image if isinstance(image, sedge.Raster) else sedge.Raster(image)
+    missing = raster.find_missing()
+    # A cut-out's silhouette lies on the rim of its missing pixels.
+    if missing is None or raster.is_cut_out:
+        return truth
+    return [each.without(missing) for each in truth]
+
+
+def unused_unlabelled_error(args: argparse.Namespace) -> ValueError | None:
+    """Return the error for an --unlabelled that has marked nothing, if it was given."""
+    if args.unlabelled in (None, "none"):
+        return None
+    return ValueError(
+        "No label has the value given to --unlabelled. Correct it, or leave it out."
+    )
 
 
 def _pair(folders: Sequence[Path], truth: Path, subset: bool) -> list[tuple[Path, ...]]:
@@ -127,9 +154,9 @@ def require_same_images(folders: Sequence[Path], columns: Sequence[Any]) -> None
             )
 
 
-def report_skipped(folder: Path) -> None:
+def report_skipped(folder: Path, *, stores: bool = False) -> None:
     """Say what a folder holds besides images, so that no map goes unnoticed."""
-    found = io.scan_folder(folder)
+    found = io.scan_folder(folder, stores=stores)
     skipped = {
         "file": found.other_files,
         "subfolder": found.subfolders,
@@ -143,7 +170,7 @@ def report_skipped(folder: Path) -> None:
 
 def map_reading(file: Path, args: argparse.Namespace) -> dict[str, Any]:
     """Return the arguments with which `sedge.io` is to read a file of maps."""
-    variable = args.variable if _is_matlab(file) else None
+    variable = args.variable if _holds_several(file) else None
     return {"axes": args.axes, "variable": variable, "max_pixels": args.max_pixels}
 
 
@@ -157,19 +184,21 @@ def _truth_reading(file: Path, args: argparse.Namespace) -> dict[str, Any]:
     except ValueError:
         # Truth has the maps' pages, but not their bands.
         axes = args.axes and args.axes.upper().replace("C", "")
-        variable = args.variable if _is_matlab(file) else None
+        variable = args.variable if _holds_several(file) else None
         return reading | {"axes": axes, "variable": variable}
     return reading
 
 
 def require_matlab(files: Sequence[Path], args: argparse.Namespace) -> None:
     """Refuse a --variable that no file could take."""
-    if args.variable is not None and not any(map(_is_matlab, files)):
-        raise ValueError("--variable is for .mat files, and there are none.")
+    if args.variable is not None and not any(map(_holds_several, [*files, args.truth])):
+        raise ValueError(
+            "--variable is for .mat files and their like, and there are none."
+        )
 
 
-def _is_matlab(file: Path) -> bool:
-    return file.suffix.lower() == ".mat"
+def _holds_several(file: Path) -> bool:
+    return file.suffix.lower() in (".mat", ".gpkg", *io.STORE_SUFFIXES)
 
 
 def apply_map_options(edges: Any, name: str, args: argparse.Namespace) -> Any:
@@ -192,36 +221,38 @@ def naming(name: str) -> Iterator[None]:
         raise ValueError(f"{name}: {error}") from error
 
 
-def _holds_json(args: argparse.Namespace) -> bool:
-    """Tell whether the truth is a COCO file, or a file of shapes for each map."""
-    if args.truth.suffix.lower() == ".json":
+def holds_shapes(args: argparse.Namespace) -> bool:
+    """Tell whether the truth is one file of shapes, or one for each map."""
+    if args.truth.suffix.lower() in io.SHAPE_SUFFIXES:
         return True
     found = io.scan_folder(args.truth)
-    stems = {file.stem for file in found.other_files if file.suffix.lower() == ".json"}
+    stems = {f.stem for f in found.other_files if f.suffix.lower() in io.SHAPE_SUFFIXES}
     if not stems or not found.images:
         return bool(stems)
     # labelme saves its files beside the photographs.
     return any(file.stem in stems for file in found.images)
 
 
-def _align_truth(
+def align_truth(
     images: Path, args: argparse.Namespace
-) -> tuple[Sequence[Any], dict[Path, list[int]]]:
-    """Return the truth as it lies over some images, and its indices for each file."""
+) -> tuple[Sequence[Any], Sequence[Any], dict[Path, list[int]]]:
+    """Return some images, the truth as it lies over them, and each file's indices."""
     X, y = sedge.datasets.load_folder(
         images,
         args.truth,
         allow_extra=args.subset,
         kind=args.kind,
         unlabelled=args.unlabelled,
+        nodata=args.nodata,
         as_stored=args.as_stored,
+        variable=args.variable if args.truth.suffix.lower() == ".gpkg" else None,
         axes=args.axes if images in args.maps else None,
         max_pixels=args.max_pixels,
     )
     indices: dict[Path, list[int]] = {}
     for index, (file, *_) in enumerate(X.paths):
         indices.setdefault(file.absolute(), []).append(index)
-    return y, indices
+    return X, y, indices
 
 
 def _check_pair(

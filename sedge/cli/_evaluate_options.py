@@ -7,7 +7,12 @@ import math
 from pathlib import Path
 from typing import Any, Literal
 
-from sedge.cli._options import add_common_arguments, add_label_arguments, whole_number
+from sedge.cli._options import (
+    add_common_arguments,
+    add_label_arguments,
+    add_nodata_argument,
+    whole_number,
+)
 from sedge.cli._outputs import add_overwrite_argument
 
 EDGE_PROTOCOLS = ("bsds500", "nyud", "biped", "multicue")
@@ -17,10 +22,16 @@ FORMATS = ("text", "csv", "markdown", "latex")
 # Options for one kind of scoring alone. Each is None, False or empty unless given.
 _NMS_OPTIONS = ("nms_blur", "nms_reach", "nms_multiplier")
 _EDGE_OPTIONS = (
-    "already_thin", "channels", "compare", "exact", "images", "labels", "thick_truth",
-    "tolerances", *_NMS_OPTIONS,
+    "already_thin", "channels", "compare", "exact", "images", "labels", "nodata",
+    "thick_truth", "tolerances", *_NMS_OPTIONS,
 )  # fmt: skip
 _CLASS_OPTIONS = ("ignore_inside", "instances", "scale", "skip_absent")
+# All that --objects obeys.
+_OBJECT_OPTIONS = (
+    "maps", "truth", "objects", "ignore_zero", "output", "overwrite", "json", "names",
+    "axes", "variable", "subset", "images", "nodata", "as_stored", "unlabelled",
+    "labels", "n_jobs", "max_pixels", "quiet", "traceback",
+)  # fmt: skip
 
 # Ids of 16 bits. A longer range is a slip of the finger.
 _MAX_CLASSES = 65_536
@@ -49,8 +60,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_reading_arguments(parser)
     _add_comparison_arguments(parser)
     _add_class_arguments(parser)
+    _add_object_arguments(parser)
     add_label_arguments(parser)
     add_common_arguments(parser)
+    parser.set_defaults(default_of=parser.get_default)
 
 
 def _add_output_arguments(parser: argparse.ArgumentParser) -> None:
@@ -180,7 +193,9 @@ def _add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         "first or ZYX for a stack",
     )
     group.add_argument(
-        "--variable", metavar="NAME", help="which array of a .mat file to read"
+        "--variable",
+        metavar="NAME",
+        help="which array of a .mat, HDF5 or Zarr file to read",
     )
     group.add_argument(
         "--subset",
@@ -191,8 +206,10 @@ def _add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         "--images",
         type=Path,
         metavar="FOLDER",
-        help="the photographs, by whose EXIF rotation the truth is to be turned",
+        help="the images: truth under their missing pixels is left out, and it follows "
+        "their EXIF rotation",
     )
+    add_nodata_argument(group)
     group.add_argument(
         "--as-stored",
         action=argparse.BooleanOptionalAction,
@@ -283,6 +300,21 @@ def _add_class_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_object_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("objects")
+    group.add_argument(
+        "--objects",
+        action="store_true",
+        help="both sides number objects on a background of 0: give F1, panoptic "
+        "quality, Rand error and VI. A stack is a volume, unless --axes TYX",
+    )
+    group.add_argument(
+        "--ignore-zero",
+        action="store_true",
+        help="0 in the truth marks membranes, on which the result does not count",
+    )
+
+
 def name_methods(args: argparse.Namespace) -> dict[str, Path]:
     """Return each of MAPS by its name, which by default is the end of its path."""
     if args.names:
@@ -308,6 +340,8 @@ def check_arguments(
     args: argparse.Namespace, methods: list[str], is_semantic: bool
 ) -> None:
     """Refuse options that conflict, or that would have no effect."""
+    if args.ignore_zero:
+        raise ValueError("--ignore-zero is for --objects.")
     if is_semantic:
         unused = given(args, *_EDGE_OPTIONS)
         if args.kind != "auto":
@@ -334,6 +368,22 @@ def check_arguments(
         raise ValueError(f"--max-value must be above 0, got {args.max_value:g}.")
     if args.compare and not args.output:
         raise ValueError("--compare adds curves to the plot, which needs -o FOLDER.")
+    _check_image_arguments(args)
+
+
+def check_object_arguments(args: argparse.Namespace) -> None:
+    """Refuse the options of the benchmarks of boundaries, and set `kind`."""
+    for name, value in vars(args).items():
+        if name not in _OBJECT_OPTIONS and value != args.default_of(name):
+            flag = "no-check-inverted" if name == "check_inverted" else name
+            raise ValueError(f"--{flag.replace('_', '-')} does not apply to --objects.")
+    _check_image_arguments(args)
+    args.kind = "objects"
+
+
+def _check_image_arguments(args: argparse.Namespace) -> None:
+    if args.nodata is not None and args.images is None:
+        raise ValueError("--nodata marks gaps in the images. Name them with --images.")
     if args.as_stored is not None and args.images is None:
         raise ValueError(
             "--as-stored refers to the EXIF rotation of the photographs, which maps do "

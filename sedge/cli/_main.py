@@ -26,7 +26,8 @@ COMMANDS = {
     "detect": "find the edges of images, folders, stacks and videos",
     "train": "train a detector or a pixel classifier on your own labelled images",
     "evaluate": "score edge maps or segmentations against ground truth",
-    "segment": "divide images into regions",
+    "segment": "divide images into regions, or find and measure objects",
+    "trace": "measure the length, width and branches of cracks, vessels or roots",
     "classify": "give each pixel a class, by a model of your own",
 }
 # Shells report a program that a signal stopped as this plus the signal's number.

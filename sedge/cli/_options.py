@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from sedge.io import MAX_PIXELS
 
@@ -81,8 +82,8 @@ def add_band_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_nodata_argument(parser: argparse.ArgumentParser) -> None:
-    """Add `nodata`, as `sedge.datasets.load_folder` takes it."""
+def add_nodata_argument(parser: Any) -> None:
+    """Add `nodata`, as `sedge.datasets.load_folder` takes it, to a parser or group."""
     parser.add_argument(
         "--nodata",
         type=float,
@@ -105,13 +106,23 @@ def add_layout_arguments(parser: argparse.ArgumentParser) -> None:
         "first or ZYX for a stack",
     )
     parser.add_argument(
-        "--variable", metavar="NAME", help="which array of a .mat file to read"
+        "--variable",
+        metavar="NAME",
+        help="which array of a .mat, HDF5 or Zarr file to read",
     )
 
 
 def band_folders(args: argparse.Namespace) -> list[Path]:
     """Return the folders of further bands, in the order in which they are joined."""
     return [*args.bands, *([args.depth] if args.depth else [])]
+
+
+def refuse_given(args: argparse.Namespace, names: Iterable[str], reason: str) -> None:
+    """Refuse those of the options that were given, since they would be ignored."""
+    given = [name for name in names if getattr(args, name) != args.default_of(name)]
+    if given:
+        flags = (f"--{name.removeprefix('n_').replace('_', '-')}" for name in given)
+        raise ValueError(f"{reason}. Leave out {', '.join(flags)}.")
 
 
 def whole_number(at_least: int) -> Callable[[str], int]:

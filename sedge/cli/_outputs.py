@@ -27,7 +27,7 @@ from sedge.cli._record import (
     read_record,
     tidy_record,
 )
-from sedge.io import atomic_write
+from sedge.io import atomic_write, is_zarr
 
 _NO_RECIPE = "-"
 
@@ -74,7 +74,7 @@ class Outputs:
         existing = [path for path in paths if os.path.lexists(path)]
         _refuse_inputs(existing, inputs)
         for path in existing:
-            if path.exists() and not path.is_file():
+            if path.exists() and not (path.is_file() or is_zarr(path)):
                 what = "a folder" if path.is_dir() else "not an ordinary file"
                 raise ValueError(f"Cannot write {path}: it is {what}.")
         folders = {path.parent: path for path in paths}
@@ -138,7 +138,7 @@ class Outputs:
         except OSError:
             return set()
         recipes = {entry.recipe for entry in ours if entry.content == content}
-        if recipes:
+        if recipes and path.is_file():  # a folder's own date says nothing
             self._checked[path] = version, recipes
         return recipes
 
@@ -154,6 +154,9 @@ def _refuse_inputs(existing: list[Path], inputs: Iterable[Path]) -> None:
     if not existing:
         return
     protected = {_identity(path): path for path in inputs if path.exists()}
+    if any(path.is_dir() for path in existing):  # a Zarr folder may hold an input
+        for path in list(protected.values()):
+            protected |= dict.fromkeys(map(_identity, path.resolve().parents), path)
     for path in existing:
         if path.exists() and _identity(path) in protected:
             raise ValueError(

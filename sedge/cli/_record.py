@@ -48,7 +48,15 @@ def text_checksum(text: str) -> str:
 
 
 def file_checksum(path: Path) -> str:
-    """Return the checksum of a file's bytes."""
+    """Return the checksum of a file's bytes, or of the listing of a Zarr folder."""
+    if path.is_dir():
+        # It may hold terabytes, so the sizes and dates of its files stand for them.
+        files = ((file, file.stat()) for file in path.rglob("*") if file.is_file())
+        listing = sorted(
+            f"{file.relative_to(path).as_posix()} {status.st_size} {status.st_mtime_ns}"
+            for file, status in files
+        )
+        return text_checksum("\n".join(listing))
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_N_DIGITS]
 

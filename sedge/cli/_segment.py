@@ -1,26 +1,24 @@
-"""`sedge segment`: label maps, with overlays to look at."""
+"""`sedge segment`: regions or objects, with measurements and overlays."""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from sedge import io
+from sedge import io, segmentation
 from sedge.cli._batch import Batch, Process, Task, Writing, add_batch_arguments
 from sedge.cli._inputs import add_input_arguments, check_input_arguments
-from sedge.cli._models import add_model_arguments
-from sedge.cli._options import whole_number
-from sedge.cli._overlay import draw_overlay
+from sedge.cli._models import add_model_arguments, load_model, model_file
+from sedge.cli._options import refuse_given, whole_number
 from sedge.cli._paths import fold_name
-from sedge.cli._segment_steps import FromImages, FromMaps, Steps
+from sedge.cli._scale import add_scale_arguments, check_scale_arguments
+from sedge.cli._segment_objects import FromObjectModel
+from sedge.cli._segment_results import Delivery, Files, overlays_every_page
+from sedge.cli._segment_steps import FromImages, FromMaps, Steps, holds_hierarchy
 
-Labels = NDArray[np.integer[Any]]
-
+_SUFFIXES = (*io.LOSSLESS_SUFFIXES, *io.STORE_SUFFIXES, *io.VECTOR_SUFFIXES)
 # The options that apply only to images, and those that apply only to edge maps.
 _DETECTOR_OPTIONS = (
     *("model", "multiscale", "size", "sharpen", "sigma", "hysteresis"),
@@ -29,17 +27,9 @@ _DETECTOR_OPTIONS = (
 _MAP_OPTIONS = "invert", "max_value"
 
 
-class _Files(NamedTuple):
-    """What is written for one input."""
-
-    labels: Path
-    overlay: Path | None
-    ucm: Path | None
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options of `sedge segment`."""
-    add_batch_arguments(parser, io.LOSSLESS_SUFFIXES)
+    add_batch_arguments(parser, _SUFFIXES)
     level = parser.add_mutually_exclusive_group()
     level.add_argument(
         "-t",
@@ -47,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         metavar="T",
         help="keep boundaries stronger than this, from 0 to 1 (default: "
-        "what suits the model, or what a Segmenter has learned)",
+        "what suits the model, or what it has learned)",
     )
     level.add_argument(
         "-n",
@@ -106,101 +96,87 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="also write the hierarchy, in OUT/ucm2 or NAME-ucm2.mat",
     )
+    _add_object_arguments(parser)
+    add_scale_arguments(parser)
     add_model_arguments(parser)
     add_input_arguments(parser)
     parser.set_defaults(default_of=parser.get_default)
 
 
+def _add_object_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--measure",
+        action="store_true",
+        help="also write each object's size, shape, place and intensity, in the file's "
+        "units, to OUT/measurements or NAME.csv",
+    )
+    parser.add_argument(
+        "--simplify",
+        type=float,
+        metavar="PIXELS",
+        help="for gpkg and geojson: how far a border may move as its stair steps are "
+        "removed (default: 1)",
+    )
+    parser.add_argument(
+        "--volume",
+        action=argparse.BooleanOptionalAction,
+        help="with a model of objects: whether they are joined across the slices of a "
+        "stack (default: if the model was trained on volumes)",
+    )
+    parser.add_argument(
+        "--chunks",
+        type=whole_number(16),
+        metavar="PIXELS",
+        help="with a model of objects: work in chunks of this side (default: only for "
+        "large Zarr and HDF5 arrays)",
+    )
+
+
 def run(args: argparse.Namespace) -> int:
     """Write the labels of every input, and what else is asked for."""
     _check_options(args)
+    # A file may hold a model of objects, which decides how the inputs are read.
+    model = load_model(args) if model_file(args) else None
+    objects = None
+    if isinstance(model, segmentation.ObjectSegmenter):
+        objects = FromObjectModel(args, model)
+    else:
+        refuse_given(args, ["volume", "chunks"], "No model of objects is given")
+    as_volume = objects is not None and objects.joins_slices
     # TIFF is the default because it holds any number of regions.
-    batch = Batch(args, ".tif")
+    batch = Batch(args, ".tif", stores=objects is not None, as_volume=as_volume)
     _check_tasks(batch.tasks, args)
-    files = {task: _name_files(task, args) for task in batch.tasks}
+    steps: Steps
+    if args.edges or (objects is None and all(map(holds_hierarchy, batch.tasks))):
+        steps = FromMaps(args)
+    else:
+        steps = objects or FromImages(
+            args, load_model(args) if model is None else model
+        )
+    steps.check(batch.tasks)
+    files = {task: _name_files(task, steps, args) for task in batch.tasks}
     _refuse_shared_names(files.values())
     batch.claim(
         outputs_of=lambda task: list(filter(None, files[task])),
         also_read=[args.scribbles] if args.scribbles else [],
     )
-    is_of_maps = args.edges or all(map(_holds_hierarchy, batch.tasks))
-    steps = FromMaps(args) if is_of_maps else FromImages(args)
 
     def process(task: Task, writing: Writing) -> None:
-        if task.n_pages > 1:
-            _segment_stack(task, steps, files[task], writing, batch)
-        else:
-            _segment_image(task, steps, files[task], writing)
+        Delivery(task, steps, files[task], writing, args).run(batch)
 
     def prepare(n_jobs: int) -> Process:
         steps.use_threads(n_jobs)
         return process
 
-    return batch.run(prepare, is_tiled=False)
-
-
-def _segment_image(task: Task, steps: Steps, files: _Files, writing: Writing) -> None:
-    if _holds_hierarchy(task):
-        image, ucm = steps.read_hierarchy(task)
-    else:
-        [image] = steps.read(task)
-        ucm = steps.build_hierarchy(image)
-    labels = steps.choose_regions(ucm)
-    if files.labels.suffix.lower() == ".png" and labels.max() > np.iinfo("u2").max:
-        raise ValueError(
-            f"there are {labels.max():,} regions, and PNG holds labels up to 65,535. "
-            "Write .tif, or ask for fewer regions."
-        )
-    with writing(files.labels) as path:
-        io.write_labels(path, labels, like=task.header)
-    if files.ucm:
-        with writing(files.ucm) as path:
-            io.write_ucm(path, ucm)
-    if files.overlay:
-        picture = draw_overlay(steps.backdrop(image), labels)
-        with writing(files.overlay) as path:
-            io.write_image(path, picture, like=task.header)
-
-
-def _segment_stack(
-    task: Task, steps: Steps, files: _Files, writing: Writing, batch: Batch
-) -> None:
-    """Write the labels, and then the overlays, holding one page at a time."""
-    pages = steps.read(task)
-    hierarchies = map(steps.build_hierarchy, batch.track(pages, task))
-    label_maps = _number_through(map(steps.choose_regions, hierarchies))
-    with writing(files.labels) as path:
-        io.write_pages(path, label_maps, like=task.header)
-    if files.overlay:
-        backdrops = map(steps.backdrop, batch.track(pages, task))
-        written = io.read_pages(files.labels, max_pixels=None)
-        with writing(files.overlay) as path:
-            pictures = map(draw_overlay, backdrops, written)
-            io.write_pages(path, pictures, like=task.header)
-
-
-def _number_through(label_maps: Iterable[Labels]) -> Iterator[Labels]:
-    """Continue each page's labels from the last, so that no id is on two pages."""
-    n_used = 0
-    for labels in label_maps:
-        n_new = int(labels.max())
-        if n_used + n_new > np.iinfo(np.uint32).max:
-            raise ValueError(
-                "the stack has more regions than 32 bits can number. Split it, or ask "
-                "for fewer regions."
-            )
-        ids = labels.astype(np.uint32)
-        ids[labels > 0] += np.uint32(n_used)
-        n_used += n_new
-        yield ids
-
-
-def _holds_hierarchy(task: Task) -> bool:
-    return task.header is not None and task.header.content == "ucm"
+    with steps.scheduling(batch.tasks):
+        return batch.run(prepare, is_tiled=False)
 
 
 def _check_options(args: argparse.Namespace) -> None:
     check_input_arguments(args)
+    check_scale_arguments(args)
+    if args.simplify is not None and not 0 <= args.simplify < math.inf:
+        raise ValueError(f"--simplify must be 0 or more, got {args.simplify:g}.")
     if args.threshold is not None and not 0 <= args.threshold <= 1:
         raise ValueError(
             f"--threshold must lie in [0, 1], got {args.threshold:g}. For a number of "
@@ -209,23 +185,29 @@ def _check_options(args: argparse.Namespace) -> None:
     if args.normalized and args.n_regions is None:
         raise ValueError("--normalized needs a number of regions. Add --regions N.")
     if args.edges:
-        _refuse_given(args, _DETECTOR_OPTIONS, "With --edges no detector runs")
+        refuse_given(args, _DETECTOR_OPTIONS, "With --edges no detector runs")
         if args.channels and len(args.channels) > 1:
             raise ValueError("An edge map has one band. Give --channels one number.")
     else:
-        _refuse_given(args, _MAP_OPTIONS, "Without --edges the inputs are no edge maps")
+        refuse_given(args, _MAP_OPTIONS, "Without --edges the inputs are no edge maps")
 
 
 def _check_tasks(tasks: list[Task], args: argparse.Namespace) -> None:
     if args.scribbles and sum(task.n_pages for task in tasks) > 1:
         raise ValueError("--scribbles belong to one image. Give a single input.")
+    if not any(task.target.suffix.lower() in io.VECTOR_SUFFIXES for task in tasks):
+        refuse_given(args, ["simplify"], "No polygons are written")
     for task in tasks:
+        if f".{args.format}" in io.VECTOR_SUFFIXES and task.n_pages > 1:
+            raise ValueError(
+                f"{task.source} is a stack, and polygons are of one image."
+            )
         if args.ucm and task.n_pages > 1:
             raise ValueError(
                 f"{task.source} is a stack, and a ucm2 file holds one hierarchy. Leave "
                 "out --ucm, or split the stack."
             )
-        if _holds_hierarchy(task):
+        if holds_hierarchy(task):
             unused = (
                 *_DETECTOR_OPTIONS,
                 *_MAP_OPTIONS,
@@ -233,38 +215,30 @@ def _check_tasks(tasks: list[Task], args: argparse.Namespace) -> None:
                 "channels",
                 "nodata",
             )
-            _refuse_given(args, unused, f"{task.source} holds a finished hierarchy")
+            refuse_given(args, unused, f"{task.source} holds a finished hierarchy")
 
 
-def _refuse_given(args: argparse.Namespace, names: Iterable[str], reason: str) -> None:
-    """Refuse those of the options that were given, since they would be ignored."""
-    given = [name for name in names if getattr(args, name) != args.default_of(name)]
-    if given:
-        flags = ", ".join(f"--{name.replace('_', '-')}" for name in given)
-        raise ValueError(f"{reason}. Leave out {flags}.")
-
-
-def _name_files(task: Task, args: argparse.Namespace) -> _Files:
+def _name_files(task: Task, steps: Steps, args: argparse.Namespace) -> Files:
     """Name the extra files; in a folder they stay apart from the labels."""
-    output, labels = Path(args.output), task.target
-    suffix = ".tif" if task.n_pages > 1 else ".png"
-    if labels == output:
-        overlay = labels.with_name(f"{labels.stem}-overlay{suffix}")
-        ucm = labels.with_name(f"{labels.stem}-ucm2.mat")
-    else:
-        name = labels.relative_to(output)
-        overlay = output / "overlays" / name.with_suffix(suffix)
-        ucm = output / "ucm2" / name.with_suffix(".mat")
-    return _Files(labels, overlay if args.overlay else None, ucm if args.ucm else None)
+    output = Path(args.output)
+    suffix = ".tif" if overlays_every_page(task, steps) else ".png"
+    return Files(
+        task.target,
+        task.extra_file(output, "overlays", "-overlay", suffix)
+        if args.overlay
+        else None,
+        task.extra_file(output, "ucm2", "-ucm2", ".mat") if args.ucm else None,
+        task.extra_file(output, "measurements", "", ".csv") if args.measure else None,
+    )
 
 
-def _refuse_shared_names(all_files: Iterable[_Files]) -> None:
+def _refuse_shared_names(all_files: Iterable[Files]) -> None:
     names = set()
     for files in all_files:
         for path in filter(None, files):
             if fold_name(path) in names:
                 raise ValueError(
                     f"{path} would hold both labels and an extra file. Rename the "
-                    "input folder that is called overlays or ucm2."
+                    "input folder that is called overlays, measurements or ucm2."
                 )
             names.add(fold_name(path))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ import sedge
 from sedge import io, segmentation
 from sedge.cli._batch import Task
 from sedge.cli._inputs import Pages, read_rasters
-from sedge.cli._models import adjust_detector, load_model, set_everywhere
+from sedge.cli._models import adjust_detector, set_everywhere
 from sedge.cli._strokes import read_strokes
 
 ContourMap = NDArray[np.floating[Any]]
@@ -23,7 +25,60 @@ ContourMap = NDArray[np.floating[Any]]
 _N_ORIENTATIONS = 8
 
 
+def holds_hierarchy(task: Task) -> bool:
+    """Tell whether a task's source is one of Berkeley's ucm2 files."""
+    return task.header is not None and task.header.content == "ucm"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Hierarchy(sedge.Raster):
+    """A ucm2 file, as an edge map of the image's size and as it is."""
+
+    ucm: ContourMap
+
+
 class Steps(ABC):
+    """How the parts of a file are read and labelled. A part is a page or a volume."""
+
+    #: Whether label 0 is a background, and not just the missing pixels.
+    has_background = False
+
+    @abstractmethod
+    def read(self, task: Task) -> Iterable[Any]:
+        """Return the parts of a file. Pages can be iterated as often as needed."""
+
+    @abstractmethod
+    def label(self, page: Any) -> tuple[Any, ContourMap | None]:
+        """Return the labels of a part, and their hierarchy if there is one."""
+
+    def check(self, tasks: list[Task]) -> None:  # noqa: B027 (most steps take any)
+        """Refuse the options that some task cannot obey."""
+
+    def use_threads(self, n_jobs: int) -> None:  # noqa: B027 (maps need no threads)
+        """Set the number of threads for each part."""
+
+    def scheduling(self, tasks: list[Task]) -> AbstractContextManager[Any]:
+        """Return the context in which the tasks are to run."""
+        return nullcontext()
+
+    def is_volume(self, task: Task) -> bool:
+        """Tell whether a task's parts are volumes."""
+        return False
+
+    def is_chunked(self, task: Task) -> bool:
+        """Tell whether a task's parts are labelled in chunks."""
+        return False
+
+    def backdrop(self, page: sedge.Raster) -> sedge.Raster:
+        """Return the picture on which a page's regions are outlined."""
+        return page
+
+    def intensities(self, page: sedge.Raster) -> Any:
+        """Return the values to be averaged over each region, if they mean anything."""
+        return page.pixels
+
+
+class HierarchySteps(Steps):
     """Read pages, build their hierarchies, and choose regions, as the options say."""
 
     def __init__(self, args: argparse.Namespace) -> None:
@@ -35,8 +90,8 @@ class Steps(ABC):
         self._strokes = args.scribbles and read_strokes(args.scribbles, args.max_pixels)
 
     @abstractmethod
-    def read(self, task: Task) -> Iterable[sedge.Raster]:
-        """Return the pages of a file, to be iterated as often as needed."""
+    def _read_pages(self, task: Task) -> Iterable[sedge.Raster]:
+        """Return the pages of a file of pixels."""
 
     @abstractmethod
     def build_hierarchy(self, page: sedge.Raster) -> ContourMap:
@@ -46,23 +101,24 @@ class Steps(ABC):
     def _cut_by_default(self, ucm: ContourMap) -> NDArray[np.int32]:
         """Choose the regions where no option says how."""
 
-    def use_threads(self, n_jobs: int) -> None:  # noqa: B027 (maps need no threads)
-        """Set the number of threads for each page."""
+    def read(self, task: Task) -> Iterable[sedge.Raster]:
+        if holds_hierarchy(task):
+            return [self._read_hierarchy(task)]
+        return self._read_pages(task)
 
-    def backdrop(self, page: sedge.Raster) -> sedge.Raster:
-        """Return the picture on which a page's regions are outlined."""
-        return page
+    def label(self, page: sedge.Raster) -> tuple[Any, ContourMap]:
+        ucm = page.ucm if isinstance(page, _Hierarchy) else self.build_hierarchy(page)
+        return self.choose_regions(ucm), ucm
 
-    def read_hierarchy(self, task: Task) -> tuple[sedge.Raster, ContourMap]:
-        """Read a ucm2 file, as an edge map of the image's size and as it is."""
+    def _read_hierarchy(self, task: Task) -> _Hierarchy:
         args = self._args
         ucm = io.read_ucm(
             task.source, variable=args.variable, max_pixels=args.max_pixels
         )
-        edges = sedge.Raster(ucm[2::2, 2::2])
+        edges = ucm[2::2, 2::2]
         if args.min_area:
             ucm = segmentation.merge_small_regions(ucm, args.min_area)
-        return edges, ucm
+        return _Hierarchy(edges, ucm=ucm)
 
     def choose_regions(self, ucm: ContourMap) -> NDArray[np.integer[Any]]:
         """Return the label map of a hierarchy."""
@@ -76,12 +132,11 @@ class Steps(ABC):
         return segmentation.cut(ucm, args.threshold, args.n_regions)
 
 
-class FromImages(Steps):
+class FromImages(HierarchySteps):
     """The steps for images, in which a detector or a saved `Segmenter` finds edges."""
 
-    def __init__(self, args: argparse.Namespace) -> None:
+    def __init__(self, args: argparse.Namespace, model: Any) -> None:
         super().__init__(args)
-        model = load_model(args)
         if not isinstance(model, segmentation.Segmenter):
             model = segmentation.Segmenter(adjust_detector(model, args))
         elif args.multiscale or any(
@@ -98,7 +153,7 @@ class FromImages(Steps):
             model.set_params(normalized=True, n_regions=args.n_regions, threshold=None)
         self._detector = getattr(model, "detector_", model.detector)
 
-    def read(self, task: Task) -> Pages:
+    def _read_pages(self, task: Task) -> Pages:
         return Pages(task.source, task.companions, task.n_pages, self._args)
 
     def build_hierarchy(self, page: sedge.Raster) -> ContourMap:
@@ -111,10 +166,10 @@ class FromImages(Steps):
         return self._segmenter.cut(ucm)
 
 
-class FromMaps(Steps):
+class FromMaps(HierarchySteps):
     """The steps for edge maps and oriented stacks, which need no detector."""
 
-    def read(self, task: Task) -> _Maps:
+    def _read_pages(self, task: Task) -> _Maps:
         return _Maps(task, self._args)
 
     def build_hierarchy(self, page: sedge.Raster) -> ContourMap:
@@ -122,6 +177,9 @@ class FromMaps(Steps):
 
     def backdrop(self, page: sedge.Raster) -> sedge.Raster:
         return page.replace(pixels=np.atleast_3d(page.pixels).max(axis=2))
+
+    def intensities(self, page: sedge.Raster) -> None:
+        return None
 
     def _cut_by_default(self, ucm: ContourMap) -> NDArray[np.int32]:
         return segmentation.cut(ucm, sedge.detectors.Traits().cut_height)

@@ -51,13 +51,15 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in io.VIDEO_SUFFIXES
 
 
-def find_sources(inputs: Sequence[Path], output: Path, *, recursive: bool) -> Sources:
+def find_sources(
+    inputs: Sequence[Path], output: Path, *, recursive: bool, stores: bool = False
+) -> Sources:
     """List the given files, and the images in the given folders, each once."""
     sources = Sources()
     seen: set[str] = set()
     for path in inputs:
-        if os.path.isdir(path):
-            names = _scan(path, output, recursive, sources)
+        if os.path.isdir(path) and not io.is_zarr(path):
+            names = _scan(path, output, recursive, stores, sources)
         elif len(inputs) > 1 and path.name.lower() in _SYSTEM_FILES:
             continue
         else:
@@ -110,7 +112,7 @@ def without_shared_folders(paths: Sequence[PurePath]) -> list[PurePath]:
 
 
 def _scan(
-    folder: Path, output: Path, recursive: bool, sources: Sources
+    folder: Path, output: Path, recursive: bool, stores: bool, sources: Sources
 ) -> dict[Path, Path]:
     """Return the names of a folder's images, and note the rest in `sources`."""
     if output.is_dir() and folder.samefile(output):
@@ -119,7 +121,7 @@ def _scan(
             "or be taken for them. Choose another -o."
         )
     try:
-        contents = io.scan_folder(folder, recursive=recursive)
+        contents = io.scan_folder(folder, recursive=recursive, stores=stores)
     except OSError:
         sources.unreadable.append(folder)
         return {}

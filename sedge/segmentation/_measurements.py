@@ -38,7 +38,7 @@ def measure_objects(
 
     Parameters
     ----------
-    labels : int array of shape (H, W) or (Z, H, W), Objects or Volume
+    labels : int array of shape (H, W) or (Z, H, W), Objects, Raster or Volume
         An id for each object, and 0 for the background. Each connected piece of a
         boolean mask is an object. A Zarr, HDF5 or Dask array is read twice, in blocks,
         so store a result that is costly to compute before it is measured.
@@ -109,8 +109,10 @@ def _as_ids(labels: Any) -> Any:
     if isinstance(labels, Objects):
         return labels.labels
     if isinstance(labels, Raster):
-        missing = labels.find_missing()
-        labels = np.ma.MaskedArray(labels.pixels, False if missing is None else missing)
+        missing = None if hasattr(labels.pixels, "chunks") else labels.find_missing()
+        labels = (
+            labels.pixels if missing is None else np.where(missing, 0, labels.pixels)
+        )
     ids = labels.array if isinstance(labels, Volume) else from_tensor(labels)
     if not hasattr(ids, "chunks") or ids.dtype == bool:
         ids = np.asarray(np.ma.filled(ids, 0))

@@ -398,3 +398,46 @@ def test_the_files_equal_berkeleys(data_dir, tmp_path, capsys):
             rtol=0,
             atol=tolerance,
         )
+
+
+def test_an_unlabelled_value_that_marks_nothing_is_refused(evaluate):
+    for options in [], ["--objects"]:
+        scores, error = evaluate(
+            {"a.png": LABELS}, "--labels", "--unlabelled", "9", *options
+        )
+        assert scores is None
+        assert "No label has the value" in error
+
+
+def test_truth_under_the_gaps_of_an_image_is_not_missed(evaluate, tmp_path):
+    is_gap = (ROWS > 30) & (ROWS < 50)
+    save(tmp_path / "images/a.png", np.uint8(100 * ~is_gap))
+    maps = {"a.png": np.uint8(255 * (ROWS == 19))}
+    options = "--images", tmp_path / "images", "--nodata", "0"
+    assert evaluate(maps)[0]["ods"] < 0.7
+    assert evaluate(maps, *options)[0]["ods"] == pytest.approx(1)
+    assert "--images" in evaluate(maps, "--nodata", "0")[1]
+    maps = {"a.png": LABELS * ~is_gap}
+    assert evaluate(maps, "--objects")[0]["panoptic_quality"] < 0.7
+    assert evaluate(maps, "--objects", *options)[0]["panoptic_quality"] == 1
+
+
+def test_objects_are_scored_as_in_python(evaluate, tmp_path):
+    truth = np.stack([LABELS] * 6)
+    found = np.where(np.arange(6)[:, None, None] < 2, 0, np.roll(truth, 3, axis=1))
+    files = {"=a.tif": found}, {"=a.npy": truth}
+    out = tmp_path / "out"
+    scores, _ = evaluate(files[0], "--objects", "-o", out, truth=files[1])
+    expected = sedge.metrics.object_scores(truth, found)
+    assert (scores["vi"], scores["n_true"]) == (expected.vi, 2)
+    assert json.loads((out / "scores.json").read_text()) == scores
+    with (out / "objects.csv").open() as file:
+        assert [row["name"] for row in csv.DictReader(file)] == ["'=a.tif"]
+
+    options = "--objects", "--axes", "TYX", "--ignore-zero"
+    scores, _ = evaluate(files[0], *options, truth=files[1])
+    expected = sedge.metrics.object_scores(list(truth), list(found), ignore_zero=True)
+    assert (scores["mean_f1"], scores["n_true"]) == (expected.mean_f1, 12)
+    assert "--nms does not" in evaluate({}, "--objects", "--nms", truth=files[1])[1]
+    _, error = evaluate({"=a.tif": found[:5]}, "--objects", truth=files[1])
+    assert "5 slice(s)" in error

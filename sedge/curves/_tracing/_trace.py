@@ -12,6 +12,7 @@ from sedge._checks._edge_maps import check_edge_map
 from sedge._checks._parameters import check_number
 from sedge._checks._raster import Raster
 from sedge._checks._scale import find_scale
+from sedge._checks._transparency import without_opaque_alpha
 from sedge._checks._types import ImageLike
 from sedge.curves._levels import SIZE_LIMIT
 from sedge.curves._tracing._centre_lines import find_centre_lines
@@ -121,14 +122,15 @@ def trace_lines(
 
 def _mark_lines(raster: Raster, threshold: float | None, invert: bool) -> Mask:
     """Return the pixels that are on a line. Missing ones are not."""
+    raster = without_opaque_alpha(raster)
     missing = raster.find_missing()
     known = raster.pixels if missing is None else raster.pixels[~missing]
     if not known.size:
         return np.zeros(raster.shape[:2], bool)
     low, high = known.min(), known.max()
-    is_mask = raster.shape[2] == 1 and not ((known > low) & (known < high)).any()
+    is_mask = not ((known > low) & (known < high)).any()
     if threshold is None and is_mask and low < high:
-        lines = raster.pixels[..., 0] == (low if invert else high)
+        lines = (raster.pixels == (low if invert else high)).any(axis=2)
     else:
         lines = _threshold(raster, threshold, invert, high)
     lines = lines if missing is None else lines & ~missing
