@@ -19,6 +19,8 @@ from sedge._storage._state import FORMAT_VERSION, StorableMixin, check_format_ve
 _MODELS = Path(__file__).parents[1] / "models"
 _DESCRIPTION = "model.json"
 _MAX_DESCRIPTION_BYTES = 2**24
+# A smaller array costs less than the note that another model holds it.
+_LEAST_SHARED_BYTES = 1024
 _PLAIN_KINDS = "biufSU"
 _DAMAGE = (
     ValueError,
@@ -100,32 +102,58 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
         return np.lib.format.read_array(member, allow_pickle=False)
 
 
-def _restore(value: Any, archive: zipfile.ZipFile, unread: set[str]) -> Any:
-    """Undo `_describe`. Each array is read once, so sizes add up as declared."""
+def _checksum(array: NDArray[Any]) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).data)
+
+
+class _Arrays:
+    """The arrays of a model file. Each is read once, so sizes add up as declared.
+
+    ``shared`` says, for each that the file leaves to a shipped model, which model and
+    member that is, and the array's checksum.
+    """
+
+    def __init__(self, archive: zipfile.ZipFile, shared: dict[str, Any]) -> None:
+        self._archive, self._shared = archive, shared
+        self._unread = set(archive.namelist())
+
+    def read(self, name: str) -> NDArray[Any]:
+        if name not in self._shared:
+            self._unread.remove(name)
+            return _read_array(self._archive, name)
+        model, member, checksum = self._shared.pop(name)
+        with zipfile.ZipFile(_MODELS / f"{model}.npz") as archive:
+            array = _read_array(archive, member)
+        if _checksum(array) != checksum:
+            raise ValueError(f"it was made with another {model!r} than is installed")
+        return array
+
+
+def _restore(value: Any, arrays: _Arrays) -> Any:
+    """Undo `_describe`."""
     from sklearn.frozen import FrozenEstimator
 
     match value:
         case list():
-            return [_restore(item, archive, unread) for item in value]
+            return [_restore(item, arrays) for item in value]
         case {"array": str(name)}:
-            unread.remove(name)
-            return _read_array(archive, name)
+            return arrays.read(name)
         case {"strings": list(strings)}:
             return np.array(strings, dtype=object)
         case {"tuple": list(items)}:
-            return tuple(_restore(items, archive, unread))
+            return tuple(_restore(items, arrays))
         case {"dict": dict(entries)}:
-            return {k: _restore(v, archive, unread) for k, v in entries.items()}
+            return {k: _restore(v, arrays) for k, v in entries.items()}
         case {"items": list(items)}:
-            return dict(_restore(items, archive, unread))
+            return dict(_restore(items, arrays))
         case {"random_state": state}:
             generator = np.random.RandomState()
-            generator.set_state(_restore(state, archive, unread))
+            generator.set_state(_restore(state, arrays))
             return generator
         case {"estimator": str(name), "state": state}:
-            return _rebuild(name, _restore(state, archive, unread))
+            return _rebuild(name, _restore(state, arrays))
         case {"frozen": inner}:
-            return FrozenEstimator(_restore(inner, archive, unread))
+            return FrozenEstimator(_restore(inner, arrays))
         case dict():
             raise ValueError("its description has an unknown entry")
     return value
@@ -165,10 +193,34 @@ def save(model: Any, path: PathLike) -> None:
             "pickle or joblib."
         )
     arrays: dict[str, NDArray[Any]] = {}
-    description = {
-        "format_version": FORMAT_VERSION,
-        "model": _describe(model, "model", arrays),
+    _write({"model": _describe(model, "model", arrays)}, arrays, path)
+
+
+def save_shipped(model: Any, path: PathLike, *, shares_with: str) -> None:
+    """Write a model for the package, without the large arrays that another one holds.
+
+    Such a file opens only beside that very model, so `save` never writes one.
+    """
+    with np.load(_MODELS / f"{shares_with}.npz") as other:
+        theirs = {f"{k}.npy": other[k] for k in other.files if k != _DESCRIPTION}
+    arrays: dict[str, NDArray[Any]] = {}
+    described = _describe(model, "model", arrays)
+    shared = {
+        name: [shares_with, member, _checksum(array)]
+        for name, array in arrays.items()
+        for member, twin in theirs.items()
+        if array.nbytes >= _LEAST_SHARED_BYTES
+        and array.dtype == twin.dtype
+        and np.array_equal(array, twin)
     }
+    own = {name: array for name, array in arrays.items() if name not in shared}
+    _write({"model": described, "shared": shared}, own, path)
+
+
+def _write(
+    entries: dict[str, Any], arrays: dict[str, NDArray[Any]], path: PathLike
+) -> None:
+    description = {"format_version": FORMAT_VERSION, **entries}
     # Members opened by name carry no date, so equal models give equal files.
     with (
         atomic_write(path) as partial,
@@ -207,6 +259,8 @@ def load(path: PathLike, *, max_bytes: int = 2**31) -> Any:
             f"There is no file {path}. For the shipped model, call "
             f"sedge.load_pretrained({path!r})."
         )
+    # Only the package's own files may share, so that others are bounded by their size.
+    is_shipped = Path(path).parent.resolve() == _MODELS.resolve()
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -220,7 +274,13 @@ def load(path: PathLike, *, max_bytes: int = 2**31) -> Any:
                     raise ValueError("its description is too long")
                 description = json.loads(archive.read(_DESCRIPTION))
                 check_format_version(description["format_version"])
-                model = _restore(description["model"], archive, set(archive.namelist()))
+                shared = description.get("shared", {})
+                if shared and not is_shipped:
+                    raise ValueError(
+                        "it was copied out of the package, and is not whole; write one "
+                        "with sedge.save(sedge.load_pretrained(name), path)"
+                    )
+                model = _restore(description["model"], _Arrays(archive, shared))
                 if not isinstance(model, StorableMixin):
                     raise ValueError("it holds no estimator")
         except _DAMAGE as error:

@@ -11,9 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 import sedge
+from sedge._storage import _model_file
 from sedge._storage._model_file import pretrained_names
 
 
@@ -194,3 +196,27 @@ def test_save_writes_only_what_load_takes(saved, tmp_path):
     model.note = "left out"
     sedge.save(model, tmp_path / "model.npz")
     assert (tmp_path / "model.npz").read_bytes() == saved.read_bytes()
+
+
+def test_shipped_models_share_arrays_and_saved_ones_are_whole(
+    model, scenes, photo, tmp_path, monkeypatch
+):
+    package = tmp_path / "models"
+    package.mkdir()
+    monkeypatch.setattr(_model_file, "_MODELS", package)
+    sedge.save(model, package / "forest.npz")
+    wrapped = sedge.Multiscale(model, [1, 0.5])
+    _model_file.save_shipped(wrapped, package / "wrapped.npz", shares_with="forest")
+    assert "model.detector.nodes_" not in np.load(package / "wrapped.npz").files
+    sedge.save(sedge.load_pretrained("wrapped"), tmp_path / "mine.npz")
+
+    (tmp_path / "copy.npz").write_bytes((package / "wrapped.npz").read_bytes())
+    with pytest.raises(ValueError, match="copied out of the package"):
+        sedge.load(tmp_path / "copy.npz")
+
+    refitted = clone(model).set_params(random_state=1).fit(*scenes)
+    sedge.save(refitted, package / "forest.npz")
+    with pytest.raises(ValueError, match="another 'forest'"):
+        sedge.load_pretrained("wrapped")
+    mine = sedge.load(tmp_path / "mine.npz")
+    assert_array_equal(mine.detect(photo), wrapped.detect(photo))
