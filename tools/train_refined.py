@@ -2,10 +2,12 @@
 
 python tools/train_refined.py BSDS500_FOLDER
 
-Their first stage has the settings and the seed of "se", so it is the same forest.
+Their first stage is the installed "se", whose arrays they share and do not hold. So
+they must be made again whenever it is.
 """
 
 import argparse
+import itertools
 import tempfile
 import time
 from pathlib import Path
@@ -13,17 +15,41 @@ from pathlib import Path
 from sklearn.base import clone
 
 import sedge
+from sedge._storage._model_file import save_shipped
 
+SHARED = {"combiner": "perceptron", "degrade": True, "random_state": 0}
 SETTINGS = {
-    "refined": {"n_iterations": 200},
-    "refined-fast": {
-        "scales": (1,),
-        "cues": ("contrast", "profile", "textures"),
-        "n_passes": 1,
-        "n_iterations": 40,
+    "refined": {
+        "cues": ("contrast", "profile", "colours", "textures", "contours", "regions"),
     },
+    "refined-fast": {"scales": (0.5, 1), "cues": ("contrast", "textures", "contours")},
 }
+# The folds' forests only stand in for "se", and a sixth of its patches is enough.
+FOLD_FOREST = {"n_patches": 800_000, "min_samples_split": 32}
 MODELS = Path(__file__).parents[1] / "sedge" / "models"
+
+
+def fold_fitter(forest, folder, n_jobs):
+    """Return a function that fits each fold's forest in turn, unless it is stored."""
+    paths = (Path(folder, f"forest-{fold}.npz") for fold in itertools.count())
+
+    def fit(X, y):
+        path = next(paths)
+        if not path.exists():
+            smaller = clone(forest).set_params(**FOLD_FOREST, n_jobs=n_jobs)
+            sedge.save(smaller.fit(X, y), path)
+        return sedge.load(path).set_params(n_trees_eval=forest.n_trees_eval)
+
+    return fit
+
+
+def train(name, X, y, folder, n_jobs):
+    forest = sedge.load(MODELS / "se.npz")
+    model = sedge.RefinedEdgeDetector(
+        clone(forest), **SHARED, **SETTINGS[name], n_jobs=n_jobs, verbose=True
+    )
+    model._fit_around(forest, fold_fitter(forest, folder, n_jobs), X, y)
+    return model.set_params(n_jobs=None, verbose=False)
 
 
 def main():
@@ -40,17 +66,8 @@ def main():
     with tempfile.TemporaryDirectory() as temporary:
         for name in args.only:
             start = time.perf_counter()
-            model = sedge.RefinedEdgeDetector(
-                clone(sedge.load_pretrained("se")),
-                **SETTINGS[name],
-                memory=args.cache or temporary,
-                n_jobs=args.n_jobs,
-                random_state=0,
-                verbose=True,
-            ).fit(X, y)
-            model.set_params(memory=None, n_jobs=None, verbose=False)
-            model.set_params(detector__level_exposure=True)
-            sedge.save(model, args.output / f"{name}.npz")
+            model = train(name, X, y, args.cache or temporary, args.n_jobs)
+            save_shipped(model, args.output / f"{name}.npz", shares_with="se")
             print(f"{name}: {time.perf_counter() - start:.0f} s")
 
 

@@ -9,19 +9,32 @@ from sedge._checks._images import full_scale
 from sedge._imaging._bands import Bands
 from sedge._imaging._filters import Floats, mirror
 from sedge._runtime._buffers import Buffers
+from sedge._runtime._dispatch import VectorKernels
 from sedge.detectors._refined._grids import empty, halve
 from sedge.features._lab import lab_planes
 
+_kernels = VectorKernels("sedge.detectors._refined._candidate_kernels")
 
-class Derivatives(NamedTuple):
-    """The differences of a plane between neighbouring pixels."""
 
-    down: Floats
-    right: Floats
-    #: The length of (down, right).
+class Slopes(NamedTuple):
+    """How a plane changes between neighbouring pixels, averaged to half size."""
+
+    #: The roots of the slope and of the absolute Laplacian. A root keeps one strong
+    #: edge from outweighing a faint texture.
+    roughness: Floats
+    detail: Floats
+    #: The gradient with its angle doubled, so that the two edges of a line agree.
+    grain_cos: Floats
+    grain_sin: Floats
     slope: Floats
-    #: The absolute Laplacian.
-    curvature: Floats
+
+    @classmethod
+    def of(cls, plane: Floats, buffers: Buffers | None = None) -> "Slopes":
+        """Describe a C-contiguous plane."""
+        full_size = empty((len(cls._fields), *plane.shape), buffers)
+        padded_row = np.empty(plane.shape[1] + 2, np.float32)
+        _kernels.describe_slopes(plane, padded_row, full_size)
+        return cls._make(halve(each, buffers) for each in full_size)
 
 
 class Appearance(NamedTuple):
@@ -33,10 +46,7 @@ class Appearance(NamedTuple):
     half_channels: list[Floats]
     half_bands: list[Floats]
     #: Of the first channel.
-    derivatives: Derivatives
-    #: The root of its slope, at half size. The root keeps one strong edge from
-    #: outweighing a faint texture.
-    roughness: Floats
+    slopes: Slopes
     #: Whether the first three bands are RGB.
     colour: bool
 
@@ -52,27 +62,26 @@ class Appearance(NamedTuple):
             planes[:3] = lab_planes(levels[..., :3])
         channels = empty((len(planes), *levels.shape[:2]), buffers)
         np.stack(planes, out=channels)
-
-        derivatives = _differentiate(channels[0], buffers)
         return cls(
             channels=list(channels),
             half_channels=[halve(channel, buffers) for channel in channels],
             half_bands=half_bands,
-            derivatives=derivatives,
-            roughness=halve(np.sqrt(derivatives.slope), buffers),
+            slopes=Slopes.of(channels[0], buffers),
             colour=bands.colour,
         )
 
 
 def central_differences(plane: Floats) -> tuple[Floats, Floats]:
     """Return a plane's change per pixel, downward and rightward."""
-    above, below, left, right = _neighbours(plane)
-    return (below - above) * 0.5, (right - left) * 0.5
+    padded = mirror(plane, 1)
+    down = padded[2:, 1:-1] - padded[:-2, 1:-1]
+    right = padded[1:-1, 2:] - padded[1:-1, :-2]
+    return down * 0.5, right * 0.5
 
 
-def norm(first: Floats, *others: Floats, out: Floats | None = None) -> Floats:
+def norm(first: Floats, *others: Floats) -> Floats:
     """Return the length of vectors, given their components."""
-    squares = np.multiply(first, first, out=out)
+    squares = first * first
     for other in others:
         squares += other * other
     return np.sqrt(squares, out=squares)
@@ -87,18 +96,3 @@ def _as_bytes(image: NDArray[Any], bands: Bands) -> NDArray[np.uint8]:
     values = np.divide(image, full_scale(image.dtype), dtype=np.float32)
     values = (values.clip(low, high) - low) / (high - low)
     return np.rint(255 * values).astype(np.uint8)
-
-
-def _neighbours(plane: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """Return the pixels above, below, left and right of each."""
-    padded = mirror(plane, 1)
-    return padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
-
-
-def _differentiate(plane: Floats, buffers: Buffers | None) -> Derivatives:
-    found = Derivatives(*empty((4, *plane.shape), buffers))
-    found.down[:], found.right[:] = central_differences(plane)
-    norm(found.down, found.right, out=found.slope)
-    above, below, left, right = _neighbours(plane)
-    np.abs(above + below + left + right - 4 * plane, out=found.curvature)
-    return found

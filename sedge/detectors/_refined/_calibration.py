@@ -1,5 +1,6 @@
 """The rising curve from a combiner's scores to shares of annotators."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,11 @@ from sedge._storage._state import check_stored_array
 
 # The scores are first pooled in so many even bins. More would follow the noise.
 _N_BINS = 20
+# So many of the highest scores, or a tenth of all if that is fewer, get a bin of their
+# own. It says how high the curve may go, which a lucky few should not.
+_N_HIGHEST = 100
+# Above the scores that were seen, the curve rises just enough to keep their order.
+_SLOPE_BEYOND = 0.05
 
 
 class _Points(NamedTuple):
@@ -41,17 +47,22 @@ def fit_calibration(scores: Floats, shares: Floats, weights: Floats) -> Floats:
     """
     from sklearn.isotonic import isotonic_regression
 
-    bins = _Points(scores, shares, weights).pool(np.ceil(scores * _N_BINS))
+    n_highest = min(_N_HIGHEST, math.ceil(len(scores) / 10))
+    is_highest = scores >= np.sort(scores)[-n_highest]
+    keys = np.where(is_highest, np.inf, np.ceil(scores * _N_BINS))
+    bins = _Points(scores, shares, weights).pool(keys)
     rising = isotonic_regression(bins.shares, sample_weight=bins.weights)
     runs = bins._replace(shares=rising).pool(rising)
     knots = np.array([runs.scores, runs.shares], np.float32).clip(0, 1)
 
-    # Beyond the scores that were seen, the curve goes on to (0, 0) and (1, 1).
-    lowest_score, highest_score = knots[0, [0, -1]]
-    if lowest_score > 0:
-        knots = np.pad(knots, [(0, 0), (1, 0)], constant_values=0)
-    if highest_score < 1:
-        knots = np.pad(knots, [(0, 0), (0, 1)], constant_values=1)
+    # Below the scores that were seen, the curve falls to 0. Above them, nothing says
+    # that more annotators agree.
+    if knots[0, 0] > 0:
+        knots = np.pad(knots, [(0, 0), (1, 0)])
+    score, share = knots[:, -1]
+    if score < 1:
+        end = 1, share + _SLOPE_BEYOND * (1 - score) * (1 - share)
+        knots = np.column_stack([knots, end]).astype(np.float32)
     return knots
 
 

@@ -5,14 +5,16 @@ A grid has the axes (row, column, channel), so that one cell is one vector. `pos
 has a column for each candidate: its place and its unit normal.
 """
 
-from libc.math cimport fabsf, floorf
+from libc.math cimport copysignf, fabsf, floorf, sqrtf
 from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memcpy
 
 from sedge._runtime._simd cimport float_output
 
 cdef enum:
     BLOCK = 64  # candidates located at once
     MAX_BINS = 64
+    MAX_PIECE = 64  # pixels
 
 cdef enum:  # the rows of `poses`
     ROW, COLUMN, DOWN, RIGHT
@@ -259,6 +261,52 @@ def halve(const float[:, :, ::1] grid, float[:, ::1] line, float[:, :, ::1] out)
                 blur_across(&line[0, 0], out.shape[1], depth, &out[y, 0, 0])
 
 
+cdef inline void slopes_of_row(
+    const float* above,
+    const float* row,
+    const float* below,
+    Py_ssize_t width,
+    float_output roughness,
+    float_output detail,
+    float_output grain_cos,
+    float_output grain_sin,
+    float_output slope,
+) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef float down, right, per_slope, half = 0.5
+    for x in range(width):
+        down, right = (below[x] - above[x]) * half, (row[x + 1] - row[x - 1]) * half
+        slope[x] = sqrtf(down * down + right * right)
+        roughness[x] = sqrtf(slope[x])
+        detail[x] = sqrtf(
+            fabsf(above[x] + below[x] + row[x - 1] + row[x + 1] - 4 * row[x])
+        )
+        # Doubling the angle squares the gradient's length. This undoes that.
+        per_slope = 1 / (slope[x] + 1)
+        grain_cos[x] = (right * right - down * down) * per_slope
+        grain_sin[x] = 2 * right * down * per_slope
+
+
+def describe_slopes(const float[:, ::1] plane, float[::1] line, float[:, :, ::1] out):
+    """Write the five planes of `Slopes` at full size. `line` is a row and 2 more."""
+    cdef Py_ssize_t y, bottom = plane.shape[0] - 1, width = plane.shape[1]
+    with nogil:
+        for y in range(bottom + 1):
+            memcpy(&line[1], &plane[y, 0], width * sizeof(float))
+            line[0], line[width + 1] = line[1], line[width]
+            slopes_of_row(
+                &plane[max(y - 1, 0), 0],
+                &line[1],
+                &plane[min(y + 1, bottom), 0],
+                width,
+                &out[0, y, 0],
+                &out[1, y, 0],
+                &out[2, y, 0],
+                &out[3, y, 0],
+                &out[4, y, 0],
+            )
+
+
 def count_labels(const uint8_t[:, ::1] labels, int shift, float[:, :, ::1] out):
     """Add to each cell of side 2**shift the shares of its pixels' labels."""
     cdef Py_ssize_t y, x, side = 1 << shift
@@ -313,20 +361,136 @@ def multiply(const float[:, :] left, const float[:, ::1] right, float[:, ::1] ou
                     add_rows(rows, weights, n, width, &out[i, 0])
 
 
+cdef struct Crests:
+    # `index` numbers the crest pixels of an image, and is -1 elsewhere. The others
+    # have an entry for each of them.
+    const int32_t* index
+    Py_ssize_t height, width
+    const float* poses[4]
+    Py_ssize_t* owners
+
+
+cdef inline int list_neighbours(
+    const Crests* crests, Py_ssize_t pixel, int32_t* out
+) noexcept nogil:
+    """List the crest pixels among the nine around one, and count them."""
+    cdef Py_ssize_t y, x, row = <Py_ssize_t>crests.poses[ROW][pixel]
+    cdef Py_ssize_t column = <Py_ssize_t>crests.poses[COLUMN][pixel]
+    cdef int n = 0
+    for y in range(max(row - 1, 0), min(row + 2, crests.height)):
+        for x in range(max(column - 1, 0), min(column + 2, crests.width)):
+            out[n] = crests.index[y * crests.width + x]
+            n += out[n] >= 0
+    return n
+
+
+cdef bint grow_piece(
+    const Crests* crests,
+    Py_ssize_t first,
+    Py_ssize_t least,
+    Py_ssize_t most,
+    float least_cosine,
+    Py_ssize_t piece,
+    float* pose,
+) noexcept nogil:
+    """Give a piece the free pixels next to `first`, unless they are too few."""
+    cdef Py_ssize_t members[MAX_PIECE]
+    cdef int32_t near[9]
+    cdef Py_ssize_t size = 1, n_searched = 0, j, k
+    cdef const float* downs = crests.poses[DOWN]
+    cdef const float* rights = crests.poses[RIGHT]
+    cdef float row = crests.poses[ROW][first], column = crests.poses[COLUMN][first]
+    cdef float down = downs[first], right = rights[first], cosine, sign, length
+    members[0], crests.owners[first] = first, piece
+
+    # 1. Add the free and parallel neighbours of its pixels, nearest first.
+    while n_searched < size < most:
+        for k in range(list_neighbours(crests, members[n_searched], near)):
+            j = near[k]
+            if crests.owners[j] >= 0 or size == most:
+                continue
+            cosine = downs[first] * downs[j] + rights[first] * rights[j]
+            if fabsf(cosine) >= least_cosine:
+                members[size], crests.owners[j] = j, piece
+                size += 1
+                sign = copysignf(1, cosine)
+                row += crests.poses[ROW][j]
+                column += crests.poses[COLUMN][j]
+                down, right = down + sign * downs[j], right + sign * rights[j]
+        n_searched += 1
+
+    # 2. Free them again, or average their places and their normals.
+    if size < least:
+        for k in range(size):
+            crests.owners[members[k]] = -1
+        return False
+    length = sqrtf(down * down + right * right) + <float>1e-12
+    pose[ROW], pose[COLUMN] = row / size, column / size
+    pose[DOWN], pose[RIGHT] = down / length, right / length
+    return True
+
+
+def cut_into_pieces(
+    const int32_t[:, ::1] index,
+    const float[:, ::1] poses,
+    const uint8_t[::1] limits,
+    Py_ssize_t least,
+    float least_cosine,
+    Py_ssize_t[::1] owners,
+    float[:, ::1] out,
+):
+    """Group crest pixels that touch and are parallel, and count the pieces.
+
+    A piece grows to the size that `limits` gives for its first pixel. `owners` starts
+    as -1, and gets each pixel's piece. A row of `out` gets each piece's mean pose.
+    """
+    cdef Crests crests
+    cdef int32_t near[9]
+    cdef Py_ssize_t i, k, most, n = 0
+    crests.index, crests.owners = &index[0, 0], &owners[0]
+    crests.height, crests.width = index.shape[0], index.shape[1]
+    for k in range(4):
+        crests.poses[k] = &poses[k, 0]
+    with nogil:
+        # 1. Make the pieces that have at least `least` pixels.
+        for i in range(poses.shape[1]):
+            if owners[i] < 0:
+                most = min(<Py_ssize_t>limits[i], MAX_PIECE)
+                n += grow_piece(&crests, i, least, most, least_cosine, n, &out[n, 0])
+
+        # 2. A pixel that is left joins a piece that it touches, whose pose stays. It is
+        # marked below -1 for now, so that no pixel joins through it.
+        for i in range(poses.shape[1]):
+            if owners[i] < 0:
+                for k in range(list_neighbours(&crests, i, near)):
+                    if owners[near[k]] >= 0:
+                        owners[i] = -2 - owners[near[k]]
+        for i in range(poses.shape[1]):
+            if owners[i] < -1:
+                owners[i] = -2 - owners[i]
+
+        # 3. The rest make pieces of any size and shape.
+        for i in range(poses.shape[1]):
+            if owners[i] < 0:
+                n += grow_piece(&crests, i, 1, least, 0, n, &out[n, 0])
+    return n
+
+
 def link(
     const int32_t[:, ::1] index,
     const float[:, ::1] poses,
     const float[::1] strengths,
+    const Py_ssize_t[::1] steps,
     Py_ssize_t[::1] out,
 ):
-    """Find the candidate that best continues each one, 3 or else 5 px on.
+    """Find the candidate that best continues each one, its step or else 2 px more on.
 
     With n candidates, state i leaves candidate i one way and state n + i the other.
     `out` starts as 2 n, which stands for a contour's end. `index` numbers the
     candidates, and is -1 elsewhere. The longer step bridges a gap or a junction.
     """
     cdef Py_ssize_t n = poses.shape[1], state, i, j, y, x
-    cdef int step, aside
+    cdef int extra, aside
     cdef float row, column, down, right
     cdef float sign, ahead, shift, cosine, merit, best, half = 0.5
     with nogil:
@@ -334,17 +498,17 @@ def link(
             i, sign = (state, 1) if state < n else (state - n, -1)
             row, column = poses[ROW, i], poses[COLUMN, i]
             down, right, best = poses[DOWN, i], poses[RIGHT, i], 0
-            for step in range(3, 7, 2):
+            for extra in range(0, 4, 2):
                 for aside in range(-2, 3):
                     # 1. Look to the sides in steps of 0.7 px, which on a diagonal
                     # miss no pixel.
-                    ahead, shift = sign * step, <float>0.7 * aside
+                    ahead, shift = sign * (steps[i] + extra), <float>0.7 * aside
                     y = <int>floorf(row + ahead * right + shift * down + half)
                     x = <int>floorf(column - ahead * down + shift * right + half)
                     if not (0 <= y < index.shape[0] and 0 <= x < index.shape[1]):
                         continue
                     j = index[y, x]
-                    if j < 0:
+                    if j < 0 or j == i:
                         continue
                     # 2. Prefer a candidate that is strong, parallel and straight
                     # ahead, and take none that turns by more than 60 degrees.

@@ -1,4 +1,4 @@
-"""The crest pixels of an edge map, and ways to read an image around them."""
+"""The crests of an edge map in short pieces, and ways to read an image around them."""
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -26,6 +26,16 @@ SIDE_CELLS = 1.5
 
 # The radius of the blur that gives the normals, as in thinning.
 _NORMAL_RADIUS = 4
+# A piece takes no pixel whose normal is over 30 degrees from its first one's.
+_LEAST_COSINE = 0.866
+# A crest this weak is seldom a boundary, so its pieces may be twice as long.
+_FAINT = 0.1
+# A shorter piece, as at a corner or a junction, joins one that it touches.
+_LEAST_PIECE = 3
+# A piece whose strengths add up to less is a speck, and is dropped before any cue.
+_LEAST_TOTAL = 0.15
+# A link spans at least so many pixels.
+_LEAST_STEP = 3
 # `spread` averages over these taps, about as wide as a forest's ridges.
 _SPREAD_TAPS = np.divide([1, 3, 6, 8, 6, 3, 1], 28, dtype=np.float32)
 # It divides two averages. With no candidate near, they are these two, and the map
@@ -34,7 +44,7 @@ _LEAST_VALUE, _LEAST_STRENGTH = np.float32(2e-5), np.float32(1e-4)
 
 
 class Candidates:
-    """The pixels of an edge map that thinning keeps.
+    """The pixels of an edge map that thinning keeps, in pieces that are scored as one.
 
     Offsets from a candidate are in pixels, ``across`` toward its lighter side and
     ``along`` its contour.
@@ -45,34 +55,35 @@ class Candidates:
         An unthinned map.
     half_lightness : ndarray, float32
         The image's first channel, at half size.
+    piece_size : int
+        The most pixels in a piece of a strong crest. With 1, all pixels stand alone.
     n_jobs : int, optional
         Number of threads.
 
     Attributes
     ----------
-    flat : ndarray of shape (n_candidates,)
-        The flat indices into ``edges``, ascending.
+    pixels, owners : ndarray of shape (n_pixels,)
+        The crests' flat indices into ``edges``, ascending, and the candidate of each.
+    sizes : ndarray of shape (n_candidates,)
+        The number of pixels in each candidate.
     strengths, rows, columns : ndarray of shape (n_candidates,), float32
-        The value in ``edges``, and the place.
+        Their mean value in ``edges``, and their mean place.
     downs, rights : ndarray of shape (n_candidates,), float32
         The unit normal, which points to the lighter side.
     """
 
     def __init__(
-        self, edges: Floats, half_lightness: Floats, n_jobs: int | None
+        self, edges: Floats, half_lightness: Floats, piece_size: int, n_jobs: int | None
     ) -> None:
         self.edges = edges
         thin = find_candidates(edges, border=1, n_jobs=n_jobs)
-        self.flat = np.flatnonzero(thin > FAINTEST)
-        self.strengths = edges.take(self.flat)
-
-        rows, columns = np.divmod(self.flat, edges.shape[1])
-        downs, rights = ridge_normals(edges, slice(0, len(edges)), _NORMAL_RADIUS)
-        # The kernels take these four as the rows of one array.
-        self._poses = np.array(
-            [rows, columns, downs.take(self.flat), rights.take(self.flat)], np.float32
-        )
+        pixels = np.flatnonzero(thin > FAINTEST)
+        # The kernels take places and normals as the rows of one array, the poses.
+        self.pixels, self.owners, self._poses = _cut_up(edges, pixels, piece_size)
         self.rows, self.columns, self.downs, self.rights = self._poses
+        self.sizes = np.bincount(self.owners)
+        self._pixel_strengths = edges.take(self.pixels)
+        self.strengths = self.average(self._pixel_strengths)
 
         (ahead,), (behind,) = self.sides(Grid.of_plane(half_lightness, 2))
         to_lighter = np.where(ahead < behind, np.float32(-1), np.float32(1))
@@ -80,7 +91,15 @@ class Candidates:
         self.rights *= to_lighter
 
     def __len__(self) -> int:
-        return len(self.flat)
+        return len(self.sizes)
+
+    def average(self, by_pixel: NDArray[Any]) -> Floats:
+        """Average over each candidate a value for each of `pixels`."""
+        return (np.bincount(self.owners, by_pixel) / self.sizes).astype(np.float32)
+
+    def sample(self, plane: NDArray[Any]) -> Floats:
+        """Average a plane of the image's size over each candidate."""
+        return self.average(plane.take(self.pixels))
 
     @cached_property
     def axes(self) -> Floats:
@@ -122,18 +141,17 @@ class Candidates:
 
     @cached_property
     def links(self) -> NDArray[np.intp]:
-        """Each candidate's successor along its contour, 3 or 5 px on.
+        """Each candidate's successor along its contour, a few pixels on.
 
         With n candidates, state i leaves candidate i one way and state n + i the other.
         State 2 n is the end of every contour, and is its own successor.
         """
         end = 2 * len(self)
         links = np.full(end + 1, end, np.intp)
+        steps = np.maximum((self.sizes + 3) // 2, _LEAST_STEP)  # past a piece's end
         with Buffers() as buffers:
-            index = buffers.borrow(self.edges.shape, np.int32)
-            index.fill(-1)
-            index.put(self.flat, np.arange(len(self)))
-            _kernels.link(index, self._poses, self.strengths, links)
+            index = _draw_index(self.edges, self.pixels, self.owners, buffers)
+            _kernels.link(index, self._poses, self.strengths, steps, links)
         return links
 
     def sum_along(
@@ -160,27 +178,70 @@ class Candidates:
 
     def paint(self, values: NDArray[Any]) -> Floats:
         """Draw a value per candidate as a thin map."""
+        return self._paint_pixels(values.take(self.owners))
+
+    def _paint_pixels(self, by_pixel: NDArray[Any]) -> Floats:
         thin = np.zeros(self.edges.shape, np.float32)
-        thin.put(self.flat, values)
+        thin.ravel()[self.pixels] = by_pixel
         return thin
 
     def paint_grid(self, channels: Sequence[Floats], buffers: Buffers) -> Grid:
         """Draw several values per candidate, as the channels of a grid of pixels."""
         painted = empty((self.edges.size, len(channels)), buffers)
         painted.fill(0)
-        painted[self.flat] = np.transpose(channels)
+        painted[self.pixels] = np.transpose(channels).take(self.owners, axis=0)
         return Grid(painted.reshape(*self.edges.shape, -1), 1)
 
     def spread(self, values: NDArray[Any]) -> Floats:
         """Scale the unthinned map by the local ratio of values to strengths."""
-        spread = self._average_nearby(values)
+        spread = self._average_nearby(values.take(self.owners))
         spread += _LEAST_VALUE
         spread *= self._edges_per_strength
         return np.minimum(spread, 1, out=spread)
 
     @cached_property
     def _edges_per_strength(self) -> Floats:
-        return self.edges / (self._average_nearby(self.strengths) + _LEAST_STRENGTH)
+        nearby = self._average_nearby(self._pixel_strengths)
+        return self.edges / (nearby + _LEAST_STRENGTH)
 
-    def _average_nearby(self, values: NDArray[Any]) -> Floats:
-        return blur(mirror(self.paint(values), _SPREAD_TAPS.size // 2), _SPREAD_TAPS)
+    def _average_nearby(self, by_pixel: NDArray[Any]) -> Floats:
+        padded = mirror(self._paint_pixels(by_pixel), _SPREAD_TAPS.size // 2)
+        return blur(padded, _SPREAD_TAPS)
+
+
+def _cut_up(
+    edges: Floats, pixels: NDArray[np.intp], size: int
+) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+    """Return the crest pixels that are kept, their pieces, and the pieces' poses."""
+    normals = ridge_normals(edges, slice(0, len(edges)), _NORMAL_RADIUS)
+    places = np.divmod(pixels, edges.shape[1])
+    poses = np.array([*places, *(each.take(pixels) for each in normals)], np.float32)
+    numbers = np.arange(len(pixels))
+    if size == 1 or not len(pixels):
+        return pixels, numbers, poses
+
+    strengths = edges.take(pixels)
+    limits = np.where(strengths < _FAINT, np.uint8(2 * size), np.uint8(size))
+    owners = np.full(len(pixels), -1, np.intp)
+    means = np.empty((len(pixels), 4), np.float32)
+    with Buffers() as buffers:
+        index = _draw_index(edges, pixels, numbers, buffers)
+        least = min(_LEAST_PIECE, size)
+        n_pieces = _kernels.cut_into_pieces(
+            index, poses, limits, least, _LEAST_COSINE, owners, means
+        )
+
+    is_kept = np.bincount(owners, strengths) >= _LEAST_TOTAL
+    kept = np.flatnonzero(is_kept.take(owners))
+    new_owners = (np.cumsum(is_kept) - 1).take(owners.take(kept))
+    return pixels.take(kept), new_owners, means[:n_pieces][is_kept].T.copy()
+
+
+def _draw_index(
+    edges: Floats, pixels: NDArray[np.intp], numbers: NDArray[np.intp], buffers: Buffers
+) -> NDArray[np.int32]:
+    """Draw a number at each of some pixels of a map, and -1 elsewhere."""
+    index = buffers.borrow(edges.shape, np.int32)
+    index.fill(-1)
+    index.ravel()[pixels] = numbers
+    return index

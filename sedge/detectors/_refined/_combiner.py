@@ -11,10 +11,11 @@ from sedge._runtime._buffers import Buffers
 from sedge._runtime._windows import map_strips
 from sedge.detectors._refined._boosted_trees import BoostedTrees
 from sedge.detectors._refined._candidates import Cues
+from sedge.detectors._refined._perceptron import Perceptron
 from sedge.detectors._refined._sklearn_trees import read_trees
 
 #: The names of the cues under "cues", and either "regressors" or the fields of
-#: `BoostedTrees`. It is a plain dict so that `sedge.save` can store it.
+#: `BoostedTrees` or `Perceptron`. It is a plain dict so that `sedge.save` can store it.
 Combiner = dict[str, Any]
 
 # Candidates that a thread scores at once. All their cues take 1.5 MB.
@@ -64,7 +65,7 @@ def check_combiner(combiner: Any) -> None:
     if not all(isinstance(name, str) for name in combiner["cues"]):
         raise ValueError("a cue's name is not a string")
     if "regressors" not in combiner:
-        _trees_of(combiner).check(len(combiner["cues"]))
+        _from_arrays(combiner).check(len(combiner["cues"]))
         return
     regressors = combiner["regressors"]
     if not regressors or not all(hasattr(each, "predict") for each in regressors):
@@ -96,11 +97,12 @@ def combine(combiner: Combiner, cues: Cues, n_jobs: int | None) -> Floats:
 def predict(combiner: Combiner, table: Floats) -> Floats:
     """Score the columns of a C-contiguous (n_cues, n_samples) table, from 0 to 1."""
     if "regressors" not in combiner:
-        return _trees_of(combiner).predict(table).clip(0, 1)
+        return _from_arrays(combiner).predict(table).clip(0, 1)
     predictions = [regressor.predict(table.T) for regressor in combiner["regressors"]]
     mean = np.nan_to_num(np.mean(predictions, axis=0)).ravel()
     return mean.clip(0, 1).astype(np.float32)
 
 
-def _trees_of(combiner: Combiner) -> BoostedTrees:
-    return BoostedTrees._make(combiner.get(field) for field in BoostedTrees._fields)
+def _from_arrays(combiner: Combiner) -> BoostedTrees | Perceptron:
+    kind = Perceptron if "scaling" in combiner else BoostedTrees
+    return kind._make(combiner.get(field) for field in kind._fields)

@@ -1,18 +1,21 @@
 # sedge: vectorised
-"""Sum many small trees, testing every split on a block of samples at once.
+"""Run boosted trees, or a perceptron, on a block of samples at once.
 
-A sample starts in a tree's leftmost leaf. With the splits in preorder, a sample
-has reached a split exactly when it is in the leftmost leaf below that split, so
-there are no branches and no scattered reads.
+Every split of a tree is tested. A sample starts in the leftmost leaf. With the splits
+in preorder, it has reached a split exactly when it is in the leftmost leaf below that
+split, so there are no branches and no scattered reads.
 """
 
+from libc.math cimport INFINITY, fabsf
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 cdef enum:
     BLOCK = 128  # samples that go through a tree together
+    NARROW_BLOCK = 64  # and through a layer, with their sums in registers
 
 BLOCK_SIZE = BLOCK
+NARROW_BLOCK_SIZE = NARROW_BLOCK
 
 
 cdef struct Split:  # a row of `BoostedTrees.splits`
@@ -79,4 +82,59 @@ def sum_trees(
                     sums,
                 )
             memcpy(&out[start], sums, n * sizeof(float))
+            start += n
+
+
+cdef inline void apply_layer(
+    const float[:, ::1] weights, const float* inputs, float floor, float* out
+) noexcept nogil:
+    """Weigh rows of `NARROW_BLOCK` samples. A row of `weights` ends with its bias."""
+    cdef float sums[NARROW_BLOCK]
+    cdef float weight
+    cdef Py_ssize_t unit, row, i, n_rows = weights.shape[1] - 1
+    for unit in range(weights.shape[0]):
+        for i in range(NARROW_BLOCK):
+            sums[i] = weights[unit, n_rows]
+        for row in range(n_rows):
+            weight = weights[unit, row]
+            if weight != 0:  # keeps GCC from fusing passes, and failing to vectorise
+                for i in range(NARROW_BLOCK):
+                    sums[i] += weight * inputs[row * NARROW_BLOCK + i]
+        for i in range(NARROW_BLOCK):
+            out[unit * NARROW_BLOCK + i] = max(sums[i], floor)
+
+
+def run_perceptron(
+    const float[:, ::1] table,
+    const float[:, ::1] scaling,
+    const float[:, ::1] first,
+    const float[:, ::1] second,
+    const float[:, ::1] last,
+    float[:, ::1] block,
+    float[::1] out,
+):
+    """Give each column's log-odds. `block` is zeroed, with a row per cue and unit."""
+    cdef float* cues = &block[0, 0]
+    cdef float* hidden = cues + table.shape[0] * NARROW_BLOCK
+    cdef float* deeper = hidden + first.shape[0] * NARROW_BLOCK
+    cdef float* odds = deeper + second.shape[0] * NARROW_BLOCK
+    cdef const float* values
+    cdef float centre, gain, value
+    cdef Py_ssize_t start = 0, n, cue, i
+    with nogil:
+        while start < table.shape[1]:
+            # 1. Squash the cues of a block of samples to between -1 and 1.
+            n = min(<Py_ssize_t>NARROW_BLOCK, table.shape[1] - start)
+            for cue in range(table.shape[0]):
+                values = &table[cue, start]
+                centre, gain = scaling[0, cue], scaling[1, cue]
+                for i in range(n):
+                    value = (values[i] - centre) * gain
+                    cues[cue * NARROW_BLOCK + i] = value / (fabsf(value) + 1)
+
+            # 2. Pass them through the layers. The hidden ones are rectified.
+            apply_layer(first, cues, 0, hidden)
+            apply_layer(second, hidden, 0, deeper)
+            apply_layer(last, deeper, -INFINITY, odds)
+            memcpy(&out[start], odds, n * sizeof(float))
             start += n

@@ -1,6 +1,6 @@
 """Gather the cues of one image, pass by pass."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from sedge.detectors._base import BaseEdgeDetector
 from sedge.detectors._refined._candidates import Cues
 from sedge.detectors._refined._combiner import Combiner, combine
 from sedge.detectors._refined._cue_groups import CUE_GROUPS
-from sedge.detectors._refined._scene import Scene
+from sedge.detectors._refined._scene import Design, Scene
 from sedge.detectors._refined._side_cues import average_along
 
 
@@ -24,10 +24,8 @@ class CueTable:
 
     Parameters
     ----------
-    image, bands, detector, scales, buffers, n_jobs
+    image, bands, detector, design, buffers, n_jobs
         As in `Scene`.
-    group_names : collection of str
-        The parameter ``cues`` of `RefinedEdgeDetector`.
 
     Attributes
     ----------
@@ -39,14 +37,13 @@ class CueTable:
         image: NDArray[Any],
         bands: Bands,
         detector: BaseEdgeDetector,
-        scales: Sequence[float],
-        group_names: Collection[str],
+        design: Design,
         buffers: Buffers,
         n_jobs: int | None,
     ) -> None:
-        groups = [group for group in CUE_GROUPS if group.name in group_names]
+        groups = [group for group in CUE_GROUPS if group.name in design.group_names]
         clusterings = {g.name: g.clustering for g in groups if g.clustering}
-        scene = Scene(image, bands, detector, scales, clusterings, buffers, n_jobs)
+        scene = Scene(image, bands, detector, design, clusterings, buffers, n_jobs)
         self._scene, self._n_jobs = scene, n_jobs
         self._groups = sorted(groups, key=lambda group: group.position)
         self.candidates = scene.candidates

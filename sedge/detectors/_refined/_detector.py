@@ -13,8 +13,8 @@ from sedge._annotations import check_annotations, list_targets
 from sedge._checks._declared import as_raster
 from sedge._checks._limits import SizeLimit
 from sedge._checks._parameters import as_random_state, check_choice, check_number
-from sedge._checks._sequences import check_images, named_items
-from sedge._checks._types import EdgeMap, Images, RandomStateLike, Targets
+from sedge._checks._sequences import MappedSequence, check_images, named_items
+from sedge._checks._types import EdgeMap, ImageLike, Images, RandomStateLike, Targets
 from sedge._imaging._band_learning import learn_bands
 from sedge._imaging._bands import Bands
 from sedge._imaging._filters import Floats
@@ -29,7 +29,9 @@ from sedge.detectors._refined._candidates import Candidates
 from sedge.detectors._refined._combiner import check_combiner
 from sedge.detectors._refined._cue_groups import CUE_GROUPS, GROUP_NAMES
 from sedge.detectors._refined._cue_table import CueTable
+from sedge.detectors._refined._scene import Design
 from sedge.detectors._refined._training import (
+    FitDetector,
     Plan,
     cut_in_two,
     fit_clone,
@@ -52,12 +54,13 @@ SIZE_LIMIT = SizeLimit(
 # Far above any use. They bound the work that a stored model can ask for.
 _MAX_PASSES = 8
 _MAX_SCALES = 16
+_MAX_PIECE_SIZE = 32
 
 
 class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector):
     """Rescore the edges of any detector by learned cue combination.
 
-    The crests of the detector's map are the candidates. A regressor scores each
+    Short pieces of the crests of its map are the candidates. A regressor scores each
     from the image on its two sides. Each later pass also sees the contours and
     regions that the previous scores form. The result is calibrated: a value of
     ``detect(image, nms=True)`` estimates the share of annotators who would draw that
@@ -77,11 +80,19 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         "contours" and "regions".
     n_passes : int, default=2
         Rounds of scoring. Without "contours" or "regions" there is only one.
-    combiner : scikit-learn regressor, optional
+    piece_size : int, default=5
+        How many pixels of a crest are scored as one. With 1, each is scored alone, and
+        measuring takes several times as long.
+    combiner : "perceptron" or scikit-learn regressor, optional
         Maps a candidate's cues to its score. The default is a
-        ``HistGradientBoostingRegressor``. With another, store the model by pickle.
+        ``HistGradientBoostingRegressor``. "perceptron", which the shipped models use,
+        has two small hidden layers, and is several times as quick to fit and to run.
+        With a regressor of your own, store the model by pickle.
     n_iterations : int, default=150
-        Trees of the default combiner, for each fold and pass.
+        Trees of the default combiner, or tens of batches for the perceptron.
+    degrade : bool, default=False
+        Also learn from a mirrored copy of each image with noise, JPEG's blocks, few
+        levels or no colour. It is for photographs, and doubles the time of measuring.
     cv : int, default=3
         Folds of consecutive images, at most one per image. Each stage learns from
         what the earlier ones say of images that they were fitted without.
@@ -108,11 +119,11 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
     detector_ : edge detector
         The first stage, fitted on all the images.
     combiners_ : list of dict
-        For each pass, the names of its cues under "cues", and the mean of the folds'
-        regressors. Boosted trees are held as plain arrays.
+        For each pass, the names of its cues under "cues", and what scores them.
+        Boosted trees and perceptrons are held as plain arrays.
     calibration_ : ndarray of shape (2, n_knots)
         The curve from the last pass's scores to shares of annotators.
-    scales_, cues_ : list
+    scales_, cues_, piece_size_
         The parameters as they were fitted.
     band_ranges_, colour_, depth_channel_
         As in `StructuredEdgeDetector`.
@@ -127,7 +138,14 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
 
     _immediate_parameters = ()
     _shipped_working_size = WORKING_SIZE
-    _added_parameters: ClassVar[dict[str, Any]] = {"tolerance": None}
+    _added_parameters: ClassVar[dict[str, Any]] = {
+        "tolerance": None,
+        "piece_size": 1,
+        "degrade": False,
+    }
+
+    # What a model has that was stored without this attribute.
+    piece_size_: int = 1
 
     def __init__(
         self,
@@ -136,8 +154,10 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         scales: Sequence[float] = (0.25, 0.5, 1, 2),
         cues: Sequence[str] = GROUP_NAMES,
         n_passes: int = 2,
-        combiner: RegressorMixin | None = None,
+        piece_size: int = 5,
+        combiner: RegressorMixin | Literal["perceptron"] | None = None,
         n_iterations: int = 150,
+        degrade: bool = False,
         cv: int = 3,
         n_samples: int = 300_000,
         tolerance: float | Literal["auto"] | None = None,
@@ -151,8 +171,10 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         self.scales = scales
         self.cues = cues
         self.n_passes = n_passes
+        self.piece_size = piece_size
         self.combiner = combiner
         self.n_iterations = n_iterations
+        self.degrade = degrade
         self.cv = cv
         self.n_samples = n_samples
         self.tolerance = tolerance
@@ -183,21 +205,34 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         for item in named_items(images, "X"):
             SIZE_LIMIT.check(as_raster(item.read(), item.name).shape, item.name)
 
-        # 1. Fit the first stage on everything.
         cached = check_memory(self.memory).cache(fit_clone, ignore=["n_jobs"])
         fit = partial(cached, self._detector_to_fit(), n_jobs=self._effective_jobs())
         detector = fit(images, y)
+        is_kept = is_shipped(self.detector)
+        return self._fit_around(
+            detector.detector if is_kept else detector, fit, images, y
+        )
 
-        # 2. Read the images as it has learned to.
+    def _fit_around(
+        self,
+        detector: BaseEdgeDetector,
+        fit: FitDetector,
+        images: Sequence[Any],
+        y: Sequence[Any],
+    ) -> Self:
+        """Fit the rest, given the fitted first stage and a way to fit the folds'."""
+        # 1. Read the images as it has learned to.
         first_stage = check_detector(detector)
         rules = first_stage._input_rules()
-        has_missing = any(first_stage.find_missing(each) is not None for each in images)
+        bands, shapes, has_missing = _survey(images, y, first_stage)
+        if self.degrade and (len(bands.groups) > 1 or bands.depth is not None):
+            raise ValueError(
+                "degrade=True is for grey and RGB photographs, but X has depth or "
+                "other bands. Leave it False."
+            )
         images, y, _ = prepare_training_data(images, y, rules, has_missing)
-        first_bands = first_stage._fitted_bands()
-        colour = "auto" if first_bands is None else first_bands.colour
-        bands, shapes = learn_bands(images, colour, rules.depth)
 
-        # 3. Fit the passes, on the output of first stages that left a fold out.
+        # 2. Fit the passes, on the output of first stages that left a fold out.
         if len(images) == 1:
             annotations = check_annotations(y[0], shapes[0], "y[0]")
             images, y = cut_in_two(images[0], annotations)
@@ -207,15 +242,18 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
             images, y, folds, plan, self._effective_jobs(), self.verbose
         )
 
-        self.detector_ = detector.detector if is_shipped(self.detector) else detector
+        self.detector_ = detector
         self.scales_ = [float(scale) for scale in self.scales]
         self.cues_ = [str(group) for group in self.cues]
+        self.piece_size_ = int(self.piece_size)
         self._set_bands(bands)
         self._forget_shipped()
         return self
 
     def _check_parameters(self) -> None:
-        _check_cues(check_detector(self.detector), self.scales, self.cues)
+        design = Design(self.scales, self.cues, self.piece_size)
+        _check_design(check_detector(self.detector), design)
+        check_choice(self.degrade, "degrade", (True, False))
         check_number(
             self.n_passes, "n_passes", integer=True, above=0, at_most=_MAX_PASSES
         )
@@ -224,12 +262,12 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         check_number(self.n_samples, "n_samples", integer=True, at_least=10)
         check_settings(tolerance=self.tolerance, max_distance=self.max_distance)
         count_threads(self._effective_jobs())
-        if self.combiner is not None and not (
+        if self.combiner not in (None, "perceptron") and not (
             hasattr(self.combiner, "__sklearn_tags__") and is_regressor(self.combiner)
         ):
             raise TypeError(
-                "combiner must be a scikit-learn regressor or None, got "
-                f"{type(self.combiner).__name__}."
+                'combiner must be None, "perceptron" or a scikit-learn regressor, got '
+                f"{self.combiner!r}."
             )
 
     def _plan(self, bands: Bands, n_images: int) -> Plan:
@@ -238,10 +276,10 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         is_unset = self.tolerance is None and self.max_distance is None
         return Plan(
             bands=bands,
-            scales=self.scales,
-            group_names=self.cues,
+            design=Design(self.scales, self.cues, self.piece_size),
             n_passes=self.n_passes if gains_from_passes else 1,
             rows_per_image=self.n_samples / n_images,
+            degrade=self.degrade,
             tolerance="auto" if is_unset else self.tolerance,
             max_distance=self.max_distance,
             combiner=self.combiner,
@@ -250,8 +288,11 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
             seed=as_random_state(self.random_state).randint(2**30),
         )
 
+    def _design(self) -> Design:
+        return Design(self.scales_, self.cues_, self.piece_size_)
+
     def _check_state(self) -> None:
-        _check_cues(check_detector(self.detector_), self.scales_, self.cues_)
+        _check_design(check_detector(self.detector_), self._design())
         self._bands()
         if not isinstance(self.combiners_, list) or not (
             1 <= len(self.combiners_) <= _MAX_PASSES
@@ -298,9 +339,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         """Return the candidates, and each one's share of annotators."""
         bands, first_stage = self._bands(), check_detector(self.detector_)
         with Buffers() as buffers:
-            table = CueTable(
-                image, bands, first_stage, self.scales_, self.cues_, buffers, n_jobs
-            )
+            table = CueTable(image, bands, first_stage, self._design(), buffers, n_jobs)
             scores = table.score(self.combiners_)
         return table.candidates, apply_calibration(self.calibration_, scores)
 
@@ -313,7 +352,29 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         return candidates.paint(shares)
 
 
-def _check_cues(detector: BaseEdgeDetector, scales: Any, groups: Any) -> None:
+def _survey(
+    images: Sequence[Any], y: Sequence[Any], first_stage: BaseEdgeDetector
+) -> tuple[Bands, list[tuple[int, int]], bool]:
+    """Read each image once: give the bands, the shapes, and whether any has gaps."""
+    rules, gaps = first_stage._input_rules(), []
+
+    def note_gaps(image: ImageLike, name: str) -> ImageLike:
+        gaps.append(rules.with_missing(image, name).missing is not None)
+        return image
+
+    watched = MappedSequence(note_gaps, images, "X")
+    prepared, _, _ = prepare_training_data(watched, y, rules, has_missing=False)
+    first_bands = first_stage._fitted_bands()
+    colour = "auto" if first_bands is None else first_bands.colour
+    bands, shapes = learn_bands(prepared, colour, rules.depth)
+    return bands, shapes, any(gaps)
+
+
+def _check_design(detector: BaseEdgeDetector, design: Design) -> None:
+    scales, groups, piece_size = design
+    check_number(
+        piece_size, "piece_size", integer=True, above=0, at_most=_MAX_PIECE_SIZE
+    )
     if len(Multiscale(detector, scales)._weighted_scales()) > _MAX_SCALES:
         raise ValueError(f"scales may hold at most {_MAX_SCALES}, got {len(scales)}.")
     if np.ndim(groups) != 1:

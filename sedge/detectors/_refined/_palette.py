@@ -63,7 +63,7 @@ def _colour_features(appearance: Appearance) -> list[Floats]:
 
 def _texture_features(appearance: Appearance) -> list[Floats]:
     colours = _weigh_chroma(appearance.half_channels, appearance.colour)
-    return [*colours, _ROUGHNESS_GAIN * appearance.roughness]
+    return [*colours, _ROUGHNESS_GAIN * appearance.slopes.roughness]
 
 
 #: Single pixels, by their colour.

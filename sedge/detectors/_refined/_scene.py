@@ -1,7 +1,7 @@
 """One image as the cues see it: its channels, its candidates and its palettes."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,15 @@ _ABOVE_HOLES = 1e-3
 _VIEW_SLACK = 1.5
 
 
+class Design(NamedTuple):
+    """The parameters of `RefinedEdgeDetector` that decide what is measured."""
+
+    scales: Sequence[float]
+    #: The parameter ``cues``.
+    group_names: Sequence[str]
+    piece_size: int
+
+
 class Scene:
     """What the groups of cues measure.
 
@@ -41,8 +50,8 @@ class Scene:
         The meaning of its bands.
     detector : edge detector
         The fitted first stage.
-    scales : sequence of float
-        The sizes of the image at which it runs.
+    design : Design
+        The scales at which it runs, and the size of a candidate.
     clusterings : dict of Clustering
         The palettes to make, by name.
     buffers : Buffers
@@ -63,18 +72,21 @@ class Scene:
         image: NDArray[Any],
         bands: Bands,
         detector: BaseEdgeDetector,
-        scales: Sequence[float],
+        design: Design,
         clusterings: dict[str, Clustering],
         buffers: Buffers,
         n_jobs: int | None,
     ) -> None:
         self._image, self._bands, self._detector = image, bands, detector
+        self._piece_size = design.piece_size
         self.appearance = appearance = Appearance.of(image, bands, buffers)
 
-        maps = [self._detect(image, scale, n_jobs) for scale in scales]
-        edges = _average_scales(maps, scales)
-        self.candidates = Candidates(edges, appearance.half_channels[0], n_jobs)
-        self._strengths = [each.take(self.candidates.flat) for each in maps]
+        maps = [self._detect(image, scale, n_jobs) for scale in design.scales]
+        edges = _average_scales(maps, design.scales)
+        self.candidates = Candidates(
+            edges, appearance.half_channels[0], design.piece_size, n_jobs
+        )
+        self._strengths = [self.candidates.sample(each) for each in maps]
         del maps
 
         def make_palette(job: tuple[Clustering, Grid]) -> Palette:
@@ -91,6 +103,8 @@ class Scene:
         rows, columns = candidates.rows, candidates.columns
         margins = [rows, columns, height - 1 - rows, width - 1 - columns]
         cues = {f"strength {i}": each for i, each in enumerate(self._strengths)}
+        if self._piece_size > 1:
+            cues["size"] = candidates.sizes.astype(np.float32)
         return cues | {
             "mean strength": candidates.strengths,
             # Of the default scales, this leaves out the coarsest.
@@ -104,7 +118,7 @@ class Scene:
         """Run the first stage again, on altered copies of the image."""
         candidates, half_bands = self.candidates, self.appearance.half_bands
         mirrored = self._detect(self._image[:, ::-1])[:, ::-1]
-        cues = {"mirrored": mirrored.take(candidates.flat)}
+        cues = {"mirrored": candidates.sample(mirrored)}
 
         # These have half the size, and values from 0 to 1.
         views: dict[str, NDArray[Any]] = {

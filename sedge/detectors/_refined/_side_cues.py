@@ -13,7 +13,7 @@ from sedge._imaging._filters import Floats
 from sedge._runtime._buffers import Buffers
 from sedge.detectors._refined._appearance import Appearance, central_differences, norm
 from sedge.detectors._refined._candidates import Candidates, Cues
-from sedge.detectors._refined._grids import Grid, halve
+from sedge.detectors._refined._grids import Grid
 
 # The profile reaches so many pixels to each side. Each of its samples is the sum of
 # two, this far ahead and behind on the contour, against noise.
@@ -26,15 +26,14 @@ _N_AVERAGED_LINKS = 8
 class _Statistics(NamedTuple):
     """What `contrast_cues` averages over cells: as planes, or read at candidates."""
 
-    #: The roots of the slope and of the curvature of the lightness.
+    #: The fields of `Slopes`, for the lightness.
     roughness: Floats
     detail: Floats
-    #: The root of the slope of the other channels.
-    mottle: Floats
-    #: The gradient with its angle doubled, so that the two edges of a line agree.
     grain_cos: Floats
     grain_sin: Floats
     slope: Floats
+    #: The root of the slope of the other channels.
+    mottle: Floats
     squared_lightness: Floats
     #: The channels, and then two chromaticities if they are a colour image's.
     means: list[Floats] | Floats
@@ -63,7 +62,7 @@ def contrast_cues(candidates: Candidates, appearance: Appearance) -> Cues:
     n_channels = len(appearance.channels)
     cues: Cues = {}
     with Buffers() as buffers:
-        planes = _measure_statistics(appearance, buffers)
+        planes = _measure_statistics(appearance)
         grids = Grid.stack(planes.planes(), 2, buffers).pyramid(32, buffers)
         image_means = [plane.mean() for plane in planes.means[:n_channels]]
 
@@ -124,9 +123,8 @@ def average_along(candidates: Candidates, cues: Cues) -> Cues:
     }
 
 
-def _measure_statistics(appearance: Appearance, buffers: Buffers) -> _Statistics:
+def _measure_statistics(appearance: Appearance) -> _Statistics:
     """Compute the planes, at half size."""
-    down, right, slope, curvature = appearance.derivatives
     lightness, *others = appearance.half_channels
     other_slopes = [np.zeros_like(lightness)]  # a grey image has no others
     for channel in others:
@@ -134,16 +132,9 @@ def _measure_statistics(appearance: Appearance, buffers: Buffers) -> _Statistics
     means = list(appearance.half_channels)
     if appearance.colour:
         means += _chromaticities(*appearance.half_bands[:3])
-
-    # Doubling the angle squares the gradient's length. This undoes that.
-    per_slope = 1 / (slope + 1)
     return _Statistics(
-        roughness=appearance.roughness,
-        detail=halve(np.sqrt(curvature), buffers),
+        *appearance.slopes,
         mottle=np.sqrt(norm(*other_slopes)),
-        grain_cos=halve((right * right - down * down) * per_slope, buffers),
-        grain_sin=halve(2 * right * down * per_slope, buffers),
-        slope=halve(slope, buffers),
         squared_lightness=lightness**2,
         means=means,
     )

@@ -16,14 +16,18 @@ from sklearn.base import RegressorMixin, clone
 from sklearn.frozen import FrozenEstimator
 
 from sedge._annotations import Annotation, check_annotations
+from sedge._checks._images import as_float
 from sedge._checks._sequences import NamedItem, named_items, select_items
 from sedge._imaging._bands import Bands
+from sedge._imaging._degradation import Faults, add_faults
 from sedge._imaging._filters import Floats
+from sedge._imaging._preparation import InputRules
 from sedge._runtime._buffers import Buffers
 from sedge._runtime._parallel import map_jobs
 from sedge._runtime._windows import Window
 from sedge.detectors._base import BaseEdgeDetector
 from sedge.detectors._refined._calibration import fit_calibration
+from sedge.detectors._refined._candidates import Candidates
 from sedge.detectors._refined._combiner import (
     Combiner,
     default_regressor,
@@ -31,6 +35,8 @@ from sedge.detectors._refined._combiner import (
     predict,
 )
 from sedge.detectors._refined._cue_table import CueTable
+from sedge.detectors._refined._perceptron import Perceptron
+from sedge.detectors._refined._scene import Design
 from sedge.detectors._wrappers import check_detector
 
 # A candidate's chance of being drawn grows with its strength, since most are faint and
@@ -38,6 +44,15 @@ from sedge.detectors._wrappers import check_detector
 _BASE_CHANCE = 0.03
 # Rows on which a combiner's stored form is compared with its regressors.
 _N_CHECKED_ROWS = 1000
+# Most degraded copies have a fault, since the images themselves are learned as well.
+_FAULTS = Faults(noise=0.3, jpeg=0.3, levels=0.1, grey=0.25)
+# Such a copy gives this many rows for each of its image's. More cost clean accuracy.
+_DEGRADED_SHARE = 0.5
+# A step of the perceptron takes far less time, and learns far less, than a tree.
+_STEPS_PER_ITERATION = 10
+
+#: Fits a first stage to some images and their annotations.
+FitDetector = Callable[[Sequence[Any], Sequence[Any]], BaseEdgeDetector]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,13 +60,13 @@ class Plan:
     """The checked settings of one fit. Most are parameters of the detector."""
 
     bands: Bands
-    scales: Sequence[float]
-    group_names: Sequence[str]
+    design: Design
     n_passes: int
     rows_per_image: float
+    degrade: bool
     tolerance: float | Literal["auto"] | None
     max_distance: float | None
-    combiner: RegressorMixin | None
+    combiner: RegressorMixin | Literal["perceptron"] | None
     n_iterations: int
     seed: int
 
@@ -66,47 +81,63 @@ class Fold:
     combiners: list[Combiner] = field(default_factory=list)
 
 
+class Drawn(NamedTuple):
+    """The candidates of one image that are learned from, in every pass."""
+
+    indices: NDArray[np.intp]
+    #: The share of annotators whom each matches.
+    shares: Floats
+    #: What the combiner learns to say of each.
+    targets: Floats
+    #: How many crest pixels each stands for.
+    weights: NDArray[np.floating]
+
+
 class Rows(NamedTuple):
-    """Candidates drawn for training."""
+    """Drawn candidates with their cues."""
 
     cue_names: list[str]
     #: Of shape (n_cues, n_rows).
     table: Floats
-    #: The share of annotators whom each candidate matches.
-    shares: Floats
-    #: How many candidates each row stands for.
-    weights: NDArray[np.floating]
+    drawn: Drawn
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
         """Put the rows of several parts together."""
+        columns = zip(*(part.drawn for part in parts), strict=True)
         return cls(
             cue_names=parts[0].cue_names,
             table=np.hstack([part.table for part in parts]),
-            shares=np.hstack([part.shares for part in parts]),
-            weights=np.hstack([part.weights for part in parts]),
+            drawn=Drawn._make(map(np.hstack, columns)),
         )
 
 
 class _Example(NamedTuple):
-    """One training image, as a task for a thread or a worker."""
+    """One training image, or its degraded copy, as a task for a thread or a worker."""
 
     number: int
+    is_degraded: bool
     image: NamedItem
     annotations: NamedItem
     fold: Fold
+    #: None until the first pass has drawn them.
+    drawn: Drawn | None = None
 
 
 def cut_in_two(
     image: ArrayLike, annotations: list[Annotation]
 ) -> tuple[list[NDArray[Any]], list[list[Annotation]]]:
-    """Make two images of one, across its longer side."""
-    height, width = annotations[0].shape
+    """Make two images of one, each with half of its labelled boundaries."""
+    lines = np.logical_or.reduce([each.boundaries() for each in annotations])
+    places = np.nonzero(lines if lines.sum() > 1 else np.ones_like(lines))
+    # Cut across the direction in which they spread most.
+    axis = int(np.std(places[1]) >= np.std(places[0]))
+    cut = max(int(np.median(places[axis])), places[axis].min() + 1)
     halves: tuple[Window, Window]
-    if height > width:
-        halves = np.s_[: height // 2, :], np.s_[height // 2 :, :]
+    if axis == 0:
+        halves = np.s_[:cut, :], np.s_[cut:, :]
     else:
-        halves = np.s_[:, : width // 2], np.s_[:, width // 2 :]
+        halves = np.s_[:, :cut], np.s_[:, cut:]
     images, y = [], []
     for half in halves:
         images.append(np.asarray(image)[half])
@@ -131,7 +162,7 @@ def fit_clone(
 
 
 def make_folds(
-    fit: Callable[[Sequence[Any], Sequence[Any]], BaseEdgeDetector],
+    fit: FitDetector,
     images: Sequence[Any],
     y: Sequence[Any],
     n_folds: int,
@@ -157,28 +188,27 @@ def fit_passes(
     """Return a combiner for each pass, and the calibration of the last one's scores."""
     named_images, named_y = named_items(images, "X"), named_items(y, "y")
     examples = [
-        _Example(index, named_images[index], named_y[index], fold)
+        _Example(index, is_degraded, named_images[index], named_y[index], fold)
         for fold in folds
         for index in fold.indices
+        for is_degraded in ([False, True] if plan.degrade else [False])
     ]
     combiners = []
     for number in range(1, plan.n_passes + 1):
-        # 1. Draw rows of cues from each fold, through the fold's own earlier stages.
+        # 1. Measure rows of cues in each fold, through the fold's own earlier stages.
         progress = f"Pass {number}: measuring cues" if verbose else None
-        drawn = map_jobs(partial(_draw_rows, plan), examples, n_jobs, progress=progress)
-        rows = [Rows.join([drawn[index] for index in fold.indices]) for fold in folds]
-        del drawn
+        found = map_jobs(partial(_measure, plan), examples, n_jobs, progress=progress)
+        pairs = list(zip(examples, found, strict=True))
+        rows = [Rows.join([r for e, r in pairs if e.fold is fold]) for fold in folds]
+        examples = [example._replace(drawn=each.drawn) for example, each in pairs]
+        del found, pairs
 
-        # 2. Fit a regressor for each fold, on the rows of the others.
+        # 2. Give each fold a combiner from the rows of the others, and the model one.
         progress = f"Pass {number}: fitting combiners" if verbose else None
-        fit = partial(_fit_without_fold, plan, rows)
-        regressors = map_jobs(fit, range(len(folds)), n_jobs, progress=progress)
-
-        # 3. Each fold goes on with its own regressor, and the model gets their mean.
-        names, checked = rows[0].cue_names, _some_columns(rows)
-        for fold, regressor in zip(folds, regressors, strict=True):
-            fold.combiners.append(make_combiner([regressor], names, checked))
-        combiners.append(make_combiner(regressors, names, checked))
+        *held_out, final = _fit_combiners(plan, rows, n_jobs, progress)
+        for fold, combiner in zip(folds, held_out, strict=True):
+            fold.combiners.append(combiner)
+        combiners.append(final)
 
     held_out_scores = [
         predict(fold.combiners[-1], its_rows.table)
@@ -186,31 +216,55 @@ def fit_passes(
     ]
     calibration = fit_calibration(
         np.hstack(held_out_scores),
-        np.hstack([each.shares for each in rows]),
-        np.hstack([each.weights for each in rows]),
+        np.hstack([each.drawn.shares for each in rows]),
+        np.hstack([each.drawn.weights for each in rows]),
     )
     return combiners, calibration
 
 
-def _draw_rows(plan: Plan, example: _Example) -> Rows:
+def _measure(plan: Plan, example: _Example) -> Rows:
+    """Measure the cues of the next pass, for the candidates drawn from one image."""
+    # Each example has its own generator, so threads do not change the result.
+    random = np.random.default_rng([plan.seed, example.number, example.is_degraded])
+    fold, name = example.fold, example.image.name
+    pixels = plan.bands.check_image(example.image.read(), name)
+    if example.is_degraded:
+        pixels = _degrade(pixels, plan.bands, fold.detector._input_rules(), random)
+    fold.detector._check_image(pixels, name)
+
+    with Buffers() as buffers:
+        table = CueTable(pixels, plan.bands, fold.detector, plan.design, buffers, 1)
+        cues = table.cues(table.score(fold.combiners) if fold.combiners else None)
+    drawn = example.drawn or _draw(plan, example, table.candidates, random)
+    columns = [values[drawn.indices] for values in cues.values()]
+    return Rows(list(cues), np.array(columns, np.float32), drawn)
+
+
+def _degrade(
+    pixels: NDArray[Any], bands: Bands, rules: InputRules, random: np.random.Generator
+) -> Floats:
+    """Mirror a photograph, give it a fault, and level it as detection would."""
+    low, high = bands.ranges[0]
+    shares = ((as_float(pixels[:, ::-1]) - low) / (high - low)).clip(0, 1)
+    rgb = np.broadcast_to(shares, (*shares.shape[:2], 3))
+    spoilt = np.rint(255 * add_faults(rgb, random, _FAULTS)[..., : shares.shape[2]])
+    levelled = InputRules(rules.level_exposure).prepare(spoilt.astype(np.uint8), "X")
+    return low + (high - low) * as_float(levelled.pixels)
+
+
+def _draw(
+    plan: Plan, example: _Example, candidates: Candidates, random: np.random.Generator
+) -> Drawn:
     """Label one image's candidates, and draw some with a bias toward strong ones."""
     from sedge.metrics import match_boundaries  # slow to import, and only fit needs it
 
-    # 1. Find the candidates, and measure the cues of the next pass.
-    fold, name = example.fold, example.image.name
-    pixels = plan.bands.check_image(example.image.read(), name)
-    fold.detector._check_image(pixels, name)
-    with Buffers() as buffers:
-        table = CueTable(
-            pixels, plan.bands, fold.detector, plan.scales, plan.group_names, buffers, 1
-        )
-        cues = table.cues(table.score(fold.combiners) if fold.combiners else None)
-    candidates = table.candidates
-
-    # 2. Match them with the annotations, as the benchmark would.
-    annotations = check_annotations(
-        example.annotations.read(), pixels.shape[:2], example.annotations.name
-    )
+    # 1. Match their pixels with the annotations, as the benchmark would.
+    item = example.annotations
+    annotations = check_annotations(item.read(), candidates.edges.shape, item.name)
+    n_rows = plan.rows_per_image
+    if example.is_degraded:
+        annotations = [each.crop(*np.s_[:, ::-1]) for each in annotations]
+        n_rows *= _DEGRADED_SHARE
     matches = match_boundaries(
         annotations,
         candidates.paint(np.ones(len(candidates))),
@@ -218,45 +272,64 @@ def _draw_rows(plan: Plan, example: _Example) -> Rows:
         max_distance=plan.max_distance,
         thin=False,
     )
-    shares = matches.matched.take(candidates.flat)
-    is_scored = matches.detected.take(candidates.flat)  # false where y says to ignore
+    shares = matches.matched.take(candidates.pixels)
+    is_scored = candidates.sample(matches.detected) == 1  # unless y says to ignore
 
-    # 3. Draw. Each image has its own generator, so threads do not change the result.
-    odds = candidates.strengths + _BASE_CHANCE
-    chances = np.minimum(plan.rows_per_image * odds / max(odds.sum(), _BASE_CHANCE), 1)
-    generator = np.random.default_rng([plan.seed, example.number])
-    drawn = np.flatnonzero((generator.random(len(chances)) < chances) & is_scored)
-    return Rows(
-        cue_names=list(cues),
-        table=np.array([values[drawn] for values in cues.values()], np.float32),
-        shares=shares[drawn],
-        weights=1 / chances[drawn],
+    # 2. Draw. The odds count only scored ones, so sparse labels give their full share.
+    odds = (candidates.strengths + _BASE_CHANCE) * candidates.sizes * is_scored
+    chances = np.minimum(n_rows * odds / max(odds.sum(), _BASE_CHANCE), 1)
+    indices = np.flatnonzero(random.random(len(chances)) < chances)
+    return Drawn(
+        indices,
+        shares=candidates.average(shares)[indices],
+        # Precision counts a pixel that any annotator drew; the root leans that way.
+        targets=candidates.average(np.sqrt(shares))[indices],
+        weights=candidates.sizes[indices] / chances[indices],
     )
 
 
-def _fit_without_fold(plan: Plan, rows: Sequence[Rows], index: int) -> RegressorMixin:
+def _fit_combiners(
+    plan: Plan, rows: Sequence[Rows], n_jobs: int | None, progress: str | None
+) -> list[Combiner]:
+    """Return a combiner without each fold in turn, and last the model's own."""
+    from threadpoolctl import threadpool_limits
+
+    fit, names = partial(_fit_without_fold, plan, rows), rows[0].cue_names
+    if plan.combiner == "perceptron":
+        # One on all the rows is as good as the folds' mean, and quicker to run.
+        with threadpool_limits(1, user_api="blas"):  # as for OpenMP below
+            fitted = map_jobs(fit, range(len(rows) + 1), n_jobs, progress=progress)
+        return [{"cues": names, **each._asdict()} for each in fitted]
+    regressors = map_jobs(fit, range(len(rows)), n_jobs, progress=progress)
+    checked = _some_columns(rows)
+    groups = [*([each] for each in regressors), regressors]
+    return [make_combiner(group, names, checked) for group in groups]
+
+
+def _fit_without_fold(plan: Plan, rows: Sequence[Rows], index: int) -> Any:
     from threadpoolctl import threadpool_limits
 
     others = Rows.join([*rows[:index], *rows[index + 1 :]])
-    n_rows = len(others.shares)
-    if not others.shares.any():
+    table, targets, seed = others.table, others.drawn.targets, plan.seed + index
+    if not targets.any():
         raise ValueError(
-            f"Outside fold {index} of cv={len(rows)}, none of the {n_rows} edge pixels "
-            "drawn lies on a boundary of y. Give more images with annotated "
+            f"Outside fold {index} of cv={len(rows)}, none of the {len(targets)} edge "
+            "pixels drawn lies on a boundary of y. Give more images with annotated "
             "boundaries, or raise n_samples or tolerance."
         )
+    if plan.combiner == "perceptron":
+        n_steps = _STEPS_PER_ITERATION * plan.n_iterations
+        return Perceptron.fit(table, targets, n_steps, seed)
     if plan.combiner is None:
-        regressor = default_regressor(plan.n_iterations, n_rows, plan.seed + index)
+        regressor = default_regressor(plan.n_iterations, len(targets), seed)
     else:
         regressor = clone(plan.combiner)
-    # Precision counts a pixel that any annotator drew; the root leans that way.
-    targets = np.sqrt(others.shares)
     # The folds run side by side, and OpenMP's sums depend on its number of threads.
     with threadpool_limits(1, user_api="openmp"):
-        return regressor.fit(others.table.T, targets)
+        return regressor.fit(table.T, targets)
 
 
 def _some_columns(rows: Sequence[Rows]) -> Floats:
     """Take evenly spaced samples from the tables of all folds."""
-    step = max(1, sum(len(each.shares) for each in rows) // _N_CHECKED_ROWS)
+    step = max(1, sum(each.table.shape[1] for each in rows) // _N_CHECKED_ROWS)
     return np.ascontiguousarray(np.hstack([each.table[:, ::step] for each in rows]))

@@ -5,10 +5,10 @@ from scipy import ndimage
 
 import sedge
 from sedge._imaging._bands import Bands
-from sedge.detectors._refined._appearance import Appearance
+from sedge.detectors._refined._appearance import Appearance, Slopes
 from sedge.detectors._refined._candidates import Candidates
 from sedge.detectors._refined._context_cues import contour_cues, region_cues
-from sedge.detectors._refined._grids import Grid, compare_rows, multiply
+from sedge.detectors._refined._grids import Grid, compare_rows, halve, multiply
 from sedge.detectors._refined._palette import (
     COLOURS,
     TEXTURES,
@@ -21,11 +21,11 @@ from sedge.detectors._refined._side_cues import contrast_cues, profile_cues
 RGB = Bands(np.float32([[0, 1]] * 3), colour=True)
 
 
-def observe(image, strength=2):
+def observe(image, strength=2, piece_size=1):
     appearance = Appearance.of(np.atleast_3d(image), RGB)
     slope = ndimage.gaussian_gradient_magnitude(appearance.channels[0] / 255, 1)
     edges = np.minimum(strength * slope, 1)
-    return Candidates(edges, appearance.half_channels[0], None), appearance
+    return Candidates(edges, appearance.half_channels[0], piece_size, None), appearance
 
 
 def palette(clustering, appearance):
@@ -115,7 +115,7 @@ def test_multiplying(instruction_set, width):
 
 def test_links_against_a_plain_search(instruction_set, photo):
     found = observe(photo[:40, :50])[0]
-    n, index = len(found), dict(zip(found.flat, range(len(found)), strict=True))
+    n, index = len(found), dict(zip(found.pixels, range(len(found)), strict=True))
     normals = np.column_stack([found.downs, found.rights])
 
     def successor(i, sign):
@@ -137,6 +137,43 @@ def test_links_against_a_plain_search(instruction_set, photo):
 
     expected = [successor(i, sign) for sign in (1, -1) for i in range(n)]
     assert_array_equal(found.links, [*expected, 2 * n])
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 41), (19, 8)])
+def test_slopes(instruction_set, shape):
+    plane = 255 * np.random.default_rng(0).random(shape, np.float32)
+    down, right = (ndimage.correlate1d(plane, [-0.5, 0, 0.5], axis) for axis in (0, 1))
+    slope = np.hypot(down, right)
+    grain = (right + 1j * down) ** 2 / (slope + 1)
+    detail = np.abs(ndimage.laplace(plane.astype(float))) ** 0.5
+    expected = [slope**0.5, detail, grain.real, grain.imag, slope]
+    assert_allclose(Slopes.of(plane), list(map(halve, expected)), atol=2e-3)
+
+
+@pytest.mark.parametrize("size", [2, 5, 32])
+def test_pieces_are_short_connected_and_lose_only_specks(instruction_set, photo, size):
+    single, pieces = (observe(photo[:61, :75], 6, each)[0] for each in (1, size))
+    assert len(pieces) < len(single) / min(size - 0.5, 3)
+    assert np.isin(single.pixels[single.strengths >= 0.15], pieces.pixels).all()
+    assert np.isin(pieces.pixels, single.pixels).all()
+    numbers = pieces.paint(np.arange(1, len(pieces) + 1))
+    for index in range(len(pieces)):
+        own = numbers == index + 1
+        assert ndimage.label(own, np.ones((3, 3)))[1] == 1
+        place = pieces.rows[index], pieces.columns[index]
+        assert np.hypot(*(np.argwhere(own) - place).T).max() <= size + 1
+        assert pieces.strengths[index] == pytest.approx(pieces.edges[own].mean(), 1e-5)
+
+
+def test_a_straight_crest_is_cut_evenly_and_linked_in_order(instruction_set):
+    edges = np.zeros((42, 21), np.float32)
+    edges[:, 9:12] = 0.3, 0.6, 0.3
+    lightness = np.tile(np.arange(11, dtype=np.float32), (21, 1))
+    found = Candidates(edges, lightness, 5, None)
+    assert_array_equal(found.sizes, [5] * 8)
+    assert_array_equal(found.rows, np.arange(3, 41, 5))
+    assert_allclose([found.columns, found.rights], [[10] * 8, [1] * 8])
+    assert_array_equal(found.links[:8], [1, 2, 3, 4, 5, 6, 7, 16])
 
 
 def test_sums_along_contours_against_a_plain_walk(candidates):
@@ -165,9 +202,9 @@ def test_normals_point_to_the_lighter_side():
 def test_spreading_gives_ridges_that_thin_back(candidates):
     values = candidates.strengths * (0.2 + 0.8 * candidates.columns / 75)
     spread = candidates.spread(values)
-    assert_allclose(spread.take(candidates.flat), values, atol=0.01)
+    assert_allclose(spread.take(candidates.pixels), values, atol=0.01)
     thin = sedge.non_max_suppression(spread, border=1)
-    assert np.mean(thin.take(candidates.flat) > 0) > 0.85
+    assert np.mean(thin.take(candidates.pixels) > 0) > 0.85
 
 
 def test_stripes_count_as_one_material():

@@ -1,17 +1,21 @@
 import copy
 import pickle
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import sedge
-from sedge.detectors._refined import _sklearn_trees
+from sedge.detectors._refined import _sklearn_trees, _training
 from sedge.detectors._refined._calibration import fit_calibration
 from sedge.detectors._refined._combiner import combine, make_combiner
+from sedge.detectors._refined._perceptron import Perceptron, _gradients
+from sedge.detectors._refined._training import cut_in_two
 
 
 def refined(detector=None, **parameters):
@@ -92,6 +96,99 @@ def test_trees_that_are_misread_are_not_used(monkeypatch, change):
     assert_allclose(found, regressor.predict(table.T), atol=1e-6)
 
 
+def test_the_perceptron_learns_and_its_kernel_computes_it(instruction_set):
+    table = np.random.default_rng(0).random((4, 1000), np.float32)
+    table[2] *= 1e5  # in other units
+    table[3] = 7
+    targets = np.float32((table[0] > 0.5) != (table[2] > 5e4))
+    fitted = Perceptron.fit(table, targets, 150, seed=0)
+    scores = fitted.predict(table)
+    assert np.mean((scores > 0.5) == targets) > 0.9
+
+    values = (table - fitted.scaling[0, :, None]) * fitted.scaling[1, :, None]
+    values /= 1 + np.abs(values)
+    for layer in fitted[1:]:
+        odds = layer[:, :-1] @ values + layer[:, -1:]
+        values = np.maximum(odds, 0)
+    assert_allclose(scores, expit(odds[0]), atol=1e-5)
+    table[3] = -1e6  # A cue that never varied is not read.
+    assert_array_equal(fitted.predict(table), scores)
+
+
+def test_the_perceptrons_gradients_against_differences():
+    random = np.random.default_rng(0)
+    layers = [random.normal(size=shape) for shape in [(4, 4), (3, 5), (1, 4)]]
+    batch, targets = random.normal(size=(9, 3)), random.random(9)
+
+    def loss():
+        values = batch
+        for layer in layers:
+            odds = values @ layer[:, :-1].T + layer[:, -1]
+            values = np.maximum(odds, 0)
+        return np.mean(np.logaddexp(0, odds[:, 0]) - targets * odds[:, 0])
+
+    for layer, found in zip(layers, _gradients(layers, batch, targets), strict=True):
+        for index in np.ndindex(layer.shape):
+            before = loss()
+            layer[index] += 1e-7
+            assert (loss() - before) / 1e-7 == pytest.approx(found[index], abs=1e-4)
+
+
+def test_a_model_with_a_perceptron(scratched, tmp_path):
+    X, y = scratched
+    model = refined(combiner="perceptron", cues=["profile", "contours"], n_iterations=6)
+    sedge.save(model.fit(X[:4], y[:4]), tmp_path / "model.npz")
+    loaded = sedge.load(tmp_path / "model.npz")
+    assert loaded.score(X[6:], y[6:]) > model.detector_.score(X[6:], y[6:]) + 0.1
+    for name, part in ("first", np.s_[:, 1:]), ("second", np.s_[1:]), ("scaling", 0):
+        damaged = copy.deepcopy(model)
+        damaged.combiners_[1][name] = damaged.combiners_[1][name][part]
+        with pytest.raises(ValueError, match="cannot be restored"):
+            pickle.loads(pickle.dumps(damaged))
+
+
+def test_degraded_copies_are_learned_with_their_own_labels(scratched, monkeypatch):
+    X, y = (part[:2] for part in scratched)
+    measured = []
+
+    def measure(plan, example, original=_training._measure):
+        measured.append(original(plan, example))
+        return measured[-1]
+
+    monkeypatch.setattr(_training, "_measure", measure)
+    refined(degrade=True, cues=[], n_iterations=1, tolerance=2).fit(X, y)
+    matched = [rows.drawn.shares @ rows.drawn.weights for rows in measured]
+    assert_allclose(matched[1::2], matched[::2], rtol=0.25)
+    assert measured[0].table.shape != measured[1].table.shape
+
+    with_depth = [
+        np.dstack([image, labels + 1]).astype(np.uint8)
+        for image, labels in zip(X, y, strict=True)
+    ]
+    forest = sedge.StructuredEdgeDetector(1, n_patches=500, depth_channel=3, scale=1)
+    with pytest.raises(ValueError, match="degrade=True is for"):
+        refined(forest, degrade=True).fit(with_depth, y)
+
+
+def test_fit_reads_an_image_twice_and_once_for_each_pass(scratched):
+    reads = []
+
+    class Lazy(Sequence):
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, index):
+            image = scratched[0][:3][index]
+            reads.append(index)
+            return image
+
+    first_stage = sedge.Prefit(sedge.GradientDetector())
+    refined(first_stage, cues=["contours"], n_iterations=1).fit(
+        Lazy(), scratched[1][:3]
+    )
+    assert reads.count(2) == 4
+
+
 def test_calibration_recovers_a_known_curve():
     random = np.random.default_rng(0)
     scores = random.random(40_000, np.float32)
@@ -104,7 +201,29 @@ def test_calibration_recovers_a_known_curve():
 def test_calibration_weighs_each_row_by_the_candidates_it_stands_for():
     scores, shares, weights = np.float32([[0.5, 0.5], [1, 0], [1, 9]])
     curve = fit_calibration(scores, shares, weights)
-    assert_allclose(curve, [[0, 0.5, 1], [0, 0.1, 1]])
+    assert np.interp(0.5, *curve) == pytest.approx(0.1)
+
+
+def test_calibration_promises_no_more_than_it_saw():
+    scores = np.linspace(0, 0.4, 2000, dtype=np.float32)
+    shares = scores.copy()
+    scores[-1], shares[-1] = 0.9, 1  # one lucky sample
+    curve = fit_calibration(scores, shares, np.ones_like(scores))
+    assert (np.diff(curve) > 0).all()
+    assert 0.37 < curve[1, -1] < 0.42
+
+
+@pytest.mark.parametrize("labelled", [np.s_[:, :60], np.s_[:40], np.s_[70:, 90:]])
+def test_a_lone_image_is_cut_through_its_labels(scenes, labelled):
+    image = scenes[0][0]
+    rows, columns = np.indices(image.shape[:2])
+    ignore = np.ones(image.shape[:2], bool)
+    ignore[labelled] = False
+    truth = sedge.Regions(rows // 9 * 99 + columns // 9, ignore=ignore)
+    halves, y = cut_in_two(image, [truth])
+    assert sum(half.size for half in halves) == image.size
+    for (half,) in y:
+        assert half.boundaries().sum() > 0.3 * truth.boundaries().sum()
 
 
 def test_a_combiner_that_learns_by_heart_is_calibrated_on_other_rows(scratched):
@@ -112,8 +231,8 @@ def test_a_combiner_that_learns_by_heart_is_calibrated_on_other_rows(scratched):
     X, y = scratched[0][:4], scratched[1][4:8]
     by_heart = ExtraTreesRegressor(3, random_state=0)
     model = refined(combiner=by_heart, cues=[], tolerance=2).fit(X, y)
-    # On its own rows it is always right, and the curve is just (0, 0) and (1, 1).
-    assert 0 < model.calibration_[1, :-1].max() < 0.5
+    # On its own rows it is always right, and the curve would reach 1.
+    assert 0 < model.calibration_[1].max() < 0.5
 
 
 def test_it_beats_its_first_stage(model, scratched):
@@ -213,6 +332,9 @@ def test_the_first_stages_parameters_wait_for_a_new_calibration(model, scratched
         {"scales": ()},
         {"scales": [1] * 17},
         {"n_passes": 0},
+        {"piece_size": 0},
+        {"piece_size": 33},
+        {"degrade": "noise"},
         {"n_iterations": 0},
         {"cv": 1},
         {"n_samples": 1},
@@ -247,6 +369,7 @@ def test_a_huge_image_is_refused(model, shape):
         lambda m: m.combiners_.clear(),
         lambda m: m.calibration_.put(-1, 2),
         lambda m: m.scales_.append(1e6),
+        lambda m: setattr(m, "piece_size_", 200),
         lambda m: m.cues_.append("sound"),
     ],
 )
