@@ -21,8 +21,15 @@ SHARED = {"combiner": "perceptron", "degrade": True, "random_state": 0}
 SETTINGS = {
     "refined": {
         "cues": ("contrast", "profile", "colours", "textures", "contours", "regions"),
+        "detector__n_trees_eval": 1.5,
     },
-    "refined-fast": {"scales": (0.5, 1), "cues": ("contrast", "textures", "contours")},
+    "refined-fast": {
+        "scales": (0.5, 1),
+        "cues": ("contrast", "textures", "contours"),
+        "piece_size": 7,
+        "n_textures": 32,
+        "detector__n_trees_eval": 1,
+    },
 }
 # The folds' forests only stand in for "se", and a sixth of its patches is enough.
 FOLD_FOREST = {"n_patches": 800_000, "min_samples_split": 32}
@@ -45,9 +52,9 @@ def fold_fitter(forest, folder, n_jobs):
 
 def train(name, X, y, folder, n_jobs):
     forest = sedge.load(MODELS / "se.npz")
-    model = sedge.RefinedEdgeDetector(
-        clone(forest), **SHARED, **SETTINGS[name], n_jobs=n_jobs, verbose=True
-    )
+    model = sedge.RefinedEdgeDetector(clone(forest), n_jobs=n_jobs, verbose=True)
+    model.set_params(**SHARED, **SETTINGS[name])
+    forest.set_params(n_trees_eval=model.detector.n_trees_eval)
     model._fit_around(forest, fold_fitter(forest, folder, n_jobs), X, y)
     return model.set_params(n_jobs=None, verbose=False)
 

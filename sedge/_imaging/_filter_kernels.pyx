@@ -158,6 +158,30 @@ def add_slopes(
                         target[x] += fabsf(row_part * down[x] + column_part * right[x])
 
 
+cdef inline void try_short_centre(
+    const float* block,
+    const float* centre,
+    Py_ssize_t n_features,
+    float half_norm,
+    int32_t label,
+    float* least,
+    int32_t* nearest,
+) noexcept nogil:
+    """Do step 3 of `nearest_centres` in one loop, for up to four features."""
+    cdef const float* rows[4]
+    cdef float weights[4]
+    cdef float distance
+    cdef Py_ssize_t i, k
+    for k in range(4):
+        rows[k] = block + BLOCK * min(k, n_features - 1)
+        weights[k] = centre[k] if k < n_features else 0
+    for i in range(BLOCK):
+        distance = half_norm - weights[0] * rows[0][i] - weights[1] * rows[1][i]
+        distance = distance - weights[2] * rows[2][i] - weights[3] * rows[3][i]
+        nearest[i] += (label - nearest[i]) & -<int32_t>(distance < least[i])
+        least[i] = min(least[i], distance)
+
+
 def nearest_centres(
     const float[:, ::1] samples,
     const float[:, ::1] centres,
@@ -198,6 +222,17 @@ def nearest_centres(
                 least[i] = INFINITY
                 nearest[i] = 0
             for centre in range(centres.shape[0]):
+                if n_features <= 4:
+                    try_short_centre(
+                        &block[0, 0],
+                        &centres[centre, 0],
+                        n_features,
+                        half_norms[centre],
+                        centre,
+                        least,
+                        nearest,
+                    )
+                    continue
                 for i in range(BLOCK):
                     distance[i] = half_norms[centre]
                 for feature in range(n_features):

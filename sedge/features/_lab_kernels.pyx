@@ -2,6 +2,9 @@
 
 from libc.stdint cimport uint8_t
 
+cdef enum:
+    BLOCK = 256  # pixels that take each step together
+
 
 cdef inline uint8_t to_byte(float value) noexcept nogil:
     return <uint8_t>min(max(value + <float>0.5, <float>0), <float>255)
@@ -19,23 +22,37 @@ def lab_levels(
     `contributions[channel, value]` sum to three indices into `cube_root`, and the
     rows of `to_levels` hold the gain and the offset of L, a and b.
     """
-    cdef Py_ssize_t y, x, i
+    cdef Py_ssize_t y, block, start, n, x, i, width = rgb.shape[1]
+    cdef const uint8_t* pixel
     cdef const float* red
     cdef const float* green
     cdef const float* blue
+    cdef uint8_t* levels
+    cdef float gain, offset
     cdef float root[3]
-    cdef float lab[3]
+    cdef float lab[3][BLOCK]
     with nogil:
         for y in range(rgb.shape[0]):
-            for x in range(rgb.shape[1]):
-                # 1. Look up what each band adds to X, Y and Z.
-                red = &contributions[0, rgb[y, x, 0], 0]
-                green = &contributions[1, rgb[y, x, 1], 0]
-                blue = &contributions[2, rgb[y, x, 2], 0]
-                # 2. Look up the cube roots of the sums.
+            for block in range((width + BLOCK - 1) // BLOCK):
+                start = block * BLOCK
+                n = min(<Py_ssize_t>BLOCK, width - start)
+                for x in range(n):
+                    # 1. Look up what each band adds to X, Y and Z.
+                    pixel = &rgb[y, start, 0] + 3 * x
+                    red = &contributions[0, 0, 0] + 3 * pixel[0]
+                    green = &contributions[1, 0, 0] + 3 * pixel[1]
+                    blue = &contributions[2, 0, 0] + 3 * pixel[2]
+                    # 2. Look up the cube roots of the sums.
+                    for i in range(3):
+                        root[i] = cube_root[
+                            <int>(red[i] + green[i] + blue[i] + <float>0.5)
+                        ]
+                    # 3. L comes from Y, a from X - Y, and b from Y - Z.
+                    lab[0][x] = root[1]
+                    lab[1][x], lab[2][x] = root[0] - root[1], root[1] - root[2]
+                # 4. Round to bytes, in a loop that has no look-up and so is vectorised.
                 for i in range(3):
-                    root[i] = cube_root[<int>(red[i] + green[i] + blue[i] + <float>0.5)]
-                # 3. L comes from Y, a from X - Y, and b from Y - Z.
-                lab[0], lab[1], lab[2] = root[1], root[0] - root[1], root[1] - root[2]
-                for i in range(3):
-                    out[i, y, x] = to_byte(to_levels[i, 0] * lab[i] + to_levels[i, 1])
+                    gain, offset = to_levels[i, 0], to_levels[i, 1]
+                    levels = &out[i, y, start]
+                    for x in range(n):
+                        levels[x] = to_byte(gain * lab[i][x] + offset)

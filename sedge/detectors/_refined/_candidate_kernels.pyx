@@ -257,6 +257,8 @@ def halve(const float[:, :, ::1] grid, float[:, ::1] line, float[:, :, ::1] out)
             # 3. Blur along it, at every other cell.
             if depth == 1:  # as a constant, it lets the loop over cells vectorise
                 blur_across(&line[0, 0], out.shape[1], 1, &out[y, 0, 0])
+            elif depth == 4:
+                blur_across(&line[0, 0], out.shape[1], 4, &out[y, 0, 0])
             else:
                 blur_across(&line[0, 0], out.shape[1], depth, &out[y, 0, 0])
 

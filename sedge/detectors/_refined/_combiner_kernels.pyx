@@ -10,9 +10,20 @@ from libc.math cimport INFINITY, fabsf
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
+from sedge._runtime._simd_floats cimport (
+    FLOAT_LANES,
+    floats,
+    floats_add,
+    floats_load,
+    floats_max,
+    floats_multiply,
+    floats_splat,
+    floats_store,
+)
+
 cdef enum:
     BLOCK = 128  # samples that go through a tree together
-    NARROW_BLOCK = 64  # and through a layer, with their sums in registers
+    NARROW_BLOCK = 64  # and through a layer, with their sums in four `floats`
 
 BLOCK_SIZE = BLOCK
 NARROW_BLOCK_SIZE = NARROW_BLOCK
@@ -85,23 +96,33 @@ def sum_trees(
             start += n
 
 
+cdef inline floats add_product(
+    floats sums, floats weight, const float* values
+) noexcept nogil:
+    return floats_add(sums, floats_multiply(weight, floats_load(values)))
+
+
 cdef inline void apply_layer(
     const float[:, ::1] weights, const float* inputs, float floor, float* out
 ) noexcept nogil:
     """Weigh rows of `NARROW_BLOCK` samples. A row of `weights` ends with its bias."""
-    cdef float sums[NARROW_BLOCK]
-    cdef float weight
-    cdef Py_ssize_t unit, row, i, n_rows = weights.shape[1] - 1
+    cdef floats a, b, c, d, weight, least = floats_splat(floor)
+    cdef const float* values
+    cdef Py_ssize_t unit, row, n_rows = weights.shape[1] - 1
     for unit in range(weights.shape[0]):
-        for i in range(NARROW_BLOCK):
-            sums[i] = weights[unit, n_rows]
+        a = b = c = d = floats_splat(weights[unit, n_rows])
         for row in range(n_rows):
-            weight = weights[unit, row]
-            if weight != 0:  # keeps GCC from fusing passes, and failing to vectorise
-                for i in range(NARROW_BLOCK):
-                    sums[i] += weight * inputs[row * NARROW_BLOCK + i]
-        for i in range(NARROW_BLOCK):
-            out[unit * NARROW_BLOCK + i] = max(sums[i], floor)
+            weight = floats_splat(weights[unit, row])
+            values = inputs + row * NARROW_BLOCK
+            a = add_product(a, weight, values)
+            b = add_product(b, weight, values + FLOAT_LANES)
+            c = add_product(c, weight, values + 2 * FLOAT_LANES)
+            d = add_product(d, weight, values + 3 * FLOAT_LANES)
+        floats_store(out, floats_max(a, least))
+        floats_store(out + FLOAT_LANES, floats_max(b, least))
+        floats_store(out + 2 * FLOAT_LANES, floats_max(c, least))
+        floats_store(out + 3 * FLOAT_LANES, floats_max(d, least))
+        out += NARROW_BLOCK
 
 
 def run_perceptron(

@@ -14,7 +14,7 @@ from sedge._merging._merge_tree import MergeTree, sum_leaves
 from sedge._runtime._buffers import Buffers
 from sedge.detectors._refined._appearance import Appearance
 from sedge.detectors._refined._candidates import Candidates, Cues
-from sedge.detectors._refined._grids import compare_rows, empty
+from sedge.detectors._refined._grids import compare_rows
 from sedge.detectors._refined._palette import Palette
 
 # Scores are ranked by counting them in so many steps, which spares a sort.
@@ -156,13 +156,15 @@ class _Regions:
         by_size = np.argsort(areas[tree.children], axis=1, kind="stable")
         small, large = np.take_along_axis(tree.children, by_size, axis=1).T
 
-        with Buffers() as buffers:
-            planes = empty((2 + len(appearance.channels), *edges.shape), buffers)
-            planes[0] = edges
-            planes[1] = 1  # on the image's outermost pixels
-            planes[1, 1:-1, 1:-1] = 0
-            np.stack(appearance.channels, out=planes[2:])
-            clutter, in_frame, *colours = tree.means(np.moveaxis(planes, 0, -1)).T
+        leaves = tree.leaves.astype(np.intp)
+        frame = np.ones(leaves.shape, bool)  # the image's outermost pixels
+        frame[1:-1, 1:-1] = False
+        sums = [np.bincount(leaves[frame], minlength=tree.n_leaves)]
+        for plane in edges, *appearance.channels:
+            sums.append(np.bincount(leaves.ravel(), plane.ravel()))
+        in_frame, clutter, *colours = (
+            sum_leaves(tree.children, np.transpose(sums)).T / areas
+        )
         # Lengths are set against the root of an area, so they do not grow with size.
         framing = in_frame * np.sqrt(areas)
         steps = np.square([colour[small] - colour[large] for colour in colours])

@@ -43,6 +43,8 @@ class CueTable:
     ) -> None:
         groups = [group for group in CUE_GROUPS if group.name in design.group_names]
         clusterings = {g.name: g.clustering for g in groups if g.clustering}
+        if textures := clusterings.get("textures"):
+            clusterings["textures"] = textures._replace(n_labels=design.n_textures)
         scene = Scene(image, bands, detector, design, clusterings, buffers, n_jobs)
         self._scene, self._n_jobs = scene, n_jobs
         self._groups = sorted(groups, key=lambda group: group.position)

@@ -83,6 +83,8 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
     piece_size : int, default=5
         How many pixels of a crest are scored as one. With 1, each is scored alone, and
         measuring takes several times as long.
+    n_textures : {16, 32, 48, 64}, default=64
+        Clusters of colour and roughness for the cues "textures". Fewer are faster.
     combiner : "perceptron" or scikit-learn regressor, optional
         Maps a candidate's cues to its score. The default is a
         ``HistGradientBoostingRegressor``. "perceptron", which the shipped models use,
@@ -123,7 +125,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         Boosted trees and perceptrons are held as plain arrays.
     calibration_ : ndarray of shape (2, n_knots)
         The curve from the last pass's scores to shares of annotators.
-    scales_, cues_, piece_size_
+    scales_, cues_, piece_size_, n_textures_
         The parameters as they were fitted.
     band_ranges_, colour_, depth_channel_
         As in `StructuredEdgeDetector`.
@@ -141,11 +143,13 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
     _added_parameters: ClassVar[dict[str, Any]] = {
         "tolerance": None,
         "piece_size": 1,
+        "n_textures": 64,
         "degrade": False,
     }
 
-    # What a model has that was stored without this attribute.
+    # What a model has that was stored without these attributes.
     piece_size_: int = 1
+    n_textures_: int = 64
 
     def __init__(
         self,
@@ -155,6 +159,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         cues: Sequence[str] = GROUP_NAMES,
         n_passes: int = 2,
         piece_size: int = 5,
+        n_textures: int = 64,
         combiner: RegressorMixin | Literal["perceptron"] | None = None,
         n_iterations: int = 150,
         degrade: bool = False,
@@ -172,6 +177,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         self.cues = cues
         self.n_passes = n_passes
         self.piece_size = piece_size
+        self.n_textures = n_textures
         self.combiner = combiner
         self.n_iterations = n_iterations
         self.degrade = degrade
@@ -246,13 +252,13 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         self.scales_ = [float(scale) for scale in self.scales]
         self.cues_ = [str(group) for group in self.cues]
         self.piece_size_ = int(self.piece_size)
+        self.n_textures_ = int(self.n_textures)
         self._set_bands(bands)
         self._forget_shipped()
         return self
 
     def _check_parameters(self) -> None:
-        design = Design(self.scales, self.cues, self.piece_size)
-        _check_design(check_detector(self.detector), design)
+        _check_design(check_detector(self.detector), self._design_to_fit())
         check_choice(self.degrade, "degrade", (True, False))
         check_number(
             self.n_passes, "n_passes", integer=True, above=0, at_most=_MAX_PASSES
@@ -276,7 +282,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         is_unset = self.tolerance is None and self.max_distance is None
         return Plan(
             bands=bands,
-            design=Design(self.scales, self.cues, self.piece_size),
+            design=self._design_to_fit(),
             n_passes=self.n_passes if gains_from_passes else 1,
             rows_per_image=self.n_samples / n_images,
             degrade=self.degrade,
@@ -288,8 +294,11 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
             seed=as_random_state(self.random_state).randint(2**30),
         )
 
+    def _design_to_fit(self) -> Design:
+        return Design(self.scales, self.cues, self.piece_size, self.n_textures)
+
     def _design(self) -> Design:
-        return Design(self.scales_, self.cues_, self.piece_size_)
+        return Design(self.scales_, self.cues_, self.piece_size_, self.n_textures_)
 
     def _check_state(self) -> None:
         _check_design(check_detector(self.detector_), self._design())
@@ -312,15 +321,11 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         return BaseEdgeDetector._applies_at_once(self, parameter.rpartition("__")[2])
 
     def _traits(self) -> Traits:
-        limit = SIZE_LIMIT
-        scaled = Multiscale(self.detector_, self.scales_)._traits().size_limit
-        if scaled is not None and scaled.max_pixels < limit.max_pixels:
-            limit = scaled
-        return (
-            super()
-            ._traits()
-            ._replace(size_limit=limit, on_steps=self.detector_.traits.on_steps)
-        )
+        inner, limit = check_detector(self.detector_)._traits(), SIZE_LIMIT
+        if inner.size_limit is not None:
+            scaled = inner.size_limit.when_scaled(max(self.scales_))
+            limit = min(limit, scaled, key=lambda each: each.max_pixels)
+        return super()._traits()._replace(size_limit=limit, on_steps=inner.on_steps)
 
     def _input_rules(self) -> InputRules:
         return check_detector(self.detector_)._input_rules()
@@ -371,7 +376,9 @@ def _survey(
 
 
 def _check_design(detector: BaseEdgeDetector, design: Design) -> None:
-    scales, groups, piece_size = design
+    scales, groups, piece_size, n_textures = design
+    check_number(n_textures, "n_textures", integer=True)
+    check_choice(n_textures, "n_textures", (16, 32, 48, 64))
     check_number(
         piece_size, "piece_size", integer=True, above=0, at_most=_MAX_PIECE_SIZE
     )

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._imaging._filters import Floats
+from sedge._runtime._buffers import aligned_empty
 from sedge._runtime._dispatch import VectorKernels
 from sedge._storage._state import check_stored_array
 
@@ -97,7 +98,8 @@ class Perceptron(NamedTuple):
     def predict(self, table: Floats) -> Floats:
         """Score each column of a C-contiguous (n_cues, n_samples) table."""
         n_rows = len(table) + len(self.first) + len(self.second) + 1
-        block = np.zeros((n_rows, _kernels.NARROW_BLOCK_SIZE), np.float32)
+        block = aligned_empty((n_rows, _kernels.NARROW_BLOCK_SIZE), np.float32)
+        block.fill(0)
         odds = np.empty(table.shape[1], np.float32)
         _kernels.run_perceptron(table, *map(np.ascontiguousarray, self), block, odds)
         # In double precision, the last bits in which libraries differ are rounded off.

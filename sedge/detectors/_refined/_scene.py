@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._imaging._bands import Bands
-from sedge._imaging._filters import Floats
+from sedge._imaging._filters import Floats, add_weighted
 from sedge._runtime._buffers import Buffers
 from sedge._runtime._parallel import map_threads
 from sedge.detectors._base import BaseEdgeDetector
@@ -37,6 +37,7 @@ class Design(NamedTuple):
     #: The parameter ``cues``.
     group_names: Sequence[str]
     piece_size: int
+    n_textures: int
 
 
 class Scene:
@@ -147,9 +148,9 @@ class Scene:
 
 def _average_scales(maps: list[Floats], scales: Sequence[float]) -> Floats:
     weights = [min(float(scale) / _LEAST_SHARP_SCALE, 1) for scale in scales]
-    edges = np.zeros_like(maps[0])
+    edges = np.zeros(maps[0].shape, np.float32)
     for weight, each in zip(weights, maps, strict=True):
-        edges += each * (weight / sum(weights))
+        add_weighted(each, weight / sum(weights), edges)
     return np.minimum(edges, 1, out=edges)  # rounding may pass 1
 
 

@@ -334,6 +334,8 @@ def test_the_first_stages_parameters_wait_for_a_new_calibration(model, scratched
         {"n_passes": 0},
         {"piece_size": 0},
         {"piece_size": 33},
+        {"n_textures": 20},
+        {"n_textures": 32.0},
         {"degrade": "noise"},
         {"n_iterations": 0},
         {"cv": 1},
