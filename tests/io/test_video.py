@@ -115,6 +115,15 @@ def test_matroska_is_lossless(shape, bits):
     assert_array_equal([frame.pixels for frame in io.read_video("b.mkv")], frames)
 
 
+def test_grey_is_written_without_a_tint():
+    shades = [np.full((32, 64), shade, float) for shade in (0, 0.4, 1.0)]
+    io.write_video("b.mp4", shades, like=film("a.mp4", [RAMP] * 3))
+    with av.open("b.mp4") as container:
+        planes = np.array([frame.to_ndarray() for frame in container.decode()])
+    assert_allclose(planes[:, 0, 0], [16, 104, 235], atol=1)
+    assert (planes[:, 32:] == 128).all()
+
+
 def test_colours_survive():
     colours = np.uint8([[200, 30, 30], [30, 200, 30], [30, 30, 200]])
     frames = [np.broadcast_to(colour, RAMP.shape) for colour in colours]

@@ -25,9 +25,9 @@ class _Format(NamedTuple):
     has_rotation: bool = False
 
 
-# The slower presets take longer than a structured forest does. At this quality, an edge
-# map comes back within about 0.01.
-_H264 = "libx264", {"preset": "superfast", "crf": "18"}
+# The next preset doubles the time of encoding, and saves an eighth of the bytes. At
+# this quality, an edge map's mean error is under 0.01.
+_H264 = "libx264", {"preset": "ultrafast", "crf": "18"}
 _VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "18"}
 _LOSSLESS = ".mkv"
 _FORMATS = {
@@ -198,19 +198,34 @@ class _Encoder:
             is_odd = suffix != ".webm" and (stream.height % 2 or stream.width % 2)
             stream.pix_fmt = "yuv444p" if is_odd else "yuv420p"
             stream.color_range, stream.colorspace = _LIMITED_RANGE, _BT709
-            self._conversion |= {
-                "src_color_range": _FULL_RANGE,
-                "dst_color_range": _LIMITED_RANGE,
-                "dst_colorspace": "ITU709",
-            }
+            self._conversion["dst_color_range"] = _LIMITED_RANGE
+            self._conversion["dst_colorspace"] = "ITU709"
         self._conversion["format"] = stream.pix_fmt
 
     def write(self, index: int, pixels: NDArray[Any]) -> None:
         """Encode the frame at an index."""
         stored = np.ascontiguousarray(turn_upright(pixels, self._turn))
-        frame = self._av.VideoFrame.from_ndarray(stored, self._array_format)
+        if stored.ndim == 2 and self._stream.color_range == _LIMITED_RANGE:
+            frame = self._grey_frame(stored)
+        else:
+            frame = self._av.VideoFrame.from_ndarray(stored, self._array_format)
         frame = self._converter.reformat(frame, **self._conversion)
         start, end = self._like._ticks[index : index + 2].tolist()
         frame.pts, frame.duration = start, end - start
         frame.time_base = self._like._tick
         self._container.mux(self._stream.encode(frame))
+
+    def _grey_frame(self, shades: NDArray[np.uint8]) -> Any:
+        """Fill the planes, since FFmpeg's own conversion is slower and tints grey."""
+        height, width = shades.shape
+        frame = self._av.VideoFrame(width, height, self._stream.pix_fmt)
+        frame.color_range, frame.colorspace = _LIMITED_RANGE, _BT709
+        luma, *chromas = (
+            np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)
+            for plane in frame.planes
+        )
+        # The limited range has black at 16 and white at 235.
+        luma[:height, :width] = (shades * np.uint16(219) + 127) // 255 + 16
+        for chroma in chromas:
+            chroma.fill(128)
+        return frame
