@@ -132,14 +132,18 @@ cdef class Scorer:
             for index in range(boxes.shape[0]):
                 scores[index] = self._score(&boxes[index, 0], 0)
 
-    def refine(self, int32_t[:, ::1] boxes, double[::1] scores, double reach):
+    def refine(
+        self, int32_t[:, ::1] boxes, double[::1] scores, double reach, double min_area
+    ):
         """Move each side of each box while that raises its score.
 
-        The first step is `reach` times the box's size. Each round halves it.
+        The first step is `reach` times the box's size. Each round halves it. No box
+        shrinks below `min_area`, which is positive.
         """
         cdef Py_ssize_t index, side
         cdef int32_t* box
         cdef int32_t[2] steps
+        cdef int32_t step
         with nogil:
             for index in range(boxes.shape[0]):
                 box = &boxes[index, 0]
@@ -147,20 +151,22 @@ cdef class Scorer:
                 steps[1] = <int32_t>(reach * (box[RIGHT] - box[LEFT]) + 0.5)
                 while steps[0] or steps[1]:
                     for side in range(4):
-                        if not self._move(box, side, -steps[side % 2], &scores[index]):
-                            self._move(box, side, steps[side % 2], &scores[index])
+                        step = steps[side % 2]
+                        if not self._move(box, side, -step, min_area, &scores[index]):
+                            self._move(box, side, step, min_area, &scores[index])
                     steps[0] //= 2
                     steps[1] //= 2
 
     cdef bint _move(
-        self, int32_t* box, Py_ssize_t side, int32_t step, double* score
+        self, int32_t* box, Py_ssize_t side, int32_t step, double least, double* score
     ) noexcept nogil:
-        """Move one side if the score gains by it, and tell whether it does."""
+        """Move a side if the score gains and the area stays `least`; tell if so."""
         cdef int32_t before = box[side]
         cdef int32_t limit = <int32_t>self.edge_sums.shape[side % 2] - 1
         cdef double moved
         box[side] = min(max(before + step, 0), limit)
-        if box[side] != before and box[TOP] < box[BOTTOM] and box[LEFT] < box[RIGHT]:
+        # Sides that have crossed make the area negative.
+        if box[side] != before and _area(box) >= least:
             moved = self._score(box, score[0])
             if moved > score[0]:
                 score[0] = moved

@@ -36,7 +36,7 @@ def edge_boxes(
     edges: ArrayLike,
     *,
     max_boxes: int = 1000,
-    min_area: float = 1000,
+    min_area: float = 700,
     max_aspect: float = 3,
     min_strength: float = 0.1,
     window_overlap: float = 0.65,
@@ -56,8 +56,8 @@ def edge_boxes(
         uint16, or float in [0, 1].
     max_boxes : int, default=1000
         The most boxes to return.
-    min_area : float, default=1000
-        The area in pixels of the smallest windows. Refining may make a box smaller.
+    min_area : float, default=700
+        The fewest pixels in a box. A map that is smaller has none.
     max_aspect : float, default=3
         The most by which a window's longer side exceeds its shorter, as a factor.
         Refining may make a box longer.
@@ -111,7 +111,7 @@ def edge_boxes(
     windows = Windows(strengths.shape, min_area, max_aspect, window_overlap)
 
     pixels = find_edge_pixels(strengths, min_strength, n_jobs)
-    if not len(pixels.rows):
+    if not (len(pixels.rows) and len(windows.sizes)):
         return np.empty((0, 4), np.int32), np.empty(0)
     scorer = make_scorer(pixels, find_contours(pixels), strengths.shape)
     n_refined = min(max(_REFINED_PER_BOX * max_boxes, _MIN_REFINED), _MAX_REFINED)
@@ -134,7 +134,7 @@ def _search(
         return _best(boxes, scores, n_refined)
 
     def refine(part: slice) -> None:
-        scorer.refine(boxes[part], scores[part], windows.step)
+        scorer.refine(boxes[part], scores[part], windows.step, windows.min_area)
 
     by_size = zip(*map_threads(slide, list(windows.sizes), n_jobs), strict=True)
     boxes, scores = map(np.concatenate, by_size)

@@ -15,7 +15,7 @@ class Windows:
     def __init__(
         self, shape: tuple[int, ...], min_area: float, max_aspect: float, overlap: float
     ) -> None:
-        self._shape = shape
+        self._shape, self.min_area = shape, min_area
         #: The shift, as a share of a window's side, that leaves that overlap.
         self.step = (1 - overlap) / (1 + overlap)
         #: Of shape (n, 2): the heights and widths.
@@ -30,11 +30,10 @@ class Windows:
 
     def of_size(self, size: NDArray[np.int64]) -> NDArray[np.int32]:
         """Return the (n, 4) windows of one size, spread from border to border."""
+        counts, rooms = self._count_steps(size).tolist(), (self._shape - size).tolist()
         tops, lefts = (
-            np.arange(n_steps + 1) * room // max(n_steps, 1)
-            for n_steps, room in zip(
-                self._count_steps(size), self._shape - size, strict=True
-            )
+            np.arange(count + 1) * room // max(count, 1)
+            for count, room in zip(counts, rooms, strict=True)
         )
         boxes = np.empty((len(tops), len(lefts), 4), np.int32)
         boxes[..., 0], boxes[..., 2] = tops[:, None], tops[:, None] + size[0]
@@ -53,10 +52,11 @@ def _list_sizes(
     # Growing both sides by the first factor leaves that overlap, and so does stretching
     # one by the second while the other shrinks.
     growth, stretch = 1 / math.sqrt(overlap), (1 + overlap) / (2 * overlap)
-    side = min(math.sqrt(min_area), max(shape))
+    side = math.sqrt(min_area)
     n_growths = math.ceil(math.log(max(shape) / side, growth))
     n_stretches = int(math.log(min(max_aspect, max(shape)), stretch**2))
-    sides = side * growth ** np.arange(n_growths + 1)[:, None]
+    sides = side * growth ** np.arange(max(n_growths, 0) + 1)[:, None]
     stretches = stretch ** np.arange(-n_stretches, n_stretches + 1)
     sizes = np.stack([sides * stretches, sides / stretches], axis=2).reshape(-1, 2)
-    return np.unique(np.rint(sizes).clip(1, shape).astype(np.int64), axis=0)
+    sizes = np.unique(np.ceil(sizes).clip(1, shape).astype(np.int64), axis=0)
+    return sizes[sizes.prod(axis=1) >= min_area]

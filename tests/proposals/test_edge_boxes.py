@@ -153,6 +153,7 @@ def test_boxes_are_ranked_apart_and_within_any_map(height, width, density):
     assert (boxes[:, :2] >= 0).all()
     assert (boxes[:, :2] < boxes[:, 2:]).all()
     assert (boxes[:, 2:] <= edges.shape).all()
+    assert ((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) >= 50).all()
     assert (scores > 0).all()
     assert (np.diff(scores) <= 0).all()
     assert (np.triu(iou(boxes, boxes), 1) <= 0.75).all()
