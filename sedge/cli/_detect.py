@@ -15,7 +15,6 @@ from sedge.cli._batch import (
     Task,
     Writing,
     add_batch_arguments,
-    max_pixels_side_by_side,
 )
 from sedge.cli._inputs import Pages, add_input_arguments, check_input_arguments
 from sedge.cli._models import add_model_arguments, load_detector, set_everywhere
@@ -38,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--invert", action="store_true", help="draw dark edges on white, for display"
     )
+    parser.set_defaults(default_of=parser.get_default)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -47,7 +47,6 @@ def run(args: argparse.Namespace) -> int:
     _check_tasks(batch.tasks, args)
     batch.claim()
     detector = load_detector(args)
-    is_tiled = detector.traits.footprint is not None
 
     def detect(image: sedge.Raster) -> NDArray[np.float32]:
         edges = detector.detect(image, nms=args.nms)
@@ -66,26 +65,16 @@ def run(args: argparse.Namespace) -> int:
                 io.write_edge_map(path, edges, like=task.header, bits=args.bits)
 
     def prepare(n_jobs: int) -> Process:
-        def share_threads(n_pixels: int) -> int:
-            # Whole frames keep threads busier than the tiles of one do.
-            n_frames = (
-                n_jobs if n_pixels <= max_pixels_side_by_side(is_tiled=is_tiled) else 1
-            )
-            set_everywhere(detector, "n_jobs", n_jobs // n_frames)
-            return n_frames
-
         def process(task: Task, writing: Writing) -> None:
-            if not task.is_video:
-                return process_images(task, writing)
-            try:
-                detect_video(task, writing, args, detect, share_threads)
-            finally:
-                set_everywhere(detector, "n_jobs", n_jobs)
+            if task.is_video:
+                detect_video(task, writing, args, detector, detect, n_jobs)
+            else:
+                process_images(task, writing)
 
         set_everywhere(detector, "n_jobs", n_jobs)
         return process
 
-    return batch.run(prepare, is_tiled=is_tiled)
+    return batch.run(prepare, is_tiled=detector.traits.footprint is not None)
 
 
 def _check_tasks(tasks: list[Task], args: argparse.Namespace) -> None:
@@ -95,12 +84,13 @@ def _check_tasks(tasks: list[Task], args: argparse.Namespace) -> None:
         else:
             io.check_output(task.target, bits=args.bits)
     # Among images and videos, --format goes to those that it can hold.
-    if args.format and all(
-        task.target.suffix[1:].lower() != args.format for task in tasks
-    ):
-        has_videos = any(task.is_video for task in tasks)
-        if has_videos or f".{args.format}" in io.VIDEO_OUTPUT_SUFFIXES:
-            raise ValueError(
-                f"--format {args.format} suits none of the inputs. A video becomes a "
-                "video or a tif stack, and an image an image."
-            )
+    suffix = f".{args.format}"
+    is_obeyed = any(task.target.suffix.lower() == suffix for task in tasks)
+    is_about_video = suffix in io.VIDEO_OUTPUT_SUFFIXES or any(
+        t.is_video for t in tasks
+    )
+    if args.format and is_about_video and not is_obeyed:
+        raise ValueError(
+            f"--format {args.format} suits none of the inputs. A video becomes a video "
+            "or a tif stack, and an image an image."
+        )

@@ -16,7 +16,13 @@ from sedge.cli._paths import fold_name
 from sedge.cli._scale import add_scale_arguments, check_scale_arguments
 from sedge.cli._segment_objects import FromObjectModel
 from sedge.cli._segment_results import Delivery, Files, overlays_every_page
-from sedge.cli._segment_steps import FromImages, FromMaps, Steps, holds_hierarchy
+from sedge.cli._segment_steps import (
+    FromImages,
+    FromMaps,
+    Steps,
+    Superpixels,
+    holds_hierarchy,
+)
 
 _SUFFIXES = (*io.LOSSLESS_SUFFIXES, *io.STORE_SUFFIXES, *io.VECTOR_SUFFIXES)
 # The options that apply only to images, and those that apply only to edge maps.
@@ -53,6 +59,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="spread the strokes in this file over one image: each value or colour is "
         "a label, and 0, black or transparent is undrawn",
+    )
+    level.add_argument(
+        "--superpixels",
+        type=whole_number(1),
+        metavar="N",
+        help="divide each image into this many small regions of similar size",
+    )
+    parser.add_argument(
+        "--compactness",
+        type=float,
+        metavar="C",
+        help="with --superpixels: 1 (default) hugs every boundary, 10 gives smooth "
+        "borders, and 100 round cells",
     )
     parser.add_argument(
         "--normalized",
@@ -138,7 +157,7 @@ def run(args: argparse.Namespace) -> int:
     # A file may hold a model of objects, which decides how the inputs are read.
     model = load_model(args) if model_file(args) else None
     objects = None
-    if isinstance(model, segmentation.ObjectSegmenter):
+    if isinstance(model, segmentation.ObjectSegmenter) and not args.superpixels:
         objects = FromObjectModel(args, model)
     else:
         refuse_given(args, ["volume", "chunks"], "No model of objects is given")
@@ -147,7 +166,9 @@ def run(args: argparse.Namespace) -> int:
     batch = Batch(args, ".tif", stores=objects is not None, as_volume=as_volume)
     _check_tasks(batch.tasks, args)
     steps: Steps
-    if args.edges or (objects is None and all(map(holds_hierarchy, batch.tasks))):
+    if args.superpixels:
+        steps = Superpixels(args, load_model(args) if model is None else model)
+    elif args.edges or (objects is None and all(map(holds_hierarchy, batch.tasks))):
         steps = FromMaps(args)
     else:
         steps = objects or FromImages(
@@ -184,6 +205,13 @@ def _check_options(args: argparse.Namespace) -> None:
         )
     if args.normalized and args.n_regions is None:
         raise ValueError("--normalized needs a number of regions. Add --regions N.")
+    if args.superpixels:
+        unused = "edges", "globalize", "min_area", "ucm"
+        refuse_given(args, unused, "Superpixels come from images, with no hierarchy")
+    else:
+        refuse_given(args, ["compactness"], "No --superpixels are asked for")
+    if args.compactness is not None and not 0 <= args.compactness < math.inf:
+        raise ValueError(f"--compactness must be 0 or more, got {args.compactness:g}.")
     if args.edges:
         refuse_given(args, _DETECTOR_OPTIONS, "With --edges no detector runs")
         if args.channels and len(args.channels) > 1:
@@ -211,6 +239,7 @@ def _check_tasks(tasks: list[Task], args: argparse.Namespace) -> None:
             unused = (
                 *_DETECTOR_OPTIONS,
                 *_MAP_OPTIONS,
+                "superpixels",
                 "globalize",
                 "channels",
                 "nodata",

@@ -78,6 +78,29 @@ class Steps(ABC):
         return page.pixels
 
 
+class Superpixels(Steps):
+    """The steps for superpixels, which follow a detector's edges and the colours."""
+
+    def __init__(self, args: argparse.Namespace, model: Any) -> None:
+        self._args = args
+        self._detector = adjust_detector(model, args)
+
+    def read(self, task: Task) -> Pages:
+        return Pages(task.source, task.companions, task.n_pages, self._args)
+
+    def label(self, page: sedge.Raster) -> tuple[NDArray[np.int32], None]:
+        # The model may remember a no-data value that the file does not state.
+        edges = sedge.Raster(
+            self._detector.detect(page), missing=self._detector.find_missing(page)
+        )
+        count, compactness = self._args.superpixels, self._args.compactness
+        options = {} if compactness is None else {"compactness": compactness}
+        return segmentation.superpixels(page, count, edges=edges, **options), None
+
+    def use_threads(self, n_jobs: int) -> None:
+        set_everywhere(self._detector, "n_jobs", n_jobs)
+
+
 class HierarchySteps(Steps):
     """Read pages, build their hierarchies, and choose regions, as the options say."""
 

@@ -7,6 +7,7 @@ from scipy import ndimage
 from skimage import measure
 
 import sedge
+from sedge.cli import main
 from sedge.metrics import superpixel_scores
 from sedge.segmentation import superpixels
 from sedge.segmentation._superpixels import _region_kernels, _regions
@@ -163,3 +164,17 @@ def test_other_bands_need_their_own_edges():
 def test_bad_options(photo, options, message):
     with pytest.raises(ValueError, match=message):
         superpixels(photo, **options)
+
+
+def test_the_command(photo, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    sedge.io.write_image("a.png", photo)
+    words = ["segment", "a.png", "-o", "b.png", "--compactness", "10"]
+    assert main([*words, "--superpixels", "30", "--measure"]) == 0
+    expected = superpixels(photo, 30, compactness=10)
+    assert_array_equal(sedge.io.read_image("b.png"), expected)
+    assert len((tmp_path / "b.csv").read_text().splitlines()) == 31
+    assert main(words) == main([*words, "--superpixels", "30", "--ucm"]) == 1
+    errors = capsys.readouterr().err
+    assert "Leave out --compactness" in errors
+    assert "Leave out --ucm" in errors

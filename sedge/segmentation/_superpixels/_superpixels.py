@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from sedge._checks._declared import as_raster, declared_missing
 from sedge._checks._edge_maps import check_edge_map
@@ -54,7 +54,7 @@ def superpixels(
     image: ImageLike,
     n_segments: int = 400,
     *,
-    edges: ArrayLike | None = None,
+    edges: ImageLike | None = None,
     compactness: float = 1,
     n_jobs: int | None = None,
 ) -> NDArray[np.int32]:
@@ -134,7 +134,7 @@ def _default_detector() -> Any:
 
 
 def _find_edges(
-    raster: Raster, edges: ArrayLike | None, n_jobs: int | None
+    raster: Raster, edges: ImageLike | None, n_jobs: int | None
 ) -> tuple[EdgeMap, NDArray[np.bool_] | None]:
     """Return the checked edge map, and the pixels that it or the image lacks."""
     if edges is None:
