@@ -145,13 +145,19 @@ def ablation(args):
     train = load_bsds500(args.data / "BSDS500", "train")
     X, y = load_bsds500(args.data / "BSDS500", "val")
     forest = sedge.StructuredEdgeDetector(
-        min_samples_split=64, n_trees_eval=3, random_state=0
+        min_samples_split=64,
+        n_trees_eval=3,
+        n_tree_groups=2,
+        augment=False,
+        scale=1,
+        random_state=0,
     )
     rows = []
     with tempfile.TemporaryDirectory() as cache:
         refined = partial(
             sedge.RefinedEdgeDetector,
             forest,
+            piece_size=1,
             n_iterations=100,
             n_samples=140_000,
             memory=cache,

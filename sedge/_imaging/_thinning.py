@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -170,13 +170,22 @@ def non_max_suppression(
 
 
 def find_candidates(
-    strengths: NDArray[np.float32], *, border: int = _BORDER, n_jobs: int | None = None
+    strengths: NDArray[np.float32],
+    *,
+    border: int = _BORDER,
+    n_jobs: int | None = None,
+    normals: Sequence[NDArray[np.float32]] | None = None,
 ) -> NDArray[np.float32]:
-    """Thin a detector's own map by `CANDIDATE_RULE`."""
+    """Thin a detector's own map by `CANDIDATE_RULE`, along `normals` if given."""
     strengths = np.require(strengths, np.float32, ["C", "A", "E"])
     background = float(strengths.min())
     thinned, _ = suppress(
-        strengths, background, border=border, n_jobs=n_jobs, rule=CANDIDATE_RULE
+        strengths,
+        background,
+        border=border,
+        n_jobs=n_jobs,
+        rule=CANDIDATE_RULE,
+        normals=normals,
     )
     return thinned
 
@@ -190,6 +199,7 @@ def suppress(
     n_jobs: int | None = 1,
     in_place: bool = False,
     rule: Rule = DEFAULT_RULE,
+    normals: Sequence[NDArray[np.float32]] | None = None,
 ) -> tuple[NDArray[np.float32], int]:
     """Thin a checked map, and count the rounds that peeling its flat crests took."""
     # 1. Class each pixel as suppressed, a peak, or tied with a neighbour.
@@ -197,7 +207,9 @@ def suppress(
     floor = max(background, NEGLIGIBLE)
 
     def classify(rows: slice) -> None:
-        if angles is None:
+        if normals is not None:
+            downs, rights = (each[rows] for each in normals)
+        elif angles is None:
             downs, rights = ridge_normals(strengths, rows, radius, rule.normals)
         else:
             strip = np.ascontiguousarray(angles[rows] % np.pi, np.float32)

@@ -263,6 +263,47 @@ def halve(const float[:, :, ::1] grid, float[:, ::1] line, float[:, :, ::1] out)
                 blur_across(&line[0, 0], out.shape[1], depth, &out[y, 0, 0])
 
 
+cdef inline float halving_weight(Py_ssize_t place, Py_ssize_t size) noexcept nogil:
+    """Return a pixel's weight in its own cell, which a lone last one fills."""
+    return 0.875 if place == size - 1 and size % 2 else 0.375
+
+
+def paint_halved(
+    const Py_ssize_t[::1] pixels,
+    const Py_ssize_t[::1] owners,
+    const float[:, ::1] values,
+    Py_ssize_t height,
+    Py_ssize_t width,
+    float[:, :, ::1] out,
+):
+    """Add to `out` what `halve` makes of an image that is 0 but at some flat indices.
+
+    There it holds the rows of `values` that `owners` names.
+    """
+    cdef Py_ssize_t rows[2]
+    cdef Py_ssize_t columns[2]
+    cdef float row_weights[2]
+    cdef float column_weights[2]
+    cdef Py_ssize_t i, y, x, a, b, k
+    cdef float weight
+    row_weights[1] = column_weights[1] = 0.125
+    with nogil:
+        for i in range(pixels.shape[0]):
+            # 1. Along each axis, a pixel reaches its own cell and the nearest other.
+            y, x = pixels[i] // width, pixels[i] % width
+            rows[0], columns[0] = y // 2, x // 2
+            rows[1] = min(max(y // 2 + 2 * (y % 2) - 1, 0), out.shape[0] - 1)
+            columns[1] = min(max(x // 2 + 2 * (x % 2) - 1, 0), out.shape[1] - 1)
+            row_weights[0] = halving_weight(y, height)
+            column_weights[0] = halving_weight(x, width)
+            # 2. Add its values to those four cells.
+            for a in range(2):
+                for b in range(2):
+                    weight = row_weights[a] * column_weights[b]
+                    for k in range(values.shape[1]):
+                        out[rows[a], columns[b], k] += weight * values[owners[i], k]
+
+
 cdef inline void slopes_of_row(
     const float* above,
     const float* row,

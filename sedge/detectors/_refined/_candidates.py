@@ -11,7 +11,7 @@ from sedge._imaging._filters import Floats, blur, mirror
 from sedge._imaging._thinning import find_candidates, ridge_normals
 from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
-from sedge.detectors._refined._grids import Grid, empty
+from sedge.detectors._refined._grids import Grid
 
 _kernels = VectorKernels("sedge.detectors._refined._candidate_kernels")
 
@@ -76,10 +76,15 @@ class Candidates:
         self, edges: Floats, half_lightness: Floats, piece_size: int, n_jobs: int | None
     ) -> None:
         self.edges = edges
-        thin = find_candidates(edges, border=1, n_jobs=n_jobs)
+        normals = ridge_normals(edges, slice(0, len(edges)), _NORMAL_RADIUS)
+        thin = find_candidates(edges, border=1, n_jobs=n_jobs, normals=normals)
         pixels = np.flatnonzero(thin > FAINTEST)
+
         # The kernels take places and normals as the rows of one array, the poses.
-        self.pixels, self.owners, self._poses = _cut_up(edges, pixels, piece_size)
+        places = np.divmod(pixels, edges.shape[1])
+        poses = np.array([*places, *(n.take(pixels) for n in normals)], np.float32)
+        pieces = _cut_up(edges, pixels, poses, piece_size)
+        self.pixels, self.owners, self._poses = pieces
         self.rows, self.columns, self.downs, self.rights = self._poses
         self.sizes = np.bincount(self.owners)
         self._pixel_strengths = edges.take(self.pixels)
@@ -186,11 +191,14 @@ class Candidates:
         return thin
 
     def paint_grid(self, channels: Sequence[Floats], buffers: Buffers) -> Grid:
-        """Draw several values per candidate, as the channels of a grid of pixels."""
-        painted = empty((self.edges.size, len(channels)), buffers)
-        painted.fill(0)
-        painted[self.pixels] = np.transpose(channels).take(self.owners, axis=0)
-        return Grid(painted.reshape(*self.edges.shape, -1), 1)
+        """Draw several values per candidate as a grid's channels, and halve it."""
+        grid = Grid.allocate(self.edges.shape, len(channels), 2, buffers)
+        grid.values.fill(0)
+        values = np.stack(channels, axis=1)
+        _kernels.paint_halved(
+            self.pixels, self.owners, values, *self.edges.shape, grid.values
+        )
+        return grid
 
     def spread(self, values: NDArray[Any]) -> Floats:
         """Scale the unthinned map by the local ratio of values to strengths."""
@@ -210,12 +218,9 @@ class Candidates:
 
 
 def _cut_up(
-    edges: Floats, pixels: NDArray[np.intp], size: int
+    edges: Floats, pixels: NDArray[np.intp], poses: Floats, size: int
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
     """Return the crest pixels that are kept, their pieces, and the pieces' poses."""
-    normals = ridge_normals(edges, slice(0, len(edges)), _NORMAL_RADIUS)
-    places = np.divmod(pixels, edges.shape[1])
-    poses = np.array([*places, *(each.take(pixels) for each in normals)], np.float32)
     numbers = np.arange(len(pixels))
     if size == 1 or not len(pixels):
         return pixels, numbers, poses

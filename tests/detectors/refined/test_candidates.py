@@ -176,6 +176,16 @@ def test_a_straight_crest_is_cut_evenly_and_linked_in_order(instruction_set):
     assert_array_equal(found.links[:8], [1, 2, 3, 4, 5, 6, 7, 16])
 
 
+@pytest.mark.parametrize("shape", [(40, 51), (1, 51), (41, 2)])
+def test_painting_a_halved_grid(instruction_set, shape):
+    edges = np.random.default_rng(0).random(shape, np.float32)
+    found = Candidates(edges, halve(edges), 3, None)
+    channels = [found.strengths, found.downs]
+    expected = Grid.stack([found.paint(each) for each in channels]).halved()
+    assert expected.values.any()
+    assert_allclose(found.paint_grid(channels, None).values, expected.values, atol=1e-6)
+
+
 def test_sums_along_contours_against_a_plain_walk(candidates):
     n, links = len(candidates), candidates.links
     values = np.append(np.tile(candidates.strengths, 2), 0)
