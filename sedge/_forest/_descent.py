@@ -57,7 +57,8 @@ class CompiledTrees:
         check_trees(nodes, roots, len(offsets), len(values))
         if offsets.min() < 0 or values.min() < 0 or values.max() > MAX_LEAF_VALUE:
             raise ValueError("An offset or a leaf value is out of range.")
-        self.roots = roots.copy()
+        self._roots_or_none = np.append(roots, np.int32(NO_TREE))
+        self.roots = self._roots_or_none[:-1]
         self._reach = int(offsets.max())
         leaves = np.flatnonzero(nodes[:, FEATURE] == LEAF)
         to_right = nodes[:, CHILD] - np.arange(-1, len(nodes) - 1, dtype=np.int32)
@@ -93,22 +94,33 @@ class CompiledTrees:
         _kernels.descend(data.reshape(-1), addresses, self._nodes, roots, out)
         return out
 
-    def descend_in_turns(
+    def descend_grid(
         self,
         data: NDArray[np.uint8],
-        addresses: NDArray[np.int64],
+        steps: tuple[int, int],
         trees: NDArray[np.intp],
         out: NDArray[np.int32],
     ) -> None:
-        """Do as `descend` for each row of the last three arguments, with one check.
+        """Send a grid of samples, the first at address 0, down a pattern of trees.
 
-        A row of ``trees`` may end in `NO_TREE`.
+        Parameters
+        ----------
+        data : ndarray
+            The bytes.
+        steps : (int, int)
+            The bytes between samples, down and across.
+        trees : ndarray of shape (period, period, n_trees)
+            The trees of each row and column, repeated over the grid, or `NO_TREE`.
+        out : ndarray of shape (n_columns, n_rows, n_trees)
+            Receives the values of the leaves.
         """
-        check_reach(data, addresses, self._reach)
-        if out.shape != (*trees.shape, addresses.shape[1]):
-            raise ValueError("out must have shape (n_turns, n_trees, n_samples).")
-        flat, roots = data.reshape(-1), self.roots[trees]
-        for turn, n_asked in enumerate((trees != NO_TREE).sum(axis=1).tolist()):
-            asked = roots[turn, :n_asked]
-            _kernels.descend(flat, addresses[turn], self._nodes, asked, out[turn])
-            out[turn, n_asked:] = 0
+        (down, across), (n_columns, n_rows, n_trees) = steps, out.shape
+        last = (n_rows - 1) * down + (n_columns - 1) * across
+        if min(steps) < 0 or last + self._reach >= data.size:
+            raise IndexError("A sample reaches outside the data.")
+        if trees.shape[1:] != (len(trees), n_trees) or not trees.size:
+            raise ValueError("trees must have shape (period, period, n_trees).")
+        if not 0 < out.size < 2**31:
+            raise ValueError("The grid is empty, or too large to number in 32 bits.")
+        roots = self._roots_or_none[trees]
+        _kernels.descend_grid(data.reshape(-1), *steps, self._nodes, roots, out)

@@ -6,6 +6,7 @@ cdef enum:
     CACHED_STEPS = 5  # in one pass: more waste work in leaves, fewer mean more passes
     FETCHED_STEPS = 4  # likewise where each step waits for its node
     CACHED_TABLE_NODES = 8192  # a table's tree of this size takes 64 kB
+    STRIP_PERIODS = 4  # of a grid's pattern of trees, in the rows of a strip
     STEP_SHIFT = 9  # a feature less a threshold stays within this many bits
 
 # The columns of `descend`'s nodes.
@@ -30,6 +31,11 @@ ctypedef fused AnyNode:
 cdef struct Walker:
     const void* node
     const uint8_t* sample
+
+# Walkers, with room to fill up their last group, and where each one's value belongs.
+cdef struct Batch:
+    Walker[DESCENT_BATCH + GROUP] walkers
+    int32_t[DESCENT_BATCH] places
 
 
 cdef inline const AnyNode* next_node(
@@ -73,29 +79,19 @@ cdef inline void advance(
         walkers += <int>GROUP
 
 
-cdef void descend_batch(
-    const uint8_t* data,
-    const int64_t* addresses,
-    Py_ssize_t n,
-    const AnyNode* nodes,
-    Py_ssize_t root,
-    bint is_cached,
-    int32_t* values,
+cdef void walk_to_leaves(
+    Batch* batch, Py_ssize_t n, const AnyNode* nodes, bint is_cached, int32_t* values
 ) noexcept nogil:
     """Advance all samples together, with no branch that depends on one of them.
 
     Stepping and dropping finished samples are separate passes: in one pass, each
     store's address would wait for a whole chain of loads, at twice the cost.
     """
-    cdef Walker[DESCENT_BATCH + GROUP] walkers
-    cdef int16_t[DESCENT_BATCH] indices
+    cdef Walker* walkers = batch.walkers
     cdef Walker walker
-    cdef Py_ssize_t i, n_walking, index
+    cdef Py_ssize_t i, n_walking, place
     cdef bint is_first = True
     cdef uint32_t value
-    for i in range(n):
-        walkers[i] = Walker(nodes + root, data + addresses[i])
-        indices[i] = i
     while n:
         # 1. Fill up the last group, and take some steps.
         for i in range(GROUP):
@@ -110,12 +106,77 @@ cdef void descend_batch(
         # values are negative, and are overwritten later.
         n_walking = 0
         for i in range(n):
-            walker, index = walkers[i], indices[i]
+            walker, place = walkers[i], batch.places[i]
             value = outcome(<const AnyNode*>walker.node, nodes)
-            values[index] = value
-            walkers[n_walking], indices[n_walking] = walker, index
+            values[place] = value
+            walkers[n_walking], batch.places[n_walking] = walker, place
             n_walking += value >> 31
         n = n_walking
+
+
+cdef void descend_batch(
+    const uint8_t* data,
+    const int64_t* addresses,
+    Py_ssize_t n,
+    const AnyNode* nodes,
+    Py_ssize_t root,
+    bint is_cached,
+    int32_t* values,
+) noexcept nogil:
+    """Send up to a batch of samples down one tree."""
+    cdef Batch batch
+    cdef Py_ssize_t i
+    for i in range(n):
+        batch.walkers[i], batch.places[i] = Walker(nodes + root, data + addresses[i]), i
+    walk_to_leaves(&batch, n, nodes, is_cached, values)
+
+
+def descend_grid(
+    const uint8_t[::1] data,
+    Py_ssize_t down,
+    Py_ssize_t across,
+    const int32_t[:, ::1] nodes,
+    const int32_t[:, :, ::1] roots,
+    int32_t[:, :, ::1] values,
+):
+    """Fill `values[column, row, k]` from the tree `roots[row, column, k]`, or with 0.
+
+    `roots` repeats over the grid, and is negative where there is no tree. The sample in
+    a row and column has the address `row * down + column * across`.
+    """
+    cdef Py_ssize_t n_columns = values.shape[0], n_rows = values.shape[1]
+    cdef Py_ssize_t n_trees = values.shape[2], period = roots.shape[0]
+    cdef Py_ssize_t top = 0, phase, k, root, row, column, place, n = 0
+    cdef const Node* table = <const Node*>&nodes[0, 0]
+    cdef int32_t* out = &values[0, 0, 0]
+    cdef Batch batch
+    with nogil:
+        # All trees visit a strip while it is in the cache, and each takes its samples
+        # in a run, since neighbours tend to go the same way.
+        while top < n_rows:
+            for phase in range(period * period):
+                for k in range(n_trees):
+                    root = roots[phase // period, phase % period, k]
+                    row = top + phase // period
+                    while row < min(top + STRIP_PERIODS * period, n_rows):
+                        column = phase % period
+                        while column < n_columns:
+                            place = (column * n_rows + row) * n_trees + k
+                            if root < 0:
+                                out[place] = 0
+                            else:
+                                batch.walkers[n] = Walker(
+                                    table + root, &data[row * down + column * across]
+                                )
+                                batch.places[n] = place
+                                n += 1
+                            if n == DESCENT_BATCH:
+                                walk_to_leaves(&batch, n, table, False, out)
+                                n = 0
+                            column += period
+                        row += period
+            top += STRIP_PERIODS * period
+        walk_to_leaves(&batch, n, table, False, out)
 
 
 def descend(

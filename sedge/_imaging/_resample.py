@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sedge._checks._images import full_scale
 from sedge._runtime._dispatch import VectorKernels
-from sedge._runtime._windows import for_kernel
+from sedge._runtime._windows import rows_for_kernel
 
 _kernels = VectorKernels("sedge._imaging._resample_kernels")
 
@@ -63,7 +63,7 @@ def resample(
     if part.shape[:2] != read or out.shape != written:
         raise ValueError("The arrays do not match the taps.")
     _kernels.resample(
-        for_kernel(part),
+        rows_for_kernel(part),
         full_scale(part.dtype),
         rows.indices,
         rows.weights,

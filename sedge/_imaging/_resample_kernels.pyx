@@ -72,21 +72,20 @@ cdef void blend_colour_pairs(
     float_output out,
 ) noexcept nogil:
     """Do the commonest case four floats at a time; the next pixel overwrites one."""
-    cdef float[4] total
-    cdef const float* left
-    cdef const float* right
+    cdef float[4] left, right, total  # Copies keep GCC from loading float by float.
+    cdef float to_left, to_right
     cdef Py_ssize_t x, channel
     for x in range(width):
-        left, right = line + 3 * columns[2 * x], line + 3 * columns[2 * x + 1]
+        memcpy(left, line + 3 * <Py_ssize_t>columns[2 * x], sizeof(left))
+        memcpy(right, line + 3 * <Py_ssize_t>columns[2 * x + 1], sizeof(right))
+        to_left, to_right = weights[2 * x], weights[2 * x + 1]
         for channel in range(4):
-            total[channel] = (
-                left[channel] * weights[2 * x] + right[channel] * weights[2 * x + 1]
-            )
+            total[channel] = left[channel] * to_left + right[channel] * to_right
         memcpy(out + 3 * x, total, sizeof(total))
 
 
 def resample(
-    const pixel[:, :, ::1] source,
+    const pixel[:, :, :] source,
     float white,
     const int32_t[:, ::1] rows,
     const float[:, ::1] row_weights,
@@ -94,7 +93,10 @@ def resample(
     const float[:, ::1] column_weights,
     float[:, :, ::1] out,
 ):
-    """Set each pixel to the weighted sum of its rows and columns, over `white`."""
+    """Set each pixel to the weighted sum of its rows and columns, over `white`.
+
+    Each row of `source` is contiguous.
+    """
     cdef int n_channels = source.shape[2], n_taps = columns.shape[1]
     cdef Py_ssize_t n = source.shape[1] * n_channels, width = out.shape[1], x, y, tap
     # `blend_colour_pairs` reads one float past the last pixel.

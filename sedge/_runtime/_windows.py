@@ -116,3 +116,11 @@ def mirrored(start: int, stop: int, size: int) -> NDArray[np.int32]:
 def for_kernel(crop: NDArray[Any]) -> NDArray[Any]:
     """Return a checked crop as contiguous, aligned uint8, uint16 or float32."""
     return np.require(crop, np.float32 if crop.dtype.kind == "f" else None, ["C", "A"])
+
+
+def rows_for_kernel(crop: NDArray[Any]) -> NDArray[Any]:
+    """Do as `for_kernel`, but leave the rows apart if each one is contiguous."""
+    is_ready = crop.dtype.kind != "f" or crop.dtype == np.float32
+    if is_ready and crop.flags.aligned and crop[0].flags.c_contiguous:
+        return crop
+    return for_kernel(crop)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.special import xlogy
 
-from sedge._forest._descent import CompiledTrees
+from sedge._forest._descent import NO_TREE, CompiledTrees
 from sedge._forest._growing import Samples, grow_tree, pack_labels
 from sedge._forest._nodes import (
     CHILD,
@@ -274,6 +274,28 @@ def test_descent_equals_a_plain_walk(instruction_set, n):
         [10 * walk(nodes, root, row) for row in features(new)] for root in roots
     ]
     assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(("shape", "period"), [((1, 1), 4), ((37, 50), 4), ((9, 5), 1)])
+def test_descent_of_a_grid_equals_that_of_a_list(instruction_set, shape, period):
+    random = np.random.default_rng(period)
+    table, classes = random_table(random, 400), random.integers(9, size=400)
+    grown = [grow(table, classes, max_features=2, max_depth=d) for d in (1, 5, 64)]
+    stored = [tree.pruned(tree.feature < 0, tree.medoid) for tree in grown]
+    trees = CompiledTrees(*join_trees(stored), OFFSETS, 1 + np.arange(9))
+    data = random.integers(256, size=4000, dtype=np.uint8)
+    pattern = random.choice([NO_TREE, 0, 1, 2], (period, period, 2))
+    found = np.full((*shape[::-1], 2), -1, np.int32)
+    trees.descend_grid(data, (101, 3), pattern, found)
+
+    rows, columns = np.indices(shape).reshape(2, -1)
+    asked = pattern[rows % period, columns % period].T
+    expected = np.take_along_axis(
+        trees.descend(data, 101 * rows + 3 * columns), asked, 0
+    )
+    assert_array_equal(found[columns, rows].T, expected * (asked != NO_TREE))
+    with pytest.raises(IndexError):
+        trees.descend_grid(data[: 101 * rows[-1] + 1], (101, 3), pattern, found)
 
 
 def test_pruning_changes_no_prediction():

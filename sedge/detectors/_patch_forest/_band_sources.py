@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from sedge._checks._images import full_scale
 from sedge._imaging._bands import Bands
-from sedge._runtime._windows import Window, for_kernel, mirrored
+from sedge._runtime._windows import Window, mirrored, rows_for_kernel
 
 
 class BandSource(NamedTuple):
     """A group of bands in a window: the first arguments of a kernel, in order."""
 
-    #: The part of the image that the window and its mirror images draw on.
+    #: The part of the image that the window and its mirror images draw on. Each
+    #: row is contiguous.
     crop: NDArray[Any]
     #: The row of the crop for each row of the window, and likewise the columns.
     rows: NDArray[np.int32]
@@ -44,7 +45,7 @@ def band_sources(
     rows = mirrored(window[0].start - reach, window[0].stop + reach, image.shape[0])
     columns = mirrored(window[1].start - reach, window[1].stop + reach, image.shape[1])
     top, left = int(rows.min()), int(columns.min())
-    crop = for_kernel(image[top : rows.max() + 1, left : columns.max() + 1])
+    crop = rows_for_kernel(image[top : rows.max() + 1, left : columns.max() + 1])
     first_column = left - (window[1].start - reach)
     if not 0 <= first_column <= len(columns) - crop.shape[1]:
         raise ValueError("The window lies mostly outside the image.")

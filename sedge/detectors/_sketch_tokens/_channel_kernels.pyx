@@ -100,7 +100,7 @@ cdef void average_across(const uint16_t* sums, int n, byte_output out) noexcept 
 
 
 def compute_channels(
-    const pixel[:, :, ::1] image,
+    const pixel[:, :, :] image,
     const int32_t[::1] rows,
     const int32_t[::1] columns,
     int first_column,

@@ -77,7 +77,7 @@ cdef void blur_guide(
 
 
 def compute_channels(
-    const pixel[:, :, ::1] image,
+    const pixel[:, :, :] image,
     const int32_t[::1] rows,
     const int32_t[::1] columns,
     int first_column,

@@ -22,8 +22,6 @@ from sedge.detectors._structured._channels import (
 from sedge.detectors._structured._votes import (
     MASK_RADIUS,
     MASK_SIDE,
-    MAX_TURNS,
-    Ballots,
     Grid,
     leaf_codes,
     turn_masks,
@@ -35,16 +33,16 @@ _MAX_TILE_SIDE = 2 * (PITCH - PATCH.side) - MASK_SIDE
 # A patch of 16 cells reaches 16 pixels to each side of its centre.
 _PATCH_RADIUS = PATCH.side
 # Bayer's matrix, which repeats over the grid of patches. Cut into 2, 4, 8 or 16 equal
-# runs, its numbers put the patches of each turn as far apart as they can be.
+# runs, its numbers put the patches of each group as far apart as they can be.
 _DITHER = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]])
 #: The numbers of groups that it divides evenly.
-GROUP_COUNTS = (2, 4, 8, MAX_TURNS)
+GROUP_COUNTS = (2, 4, 8, 16)
 
 
 class Voting(NamedTuple):
     """The settings that apply at prediction time."""
 
-    #: Trees for each patch. With a half, the last one is asked by half of the patches.
+    #: Trees for each patch. With a half, half of the patches ask one tree fewer.
     n_trees: float
     stride: int
     sharpen: int
@@ -52,14 +50,10 @@ class Voting(NamedTuple):
     n_groups: int
 
     @property
-    def n_turns(self) -> int:
-        """The kinds of patch. Half a tree doubles them: one with it, one without."""
-        return min(2 * self.n_groups, MAX_TURNS) if self.n_trees % 1 else self.n_groups
-
-    @property
     def footprint(self) -> Footprint:
-        """What a crop needs. Up to four turns repeat every two patches."""
-        period = self.stride * (2 if self.n_turns <= 4 else len(_DITHER))
+        """What a crop needs. The simplest patterns repeat every two patches."""
+        is_short = self.n_groups <= 4 and self.n_trees % 1 == 0
+        period = self.stride * (2 if is_short else len(_DITHER))
         return Footprint(MASK_RADIUS + _PATCH_RADIUS + CHANNEL_REACH, period)
 
 
@@ -111,22 +105,18 @@ class EdgeForest:
         )
 
         # 2. Find their leaves, each in the trees whose turn it is.
-        cells_per_step = voting.stride // 2
-        addresses, slots = _assign_turns(
-            voting.n_turns,
-            rows=_in_pattern(grid.rows),
-            columns=_in_pattern(grid.columns),
-            down=cells_per_step * channels.strides[0],
-            across=cells_per_step,
-        )
-        voters = _choose_voters(voting, len(self._trees.roots))
-        leaves = buffers.borrow((*voters.shape, addresses.shape[1]), np.int32)
-        self._trees.descend_in_turns(channels, addresses, voters, leaves)
+        n_fitted, cells = len(self._trees.roots), voting.stride // 2
+        row, column = (axis[0] // voting.stride % len(_DITHER) for axis in grid)
+        voters = _choose_voters(voting, n_fitted, row, column)
+        shape = len(grid.columns), len(grid.rows), voters.shape[2]
+        leaves = buffers.borrow(shape, np.int32)
+        steps = cells * channels.strides[0], cells
+        self._trees.descend_grid(channels, steps, voters, leaves)
 
         # 3. Sharpen the leaves' masks, and average their edges.
         guide = guide[:, *relative(grid.surroundings(MASK_RADIUS), seen)]
-        ballots = Ballots(leaves, slots, min(voting.n_trees, voters.shape[1]))
-        vote(ballots, grid, self._masks, guide, voting.sharpen, tile, out)
+        n_trees = min(voting.n_trees, n_fitted)
+        vote(leaves, n_trees, grid, self._masks, guide, voting.sharpen, tile, out)
 
 
 def interleave_trees(
@@ -144,45 +134,15 @@ def count_groups(n_trees: int, n_voting: int) -> int:
     return max((n for n in GROUP_COUNTS if n * n_voting <= n_trees), default=2)
 
 
-@lru_cache(maxsize=16)
-def _choose_voters(voting: Voting, n_fitted: int) -> NDArray[np.intp]:
-    """List the trees of each turn, as (n_turns, n_trees)."""
+@lru_cache(maxsize=64)
+def _choose_voters(
+    voting: Voting, n_fitted: int, row: int, column: int
+) -> NDArray[np.intp]:
+    """List the trees of 4 x 4 patches, from that row and column of `_DITHER` on."""
     n_trees = min(math.ceil(voting.n_trees), n_fitted)
-    groups = np.arange(voting.n_turns) * voting.n_groups // voting.n_turns
-    voters = (n_trees * groups[:, None] + np.arange(n_trees)) % n_fitted
-    if voting.n_trees < n_trees:
-        voters[1::2, -1] = NO_TREE
+    turns = np.roll(_DITHER, (-row, -column), axis=(0, 1))
+    groups = turns * voting.n_groups // turns.size
+    voters = (n_trees * groups[..., None] + np.arange(n_trees)) % n_fitted
+    if voting.n_trees < n_trees:  # Half of the patches go without one tree or another.
+        voters[turns % 4 == 2, -1] = voters[turns % 4 == 3, 0] = NO_TREE
     return voters
-
-
-def _in_pattern(centres: range) -> range:
-    """Give patches along an axis their numbers, from within the first `_DITHER`."""
-    first = centres.start // centres.step % len(_DITHER)
-    return range(first, first + len(centres))
-
-
-@lru_cache(maxsize=32)
-def _assign_turns(
-    n_turns: int, rows: range, columns: range, down: int, across: int
-) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
-    """List the addresses of a grid's patches by turn, and each patch's slot.
-
-    Returns
-    -------
-    addresses : ndarray of shape (n_turns, n)
-        Places that hold no patch have address 0, whose leaves are never read.
-    slots : ndarray of shape (n_columns, n_rows)
-        `MAX_TURNS` times each patch's index in ``addresses``, plus its turn.
-    """
-    pattern = _DITHER * n_turns // _DITHER.size
-    turns = pattern.take(rows, 0, mode="wrap").take(columns, 1, mode="wrap")
-    corners = np.add.outer(
-        np.arange(len(rows)) * down, np.arange(len(columns)) * across
-    )
-    members = [np.flatnonzero(turns == turn) for turn in range(n_turns)]
-    addresses = np.zeros((n_turns, max(map(len, members))), np.int64)
-    slots = np.empty(turns.shape, np.int32)
-    for turn, patches in enumerate(members):
-        addresses[turn, : len(patches)] = corners.take(patches)
-        slots.put(patches, MAX_TURNS * np.arange(len(patches)) + turn)
-    return addresses, slots.T.copy()

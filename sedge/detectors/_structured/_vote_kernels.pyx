@@ -43,7 +43,6 @@ cdef enum:
     AREA = 256
     MAX_SEGMENTS = 4
     MAX_GUIDES = 8
-    MAX_TURNS = 16
     MAX_PAIRS = 6  # of four segments
     BATCH = 32  # votes that go through each stage together; their state fits L1 cache
     # A leaf's code is its mask's index << 8 | (segments - 1) << 6 | weight.
@@ -340,7 +339,6 @@ cdef inline void add_row(const uint16_t* votes, uint32_t* totals) noexcept nogil
 
 def vote(
     const int32_t[:, :, ::1] leaves,
-    const int32_t[:, ::1] slots,
     int stride,
     const uint16_t[:, :, ::1] masks,
     const int16_t[:, :, :] guide,
@@ -350,10 +348,9 @@ def vote(
     """Fill `totals` with the sum of the weighted edges of every patch's leaves.
 
     The patch in column c and row r of the grid covers `totals` and each band of
-    `guide` from (r, c) x stride. Its leaves are `leaves[s % 16, :, s // 16]`, where
-    s is `slots[c, r]`.
+    `guide` from (r, c) x stride. Its leaves are `leaves[c, r]`.
     """
-    cdef Py_ssize_t n_rows = slots.shape[1], n_trees = leaves.shape[1]
+    cdef Py_ssize_t n_rows = leaves.shape[1], n_trees = leaves.shape[2]
     cdef Py_ssize_t height = (n_rows - 1) * stride + SIDE, capacity = n_rows * n_trees
     cdef Py_ssize_t c, r, tree, y, band
     cdef int16_t[::1] memory = np.zeros(
@@ -364,7 +361,6 @@ def vote(
     cdef Vote* found = <Vote*>&lists[0, 0, 0]
     cdef Vote* by_size[MAX_SEGMENTS]
     cdef int[MAX_SEGMENTS] counts
-    cdef uint32_t slot
     cdef int32_t leaf
     cdef int i, n_found, kind
     cdef Column column
@@ -379,13 +375,12 @@ def vote(
 
     with nogil:
         memset(&totals[0, 0], 0, totals.shape[0] * totals.strides[0])
-        for c in range(slots.shape[0]):
+        for c in range(leaves.shape[0]):
             # 1. Collect the leaves that vote. Code 0 is overwritten, without a branch.
             n_found = 0
             for r in range(n_rows):
-                slot = slots[c, r]
                 for tree in range(n_trees):
-                    leaf = leaves[slot % MAX_TURNS, tree, slot // MAX_TURNS]
+                    leaf = leaves[c, r, tree]
                     found[n_found] = Vote(leaf, r * stride * SIDE)
                     n_found += leaf != 0
             if n_found == 0:

@@ -20,8 +20,6 @@ MASK_RADIUS = MASK_SIDE // 2
 FULL_WEIGHT = 63
 #: With more trees a column's 16-bit sums could overflow.
 MAX_VOTING_TREES = 128
-#: The most kinds of patch, each with its own trees, that a slot can tell apart.
-MAX_TURNS = 16
 #: What the rest of a leaf's code can number.
 MAX_MASKS = 2**23 - 2
 
@@ -52,18 +50,6 @@ class Grid(NamedTuple):
         """Return the window that holds a square around every centre."""
         rows, columns = (slice(axis[0] - radius, axis[-1] + radius) for axis in self)
         return rows, columns
-
-
-class Ballots(NamedTuple):
-    """The leaves that a grid of patches reached."""
-
-    #: Entries of `leaf_codes`, of shape (n_turns, most trees, most patches in a turn).
-    leaves: NDArray[np.int32]
-    #: `MAX_TURNS` times each patch's index in its turn, plus the turn, of shape
-    #: (n_columns, n_rows).
-    slots: NDArray[np.int32]
-    #: The mean number of trees that a patch asked.
-    n_trees: float
 
 
 def leaf_codes(
@@ -99,7 +85,8 @@ def _coverage(centres: range, start: int, stop: int) -> NDArray[np.float32]:
 
 
 def vote(
-    ballots: Ballots,
+    leaves: NDArray[np.int32],
+    n_trees: float,
     grid: Grid,
     masks: NDArray[np.uint16],
     guide: NDArray[np.int16],
@@ -111,8 +98,10 @@ def vote(
 
     Parameters
     ----------
-    ballots : Ballots
-        The leaves of the patches.
+    leaves : ndarray of shape (n_columns, n_rows, most trees)
+        Entries of `leaf_codes` for each patch.
+    n_trees : float
+        The mean number of trees that a patch asked.
     grid : Grid
         Where the patches are.
     masks : ndarray of shape (n_masks, 2, 16)
@@ -135,10 +124,9 @@ def vote(
     # Dividing by the patches over each pixel keeps the image's border from fading.
     down = _coverage(grid.rows, window[0].start, window[0].stop)
     across = _coverage(grid.columns, window[1].start, window[1].stop)
-    leaves, slots, n_trees = ballots
     # 16 is the sum of the final blur's weights.
     scale = np.float32(1 / (16 * FULL_WEIGHT * n_trees))
     with Buffers() as buffers:
         totals = buffers.borrow(guide.shape[1:], np.uint32)
-        _kernels.vote(leaves, slots, grid.rows.step, masks, guide, sharpen, totals)
+        _kernels.vote(leaves, grid.rows.step, masks, guide, sharpen, totals)
         _kernels.average(totals[rows, columns], scale / down, 1 / across, _GAIN, out)

@@ -9,8 +9,6 @@ from scipy import ndimage
 from sedge._imaging._resample import linear_taps, resample
 from sedge.detectors._structured._votes import (
     FULL_WEIGHT,
-    MAX_TURNS,
-    Ballots,
     Grid,
     leaf_codes,
     turn_masks,
@@ -55,15 +53,14 @@ def test_votes_equal_numpy(instruction_set, sharpen, n_guides, stride):
     weights = random.integers(FULL_WEIGHT + 1, size=12, dtype=np.uint8) * (
         np.arange(12) > 1
     )
-    chosen = random.integers(12, size=(MAX_TURNS, 3, n_rows * n_columns))
-    slots = random.permutation(n_rows * n_columns).reshape(n_columns, n_rows)
+    chosen = random.integers(12, size=(n_columns, n_rows, 3))
     area = grid.rows[-1] + 16, grid.columns[-1] + 16
     guide = random.integers(4081, size=(n_guides, *area), dtype=np.int16)
 
     totals, counts = np.zeros((2, *area))
-    for (column, row), slot in np.ndenumerate(slots):
+    for column, row in np.ndindex(n_columns, n_rows):
         at = np.s_[row * stride :, column * stride :]
-        for leaf in chosen[slot % MAX_TURNS, :, slot // MAX_TURNS]:
+        for leaf in chosen[column, row]:
             edges = plain_edges(segments[leaf], guide[:, *at][:, :16, :16], sharpen)
             totals[at][:16, :16] += edges * (weights[leaf] / FULL_WEIGHT)
             counts[at][:16, :16] += 1
@@ -74,8 +71,7 @@ def test_votes_equal_numpy(instruction_set, sharpen, n_guides, stride):
     found = np.empty(shape, np.float32)
     masks = pack(segments)
     leaves = leaf_codes(masks, np.arange(12), weights)[chosen]
-    ballots = Ballots(leaves, slots.astype(np.int32), 3)
-    vote(ballots, grid, turn_masks(masks), guide, sharpen, window, found)
+    vote(leaves, 3, grid, turn_masks(masks), guide, sharpen, window, found)
     # The kernel compares colours in 16 bits, so a near tie may go the other way.
     assert np.mean(np.abs(found - expected) < 1e-6) >= (0.9 if sharpen else 1)
     assert_allclose(found, expected, atol=0.06)
