@@ -6,7 +6,7 @@ cdef enum:
     CACHED_STEPS = 5  # in one pass: more waste work in leaves, fewer mean more passes
     FETCHED_STEPS = 4  # likewise where each step waits for its node
     CACHED_TABLE_NODES = 8192  # a table's tree of this size takes 64 kB
-    STRIP_PERIODS = 4  # of a grid's pattern of trees, in the rows of a strip
+    STRIP_ROWS = 16  # of a grid: with their patches' margins, they fit the second cache
     STEP_SHIFT = 9  # a feature less a threshold stays within this many bits
 
 # The columns of `descend`'s nodes.
@@ -36,6 +36,11 @@ cdef struct Walker:
 cdef struct Batch:
     Walker[DESCENT_BATCH + GROUP] walkers
     int32_t[DESCENT_BATCH] places
+
+# Evenly spaced samples for one tree, whose values have evenly spaced places.
+cdef struct Run:
+    Walker first
+    Py_ssize_t place, count, sample_step, place_step
 
 
 cdef inline const AnyNode* next_node(
@@ -131,6 +136,33 @@ cdef void descend_batch(
     walk_to_leaves(&batch, n, nodes, is_cached, values)
 
 
+cdef int32_t next_root(
+    const int32_t* roots, Py_ssize_t n, int32_t previous
+) noexcept nogil:
+    """Return the least root above the previous one, or -1."""
+    cdef int32_t least = -1
+    cdef Py_ssize_t i
+    for i in range(n):
+        if roots[i] > previous and (least < 0 or roots[i] < least):
+            least = roots[i]
+    return least
+
+
+cdef inline Py_ssize_t add_run(
+    Batch* batch, Py_ssize_t n, Run run, const Node* nodes, int32_t* values
+) noexcept nogil:
+    """Add a run to a batch of `n`, which walks whenever it is full. Return its size."""
+    for _ in range(run.count):
+        batch.walkers[n], batch.places[n] = run.first, run.place
+        run.first.sample += run.sample_step
+        run.place += run.place_step
+        n += 1
+        if n == DESCENT_BATCH:
+            walk_to_leaves(batch, n, nodes, False, values)
+            n = 0
+    return n
+
+
 def descend_grid(
     const uint8_t[::1] data,
     Py_ssize_t down,
@@ -146,36 +178,31 @@ def descend_grid(
     """
     cdef Py_ssize_t n_columns = values.shape[0], n_rows = values.shape[1]
     cdef Py_ssize_t n_trees = values.shape[2], period = roots.shape[0]
-    cdef Py_ssize_t top = 0, phase, k, root, row, column, place, n = 0
+    cdef Py_ssize_t top = 0, row, column, k, n = 0
     cdef const Node* table = <const Node*>&nodes[0, 0]
     cdef int32_t* out = &values[0, 0, 0]
+    cdef int32_t root = -1
     cdef Batch batch
+    cdef Run run
+    run.sample_step, run.place_step = period * across, period * n_rows * n_trees
     with nogil:
-        # All trees visit a strip while it is in the cache, and each takes its samples
-        # in a run, since neighbours tend to go the same way.
+        memset(out, 0, n_columns * n_rows * n_trees * sizeof(int32_t))
+        # All trees visit a strip while it is in the cache. Each takes its samples one
+        # after another, since neighbours tend to go the same way.
         while top < n_rows:
-            for phase in range(period * period):
-                for k in range(n_trees):
-                    root = roots[phase // period, phase % period, k]
-                    row = top + phase // period
-                    while row < min(top + STRIP_PERIODS * period, n_rows):
-                        column = phase % period
-                        while column < n_columns:
-                            place = (column * n_rows + row) * n_trees + k
-                            if root < 0:
-                                out[place] = 0
-                            else:
-                                batch.walkers[n] = Walker(
-                                    table + root, &data[row * down + column * across]
-                                )
-                                batch.places[n] = place
-                                n += 1
-                            if n == DESCENT_BATCH:
-                                walk_to_leaves(&batch, n, table, False, out)
-                                n = 0
-                            column += period
-                        row += period
-            top += STRIP_PERIODS * period
+            root = next_root(&roots[0, 0, 0], period * period * n_trees, root)
+            if root < 0:
+                top += STRIP_ROWS
+                continue
+            for row in range(top, min(top + STRIP_ROWS, n_rows)):
+                for column in range(min(period, n_columns)):
+                    for k in range(n_trees):
+                        if roots[row % period, column, k] == root:
+                            run.first.node = table + root
+                            run.first.sample = &data[row * down + column * across]
+                            run.place = (column * n_rows + row) * n_trees + k
+                            run.count = (n_columns - column + period - 1) // period
+                            n = add_run(&batch, n, run, table, out)
         walk_to_leaves(&batch, n, table, False, out)
 
 
