@@ -170,6 +170,23 @@ def test_the_range_is_judged_on_the_whole_image(training, large):
         sedge.detect_chunked(detector, large[..., 0] * np.uint16(257), chunks=85)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_counts_in_another_dtype_are_read_as_in_training(training, photo, dtype):
+    X, y = training
+    model = small_forest(scale=1).fit([15 * x.astype(np.uint16) for x in X], y)
+    counts = 15 * photo.astype(np.uint16)
+    cast, missing = counts.astype(dtype), np.zeros(photo.shape[:2], bool)
+    cast[30:40, 50:70], missing[30:40, 50:70] = -9999, True
+    expected = model.detect(sedge.Raster(counts, missing=missing))
+    assert expected.any()
+    assert_array_equal(model.detect(sedge.Raster(cast, nodata=-9999)), expected)
+    lazy = sedge.detect_chunked(model, sedge.Raster(cast, nodata=-9999), chunks=64)
+    assert_array_equal(lazy.compute(scheduler="sync"), expected)
+    assert_array_equal(
+        chunked(model, counts.astype(dtype), chunks=64), model.detect(counts)
+    )
+
+
 def test_bad_input_is_refused_with_the_remedy(shipped, photo):
     for detector, image, message in [
         (sedge.CannyDetector(), photo, "whole image.*local detector"),

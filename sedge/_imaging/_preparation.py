@@ -4,10 +4,11 @@ Every detector takes these steps: gather what the image declares, bring its valu
 the range that the model knows, and fill its missing pixels so that they make no edges.
 """
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -52,10 +53,20 @@ _USUAL_NODATA = (-9999, -32767, -32768, -99999, -999999)
 # as infrared falls to 0 gradually.
 _MOST_HOLES = 1 / 3
 _NEAREST_OVER_FARTHEST = 0.02
+# A float, so that it compares with any dtype.
+_TOP_COUNT = np.float32(np.iinfo(np.uint16).max)
 # Edges fade over this many pixels towards missing ones.
 FADE_REACH = 3
 # How far beyond a silhouette its ridge reaches, in pixels.
 _SILHOUETTE_REACH = 2
+
+
+class ChunkSteps(NamedTuple):
+    """How to work on an image in chunks, where an array's ways would read it whole."""
+
+    #: Takes a function that treats each pixel alone, the image, and more arguments.
+    apply: Callable[..., Any]
+    find_missing: Callable[[Raster], Any]
 
 
 @dataclass(frozen=True)
@@ -89,13 +100,8 @@ class InputRules:
 
         With ``lazily``, the pixels of a large image are converted as they are sliced.
         """
-        raster = self.declare(as_raster(image, name))
-        if self.is_depth_open:
-            refuse_undeclared_depth(raster, name)
-        missing = self.find_missing(raster)
-        if missing is not None or raster.nodata is not None:
-            raster = raster.replace(missing=missing, nodata=None)
-        conversion = self.choose_conversion(raster, name)
+        raster, conversion = self.judge(as_raster(image, name), name)
+        missing = raster.missing
         if lazily and missing is None and self.depth is None:
             return Raster(convert_lazily(raster.pixels, conversion))
         pixels = conversion(raster.pixels)
@@ -103,23 +109,53 @@ class InputRules:
             pixels = fill_missing(pixels, missing, self.depth)
         return Raster(pixels, missing=missing, is_cut_out=raster.is_cut_out)
 
+    def judge(
+        self, raster: Raster, name: str, chunks: ChunkSteps | None = None
+    ) -> tuple[Raster, Conversion]:
+        """Look at a whole image: mark what it misses, and choose its conversion."""
+        raster = self.declare(raster, chunks)
+        if self.is_depth_open:
+            refuse_undeclared_depth(raster, name)
+        missing = (chunks or self).find_missing(raster)
+        if missing is not raster.missing or raster.nodata is not None:
+            raster = raster.replace(missing=missing, nodata=None)
+        return raster, self.choose_conversion(raster, name)
+
     def with_missing(self, image: ImageLike, name: str = "image") -> Raster:
         """Return an image unconverted, with all that the model misses marked."""
         raster = self.declare(as_raster(image, name))
         return raster.replace(missing=self.find_missing(raster))
 
-    def declare(self, raster: Raster) -> Raster:
+    def declare(self, raster: Raster, chunks: ChunkSteps | None = None) -> Raster:
         """Complete an image's facts by the model's: its bands, bits and no-data."""
         if raster.shape[2] != self.n_bands and isinstance(raster.pixels, np.ndarray):
             raster = as_raster(last_band_as_alpha(raster))
         if self.fitted and self.fitted["dtype"] == "uint16" and not self.level_exposure:
-            raster = _counts_as_uint16(raster)
+            raster = self._counts_as_uint16(raster, chunks)
         if self.fitted is None or not self._inherits(raster):
             return raster
         return raster.replace(
             nodata=self.fitted["nodata"] if raster.nodata is None else raster.nodata,
             bit_depth=raster.bit_depth or self.fitted["bit_depth"],
         )
+
+    def _counts_as_uint16(self, raster: Raster, chunks: ChunkSteps | None) -> Raster:
+        """Undo a cast of uint16 to floats or signed integers, if no value changes."""
+        pixels = raster.pixels
+        if pixels.dtype.kind not in "fi":
+            return raster
+        apply = chunks.apply if chunks else operator.call
+        missing = (chunks or self).find_missing(raster)
+        is_known = ~np.isnan(pixels)
+        if missing is not None:
+            is_known &= ~missing[..., None]
+        # Zeros and ones are shares of white.
+        if not np.any(is_known & (pixels > 1)):
+            return raster
+        is_count = (pixels >= 0) & (pixels <= _TOP_COUNT) & (pixels == np.floor(pixels))
+        if np.any(is_known & ~is_count):
+            return raster
+        return raster.replace(pixels=apply(_as_uint16, pixels), missing=missing)
 
     def _inherits(self, raster: Raster) -> bool:
         """Tell whether a value means in this dtype what it meant in training."""
@@ -243,19 +279,9 @@ def refuse_undeclared_depth(raster: Raster, name: str) -> None:
         )
 
 
-def _counts_as_uint16(raster: Raster) -> Raster:
-    """Undo a cast of uint16 to floats or signed integers, if no value changes by it."""
-    pixels = raster.pixels
-    if not isinstance(pixels, np.ndarray) or pixels.dtype.kind not in "fi":
-        return raster
-    with np.errstate(invalid="ignore"):
-        counts = pixels.astype(np.uint16)
-    missing = raster.find_missing()
-    known = True if missing is None else ~missing[..., None]
-    # Zeros and ones are shares of white.
-    if counts.max(where=known, initial=0) <= 1 or np.any(counts != pixels, where=known):
-        return raster
-    return raster.replace(pixels=counts, missing=missing)
+def _as_uint16(pixels: NDArray[Any]) -> NDArray[np.uint16]:
+    """Cast counts, and make 0 of what marks a gap or a hole in the depth."""
+    return np.where((pixels >= 0) & (pixels <= _TOP_COUNT), pixels, 0).astype(np.uint16)
 
 
 def _refuse_undeclared_nodata(raster: Raster, exposure: Exposure, name: str) -> None:

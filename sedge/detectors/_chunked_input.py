@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sedge._checks._images import check_shape
 from sedge._checks._raster import Raster
 from sedge._imaging import _holes
-from sedge._imaging._preparation import Conversion, InputRules, refuse_undeclared_depth
+from sedge._imaging._preparation import ChunkSteps, Conversion, InputRules
 from sedge._runtime._dask._arrays import (
     Chunked,
     as_chunked,
@@ -60,12 +60,9 @@ def prepare_chunks(
 
     pixels = apply(check_shape, pixels)
     rules = detector._input_rules()
-    raster = rules.declare(raster.replace(pixels=pixels))
-    if rules.is_depth_open:
-        refuse_undeclared_depth(raster, "image")
-    missing = _find_missing(raster, rules)
-    raster = raster.replace(missing=missing, nodata=None)
-    pixels = apply(rules.choose_conversion(raster, "image"), pixels)
+    in_chunks = ChunkSteps(apply, partial(_find_missing, rules=rules))
+    raster, conversion = rules.judge(raster.replace(pixels=pixels), "image", in_chunks)
+    pixels, missing = apply(conversion, raster.pixels), raster.missing
     if missing is not None:
         pixels = _fill_missing(pixels, missing, rules.depth)
 

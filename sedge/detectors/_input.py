@@ -77,9 +77,8 @@ class ImageInputMixin(StorableMixin):
         """Return ``y``, read when indexed, with what the images lack ignored."""
         images = check_images(X)
         pairs = Pairs.of(images, list_targets(y, len(images), "y_true"), "y_true")
-        return MappedSequence(
-            partial(_hide_missing, self._input_rules()), pairs, "y_true"
-        )
+        hide = partial(_without_missing, self._input_rules(), close_gaps=False)
+        return MappedSequence(hide, pairs, "y_true")
 
     def _input_rules(self) -> InputRules:
         return InputRules(self.level_exposure, fitted=getattr(self, "input_", None))
@@ -195,7 +194,8 @@ def prepare_training_data(
     prepared = MappedSequence(partial(_prepare_pixels, lenient), images, "X")
     if has_missing:
         pairs = Pairs.of(images, y, "y")
-        y = MappedSequence(partial(_ignore_missing, lenient), pairs, "y")
+        hide = partial(_without_missing, lenient, close_gaps=True)
+        y = MappedSequence(hide, pairs, "y")
     return TrainingData(prepared, y, rules)
 
 
@@ -203,34 +203,25 @@ def _prepare_pixels(rules: InputRules, image: ImageLike, name: str) -> NDArray[A
     return rules.prepare(image, name).pixels
 
 
-def _ignore_missing(
-    rules: InputRules, pair: tuple[ImageLike, Target], name: str
-) -> list[Annotation]:
-    """Make annotations to train on, as though nobody had labelled what is missing."""
-    image, item = pair
-    raster = rules.with_missing(image, f"The image of {name}")
-    annotations = check_annotations(item, raster.shape, name)
-    hidden = hidden_pixels(raster)
-    if hidden is None:
-        return annotations
-    return [
-        type(each)(each.array, hidden if each.ignore is None else hidden | each.ignore)
-        for each in annotations
-    ]
-
-
-def _hide_missing(
-    rules: InputRules, pair: tuple[ImageLike, Target], name: str
+def _without_missing(
+    rules: InputRules, pair: tuple[ImageLike, Target], name: str, *, close_gaps: bool
 ) -> Target:
-    """Make annotations to score against, in which no boundary crosses a gap."""
+    """Ignore an image's missing pixels in its annotations.
+
+    Training may ``close_gaps`` that are narrow, as though nobody had labelled them, or
+    a few dead pixels would spoil every patch. In scoring, no boundary crosses a gap.
+    """
     image, item = pair
     raster = rules.with_missing(image, f"The image of {name}")
     hidden = hidden_pixels(raster)
     if hidden is None:
         return item
-    return [
+    shown = [
         each.without(hidden) for each in check_annotations(item, raster.shape, name)
     ]
+    if close_gaps:
+        return [type(each)(each.array, each.ignore) for each in shown]
+    return shown
 
 
 class Pairs(NamedSequence):
