@@ -130,6 +130,10 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
         """Return what a crop needs, or None if the map depends on the whole image."""
         return None
 
+    def _for_scale(self, scale: float) -> "BaseEdgeDetector":
+        """Return the detector to run on an image that was resized by this factor."""
+        return self
+
     def _traits(self) -> Traits:
         return Traits(
             footprint=self._footprint(),

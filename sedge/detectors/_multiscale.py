@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,15 @@ _RESAMPLING_REACH = 4
 
 #: Writes the map of one window of an image into an array.
 _WindowDetector = Callable[[NDArray[Any], Window, EdgeMap], None]
+
+
+class _Level(NamedTuple):
+    """One of the maps that are averaged."""
+
+    detect: _WindowDetector
+    footprint: Footprint
+    scale: Fraction
+    weight: np.float32
 
 
 class Multiscale(DetectorWrapper):
@@ -131,9 +140,22 @@ class Multiscale(DetectorWrapper):
     def _scales(self) -> list[Fraction]:
         return [scale for scale, _ in self._weighted_scales()]
 
+    def _local_levels(self) -> list[_Level]:
+        """List the levels of a detector that has a footprint."""
+        levels = []
+        for scale, weight in self._weighted_scales():
+            detector = self._inner()._for_scale(float(scale))
+            footprint = detector._footprint()
+            assert footprint is not None
+            levels.append(_Level(detector._detect_window, footprint, scale, weight))
+        return levels
+
     def _footprint(self) -> Footprint | None:
-        inner = self._inner()._footprint()
-        return None if inner is None else scaled_footprint(inner, self._scales())
+        if self._inner()._footprint() is None:
+            return None
+        each = [scaled_footprint(at.footprint, at.scale) for at in self._local_levels()]
+        reaches, periods = zip(*each, strict=True)
+        return Footprint(max(reaches), math.lcm(*periods))
 
     def _traits(self) -> Traits:
         inner = self._inner()._traits()
@@ -155,45 +177,38 @@ class Multiscale(DetectorWrapper):
 
         edges = np.empty(image.shape[:2], np.float32)
         everything = Footprint(_MAX_SCALE * max(image.shape), 1)
-        self._average(detect, everything, image, whole(image.shape), edges)
+        levels = [_Level(detect, everything, *at) for at in self._weighted_scales()]
+        _average(levels, image, whole(image.shape), edges)
         return edges
 
     def _detect_window(self, image: NDArray[Any], window: Window, out: EdgeMap) -> None:
-        inner = self._inner()
-        footprint = inner._footprint()
-        assert footprint is not None
-        enlargement = max(Fraction(1), *self._scales())
+        levels = self._local_levels()
+        enlargement = max(Fraction(1), *(level.scale for level in levels))
         for tile in split(window, int(_MAX_SCALED_SIDE / enlargement)):
-            part = out[relative(tile, window)]
-            self._average(inner._detect_window, footprint, image, tile, part)
-
-    def _average(
-        self,
-        detect: _WindowDetector,
-        footprint: Footprint,
-        image: NDArray[Any],
-        window: Window,
-        out: EdgeMap,
-    ) -> None:
-        out.fill(0)
-        with Buffers() as buffers:
-            edges = buffers.borrow(out.shape, np.float32)
-            for scale, weight in self._weighted_scales():
-                if scale == 1:
-                    detect(image, window, edges)
-                else:
-                    detect_resized(detect, footprint, image, scale, window, edges)
-                edges *= weight
-                out += edges
-        np.minimum(out, 1, out=out)
+            _average(levels, image, tile, out[relative(tile, window)])
 
 
-def scaled_footprint(inner: Footprint, scales: Sequence[Fraction]) -> Footprint:
-    """Return the footprint of a detector that runs at these sizes of the image."""
-    widest = math.ceil((inner.reach + _RESAMPLING_REACH) / min(scales))
-    # A crop must start on the detector's period at every scale.
-    periods = [(inner.period / scale).numerator for scale in scales]
-    return Footprint(widest + _RESAMPLING_REACH, math.lcm(*periods))
+def _average(
+    levels: list[_Level], image: NDArray[Any], window: Window, out: EdgeMap
+) -> None:
+    out.fill(0)
+    with Buffers() as buffers:
+        edges = buffers.borrow(out.shape, np.float32)
+        for detect, footprint, scale, weight in levels:
+            if scale == 1:
+                detect(image, window, edges)
+            else:
+                detect_resized(detect, footprint, image, scale, window, edges)
+            edges *= weight
+            out += edges
+    np.minimum(out, 1, out=out)
+
+
+def scaled_footprint(inner: Footprint, scale: Fraction) -> Footprint:
+    """Return the footprint of a detector that runs at this size of the image."""
+    reach = math.ceil((inner.reach + _RESAMPLING_REACH) / scale)
+    # A crop must start on the detector's period once it is resized.
+    return Footprint(reach + _RESAMPLING_REACH, (inner.period / scale).numerator)
 
 
 def detect_resized(

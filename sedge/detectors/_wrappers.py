@@ -214,6 +214,9 @@ class Prefit(DetectorWrapper):
     def _footprint(self) -> Footprint | None:
         return self._inner()._footprint()
 
+    def _for_scale(self, scale: float) -> BaseEdgeDetector:
+        return self._inner()._for_scale(scale)
+
     def _traits(self) -> Traits:
         return self._inner()._traits()
 

@@ -77,6 +77,8 @@ from sedge.detectors._traits import Traits
 
 # The patches of all trees are held at once, at up to 72 bytes each.
 _MAX_TOTAL_PATCHES = 200_000_000
+# Patches start on cells of 2 pixels, and each pixel needs a few masks over it.
+_STRIDES = (2, 4, 6, 8)
 # What a trial sharpens by if ``sharpen`` is 0, since that may be changed after ``fit``.
 _USUAL_SHARPEN = 2
 
@@ -135,13 +137,15 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         no effect unless ``step_edges_`` is true.
     n_trees_eval : float, default=4
         Trees that vote for each patch, or all if there are fewer. With a half, as in
-        1.5, the last votes for half of the patches, or for all at a ``stride`` over 4.
+        1.5, half of the patches ask one more. A ``stride`` over 4 rounds it up.
     n_tree_groups : {"auto", 2, 4, 8, 16}, default="auto"
         Groups of ``n_trees_eval`` trees that take turns from patch to patch. More
         groups are more accurate at the same cost. "auto" takes as many as there are
         trees for.
     stride : {2, 4, 6, 8}, default=2
         Pixels between patches.
+    enlarged_stride : {2, 4, 6, 8}, default=4
+        The least ``stride`` in an image that `Multiscale` has enlarged twice or more.
     level_exposure : bool or "auto", default=False
         Stretch the values that each grey or RGB image uses over the whole range, so
         that bit depth, darkness and haze do not matter. The shipped models do. Leave
@@ -191,8 +195,8 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
 
     Notes
     -----
-    ``sharpen``, ``n_trees_eval``, ``n_tree_groups``, ``stride``, ``level_exposure`` and
-    ``n_jobs`` apply at once, so they can be changed after ``fit``.
+    The parameters from ``sharpen`` to ``level_exposure``, and ``n_jobs``, apply at
+    once, so they can be changed after ``fit``.
 
     References
     ----------
@@ -211,9 +215,16 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
     31
     """
 
-    _immediate_parameters = ("sharpen", "n_trees_eval", "n_tree_groups", "stride")
+    _immediate_parameters = (
+        "sharpen",
+        "n_trees_eval",
+        "n_tree_groups",
+        "stride",
+        "enlarged_stride",
+    )
     _added_parameters: ClassVar = {
         "n_tree_groups": 2,
+        "enlarged_stride": 2,
         "level_exposure": False,
         "warm_start": False,
         "augment": False,
@@ -247,6 +258,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         n_trees_eval: float = 4,
         n_tree_groups: int | Literal["auto"] = "auto",
         stride: int = 2,
+        enlarged_stride: int = 4,
         level_exposure: LevelExposure = False,
         warm_start: bool = False,
         n_jobs: int | None = None,
@@ -272,6 +284,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         self.n_trees_eval = n_trees_eval
         self.n_tree_groups = n_tree_groups
         self.stride = stride
+        self.enlarged_stride = enlarged_stride
         self.level_exposure = level_exposure
         self.warm_start = warm_start
         self.n_jobs = n_jobs
@@ -526,7 +539,8 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
             at_most=MAX_VOTING_TREES,
         )
         stride = check_number(self.stride, "stride", integer=True)
-        check_choice(stride, "stride", (2, 4, 6, 8))
+        check_choice(stride, "stride", _STRIDES)
+        check_choice(self.enlarged_stride, "enlarged_stride", _STRIDES)
         if n_trees % 0.5:
             raise ValueError(f"n_trees_eval must be a multiple of 0.5, got {n_trees}.")
         if stride > 4:  # Too few patches cover a pixel for the halves to even out.
@@ -577,11 +591,18 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
     def _traits(self) -> Traits:
         return super()._traits()._replace(on_steps=self.step_edges_)
 
+    def _for_scale(self, scale: float) -> Self:
+        if scale < 2 or self._voting().stride >= self.enlarged_stride:
+            return self
+        sparser = self._shallow_copy()
+        sparser.stride = int(self.enlarged_stride)
+        return sparser
+
     def _footprint(self) -> Footprint:
         footprint = self._voting().footprint
         if self.scale_ == 1:
             return footprint
-        return scaled_footprint(footprint, [Fraction(self.scale_)])
+        return scaled_footprint(footprint, Fraction(self.scale_))
 
     def _detect_window(self, image: NDArray[Any], window: Window, out: EdgeMap) -> None:
         if self.scale_ == 1:

@@ -141,7 +141,12 @@ def test_half_a_tree_leaves_a_straight_edge_as_strong_and_even(stride, groups):
 def test_a_crop_with_its_footprint_gives_the_same_pixels(
     photo, scales, n_trees, groups
 ):
-    forest = shipped(level_exposure=False, n_trees_eval=n_trees, n_tree_groups=groups)
+    forest = shipped(
+        level_exposure=False,
+        n_trees_eval=n_trees,
+        n_tree_groups=groups,
+        enlarged_stride=4,
+    )
     model = forest if scales is None else Multiscale(forest, scales)
     image = np.tile(photo, (3, 2, 1))
     window = slice(201, 233), slice(150, 197)
@@ -187,6 +192,16 @@ def test_multiscale_weighs_its_scales(photo):
     assert_array_equal(full, shipped().detect(photo))
     both = Multiscale(shipped(), (0.5, 1), weights=(1, 3)).detect(photo)
     assert both == pytest.approx(small / 4 + 3 * full / 4, abs=1e-6)
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, sedge.Prefit])
+@pytest.mark.parametrize(("scale", "stride"), [(1.5, 2), (2, 6)])
+def test_an_image_of_double_size_takes_the_enlarged_stride(photo, wrap, scale, stride):
+    model = shipped(stride=2, enlarged_stride=6)
+    expected = Multiscale(shipped(stride=stride, enlarged_stride=2), [scale])
+    found = Multiscale(wrap(model), [scale]).detect(photo[:64])
+    assert_array_equal(found, expected.detect(photo[:64]))
+    assert model.stride == 2
 
 
 def test_multiscale_may_wrap_itself(photo):

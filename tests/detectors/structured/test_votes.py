@@ -53,7 +53,9 @@ def test_votes_equal_numpy(instruction_set, sharpen, n_guides, stride):
     weights = random.integers(FULL_WEIGHT + 1, size=12, dtype=np.uint8) * (
         np.arange(12) > 1
     )
-    chosen = random.integers(12, size=(n_columns, n_rows, 3))
+    drawn = random.integers(12, size=(2, 3, n_rows * n_columns))
+    order = random.permutation(n_rows * n_columns).reshape(n_columns, n_rows)
+    chosen = drawn[order % 2, :, order // 2].copy()  # three leaves for each patch
     area = grid.rows[-1] + 16, grid.columns[-1] + 16
     guide = random.integers(4081, size=(n_guides, *area), dtype=np.int16)
 
