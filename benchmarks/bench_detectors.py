@@ -1,4 +1,4 @@
-"""Score and time every detector on BSDS500, beside the published figures."""
+"""Score every detector on BSDS500 and time it on COCO, beside published figures."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,6 +12,7 @@ from common import (
     peak_megabytes,
     print_table,
     seconds_per_image,
+    timing_photographs,
 )
 
 import sedge
@@ -89,9 +90,9 @@ def working_megabytes(function, image):
         return thread.submit(peak_megabytes, function, image).result()
 
 
-def measure(detector, X, y, n_timed, n_jobs):
-    seconds = seconds_per_image(detector.detect, X[:n_timed])
-    megabytes = working_megabytes(detector.detect, X[0])
+def measure(detector, X, y, timed, n_jobs):
+    seconds = seconds_per_image(detector.detect, timed)
+    megabytes = working_megabytes(detector.detect, timed[0])
     with ThreadPoolExecutor(n_jobs) as threads:
         maps = list(threads.map(partial(detector.detect, nms=True), X))
     scores = sedge.metrics.boundary_scores(y, maps, nms=False, n_jobs=n_jobs)
@@ -178,9 +179,10 @@ def main():
         parser.error(f"--only takes names among {list(makers)}")
 
     X, y = sedge.datasets.load_bsds500(args.data, args.split, n_images=args.n_images)
-    opencv = args.opencv_model and opencv_seconds(args.opencv_model, X[: args.n_timed])
+    timed = timing_photographs(args.data, args.n_timed)
+    opencv = args.opencv_model and opencv_seconds(args.opencv_model, timed)
     results = {
-        name: measure(makers[name](), X, y, args.n_timed, args.n_jobs)
+        name: measure(makers[name](), X, y, timed, args.n_jobs)
         for name in args.only or makers
     }
     print(f"{len(X)} images of BSDS500 {args.split}. Published: all 200 of test.\n")

@@ -8,7 +8,14 @@ from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
-from common import make_parser, opencv_detector, peak_megabytes, print_table, seconds
+from common import (
+    make_parser,
+    opencv_detector,
+    peak_megabytes,
+    print_table,
+    seconds,
+    timing_photographs,
+)
 from sklearn.ensemble import RandomForestClassifier
 
 import sedge
@@ -24,9 +31,11 @@ def variants():
     }
 
 
-def in_turns(calls):
+def in_turns(calls, n_rounds):
     """Return each call's median time over rounds, so that drift touches all alike."""
-    rounds = [[seconds(call, repeats=1) for call in calls.values()] for _ in range(7)]
+    rounds = [
+        [seconds(call, repeats=1) for call in calls.values()] for _ in range(n_rounds)
+    ]
     return dict(zip(calls, np.median(rounds, axis=0), strict=True))
 
 
@@ -42,39 +51,67 @@ def predict(detector, images, n_jobs):
     detector.set_params(n_jobs=n_jobs).predict(images)
 
 
-def detection(args):
-    X, y = sedge.datasets.load_bsds500(args.data, "test")
-    images, builds = X[::10], AVAILABLE[::-1]
+def opencv_pass(args, images):
+    """Return a call that takes OpenCV through the images, if there is a forest."""
+    if not args.opencv_model:
+        return {}
+    opencv = opencv_detector(args.opencv_model)
     floats = [image / np.float32(255) for image in images]
-    opencv = args.opencv_model and opencv_detector(args.opencv_model)
+    return {"opencv": lambda: [opencv.detectEdges(each) for each in floats]}
+
+
+def beside_opencv(times, key, images):
+    ratio = times.get("opencv", np.nan) / times[key]
+    return f"{1000 * times[key] / len(images):.3g} ms ({ratio:.1f}×)"
+
+
+def detection(args):
+    images, builds = timing_photographs(args.data, args.n_timed), AVAILABLE[::-1]
+    detectors, calls = variants(), opencv_pass(args, images)
+    for name, detector in detectors.items():
+        for build in builds:
+            calls[name, build] = partial(detect_each, detector, images, build)
+        calls[name, "two"] = partial(detect_each, detector, images, n_jobs=2)
+        calls[name, "batch"] = partial(predict, detector, images, 2)
+    times = in_turns(calls, args.rounds)
+
+    small = [image[100:164, 100:164].copy() for image in images]
+    calls = {
+        name: partial(detect_each, each, small) for name, each in detectors.items()
+    }
+    small_times = in_turns(calls | opencv_pass(args, small), 5 * args.rounds)
+
     rows = []
-    for name, detector in variants().items():
-        calls = {b: partial(detect_each, detector, images, b) for b in builds}
-        calls["two"] = partial(detect_each, detector, images, n_jobs=2)
-        calls |= {n: partial(predict, detector, X[:40], n) for n in (1, 2)}
-        if opencv:
-            calls["opencv"] = lambda: [opencv.detectEdges(each) for each in floats]
-        times = in_turns(calls)
-        peer, unit = times.get("opencv", np.nan), 1000 / len(images)
+    for name, detector in detectors.items():
         with ThreadPoolExecutor(1) as thread:  # with no working memory to reuse
             detect = detector.set_params(n_jobs=1).detect
-            megabytes = thread.submit(peak_megabytes, detect, X[0]).result()
+            megabytes = thread.submit(peak_megabytes, detect, images[0]).result()
+        alone = times[name, builds[0]]
         rows.append(
             [
                 name,
-                f"{detector.set_params(n_jobs=2).score(X, y):.4f}",
-                f"{unit * peer:.1f} ms",
-                *(f"{unit * times[b]:.1f} ms ({peer / times[b]:.1f}×)" for b in builds),
-                f"{times[builds[0]] / times['two']:.2f}",
-                f"{times[1] / times[2]:.2f}",
+                *(beside_opencv(times, (name, build), images) for build in builds),
+                beside_opencv(small_times, name, small),
+                *(f"{alone / times[name, way]:.2f}×" for way in ("two", "batch")),
                 f"{megabytes:.0f} MB",
             ]
         )
     gains = ["Two threads, one image", "Two threads, batch"]
-    print_table(["", "Test ODS", "OpenCV", *builds, *gains, "Memory"], rows)
-    print(
-        f"\nLoading the model takes {1000 * seconds(sedge.load_pretrained):.0f} ms.\n"
-    )
+    print_table(["", *builds, "64×64", *gains, "Memory"], rows)
+    if args.opencv_model:
+        large, tiny = (1000 * t["opencv"] / len(images) for t in (times, small_times))
+        print(f"\nOpenCV takes {large:.3g} ms, and {tiny:.3g} ms at 64×64.")
+    print(f"Loading the model takes {1000 * seconds(sedge.load_pretrained):.0f} ms.\n")
+
+
+def accuracy(args):
+    X, y = sedge.datasets.load_bsds500(args.data, "test")
+    rows = [
+        [name, f"{detector.set_params(n_jobs=2).score(X, y):.4f}"]
+        for name, detector in variants().items()
+    ]
+    print_table(["", "BSDS500 test ODS"], rows)
+    print()
 
 
 def fit_detector(data, instruction_set):
@@ -137,9 +174,11 @@ def tables(args):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (detection, training, tables)}
+    parts = {part.__name__: part for part in (detection, accuracy, training, tables)}
     parser = make_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--n-timed", type=int, default=20, help="images that are timed")
+    parser.add_argument("--rounds", type=int, default=5, help="passes over them")
     args = parser.parse_args()
     for name in args.only:
         parts[name](args)

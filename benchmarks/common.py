@@ -20,6 +20,21 @@ def make_parser(description):
     return parser
 
 
+def timing_photographs(data, count=20):
+    """Return photographs of COCO, to which nothing is tuned, at BSDS500's size."""
+    from PIL import Image
+
+    paths = sorted((data / "coco" / "images").glob("*.jpg"))
+    if not paths:
+        raise SystemExit(f"Timing needs COCO's photographs in {data}/coco/images.")
+    photographs = []
+    for path in paths[:: max(len(paths) // count, 1)][:count]:
+        with Image.open(path) as image:
+            size = (481, 321) if image.width >= image.height else (321, 481)
+            photographs.append(np.array(image.convert("RGB").resize(size)))
+    return photographs
+
+
 def seconds(function, *args, repeats=3):
     """Return the median time of a call."""
     times = []
@@ -31,9 +46,15 @@ def seconds(function, *args, repeats=3):
 
 
 def seconds_per_image(function, images, repeats=3):
-    """Return the mean time per image, after one call to warm up."""
+    """Return the mean time per image, after one call to warm up.
+
+    Each repeat is a pass over all images, so that none finds its own data in the cache.
+    """
     function(images[0])
-    return statistics.mean(seconds(function, im, repeats=repeats) for im in images)
+    passes = [
+        [seconds(function, im, repeats=1) for im in images] for _ in range(repeats)
+    ]
+    return float(np.median(passes, axis=0).mean())
 
 
 def peak_megabytes(function, *args):
