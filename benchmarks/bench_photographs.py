@@ -1,4 +1,4 @@
-"""Score the shipped models on degraded and enlarged photographs, and time 12 MP."""
+"""Score models on degraded, enlarged and turned photographs, and time 12 MP."""
 
 import io
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from common import make_parser, peak_megabytes, print_table, seconds
 from PIL import Image
+from scipy import ndimage
 
 import sedge
 from sedge.datasets import load_bsds500
@@ -105,8 +106,71 @@ def large(args):
     print_table(["Model", "481 x 321 (s)", "12 MP (s)", "12 MP (MB)"], rows)
 
 
+def fine(args):
+    """Score the two forests and Canny on the outlines of objects, and on all edges."""
+    X, y = load_bsds500(args.data / "BSDS500", "test")
+    files = sedge.io.list_files(args.data / "brind" / "test")
+    brind = [sedge.Boundaries(sedge.io.read_image(file) > 127) for file in files]
+    models = {name: load(name) for name in ("se", "se-fine")}
+    rows = []
+    for name, model in (models | {"Canny": sedge.CannyDetector()}).items():
+        maps = [model.detect(image, nms=True) for image in X]
+        rows.append([name])
+        for truth in y, brind:
+            scores = boundary_scores(truth, maps, nms=False, protocol="bsds500")
+            rows[-1].append(f"{scores.ods:.3f}")
+    print_table(["ODS", "BSDS500", "BRIND"], rows)
+
+
+def draw_cracks(seed, degrees, side=256):
+    """Return mottled concrete with two wandering upright cracks, then turned."""
+    random = np.random.default_rng(seed)
+    canvas = side * 3 // 2  # so that a turned crop has no empty corners
+    cracks = np.zeros((canvas, canvas), bool)
+    for start in random.uniform(0.3, 0.45), random.uniform(0.55, 0.7):
+        drift = ndimage.gaussian_filter1d(random.normal(0, 0.6, canvas), 4).cumsum()
+        columns = start * canvas + drift
+        cracks |= np.abs(np.arange(canvas) - columns[:, None]) < random.uniform(1, 2)
+    grain, stains = (
+        ndimage.gaussian_filter(random.normal(size=cracks.shape), sigma)
+        for sigma in (0.8, 5)
+    )
+    image = 150 + 40 * grain + 250 * stains - random.uniform(25, 50) * cracks
+    middle = (slice(side // 4, side // 4 + side),) * 2
+    image, cracks = (
+        ndimage.rotate(each, degrees, reshape=False, order=order)[middle]
+        for each, order in ((image, 3), (cracks.astype(float), 1))
+    )
+    # Only the disc that every turn shows is scored.
+    is_corner = np.hypot(*np.indices(image.shape) - side / 2) > side / 2 - 8
+    return as_bytes(image), sedge.Boundaries(cracks > 0.4, is_corner)
+
+
+def turned(args):
+    """Fit on upright cracks, and print the recall of turned ones at one threshold."""
+    angles = (0, 20, 45, 90, 120)
+    X, y = zip(*(draw_cracks(seed, 0) for seed in range(10)), strict=True)
+    tests = [
+        list(zip(*(draw_cracks(seed, angle) for seed in range(10, 22)), strict=True))
+        for angle in angles
+    ]
+    rows = []
+    for augment in False, True:
+        model = sedge.StructuredEdgeDetector(augment=augment, random_state=0).fit(X, y)
+        scores = [
+            boundary_scores(
+                truth, [model.detect(x, nms=True) for x in images], nms=False
+            )
+            for images, truth in tests
+        ]
+        threshold = scores[0].ods_threshold
+        recalls = (np.interp(threshold, s.thresholds, s.recall) for s in scores)
+        rows.append([augment, f"{scores[0].ods:.3f}", *(f"{r:.3f}" for r in recalls)])
+    print_table(["augment", "Upright ODS", *(f"Recall, {a}°" for a in angles)], rows)
+
+
 def main():
-    by_name = {part.__name__: part for part in (degraded, large)}
+    by_name = {part.__name__: part for part in (degraded, large, fine, turned)}
     parser = make_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=by_name, default=by_name)
     parser.add_argument("--models", nargs="+", default=MODELS, help="names or files")

@@ -14,9 +14,21 @@ import sedge
 
 MODELS = Path(__file__).parents[1] / "sedge" / "models"
 # More patches in larger leaves: as accurate as a model can be at its size and speed.
+# Photographs stand upright, so they are not turned.
 SETTINGS = {
-    "se": {"n_patches": 4_500_000, "min_samples_split": 96, "n_trees_eval": 2},
-    "se-fine": {"n_patches": 1_500_000, "min_samples_split": 64, "n_trees_eval": 2},
+    "se": {
+        "n_patches": 4_500_000,
+        "min_samples_split": 96,
+        "augment": ("mirror", "degrade"),
+        "scale": 1,
+    },
+    "se-fine": {
+        "n_patches": 1_000_000,
+        "min_samples_split": 40,
+        "min_edge_share": 0.15,
+        "augment": ("mirror",),
+        "scale": 2,
+    },
 }
 
 
@@ -25,7 +37,7 @@ def brind_outlines(bsds500, brind):
     photographs = [
         path
         for split in ("train", "val")
-        for path in sorted(next(bsds500.rglob(f"images/{split}")).glob("*.jpg"))
+        for path in sedge.io.list_files(next(bsds500.rglob(f"images/{split}")))
     ]
     files = (brind / "trainval" / f"{path.stem}.png" for path in photographs)
     return [sedge.Boundaries(sedge.io.read_image(file) > 127) for file in files]
@@ -43,11 +55,9 @@ def main():
     X, y = sedge.datasets.load_bsds500(args.bsds500, "trainval")
     if args.fine is not None:
         y = brind_outlines(args.bsds500, args.fine)
-    # Photographs stand upright, so they are not turned.
     model = sedge.StructuredEdgeDetector(
         **SETTINGS[name],
-        augment=("mirror", "degrade"),
-        scale=1,
+        n_trees_eval=2,
         level_exposure=True,
         n_jobs=args.n_jobs,
         random_state=0,

@@ -12,9 +12,9 @@ from sedge._annotations._boundaries import Boundaries
 from sedge._annotations._targets import Annotation
 from sedge._imaging._resizing import Scales, Warp, resize, scaled_shape
 
-# Interpolated, a line one pixel wide exceeds this share of its crest over a width of
-# 1.4 pixels. So it stays unbroken at any angle, even if it is shrunk by a fifth.
-_LINE_LEVEL = 0.25
+# An interpolated line is where it exceeds a share of its crest. These shares leave a
+# line of one pixel unbroken at any angle: at any size, and warped at 0.8 of its size.
+_RESIZED_LINE_LEVEL, _WARPED_LINE_LEVEL = 0.25, 0.1
 
 _Resample = Callable[[NDArray[Any]], NDArray[Any]]
 
@@ -31,7 +31,7 @@ def resize_annotation(annotation: Annotation, scales: Scales) -> Annotation:
 
     def resize_lines(lines: NDArray[np.bool_]) -> NDArray[np.bool_]:
         crest = float(min(*scales, 1))
-        return resize(_as_image(lines), scales)[..., 0] > _LINE_LEVEL * crest
+        return resize(_as_image(lines), scales)[..., 0] > _RESIZED_LINE_LEVEL * crest
 
     return _resampled(annotation, lambda a: a[np.ix_(rows, columns)], resize_lines)
 
@@ -42,9 +42,7 @@ def warp_annotation(annotation: Annotation, warp: Warp) -> Annotation:
     def warp_lines(lines: NDArray[np.bool_]) -> NDArray[np.bool_]:
         if warp.is_exact:
             return warp.pick(lines)
-        crest = 1 / np.iinfo(np.uint8).max
-        image = lines.view(np.uint8)[..., None]
-        return warp.interpolate(image)[..., 0] > _LINE_LEVEL * crest
+        return warp.interpolate(lines) > _WARPED_LINE_LEVEL
 
     return _resampled(annotation, warp.pick, warp_lines)
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._checks._images import full_scale
 from sedge._imaging._resample import linear_taps, resample
 from sedge._runtime._windows import Window, map_strips, mirrored, shape_of
 
@@ -103,21 +102,15 @@ class Warp:
         """Take the nearest pixels of a contiguous (H, W) or (H, W, C) array."""
         return array.reshape(-1, *array.shape[2:]).take(self._nearest, axis=0)
 
-    def interpolate(self, image: NDArray[Any]) -> NDArray[np.float32]:
-        """Read a contiguous (H, W, C) image bilinearly, as floats with white at 1."""
+    def interpolate(self, mask: NDArray[np.bool_]) -> NDArray[np.float32]:
+        """Read a contiguous (H, W) mask bilinearly."""
         rows, columns = (each.astype(np.intp) for each in self._positions)
-        down, across = (
-            (each - np.floor(each))[..., None].repeat(image.shape[2], axis=2)
-            for each in self._positions
-        )
-        pixels = image.reshape(-1, image.shape[2])
+        down, across = (each - np.floor(each) for each in self._positions)
         sides = self._offsets(1, columns), self._offsets(1, columns + 1)
 
         def along_row(starts: NDArray[np.intp]) -> NDArray[np.float32]:
-            left, right = (
-                pixels.take(starts + side, axis=0).astype(np.float32) for side in sides
-            )
-            return left + across * (right - left)
+            left, right = (mask.take(starts + side) for side in sides)
+            return (1 - across) * left + across * right
 
         above, below = (along_row(self._offsets(0, rows + step)) for step in (0, 1))
-        return (above + down * (below - above)) / np.float32(full_scale(image.dtype))
+        return above + down * (below - above)

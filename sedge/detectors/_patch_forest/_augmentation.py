@@ -26,13 +26,14 @@ Augment: TypeAlias = bool | Sequence[str]
 SAFE_CHANGES = ("turn", "mirror", "scale", "gain", "noise")
 CHANGES = (*SAFE_CHANGES, "degrade")
 
-# Views are enlarged or shrunk by up to this, which bilinear reading does not alias.
+# Views are enlarged or shrunk by up to this, which skips at most every fifth pixel.
 _MAX_ZOOM = 1.25
 _MAX_GAIN = 1.25
 # Added noise is up to this many times the band's own, so it suits any sensor.
 _MAX_NOISE = 1.5
-# Interpolation softens a view, so every so many keep the image's own pixels.
-_EXACT_EVERY = 3
+# Every so many views lie on the image's own grid. More would favour the directions that
+# the images happen to have. It is odd, so that they are mirrored in turn.
+_EXACT_EVERY = 9
 # Steps of this share of a circle spread any run of angles evenly.
 _GOLDEN_STEP = (math.sqrt(5) - 1) / 2
 # A forest is hardly troubled by few levels or by mild JPEG, so it sees few of those.
@@ -106,7 +107,8 @@ class Augmentation:
         random: np.random.Generator,
     ) -> NDArray[Any]:
         """Read a checked image through a warp, and retouch it."""
-        view = warp.pick(image) if warp.is_exact else warp.interpolate(image)
+        # Interpolation would smooth the noise, and a forest would come to expect that.
+        view = warp.pick(image)
         if not self.changes & {"gain", "noise", "degrade"}:
             return view
         view = np.divide(view, full_scale(view.dtype), dtype=np.float32)

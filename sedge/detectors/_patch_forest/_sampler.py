@@ -22,7 +22,7 @@ Drawn = TypeVar("Drawn")
 
 # Views of a small set together offer this many times the patches of its images. More
 # would make its fit as slow as that of a large set.
-_MAX_GROWTH = 2
+_MAX_GROWTH = 4
 
 
 class Geometry(NamedTuple):

@@ -32,11 +32,11 @@ from sedge.detectors._structured._votes import MASK_RADIUS, MASK_SIDE
 
 _kernels = VectorKernels("sedge.detectors._structured._sampling_kernels")
 
-#: Enough for one view of the 300 images of BSDS500 train and val. Beyond this, each
-#: image contributes a random part of its blocks.
-MAX_CHANNEL_BYTES = 600 * 2**20
-# A fit with more patches than that memory serves is given this much for each.
-_CHANNEL_BYTES_PER_PATCH = 600
+#: Enough for one view of 270 photographs of BSDS500, and keeps a default fit on them
+#: within 1.5 GB. Beyond this, each image contributes a random part of its blocks.
+MAX_CHANNEL_BYTES = 450 * 10**6
+# A fit with more than the default number of patches is given this much for each.
+_CHANNEL_BYTES_PER_PATCH = 450
 
 # Smaller blocks sample a large set more evenly, but spend more on their margins.
 _GEOMETRY = Geometry(

@@ -29,9 +29,8 @@ _MIN_WHOLE_IMAGES = 4
 _MIN_SCALED_SIDE = 64
 # Enlarging costs four times the time and memory, which larger images cannot afford.
 _MAX_ENLARGED_PIXELS = 2048 * 2048
-# A small forest gains more from shrinking than the full one will. So another scale must
-# win by this much ODS, at a share of the tolerance that shows a loss of precision.
-_TOLERANCE_SHARE = 0.5
+# Another scale must win by this much ODS. A trial is small, and its score sees neither
+# the precision that shrinking loses nor the time that enlarging takes.
 _SCALE_MARGIN = 0.03
 # Sharpening gains about this on photographs, and so may lose as much by chance.
 _SHARPENING_MARGIN = 0.01
@@ -99,18 +98,18 @@ def choose_by_trial(
 
 def _climb(score: Callable[[float], float], least: float, may_enlarge: bool) -> float:
     """Halve the scale while that pays, or else double it if finer is clearly better."""
-    scale: float = 1
+    scale = 1.0
     least = max(least, min(SCALES))
     while scale / 2 >= least and score(scale / 2) > score(scale) + _SCALE_MARGIN:
         scale /= 2
     if scale < 1 or least > 1 / 2 or not may_enlarge:
         return scale
-    gains = (score(finer) - score(finer / 2) for finer in (1, 2))
-    return 2 if all(gain > _SCALE_MARGIN for gain in gains) else 1
+    gains = (score(finer) - score(finer / 2) for finer in (1.0, 2.0))
+    return 2.0 if all(gain > _SCALE_MARGIN for gain in gains) else 1.0
 
 
 def _cut_pieces(training: TrainingSet) -> tuple[list[_Piece], float]:
-    """Return random pieces with boundaries, and the tolerance to score them at."""
+    """Return random pieces with boundaries, and the tolerance that `score` takes."""
     from sedge.metrics import choose_tolerance
 
     random = np.random.default_rng(training.seed)
@@ -138,9 +137,7 @@ def _cut_pieces(training: TrainingSet) -> tuple[list[_Piece], float]:
             pieces.append(_Piece(image[tile].copy(), crops))
         if len(pieces) >= _MAX_PIECES:
             break
-    return pieces, max(
-        _TOLERANCE_SHARE * float(np.median(tolerances or 0)), math.sqrt(2)
-    )
+    return pieces, float(np.median(tolerances or 0))
 
 
 def _score(
