@@ -74,6 +74,14 @@ class Augmentation:
                 "has depth or other bands. Pass augment=True."
             )
 
+    @property
+    def growth(self) -> int:
+        """How many times the patches of its images a small set's views may offer.
+
+        More would make its fit as slow as a large set's. Turns leave more to learn.
+        """
+        return 4 if "turn" in self.changes else 2
+
     def count_repeats(self, n_blocks: int, n_patches: int) -> int:
         """Say how many views of each block are worth making, if memory allows."""
         if not self.changes:

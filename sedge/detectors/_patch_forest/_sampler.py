@@ -20,10 +20,6 @@ from sedge.detectors._patch_forest._training_set import TrainingSet
 
 Drawn = TypeVar("Drawn")
 
-# Views of a small set together offer this many times the patches of its images. More
-# would make its fit as slow as that of a large set.
-_MAX_GROWTH = 4
-
 
 class Geometry(NamedTuple):
     """Where a method's patches lie."""
@@ -165,7 +161,8 @@ class PatchSampler(ABC, Generic[Drawn]):
         quota = quotas[index] / len(annotations)
         lengths = np.array([worth(block) for block in blocks])
         areas = np.array([self._labelled_area(annotations, each) for each in blocks])
-        growth = min(_MAX_GROWTH * len(self._blocks[index]) / len(blocks), 1)
+        n_repeats = len(blocks) / len(self._blocks[index])
+        share = min(self._augmentation.growth / n_repeats, 1)
 
         # 3. Store the channels of a view of each, and draw from it.
         noise = self._augmentation.measure_noise(image)
@@ -185,7 +182,7 @@ class PatchSampler(ABC, Generic[Drawn]):
                 ),
                 positive_quota=quota * lengths[slot] / lengths.sum(),
                 negative_quota=quota * areas[slot] / areas.sum(),
-                max_share=growth * self.training.weights[index],
+                max_share=share * self.training.weights[index],
             )
             drawn.append(self._draw_from(view, random))
         return drawn
