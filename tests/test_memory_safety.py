@@ -169,6 +169,9 @@ def models(scenes):
             2, n_tokens=5, min_samples_split=16, **quick
         ).fit(X, y),
         "pixels": sedge.PixelClassifier(4, unlabelled=None, **quick).fit(X, y),
+        "objects": segmentation.ObjectSegmenter(sedge.Prefit(forest), **quick).fit(
+            X, y
+        ),
         "pb": sedge.load_pretrained("pb"),
         "gpb": sedge.GlobalPbDetector(
             radii=(3,), n_textons=4, n_eigenvectors=2, n_anchors=100, n_samples=999
@@ -194,6 +197,20 @@ def detecting(name, **options):
         return model.detect, [draw.image()], {"nms": draw(True, False)}
 
     return entry
+
+
+def objects(draw, models):
+    model = copy.copy(models["objects"])
+    model.set_params(**draw.parameters(threshold=[None, 0, 1], min_size=[None, 0, 99]))
+    spacing = draw((1, 1, 1), (3, 1, 1), (0.1, 1, 2), (99, 1, 1))
+
+    def segment_volume(voxels):
+        return model.segment(sedge.Volume(voxels, spacing))
+
+    if draw(True, False):
+        return model.segment, [draw.holed_image()], {}
+    slices = [draw.plane()[:24, :24] for _ in range(draw(1, 2, 5))]
+    return segment_volume, [draw.typed(np.stack(slices))], {}
 
 
 def multiscale(draw, models):
@@ -323,6 +340,7 @@ ENTRIES = {
     "gpb": detecting("gpb"),
     "second-moment": detecting("second-moment"),
     "refined": detecting("refined"),
+    "objects": objects,
     "multiscale": multiscale,
     "resized": resized,
     "gradient": calling(
@@ -541,7 +559,10 @@ def damaged(value, draw):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
     "name",
-    ["se", "tokens", "pixels", "pb", "gpb", "second-moment", "refined", "forest"],
+    [
+        *("se", "tokens", "pixels", "objects", "pb", "gpb", "second-moment"),
+        *("refined", "forest"),
+    ],
 )
 def test_damaged_state_is_refused_or_harmless(name, models, outcome, photo):
     intact = pickle.dumps(models[name])

@@ -11,12 +11,13 @@ from pathlib import Path
 from runpy import run_path
 
 import numpy as np
+from scipy import ndimage
 from skimage import data
 from sklearn.frozen import FrozenEstimator
 
 import sedge
 from sedge._storage._state import FORMAT_VERSION
-from sedge.segmentation import Segmenter
+from sedge.segmentation import ObjectSegmenter, Segmenter
 
 
 def fit_models():
@@ -50,9 +51,15 @@ def fit_models():
         sedge.PixelClassifier(2, n_patches=600, unlabelled=None, **seeded),
         Segmenter(forest()),
     ]
+    # Blobs on noise, many enough for the forests of contacts and of objects.
+    random = np.random.default_rng(0)
+    blobs = ndimage.gaussian_filter(random.normal(size=(96, 96)), 3) > 0.05
+    speckled = np.uint8(60 + 60 * blobs + random.integers(0, 120, blobs.shape))
+    objects = ObjectSegmenter(n_patches=600, **seeded)
     sketches = sedge.SketchFeatures(n_words=2, n_components=2, **seeded)
     return [
         *(model.fit(X, y) for model in on_images),
+        objects.fit([np.dstack([speckled] * 3)], [sedge.Objects(blobs)]),
         sketches.fit([labels, labels.T]),
         sedge.StructuredForest(2, **seeded).fit(table, image[:, 4:8, 0] / 255),
         sedge.StructuredForestClassifier(2, **seeded).fit(table, grey > 100),

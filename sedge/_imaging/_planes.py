@@ -14,8 +14,8 @@ from sedge._runtime._parallel import map_threads
 
 # Stretching further adds time and no detail: the plane is then stripes.
 _MAX_STRETCH = 4
-# A side view of fewer slices shows no shapes.
-_MIN_SLICES = 4
+#: A side view of fewer slices shows no shapes.
+MIN_SLICES = 4
 
 
 class Plane(NamedTuple):
@@ -41,7 +41,7 @@ class Plane(NamedTuple):
         """Stretch a plane of values, which was cut by `key`."""
         for axis, factor in enumerate(self.stretch):
             if factor > 1:
-                plane = _interpolate(plane, axis, factor)
+                plane = interpolate_axis(plane, axis, plane.shape[axis] * factor)
         return np.ascontiguousarray(plane)
 
     def repeat(self, plane: NDArray[Any]) -> NDArray[Any]:
@@ -68,15 +68,27 @@ def stretch_factors(spacing: Sequence[float]) -> list[int]:
     return [int(factor) for factor in np.rint(ratios).clip(1, _MAX_STRETCH)]
 
 
-def list_views(shape: Sequence[int], spacing: Sequence[float]) -> list[list[Plane]]:
-    """List the planes of each view. The planes of one view share no voxel."""
+def list_views(
+    shape: Sequence[int], spacing: Sequence[float], min_step: int = 1
+) -> list[list[Plane]]:
+    """List the planes of each view, at least ``min_step`` widths of a pixel apart.
+
+    The slabs of one view share no voxel.
+    """
     factors = stretch_factors(spacing)
+    if shape[0] < MIN_SLICES:
+        return [
+            [
+                Plane(0, slice(z, z + 1), (factors[1], factors[2]))
+                for z in range(shape[0])
+            ]
+        ]
     views = []
-    for axis in range(3 if shape[0] >= _MIN_SLICES else 1):
+    for axis in range(3):
         down, across = (factors[other] for other in range(3) if other != axis)
         # Side views that are stretched n times are taken n times as far apart. That is
         # as close as the slices are, and keeps the work in proportion to the voxels.
-        step = max(factors[0] // factors[axis], 1)
+        step = max(max(factors[0], min_step) // factors[axis], 1)
         size = shape[axis]
         slabs = [slice(at, min(at + step, size)) for at in range(0, size, step)]
         views.append([Plane(axis, slab, (down, across)) for slab in slabs])
@@ -91,10 +103,10 @@ def visit_planes(
         map_threads(function, planes, n_jobs)
 
 
-def _interpolate(plane: NDArray[Any], axis: int, factor: int) -> NDArray[Any]:
-    """Enlarge one axis linearly, and keep the dtype."""
+def interpolate_axis(plane: NDArray[Any], axis: int, length: int) -> NDArray[Any]:
+    """Bring one axis to a length linearly, and keep the dtype, whichever it is."""
     size = plane.shape[axis]
-    places = ((np.arange(size * factor) + 0.5) / factor - 0.5).clip(0, size - 1)
+    places = ((np.arange(length) + 0.5) * size / length - 0.5).clip(0, size - 1)
     before = places.astype(np.intp)
     shape = [-1 if each == axis else 1 for each in range(plane.ndim)]
     shares = (places - before).astype(np.float32).reshape(shape)

@@ -40,8 +40,11 @@ def add_label_arguments(
     kinds = ["auto", "regions", "boundaries"]
     about_classes = ""
     if classes:
-        kinds.append("classes")
-        about_classes = "; classes trains a model for `sedge classify`"
+        kinds += ["classes", "objects", "scribbles"]
+        about_classes = (
+            "; classes trains a model for `sedge classify`, and the last two go with "
+            "--objects"
+        )
     parser.add_argument(
         "--kind",
         choices=kinds,

@@ -1,6 +1,7 @@
-"""`sedge train`: an edge detector or a pixel classifier from your own labels."""
+"""`sedge train`: a model of edges, classes or objects from your own labels."""
 
 import argparse
+import math
 import time
 from collections import Counter
 from pathlib import Path
@@ -27,6 +28,13 @@ from sedge.cli._train_classes import (
     unlabelled_parameter,
 )
 from sedge.cli._train_network import check_network_options, make_network
+from sedge.cli._train_objects import (
+    OBJECT_KINDS,
+    add_object_arguments,
+    check_object_options,
+    fit_segmenter,
+    holds_volumes,
+)
 from sedge.cli._train_split import DEFAULT_SHARE, MAX_DEFAULT_IMAGES, Part, hold_out
 
 _RGB = ("red", "green", "blue")
@@ -55,6 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_overwrite_argument(parser)
     add_label_arguments(parser, classes=True)
+    add_object_arguments(parser)
     parser.add_argument(
         "--label-suffix",
         metavar="TEXT",
@@ -81,7 +90,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="share of the images, or of a lone one, to score on and not train on; "
         f"0 trains on all (default: {DEFAULT_SHARE}, at most "
-        f"{MAX_DEFAULT_IMAGES} images)",
+        f"{MAX_DEFAULT_IMAGES} images; 0 with --objects)",
     )
     tolerance = parser.add_mutually_exclusive_group()
     tolerance.add_argument(
@@ -125,6 +134,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Train, save, and print the score on what was held out."""
     sedge.io.check_output(args.output, suffixes=(".npz",))
+    check_object_options(args)
     check_network_options(args)
     if args.kind == "classes":
         check_class_options(args)
@@ -136,8 +146,9 @@ def run(args: argparse.Namespace) -> int:
     _report_skipped(X, y, args)
 
     X, y = _check_files(X, y, args)
-    train = _train_classifier if args.kind == "classes" else _train_detector
-    train(X, y, outputs, args)
+    trainers = {"classes": _train_classifier}
+    trainers |= dict.fromkeys(OBJECT_KINDS, _train_segmenter)
+    trainers.get(args.kind, _train_detector)(X, y, outputs, args)
     return 0
 
 
@@ -174,6 +185,20 @@ def _train_classifier(
         print(score)
 
 
+def _train_segmenter(
+    X: Any, y: Any, outputs: Outputs, args: argparse.Namespace
+) -> None:
+    model = sedge.segmentation.ObjectSegmenter(
+        None if args.init is None else make_network(args).set_params(verbose=False),
+        background="auto" if args.background is None else args.background,
+        **_model_parameters(X[0], args),
+    )
+    start = time.perf_counter()
+    lines = fit_segmenter(model, X, y, args)
+    _save(model, outputs, args, start)
+    print(*lines, sep="\n")
+
+
 def _save(model: Any, outputs: Outputs, args: argparse.Namespace, start: float) -> None:
     # Threads and progress bars are this run's choice, not the next user's.
     with outputs.writing(args.output) as partial:
@@ -199,6 +224,9 @@ def _load(args: argparse.Namespace, kind: Any) -> tuple[Any, Any]:
         bands=args.bands,
         depth=args.depth,
         kind=kind,
+        volumes=holds_volumes(args),
+        spacing=args.spacing,
+        label_variable=args.label_variable,
         unlabelled=args.unlabelled,
         nodata=args.nodata,
         alpha=args.alpha,
@@ -211,7 +239,7 @@ def _load(args: argparse.Namespace, kind: Any) -> tuple[Any, Any]:
 
 def _report_skipped(X: Any, y: Any, args: argparse.Namespace) -> None:
     """Count what the folder of images holds beside what is trained on."""
-    contents = sedge.io.scan_folder(args.images)
+    contents = sedge.io.scan_folder(args.images, stores=args.kind in OBJECT_KINDS)
     label_files = {path for item in y.paths for path in item}
     others = [
         path for path in contents.other_files if path.absolute() not in label_files
@@ -249,6 +277,9 @@ def _check_files(X: Any, y: Any, args: argparse.Namespace) -> tuple[Any, Any]:
         if isinstance(truth, np.ndarray):
             kinds["classes"] += 1
             masks = [np.ma.getmask(truth)]
+        elif isinstance(truth[0], sedge.Scribbles):
+            kinds["strokes"] += 1
+            masks = [truth[0].array == 0]
         else:
             kinds.update(type(each).__name__.lower() for each in truth)
             masks = [each.unlabelled for each in truth]
@@ -265,37 +296,39 @@ def _check_files(X: Any, y: Any, args: argparse.Namespace) -> tuple[Any, Any]:
     if blank:
         say(
             f"The labels of {count(len(blank), 'image')} are blank, which teaches that "
-            f"there is no edge: {some_of(blank)}."
+            f"there is nothing to find: {some_of(blank)}."
         )
     if args.unlabelled not in (None, "none") and (shares == 1).all():
         raise ValueError(
             "No label has the value given to --unlabelled. Correct it, or leave it out."
         )
     if not args.quiet:
+        noun = "volume" if isinstance(image, sedge.Volume) else "image"
         share = shares[is_labelled].mean()
         extent = "" if share == 1 else f" in {100 * share:.3g}% of their area"
         say(
-            f"{count(sum(is_labelled), 'image')} with {' or '.join(layouts)}, "
+            f"{count(sum(is_labelled), noun)} with {' or '.join(layouts)}, "
             f"labelled as {' and '.join(kinds)}{extent}."
         )
     return X[is_labelled], y[is_labelled]
 
 
 def _count_bands(image: Any) -> int:
-    return 1 if image.ndim == 2 else int(image.shape[2])
+    n_axes = 3 if isinstance(image, sedge.Volume) else 2
+    return math.prod(image.shape[n_axes:])
 
 
 def _band_options(image: Any, args: argparse.Namespace) -> dict[str, Any]:
     """Tell a model what the bands mean, which their number alone does not."""
     colour = "auto" if args.colour is None else args.colour
-    roles = image.bands if isinstance(image, sedge.Raster) else None
+    roles = image.bands if isinstance(image, sedge.Raster | sedge.Volume) else None
     if colour == "auto" and roles is not None and len(roles) > 1:
         colour = roles[:3] == _RGB
     return {"colour": colour, "depth_channel": -1 if args.depth else args.depth_channel}
 
 
 def _model_parameters(image: Any, args: argparse.Namespace) -> dict[str, Any]:
-    """Return the parameters that both kinds of model take."""
+    """Return the parameters that every kind of model takes."""
     sizes = {"n_estimators": args.n_estimators, "n_patches": args.n_patches}
     return {
         "n_jobs": args.n_jobs,

@@ -10,6 +10,7 @@ from sedge._storage._atomic import PathLike
 from sedge.datasets._items import ImageItem, LabelItem, PixelFile, ShapeFile
 from sedge.datasets._label_files import list_labels
 from sedge.datasets._sequence import FileSequence
+from sedge.datasets._volumes import VolumeItem, VolumeLabelItem, pair_time_points
 from sedge.io import (
     MAX_PIXELS,
     STORE_SUFFIXES,
@@ -38,13 +39,16 @@ def load_folder(
     allow_extra: bool = False,
     bands: PathLike | Sequence[PathLike] = (),
     depth: PathLike | None = None,
-    kind: Kind | Literal["classes"] = "auto",
+    kind: Kind | Literal["classes", "scribbles"] = "auto",
+    volumes: bool = False,
+    spacing: Sequence[float] | None = None,
     unlabelled: Unlabelled = None,
     nodata: float | None = None,
     alpha: Alpha = None,
     as_stored: bool | None = None,
     axes: str | None = None,
     variable: str | None = None,
+    label_variable: str | None = None,
     max_pixels: float | None = MAX_PIXELS,
 ) -> tuple[FileSequence, FileSequence]:
     """Load labelled images as the `X` and `y` of a detector, in file-name order.
@@ -74,9 +78,15 @@ def load_folder(
         own bands, joined by `sedge.io.stack_bands`.
     depth : str or path-like, optional
         A folder or file with a last band of depth, in which 0 and NaN are holes.
-    kind : {"auto", "regions", "boundaries", "classes"}, default="auto"
-        Whether the labels fill regions or draw outlines, or are classes whose values
-        matter.
+    kind : str, default="auto"
+        Whether the labels fill "regions" or draw "boundaries", which "auto" tells from
+        each file; number "objects" on a background of 0; are "scribbles", with the
+        values of `sedge.Scribbles`; or are "classes" whose values matter.
+    volumes : bool, default=False
+        Whether each stack, HDF5 file or Zarr folder is a `sedge.Volume`, or one for
+        each time point. `kind` must be "objects" or "scribbles".
+    spacing : (float, float, float), optional
+        The depth, height and width of a voxel, in place of the files'.
     unlabelled : number, (R, G, B), "transparent" or "none", optional
         What marks the areas to leave out of training and scoring, as for
         `sedge.io.read_annotations`.
@@ -97,6 +107,8 @@ def load_folder(
     variable : str, optional
         Which array to read from each .mat, HDF5 or Zarr file, or which layer of a
         GeoPackage.
+    label_variable : str, optional
+        Which array holds the labels of a volume, which may then share its file.
     max_pixels : int or None, default=250_000_000
         A larger image is refused.
 
@@ -105,20 +117,33 @@ def load_folder(
     X : FileSequence of ndarray or Raster of shape (H, W) or (H, W, C)
         The upright images. One with missing pixels, a bit depth, further bands or the
         exposure of a stack is a `sedge.Raster`, which can be used as an array too.
-    y : FileSequence of list of Regions or Boundaries
+        With `volumes`, each is a `sedge.Volume`.
+    y : FileSequence of list of Regions, Boundaries, Objects or Scribbles
         For each image, one annotation per annotator. With ``kind="classes"``, one
         integer array of shape (H, W) instead, masked where it is unlabelled.
     """
-    check_choice(kind, "kind", (*KINDS, "classes"))
+    check_choice(kind, "kind", (*KINDS, "classes", "scribbles"))
     check_choice(alpha, "alpha", (None, "transparency", "data"))
     check_unlabelled(unlabelled)
     label_places = _as_list(labels)
-    if kind == "classes" and len(label_places) > 1:
-        raise ValueError("kind='classes' takes one folder of labels, not several.")
+    if (volumes or kind in ("classes", "scribbles")) and len(label_places) > 1:
+        raise ValueError(f"kind={kind!r} takes one folder of labels here, not several.")
+    if volumes:
+        check_choice(kind, "With volumes, kind", ("objects", "scribbles"))
+        if _as_list(bands) or depth is not None or as_stored is not None:
+            raise ValueError("bands, depth and as_stored are not for volumes.")
+    elif spacing is not None or label_variable is not None:
+        raise ValueError("spacing and label_variable are for volumes, not for images.")
 
-    files, annotators = _pair_labels(
-        images, label_places, label_suffix, allow_extra, variable
-    )
+    if label_variable is not None and same_files(
+        [Path(images)], [Path(label_places[0])]
+    ):
+        files = list_files(images, stores=True)
+        annotators: list[_Partners] = [{file: file for file in files}]
+    else:
+        files, annotators = _pair_labels(
+            images, label_places, label_suffix, allow_extra, variable, volumes
+        )
     skipped = [file for file in files if not any(file in each for each in annotators)]
     if not skip_unlabelled or len(skipped) == len(files):
         where = " or ".join(map(str, label_places)) or "labels"
@@ -126,6 +151,17 @@ def load_folder(
         remedy = "pass skip_unlabelled=True" if can_skip else "give the files one name"
         require_partners(skipped, where, remedy)
     files = sorted(set(files) - set(skipped), key=lambda file: file.name)
+    if volumes:
+        partners = {file: annotators[0][file] for file in files}
+        pairs = pair_time_points(partners, axes, variable, label_variable)
+        return (
+            FileSequence(
+                [VolumeItem(own, spacing, nodata, alpha) for own, _ in pairs], skipped
+            ),
+            FileSequence(
+                [VolumeLabelItem(other, kind, unlabelled) for _, other in pairs]
+            ),
+        )
     band_places = [*_as_list(bands), *([] if depth is None else [depth])]
     further = [find_partners(files, place) for place in band_places]
 
@@ -151,18 +187,21 @@ def _pair_labels(
     suffix: str | None,
     allow_extra: bool,
     layer: str | None,
+    stores: bool,
 ) -> tuple[list[Path], list[_Partners]]:
     """Return the images, and for each annotator the labels of those that have any."""
     if suffix == "":
         raise ValueError("label_suffix is empty. Leave it out.")
-    files = list_files(images)
-    annotators = [list_labels(place, files, suffix, layer) for place in label_places]
+    files = list_files(images, stores=stores)
+    annotators = [
+        list_labels(place, files, suffix, layer, stores) for place in label_places
+    ]
     for annotator in annotators:
         are_labels = same_files(files, list(annotator.names))
         files = [file for file in files if file not in are_labels]
     if not files:
         raise ValueError(f"{images} holds labels, but no image.")
-    allow_extra = allow_extra or Path(images).is_file()
+    allow_extra = allow_extra or files == [Path(images)]
     return files, [each.pair(files, allow_extra) for each in annotators]
 
 

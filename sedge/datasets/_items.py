@@ -13,8 +13,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
-from sedge._annotations import Annotation
+from sedge._annotations import Annotation, Scribbles
 from sedge._checks._raster import Raster
+from sedge._checks._sequences import naming_errors
 from sedge.io._alignment import join_parts, refuse_ambiguous_alpha
 from sedge.io._formats import ImageFile, open_image
 from sedge.io._images import Alpha, read_raster_page
@@ -135,7 +136,7 @@ class LabelItem:
 
     files: tuple[PixelFile | ShapeFile, ...]
     page: int | None
-    kind: Kind | Literal["classes"]
+    kind: Kind | Literal["classes", "scribbles"]
     unlabelled: Unlabelled
 
     @property
@@ -148,10 +149,14 @@ class LabelItem:
         """The file of each annotator."""
         return tuple(file.path for file in self.files)
 
-    def read(self) -> list[Annotation] | NDArray[Any]:
+    def read(self) -> list[Annotation] | list[Scribbles] | NDArray[Any]:
         """Return the annotations, or one class map."""
         if self.kind == "classes":
             return self._read_classes(self.files[0])
+        if self.kind == "scribbles":
+            strokes = self._read_classes(self.files[0])
+            with naming_errors(self.name):
+                return [Scribbles(strokes)]
         annotations = []
         for file in self.files:
             options = self.kind, self.unlabelled, file.turn

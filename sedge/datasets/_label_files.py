@@ -33,7 +33,7 @@ class LabelFiles:
         self, images: Sequence[Path], allow_extra: bool
     ) -> dict[Path, Path | ShapeSet]:
         """Map each image that has labels to their file or shapes."""
-        if len(images) == len(self.names) == 1 and self.place.is_file():
+        if len(images) == len(self.names) == 1 and self.place in self.names:
             partners = {images[0]: self.place}
         else:
             partners = match_names(images, self.names) if self.names else {}
@@ -76,10 +76,14 @@ class MapFiles(LabelFiles):
 
 
 def list_labels(
-    place: PathLike, images: Sequence[Path], suffix: str | None, layer: str | None
+    place: PathLike,
+    images: Sequence[Path],
+    suffix: str | None,
+    layer: str | None,
+    stores: bool,
 ) -> LabelFiles:
     """Tell the labels in a folder from the images that may lie beside them."""
-    found = scan_folder(place)
+    found = scan_folder(place, stores=stores)
     vectors = list(filter(is_vector, [*found.images, *found.other_files]))
     # Pictures that are not the images themselves were burnt from the shapes.
     others = set(found.images) - same_files(found.images, images) - set(vectors)
@@ -102,7 +106,7 @@ def list_labels(
             "label_suffix (--label-suffix)."
         )
     if not names:
-        list_files(place)  # raises, and suggests the subfolders
+        list_files(place, stores=stores)  # raises, and suggests the subfolders
     pictures = [file for file in names if not is_json(file)]
     holds_the_images = suffix is None and bool(same_files(pictures, images))
 

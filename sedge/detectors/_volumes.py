@@ -1,13 +1,15 @@
 """Find the boundaries of a volume with a 2-D detector, along its three axes."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._checks._declared import declared_missing, from_tensor
-from sedge._checks._raster import Raster
+from sedge._checks._declared import as_raster
+from sedge._checks._raster import Exposure, Raster
 from sedge._checks._volume import Volume
+from sedge._imaging._exposure import join_exposures, measure_exposure
 from sedge._imaging._planes import Plane, list_views, visit_planes
 from sedge._imaging._preparation import InputRules
 from sedge._imaging._thinning import suppress
@@ -15,24 +17,48 @@ from sedge._imaging._thinning import suppress
 if TYPE_CHECKING:
     from sedge.detectors._base import BaseEdgeDetector
 
+# Enough to meet the brightest objects, at a millisecond each.
+_MAX_MEASURED_SLICES = 32
+
+
+def in_memory(volume: Volume) -> Volume:
+    """Read a lazy volume. A masked one stays masked."""
+    array = volume.array
+    voxels = array.compute() if hasattr(array, "compute") else array
+    return volume.replace(array=np.asanyarray(voxels))
+
 
 def as_one_image(volume: Volume) -> Raster:
-    """Read a volume, and return its slices below one another.
+    """Return the slices of a volume in memory below one another."""
+    return as_raster(volume._with_facts(volume.array.reshape(-1, *volume.shape[2:])))
 
-    What is judged of an image, such as its exposure, then holds for all slices alike.
-    """
-    array = volume.array
-    voxels = array.compute() if hasattr(array, "compute") else from_tensor(array)
-    rows = np.asanyarray(voxels).reshape(-1, *volume.shape[2:])
-    pixels = np.atleast_3d(np.asarray(rows))
-    return volume._with_facts(pixels).replace(missing=declared_missing(rows))
+
+def measure_as_read(raster: Raster, rules: InputRules) -> Exposure:
+    """Measure the exposure of (H, W, C) pixels, which may be lazy, as a model would."""
+    raster = rules.declare(raster)
+    n_bands = raster.shape[2]
+    has_alpha = n_bands in (2, 4) and n_bands != rules.n_bands
+    return measure_exposure(raster, range(n_bands - has_alpha))
+
+
+def measure_volume(volume: Volume, measure: Callable[[Raster], Exposure]) -> Exposure:
+    """Join the exposures of evenly spread slices, as is done for a stack's pages."""
+    if volume.exposure is not None:
+        return volume.exposure
+    depth = volume.shape[0]
+    chosen = np.linspace(0, depth - 1, min(depth, _MAX_MEASURED_SLICES))
+    slices = (volume._with_facts(volume.array[round(z)]) for z in chosen)
+    return join_exposures([measure(each) for each in slices])
 
 
 def prepare_volume(
     rules: InputRules, volume: Volume, name: str
 ) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     """Return converted and filled (Z, H, W, C) voxels, and which were missing."""
-    prepared, shape = rules.prepare(as_one_image(volume), name), volume.shape[:3]
+    volume = in_memory(volume)
+    exposure = measure_volume(volume, lambda at: measure_as_read(as_raster(at), rules))
+    prepared = rules.prepare(as_one_image(volume).replace(exposure=exposure), name)
+    shape = volume.shape[:3]
     missing = None if prepared.missing is None else prepared.missing.reshape(shape)
     return prepared.pixels.reshape(*shape, -1), missing
 
@@ -44,6 +70,7 @@ def detect_volume(
     n_jobs: int | None,
     *,
     nms: bool,
+    min_step: int = 1,
 ) -> NDArray[np.float32]:
     """Return the (Z, H, W) strengths of a volume's boundaries.
 
@@ -51,7 +78,7 @@ def detect_volume(
     a voxel's strength is the mean of its two strongest views.
     """
     shape = volume.shape[:3]
-    views = list_views(shape, volume.spacing)
+    views = list_views(shape, volume.spacing, min_step)
     if (size_limit := detector.traits.size_limit) is not None:
         for plane, *_ in views:
             sides = np.delete(shape, plane.axis) * plane.stretch

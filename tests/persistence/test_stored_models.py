@@ -56,7 +56,10 @@ def test_every_estimator_is_stored_in_the_current_format():
     storable -= {"HEDDetector", "NetworkEdgeDetector"}
     for suffix in ".npz", ".pickle":
         stored = HERE.glob(f"format-{FORMAT_VERSION}/[A-Z]*{suffix}")
-        assert {path.stem for path in stored} == storable | {"Segmenter"}
+        assert {path.stem for path in stored} == storable | {
+            "Segmenter",
+            "ObjectSegmenter",
+        }
 
 
 def test_pickled_annotations_and_results_still_work():

@@ -47,15 +47,20 @@ def mask_of(image: Any) -> Any:
     return None
 
 
-def as_chunked(image: Any, chunks: Any) -> Chunked:
-    """Return an image as a Dask array with all bands in each chunk, reading none."""
+def import_dask_array() -> Any:
+    """Return ``dask.array``, or say how to get it."""
     try:
         import dask.array as da
     except ImportError as error:
         raise ImportError(
             'Working in chunks needs Dask: pip install "dask[array,distributed]" zarr'
         ) from error
+    return da
 
+
+def as_chunked(image: Any, chunks: Any) -> Chunked:
+    """Return an image as a Dask array with all bands in each chunk, reading none."""
+    da = import_dask_array()
     shape = getattr(image, "shape", None)
     if shape is None:
         raise ValueError(
@@ -82,6 +87,44 @@ def as_chunked(image: Any, chunks: Any) -> Chunked:
         return image.rechunk(chunks)
     meta = np.empty((0,) * len(shape), image.dtype)
     return da.from_array(_Sliced(image), chunks, name=False, meta=meta)
+
+
+def plan_chunks(array: Any, chunks: Any, sides: Sequence[int]) -> list[list[slice]]:
+    """Return the spans of the chunks along each of the first ``len(sides)`` axes.
+
+    Unless ``chunks`` says otherwise, they are about ``sides`` long, and hold whole
+    chunks of the array's own where those are shorter.
+    """
+    da = import_dask_array()
+    shape = tuple(array.shape[: len(sides)])
+    if not all(size > 0 for size in array.shape):
+        raise ValueError(
+            f"image has an empty or unknown axis: its shape is {array.shape}. If a "
+            "size is nan, call image.compute_chunk_sizes()."
+        )
+    if chunks is None or (isinstance(chunks, str) and chunks == "auto"):
+        stored = getattr(array, "chunksize", None) or getattr(array, "chunks", None)
+        chunks = tuple(
+            side // unit * unit or side
+            for side, unit in zip(sides, stored or sides, strict=False)
+        )
+    elif isinstance(chunks, tuple | list):
+        chunks = tuple(chunks[: len(sides)])
+    lengths = da.core.normalize_chunks(chunks, shape, dtype=np.int32)
+    return [_spans([length for length in axis if length]) for axis in lengths]
+
+
+def as_dask(array: Any, n_axes: int) -> Chunked:
+    """Return an array as Dask's, with all that follows ``n_axes`` in each chunk."""
+    da = import_dask_array()
+    if isinstance(array, da.Array):
+        return array
+    stored = getattr(array, "chunks", None)
+    chunks = (*(stored or ["auto"] * n_axes)[:n_axes], *array.shape[n_axes:])
+    if isinstance(array, np.ma.MaskedArray):
+        return da.from_array(array, chunks, name=False, asarray=False)
+    meta = np.empty((0,) * len(array.shape), array.dtype)
+    return da.from_array(_Sliced(array), chunks, name=False, meta=meta)
 
 
 def map_pixels(function: Callable[..., NDArray[Any]], image: Chunked) -> Chunked:

@@ -18,10 +18,8 @@ wall, rim
     An object's boundary with another object, and with the background.
 
 Segmenting runs `_first_stage`, `_fragments`, `_graph` and `_merger`. Fitting reads its
-input in `_examples`, turns strokes into objects in `_strokes`, and in `_learning` fits
-the merger to cues of pieces that the first stage has not seen.
+input in `_examples`, multiplies it in `_variation`, and turns strokes into objects in
+`_strokes`. `_training` holds pieces out from the first stage, and on their cues
+`_learning` tries rules, which `_truth` scores. `_chunked` and `_seams` segment what
+is larger than memory.
 """
-
-from sedge.segmentation._objects._segmenter import ObjectSegmenter
-
-__all__ = ["ObjectSegmenter"]

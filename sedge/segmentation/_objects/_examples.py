@@ -4,29 +4,39 @@ import heapq
 import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, product
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import minimum_filter1d
 
 from sedge._annotations import (
     Boundaries,
     Objects,
     Regions,
     Scribbles,
-    check_annotations,
+)
+from sedge._annotations._appearance import (
+    looks_blended,
+    looks_like_drawing,
+    looks_like_photograph,
 )
 from sedge._checks._declared import as_raster
-from sedge._checks._raster import Raster
+from sedge._checks._raster import Exposure, Raster
 from sedge._checks._sequences import NamedSequence, named_items, naming_errors
 from sedge._checks._transparency import without_opaque_alpha
 from sedge._checks._volume import Volume
 from sedge._imaging._exposure import measure_exposure
-from sedge._imaging._planes import Plane, list_views
-from sedge.detectors._volumes import as_one_image
+from sedge._imaging._planes import MIN_SLICES, Plane, list_views
+from sedge.detectors._volumes import as_one_image, in_memory, measure_volume
 
 Image = Raster | Volume
 Labels = Objects | Scribbles
+
+#: The planes of a volume lie so many pixels apart, which halves the work. What one view
+#: skips, the other two see.
+PLANE_STEP = 2
 
 # The longest side of a piece, by the number of axes. Objects should seldom be cut.
 _MAX_SIDE = {2: 768, 3: 160}
@@ -36,6 +46,10 @@ _MIN_SIDE_TO_HALVE = 32
 _CONTEXT = 48
 # Of more, a random choice is kept, so that a fit's time and memory have a bound.
 _MAX_PIXELS = 32_000_000
+# Up to so many ids, each in so many pieces or more, are kinds of pixel.
+_MAX_CLASS_IDS, _MIN_PIECES_PER_CLASS = 3, 3
+# Even between thick sections, most voxels of an object lie above more of it.
+_MIN_CONTINUING_SHARE = 0.2
 
 
 class Example(NamedTuple):
@@ -84,7 +98,8 @@ class Example(NamedTuple):
         """List the planes of a volume that have labels."""
         assert isinstance(self.image, Volume)
         labelled = self.labelled()
-        views = list_views(labelled.shape, self.image.spacing)
+        step = 1 if isinstance(self.labels, Scribbles) else PLANE_STEP
+        views = list_views(labelled.shape, self.image.spacing, step)
         return [plane for view in views for plane in view if labelled[plane.key].any()]
 
     def cut_plane(self, plane: Plane) -> "Example":
@@ -143,23 +158,20 @@ def _count_along(mask: NDArray[np.bool_], axis: int) -> NDArray[np.intp]:
 
 def with_exposure(image: Any, name: str) -> Image:
     """Read an image or volume, and measure its exposure once for all its parts."""
-    if not isinstance(image, Volume):
-        raster = as_raster(image, name)
-        if raster.exposure is not None:
-            return raster
-        return raster.replace(exposure=measure_exposure(without_opaque_alpha(raster)))
-    flat = with_exposure(as_one_image(image), name)
-    assert isinstance(flat, Raster)
-    voxels = flat.pixels.reshape(image.shape)
-    if flat.missing is not None:
-        mask = np.broadcast_to(flat.missing[..., None], flat.shape)
-        voxels = np.ma.MaskedArray(voxels, mask.reshape(image.shape))
-    return image.replace(array=voxels, exposure=flat.exposure)
+
+    def measure(pixels: Any) -> Exposure:
+        return measure_exposure(without_opaque_alpha(as_raster(pixels, name)))
+
+    if isinstance(image, Volume):
+        volume = in_memory(image)
+        return volume.replace(exposure=measure_volume(volume, measure))
+    raster = as_raster(image, name)
+    return raster.replace(exposure=raster.exposure or measure(raster))
 
 
 def check_labels(item: Any, shape: tuple[int, ...], name: str) -> Labels:
     """Return an item of ``y`` as objects or strokes of its image's shape."""
-    if isinstance(item, list | tuple) and len(item) and hasattr(item[0], "boundaries"):
+    if isinstance(item, list | tuple) and len(item) and hasattr(item[0], "array"):
         if len(item) > 1:
             raise ValueError(
                 f"{name} holds {len(item)} annotations, but objects are learned from "
@@ -172,10 +184,14 @@ def check_labels(item: Any, shape: tuple[int, ...], name: str) -> Labels:
             "Pass sedge.Objects(labels), or read files with kind='objects'."
         )
     if not isinstance(item, Objects | Scribbles):
-        if len(shape) == 2:  # refuses paths, photographs and outlines
-            check_annotations(item, shape, name)
+        plain = item
+        if isinstance(plain, str | PathLike):
+            raise TypeError(f"{name} is a path. Read it with sedge.io.read_objects.")
         with naming_errors(name):
-            item = Objects(item)
+            item = Objects(plain)
+        if item.shape == shape and len(shape) == 2:
+            _refuse_other_labels(item, name)
+            _refuse_pictures(item.labels, name)
     if item.shape != shape:
         hint = " Is it transposed?" if item.shape == shape[::-1] else ""
         if len(item.shape) > len(shape):
@@ -184,6 +200,60 @@ def check_labels(item: Any, shape: tuple[int, ...], name: str) -> Labels:
             f"{name} has shape {item.shape}, but its image has shape {shape}.{hint}"
         )
     return item
+
+
+def _refuse_pictures(labels: NDArray[np.unsignedinteger], name: str) -> None:
+    """Refuse a plain array that shows something else than objects."""
+    if looks_like_photograph(labels) or looks_blended(labels, None):
+        problem = (
+            "a photograph, or like labels after JPEG or smooth resizing. Are the "
+            "arguments swapped?"
+        )
+    # Thin zeros between wide objects are walls, and welcome.
+    elif 2 * np.count_nonzero(labels) < labels.size and looks_like_drawing(labels):
+        problem = "lines. If they are outlines, fill them, or pass array == 0."
+    else:
+        return
+    raise ValueError(
+        f"{name} looks like {problem} If these are objects, pass sedge.Objects(array)."
+    )
+
+
+def _refuse_other_labels(objects: Objects, name: str) -> None:
+    """Refuse ids that cannot each be one object."""
+    from skimage.measure import label
+
+    labels = objects.labels
+    n_ids = int(labels.max())
+    if 1 < n_ids <= _MAX_CLASS_IDS:
+        n_pieces = label(labels, return_num=True)[1]
+        if n_pieces >= _MIN_PIECES_PER_CLASS * n_ids:
+            raise ValueError(
+                f"{name} has {n_ids} ids in {n_pieces} separate pieces, so they look "
+                "like strokes or classes, not objects. For strokes, pass "
+                "sedge.Scribbles(array) or --kind scribbles. To make each piece an "
+                "object, number them with skimage.measure.label."
+            )
+    if labels.ndim == 3:
+        both = (labels[1:] > 0) & (labels[:-1] > 0)
+        n_kept = np.count_nonzero(both & (labels[1:] == labels[:-1]))
+        if n_kept < _MIN_CONTINUING_SHARE * np.count_nonzero(both):
+            raise ValueError(
+                f"The ids of {name} do not continue from slice to slice. If each slice "
+                "was labelled alone, fit on the slices as images (--axes TYX). That "
+                "model segments volumes too."
+            )
+
+
+def _labelled_slices(example: Example) -> list[Example]:
+    """Return a volume's slices as images, if too few in a row have labels for 3-D."""
+    if not isinstance(example.image, Volume) or isinstance(example.labels, Scribbles):
+        return [example]
+    is_labelled = example.labelled().any(axis=(1, 2))
+    if minimum_filter1d(is_labelled, MIN_SLICES, mode="constant").any():
+        return [example]
+    slabs = [slice(z, z + 1) for z in np.flatnonzero(is_labelled).tolist()]
+    return [example.cut_plane(Plane(0, slab, (1, 1))) for slab in slabs]
 
 
 def grid_shape(image: Image) -> tuple[int, ...]:
@@ -196,24 +266,30 @@ def read_pieces(
 ) -> list[Example]:
     """Read and check each image once, and keep copies of its labelled parts."""
     kept: list[tuple[float, int, Example]] = []
-    n_pieces = n_pixels = 0
-    first_kind = None
-    for image, target in zip(named_items(X, "X"), named_items(y, "y"), strict=True):
-        pixels = with_exposure(image.read(), image.name)
-        labels = check_labels(target.read(), grid_shape(pixels), target.name)
-        kind = f"{type(labels).__name__} in {len(labels.shape)}-D"
+    n_pixels, first_kind = 0, None
+    for number, piece in enumerate(_read_all(X, y)):
+        kind = f"{type(piece.labels).__name__} in {len(piece.labels.shape)}-D"
         first_kind = first_kind or kind
         if kind != first_kind:
             raise ValueError(
-                f"{target.name} holds {kind}, but the labels before it are "
+                f"The labels of {piece.name} are {kind}, but those before it are "
                 f"{first_kind}. Fit on one kind."
             )
-        for piece in _cut(Example(pixels, labels, image.name)):
-            heapq.heappush(kept, (random.random(), n_pieces, piece))
-            n_pieces, n_pixels = n_pieces + 1, n_pixels + piece.size
-            while n_pixels > _MAX_PIXELS:
-                n_pixels -= heapq.heappop(kept)[2].size
+        heapq.heappush(kept, (random.random(), number, piece))
+        n_pixels += piece.size
+        while n_pixels > _MAX_PIXELS:
+            n_pixels -= heapq.heappop(kept)[2].size
     return [piece for _, _, piece in sorted(kept, key=lambda entry: entry[1])]
+
+
+def _read_all(X: Sequence[Any], y: Sequence[Any]) -> Iterator[Example]:
+    for item, target in zip(named_items(X, "X"), named_items(y, "y"), strict=True):
+        image = with_exposure(item.read(), item.name)
+        labels = check_labels(target.read(), grid_shape(image), target.name)
+        for example in _labelled_slices(Example(image, labels, item.name)):
+            if isinstance(example.labels, Objects):
+                _refuse_other_labels(example.labels, target.name)
+            yield from _cut(example)
 
 
 def _cut(example: Example) -> Iterator[Example]:
@@ -231,6 +307,17 @@ def _cut(example: Example) -> Iterator[Example]:
     for tile in product(*spans):
         if labelled[tile].any():
             yield example.crop(tile)
+
+
+def are_pictures(pieces: Sequence[Example]) -> bool:
+    """Tell whether all pieces are grey or RGB."""
+    for image, _, _ in pieces:
+        raster = as_one_image(image) if isinstance(image, Volume) else image
+        if without_opaque_alpha(raster).shape[2] not in (1, 3):
+            return False
+        if "depth" in (raster.bands or ()):
+            return False
+    return True
 
 
 def deal(pieces: list[Example], n_folds: int) -> list[list[Example]]:

@@ -1,6 +1,5 @@
 """The two models that look at pixels, and the cues that they give."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +10,18 @@ from sedge._annotations import Scribbles
 from sedge._checks._declared import as_raster
 from sedge._checks._images import full_scale
 from sedge._checks._limits import SizeLimit
-from sedge._checks._transparency import without_opaque_alpha
 from sedge._checks._types import ImageLike
 from sedge._checks._volume import Volume
 from sedge._imaging._planes import Plane, list_views, visit_planes
 from sedge._pixel_classifier import PixelClassifier
 from sedge.detectors._base import BaseEdgeDetector
 from sedge.detectors._structured import StructuredEdgeDetector
-from sedge.detectors._volumes import as_one_image, prepare_volume
-from sedge.segmentation._objects._examples import Example, Labels
+from sedge.detectors._volumes import (
+    detect_volume,
+    in_memory,
+    prepare_volume,
+)
+from sedge.segmentation._objects._examples import PLANE_STEP, Labels
 
 # The classes of pixels. The first three are those of `Scribbles`, whose boundaries
 # count as walls. A *wall* lies between two objects, and a *rim* between an object and
@@ -61,20 +63,31 @@ class FirstStage(NamedTuple):
         if isinstance(image, Volume):
             depth, height, width = image.shape[:3]
             _SIZE_LIMIT.check((depth * height, width), name)
-            cues = self._classify_volume(image, name, n_jobs)
-        else:
-            image = as_raster(image, name)
-            _SIZE_LIMIT.check(image.shape, name)
-            prepared = self.classifier._prepare(image, name)
-            planes = np.zeros((N_CUES, 1, *image.shape[:2]), np.uint8)
-            for cue, shares in self._classify(prepared.pixels, n_jobs).items():
-                _to_bytes(shares, 255, planes[cue, 0])
-            missing = None if prepared.missing is None else prepared.missing[None]
-            cues = Cues(planes, missing, (1, 1, 1))
-        if self.detector is not None:
-            edges = self.detector._run(image, name, n_jobs, nms=False)
-            _to_bytes(edges, 255, cues.planes[EDGE_CUE])
-        return cues
+            return self._look_at_volume(in_memory(image), name, n_jobs)
+        raster = as_raster(image, name)
+        _SIZE_LIMIT.check(raster.shape, name)
+        prepared = self.classifier._prepare(raster, name)
+        planes = np.zeros((N_CUES, 1, *raster.shape[:2]), np.uint8)
+        for cue, shares in self._classify(prepared.pixels, n_jobs).items():
+            _to_bytes(shares, 255, planes[cue, 0])
+        missing = None if prepared.missing is None else prepared.missing[None]
+        if (detector := self.detector) is not None:
+            if not self._read_alike(detector):
+                prepared = detector._prepare(raster, name)
+            # Not `detect`: a shipped model would shrink a large image, and its objects.
+            edges = detector._detect_checked(prepared.pixels, n_jobs)
+            _to_bytes(edges, 255, planes[EDGE_CUE, 0])
+        return Cues(planes, missing, (1, 1, 1))
+
+    def _read_alike(self, detector: BaseEdgeDetector) -> bool:
+        """Tell whether both models are forests that level an image the same way."""
+        return (
+            isinstance(detector, StructuredEdgeDetector)
+            and detector.level_exposure is self.classifier.level_exposure is True
+            and detector.input_["levels"] is self.classifier.input_["levels"] is None
+            and detector.colour_ == self.classifier.colour_
+            and detector._input_rules() == self.classifier._input_rules()
+        )
 
     def _classify(
         self, pixels: NDArray[Any], n_jobs: int | None
@@ -93,10 +106,10 @@ class FirstStage(NamedTuple):
         cues[LIGHTNESS_CUE] = ((total / len(used) - black) / (white - black)).clip(0, 1)
         return cues
 
-    def _classify_volume(self, volume: Volume, name: str, n_jobs: int | None) -> Cues:
+    def _look_at_volume(self, volume: Volume, name: str, n_jobs: int | None) -> Cues:
         """Average the cues over the volume's views."""
         voxels, missing = prepare_volume(self.classifier._input_rules(), volume, name)
-        views = list_views(voxels.shape, volume.spacing)
+        views = list_views(voxels.shape, volume.spacing, PLANE_STEP)
         planes = np.zeros((N_CUES, *voxels.shape[:3]), np.uint8)
 
         def add(plane: Plane) -> None:
@@ -106,6 +119,11 @@ class FirstStage(NamedTuple):
                 plane.slab_of(planes[cue])[...] += part
 
         visit_planes(add, views, n_jobs)
+        if self.detector is not None:
+            edges = detect_volume(
+                self.detector, volume, name, n_jobs, nms=False, min_step=PLANE_STEP
+            )
+            _to_bytes(edges, 255, planes[EDGE_CUE])
         return Cues(planes, missing, volume.spacing)
 
 
@@ -116,36 +134,6 @@ def _to_bytes(
     # Just short of the next value, so that rounding down spreads shares evenly.
     np.multiply(shares, np.float32(full + 0.9), out=out, casting="unsafe")
     return out
-
-
-def default_classifier(pieces: Sequence[Example]) -> PixelClassifier:
-    """Return the classifier that suits these pieces, unfitted."""
-    # Walls are rare and matter most, hence the balance.
-    return PixelClassifier(
-        n_patches=50_000, class_balance=0.5, level_exposure=_can_level(pieces)
-    )
-
-
-def default_detector(pieces: Sequence[Example]) -> StructuredEdgeDetector:
-    """Return the detector that suits these pieces, unfitted."""
-    return StructuredEdgeDetector(
-        4, n_trees_eval=2, n_patches=60_000, level_exposure=_can_level(pieces)
-    )
-
-
-def _can_level(pieces: Sequence[Example]) -> bool:
-    """Tell whether all pieces are grey or RGB."""
-    for piece in pieces:
-        image = (
-            as_one_image(piece.image)
-            if isinstance(piece.image, Volume)
-            else piece.image
-        )
-        if without_opaque_alpha(image).shape[2] not in (1, 3) or "depth" in (
-            image.bands or ()
-        ):
-            return False
-    return True
 
 
 def pixel_classes(labels: Labels, has_background: bool) -> NDArray[np.uint8]:

@@ -110,9 +110,12 @@ def add_rows(
     rows: NDArray[np.float64], targets: NDArray[np.integer], n_targets: int
 ) -> NDArray[np.float64]:
     """Add up the rows of a table that have the same target."""
-    n_rows = len(rows)
-    entries = np.ones(n_rows), targets, np.arange(n_rows + 1, dtype=targets.dtype)
-    return np.asarray(sparse.csc_array(entries, shape=(n_targets, n_rows)) @ rows)
+    targets = np.ascontiguousarray(targets, np.int32)
+    if len(targets) != len(rows) or ((targets < 0) | (targets >= n_targets)).any():
+        raise ValueError("The targets do not match the tables.")
+    sums = np.zeros((n_targets, rows.shape[1]))
+    _kernels.add_rows(np.ascontiguousarray(rows), targets, sums)
+    return sums
 
 
 class Linkage:

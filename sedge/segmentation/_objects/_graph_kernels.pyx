@@ -195,3 +195,12 @@ cdef inline double* _find(Contacts* contacts, int32_t a, int32_t b) noexcept nog
             break
         slot = slot + 1 if slot + 1 < contacts.n_slots else 0
     return contacts.sums + index * N_CONTACT_COLUMNS
+
+
+def add_rows(const double[:, ::1] rows, const int32_t[::1] targets, double[:, ::1] out):
+    """Add each row to the row of `out` that is its target."""
+    cdef Py_ssize_t row, column
+    with nogil:
+        for row in range(rows.shape[0]):
+            for column in range(rows.shape[1]):
+                out[targets[row], column] += rows[row, column]

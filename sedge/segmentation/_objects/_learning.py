@@ -1,6 +1,7 @@
 """Learn the rules after the first stage, from pieces that it was not fitted on."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -22,22 +23,36 @@ from sedge.segmentation._objects._graph import Linkage
 from sedge.segmentation._objects._merger import ROUNDS, Merger, Partition, probabilities
 from sedge.segmentation._objects._truth import HeldOut, Truth
 
-# The values that are tried for each setting.
-_EDGE_SHARES = (0.25, 0.5, 0.75)
-_FOREGROUNDS = (0.3, 0.4, 0.5, 0.6, 0.7)
-_STRENGTHS = np.linspace(0.1, 0.9, 17)
-_PROBABILITIES = np.linspace(0.4, 0.75, 8)
-_CONFIDENCES = np.linspace(0, 0.6, 13)
-# Least sizes, as shares of the median object.
-_SIZE_SHARES = np.array([0, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4])
+
+class Setting(NamedTuple):
+    """The values that are tried for a setting."""
+
+    values: Sequence[float] | NDArray[np.floating]
+    #: It is left only for a clear gain.
+    usual: float
+
+
+_EDGE_SHARE = Setting((0.25, 0.5, 0.75), 0.5)
+# A low value costs little, since whole regions of debris are dropped later.
+_FOREGROUND = Setting((0.3, 0.45, 0.6), 0.45)
+_STRENGTH = Setting(np.linspace(0.1, 0.9, 17), 0.5)
+_PROBABILITY = Setting(np.linspace(0.4, 0.75, 8), 0.5)
+# To keep an object raises F1 if its probability is above half of that F1.
+_CONFIDENCE = Setting(np.linspace(0, 0.6, 13), 0.35)
+# The least size, as a share of the median object.
+_SIZE_SHARE = Setting((0, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4), 0.1)
+# Where a forest judges regions, size is among its features. Only specks go before it.
+_SPECK_SHARE = 0.02
+# Two settings' F1 on n objects differ by chance by about this over the root of n.
+_CHANCE = 0.25
 
 # The contacts that each round adds to the forest's table.
 _MAX_CONTACTS = 15_000
 # From fewer of either answer, a forest learns nothing that a threshold does not.
 _MIN_EXAMPLES = 10
 _N_TREES, _MIN_LEAF, _FEATURE_SHARE = 40, 3, 0.25
-# The held-out forests saw half of the examples, so the final one is a little better.
-_FOREST_HANDICAP = 0.02
+# The held-out forests saw half of the examples, so the final one is better.
+_FOREST_HANDICAP = 0.03
 
 
 class Choice(NamedTuple):
@@ -47,18 +62,22 @@ class Choice(NamedTuple):
     score: float
 
 
-def choose(values: Iterable[float], score: Callable[[float], float]) -> Choice:
-    """Return the value that scores best together with its neighbours.
+def choose(setting: Setting, score: Callable[[float], float], slack: float) -> Choice:
+    """Return the most usual value that scores within ``slack`` of the best.
 
-    The scores of a few objects are jagged, and a lone peak is luck. Of a plateau, the
-    middle leaves the widest margin.
+    The scores of a few objects are jagged, and a lone peak is luck. So each counts
+    together with its neighbours'.
     """
-    values = list(values)
-    scores = np.array([score(value) for value in values])
-    smooth = np.convolve(np.pad(scores, 1, mode="edge"), [1, 2, 1], mode="valid")
-    best = np.flatnonzero(np.isclose(smooth, smooth.max()))
-    middle = best[(len(best) - 1) // 2]
-    return Choice(float(values[middle]), float(scores[middle]))
+    values = np.asarray(setting.values, float)
+    scores = np.array([score(value) for value in values.tolist()])
+    smooth = np.convolve(np.pad(scores, 1, mode="edge"), [0.25, 0.5, 0.25], "valid")
+    is_good = smooth >= smooth.max() - slack
+    best = np.where(is_good, np.abs(values - setting.usual), np.inf).argmin()
+    return Choice(round(float(values[best]), 6), float(scores[best]))
+
+
+def _slack(truth: Truth) -> float:
+    return _CHANCE / math.sqrt(len(truth.object_sizes))
 
 
 class Learned(NamedTuple):
@@ -66,13 +85,14 @@ class Learned(NamedTuple):
 
     fragmenter: Fragmenter
     merger: Merger
-    strength_threshold: float
+    #: The best rules without a forest.
+    plain: Merger
     object_width: float
     score: float
 
 
 class _Outcome(NamedTuple):
-    """Rules, and what they make of the held-out fragments."""
+    """Rules, their score, and the held-out regions before any is dropped."""
 
     merger: Merger
     partition: Partition
@@ -80,17 +100,18 @@ class _Outcome(NamedTuple):
 
 
 def learn_rules(
-    seen: Sequence[tuple[Example, Cues]],
+    folds: Sequence[Sequence[tuple[Example, Cues]]],
     has_background: bool,
     random: np.random.Generator,
     n_jobs: int | None,
 ) -> Learned:
     """Choose each setting in turn, for the F1 of the held-out objects."""
-    labels = [piece.labels for piece, _ in seen if isinstance(piece.labels, Objects)]
-    pieces = [
-        HeldOut(objects, cues, has_background)
-        for objects, (_, cues) in zip(labels, seen, strict=True)
-    ]
+    pieces, labels = [], []
+    for is_second, fold in zip((False, True), folds, strict=True):
+        for piece, cues in fold:
+            assert isinstance(piece.labels, Objects)
+            pieces.append(HeldOut(piece.labels, cues, has_background, is_second))
+            labels.append(piece.labels)
     fragmenter, truth, plain = _choose_fragmenter(pieces, has_background)
     forests, best = _Forests(random, n_jobs), plain
     judged = _learn_contacts(truth, forests)
@@ -98,8 +119,8 @@ def learn_rules(
         best = judged
     if has_background:
         best = _learn_objects(truth, forests, best)
-    threshold = plain.merger.threshold
-    return Learned(fragmenter, best.merger, threshold, _usual_width(labels), best.score)
+    width = _usual_width(labels)
+    return Learned(fragmenter, best.merger, plain.merger, width, best.score)
 
 
 def _choose_fragmenter(
@@ -108,41 +129,49 @@ def _choose_fragmenter(
     """Find the fragments that merge best by their mean strength."""
 
     @cache
-    def attempt(share: float, foreground: float) -> tuple[Truth, _Outcome]:
+    def cut(share: float, foreground: float) -> tuple[Truth, Partition, Choice]:
         truth = Truth(pieces, Fragmenter(share, foreground))
         start, costs = Partition.of_fragments(truth.graph), mean_strengths(truth.graph)
-        return truth, _choose_cut(truth, start, costs, _STRENGTHS)
+        return truth, *_choose_threshold(truth, start, costs, _STRENGTH)
 
-    foreground = 0.5 if has_background else 0.0
-    share, _ = choose(_EDGE_SHARES, lambda value: attempt(value, foreground)[1].score)
+    foreground = _FOREGROUND.usual if has_background else 0.0
+    slack = _slack(cut(_EDGE_SHARE.usual, foreground)[0])
+    share, _ = choose(_EDGE_SHARE, lambda value: cut(value, foreground)[2].score, slack)
     if has_background:
-        foreground, _ = choose(
-            _FOREGROUNDS, lambda value: attempt(share, value)[1].score
-        )
-    return Fragmenter(share, foreground), *attempt(share, foreground)
+        foreground, _ = choose(_FOREGROUND, lambda at: cut(share, at)[2].score, slack)
+    truth, merged, threshold = cut(share, foreground)
+    return Fragmenter(share, foreground), truth, _choose_size(truth, merged, threshold)
 
 
-def _choose_cut(
-    truth: Truth,
-    start: Partition,
-    costs: NDArray[np.floating],
-    thresholds: Iterable[float],
-) -> _Outcome:
-    """Choose the threshold on contacts' costs, and then the least size."""
+def _choose_threshold(
+    truth: Truth, start: Partition, costs: NDArray[np.floating], setting: Setting
+) -> tuple[Partition, Choice]:
+    """Choose how far to merge, as though the later steps dropped all debris."""
     linkage = Linkage(start.graph, costs)
-    sizes = np.median(truth.object_sizes) * _SIZE_SHARES
+    min_size = _SIZE_SHARE.usual * np.median(truth.object_sizes)
 
-    def score(partition: Partition, min_size: float) -> float:
-        return truth.score(partition.without_small(min_size).groups)
+    scores: dict[int, float] = {}  # by the number of regions, as thresholds often agree
 
-    threshold, _ = choose(
-        thresholds, lambda at: score(start.merged(linkage.cut(at)), np.median(sizes))
+    def score(threshold: float) -> float:
+        merges = linkage.cut(threshold)
+        if (count := int(merges.max())) not in scores:
+            groups = start.merged(merges).without_small(min_size).groups
+            scores[count] = truth.score(groups * (truth.owners(groups)[0] != 0)[groups])
+        return scores[count]
+
+    choice = choose(setting, score, _slack(truth) / 2)
+    return start.merged(linkage.cut(choice.value)), choice
+
+
+def _choose_size(truth: Truth, merged: Partition, threshold: Choice) -> _Outcome:
+    """Choose the least size of the regions that a threshold has made."""
+    median = float(np.median(truth.object_sizes))
+    share, score = choose(
+        _SIZE_SHARE,
+        lambda share: truth.score(merged.without_small(share * median).groups),
+        _slack(truth) / 2,
     )
-    merged = start.merged(linkage.cut(threshold))
-    min_size, best = choose(sizes, lambda size: score(merged, size))
-    return _Outcome(
-        Merger(None, threshold, min_size), merged.without_small(min_size), best
-    )
+    return _Outcome(Merger(None, threshold.value, share * median), merged, score)
 
 
 class _Rows(NamedTuple):
@@ -167,7 +196,7 @@ class _Forests(NamedTuple):
     n_jobs: int | None
 
     def fit(self, rows: _Rows, n_trees: int = _N_TREES) -> StructuredForestClassifier:
-        forest = StructuredForestClassifier(
+        return StructuredForestClassifier(
             n_trees,
             splitter="random",
             max_features=_FEATURE_SHARE,
@@ -175,8 +204,6 @@ class _Forests(NamedTuple):
             n_jobs=self.n_jobs,
             random_state=int(self.random.integers(2**31)),
         ).fit(rows.table, rows.answers)
-        forest.set_params(n_jobs=1)  # Its tables will be small.
-        return forest
 
     def cross_predict(self, known: _Rows, rows: _Rows) -> NDArray[np.float64]:
         """Judge the rows in each half by a forest that learned from the other."""
@@ -209,30 +236,34 @@ def _learn_contacts(truth: Truth, forests: _Forests) -> _Outcome | None:
         costs = forests.cross_predict(known, rows)
         if threshold is not None:
             partition = partition.merged_below(costs, threshold)
-    outcome = _choose_cut(truth, partition, costs, _PROBABILITIES)
-    return outcome._replace(
-        merger=outcome.merger._replace(contact_forest=forests.fit(known))
+    outcome = _choose_size(
+        truth, *_choose_threshold(truth, partition, costs, _PROBABILITY)
     )
+    merger = outcome.merger._replace(contact_forest=forests.fit(known))
+    return outcome._replace(merger=merger)
 
 
 def _learn_objects(truth: Truth, forests: _Forests, merged: _Outcome) -> _Outcome:
     """Fit a forest that tells true objects from debris, and choose how strict it is."""
-    graph, groups = merged.partition
+    min_size = _SPECK_SHARE * float(np.median(truth.object_sizes))
+    graph, groups = partition = merged.partition.without_small(min_size)
     owners, ious = truth.owners(groups)
     rows = _Rows(describe_regions(graph), ious[1:] >= 0.5, truth.halves(groups)[1:])
     known = rows.take(owners[1:] >= 0)
     if not known.can_teach():
         return merged
     confidences = forests.cross_predict(known, rows)
-
-    def keep(least: float) -> Partition:
-        return merged.partition.without(confidences < least)
-
-    least, score = choose(_CONFIDENCES, lambda value: truth.score(keep(value).groups))
-    merger = merged.merger._replace(
-        object_forest=forests.fit(known), min_confidence=least
+    least, score = choose(
+        _CONFIDENCE,
+        lambda least: truth.score(partition.without(confidences < least).groups),
+        _slack(truth),
     )
-    return _Outcome(merger, keep(least), score)
+    if score < merged.score - _FOREST_HANDICAP:
+        return merged
+    merger = merged.merger._replace(
+        min_size=min_size, object_forest=forests.fit(known), min_confidence=least
+    )
+    return _Outcome(merger, partition, score)
 
 
 def _usual_width(labels: Sequence[Objects]) -> float:

@@ -99,4 +99,10 @@ def probabilities(
     """Return the probability of True for each row, of which there may be none."""
     if not len(table) or not forest.classes_[-1]:
         return np.zeros(len(table))
-    return np.asarray(forest.predict_proba(table))[:, -1]
+    if table.shape[1] != forest.n_features_in_:
+        raise ValueError("A forest of this model was fitted on other features.")
+    # As predict_proba, whose checks take longer than an image's few rows do.
+    shares = forest._compiled().trees.map_rows(
+        table, lambda leaves, _: forest._average(leaves), forest._width(), 1
+    )
+    return np.asarray(shares)[:, -1]

@@ -1,12 +1,11 @@
 """An estimator that learns to find and number objects."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,18 +19,27 @@ from sedge._pixel_classifier import PixelClassifier
 from sedge._runtime._parallel import count_threads, map_images
 from sedge._storage._state import StorableMixin
 from sedge.detectors._base import BaseEdgeDetector
-from sedge.detectors._wrappers import HoldsDetectorMixin, check_detector
+from sedge.detectors._structured import StructuredEdgeDetector
+from sedge.detectors._wrappers import HoldsDetectorMixin, check_detector, is_shipped
 from sedge.metrics._objects import object_scores
-from sedge.segmentation._objects._examples import check_labels, read_pieces
+from sedge.segmentation._objects._examples import (
+    Example,
+    are_pictures,
+    check_labels,
+    read_pieces,
+)
 from sedge.segmentation._objects._first_stage import (
     CLASSES,
     FirstStage,
-    default_classifier,
-    default_detector,
 )
 from sedge.segmentation._objects._fragments import Fragmenter, voxel_depth
 from sedge.segmentation._objects._merger import Merger
 from sedge.segmentation._objects._training import Trainer, has_background
+
+# Walls are rare, and need a little favour. More of it speckles the objects with them.
+_CLASS_BALANCE = 0.3
+# Half of a detector's usual trees. The classifier sees the same boundaries too.
+_N_TREES = 4
 
 
 class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
@@ -45,7 +53,9 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
     ----------
     detector : edge detector, optional
         A clone of it is trained. A shipped model is kept as it is, and so is one in
-        `sedge.Prefit`. By default a small `sedge.StructuredEdgeDetector`.
+        `sedge.Prefit`. By default a small `sedge.StructuredEdgeDetector`. It is
+        trained on all labels and on each half; or, from 2,000 objects on, only on two
+        thirds, which spares a network most of its time.
     classifier : PixelClassifier, optional
         A clone of it learns the background, the inside of objects, and their outlines.
         Both defaults level the exposure of grey and RGB images.
@@ -53,6 +63,10 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         Whether anything lies between the objects. If not, every pixel gets an object.
         "auto" says no if the labels' zeros are only thin walls, such as membranes, or
         if no stroke marks the background.
+    n_patches : int, default=80_000
+        The pixels or patches for each tree of both defaults. More take longer.
+    colour, depth_channel : default="auto"
+        What the bands mean to both defaults, as in `sedge.StructuredEdgeDetector`.
     threshold : float, optional
         In [0, 1], to replace ``threshold_``. Higher values merge more.
     min_size : int, optional
@@ -70,7 +84,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         The fitted first stage.
     ndim_ : {2, 3}
         Whether the labels were images or volumes. A model takes both, but on the other
-        kind it merges by ``strength_threshold_`` alone.
+        kind it goes without its forests, by ``plain_threshold_``.
     has_background_ : bool
         What `background` came to.
     edge_share_ : float
@@ -82,8 +96,6 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         their boundary's mean strength told that better.
     threshold_ : float
         Regions merge while that probability, or else that strength, is below this.
-    strength_threshold_ : float
-        The best threshold on the strength.
     min_size_ : float
         Smaller regions join a neighbour, or else the background. In a volume it counts
         cubes as wide as a pixel.
@@ -91,6 +103,8 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         Gives the probability that a region is a true object.
     min_confidence_ : float
         Regions with a lower probability become background.
+    plain_threshold_, plain_min_size_ : float
+        The best threshold and size without either forest.
     object_width_ : float
         The width in pixels that few of the labelled objects exceed.
     held_out_score_ : float or None
@@ -124,6 +138,9 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         *,
         classifier: PixelClassifier | None = None,
         background: bool | Literal["auto"] = "auto",
+        n_patches: int = 80_000,
+        colour: bool | str = "auto",
+        depth_channel: int | str | None = "auto",
         threshold: float | None = None,
         min_size: int | None = None,
         n_jobs: int | None = None,
@@ -133,6 +150,9 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         self.detector = detector
         self.classifier = classifier
         self.background = background
+        self.n_patches = n_patches
+        self.colour = colour
+        self.depth_channel = depth_channel
         self.threshold = threshold
         self.min_size = min_size
         self.n_jobs = n_jobs
@@ -160,35 +180,58 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         random = np.random.default_rng(seed)
         images = check_images(X, "segment")
         pieces = read_pieces(images, list_targets(y, len(images)), random)
-        self_made = {"n_jobs": self.n_jobs, "random_state": seed}
-        if self.classifier is None:
-            classifier = default_classifier(pieces).set_params(**self_made)
-        else:
-            classifier = clone(self.classifier)
-        fit_detector: Any = self._fit_detector
-        if self.detector is None:
-            forest = default_detector(pieces).set_params(**self_made)
-            fit_detector = partial(_fit_clone, forest)
+        classifier, detector = self._first_stage_to_fit(pieces, seed)
         background = has_background(pieces, self.background)
         trainer = Trainer(
-            classifier, fit_detector, background, random, self.n_jobs, self.verbose
+            classifier,
+            detector,
+            self.detector is not None,
+            background,
+            random,
+            self.n_jobs,
+            self.verbose,
         )
         stage, learned = trainer.train(pieces)
 
-        self.classifier_, self.detector_ = stage
+        self.classifier_ = stage.classifier
+        fitted: Any = stage.detector
+        self.detector_ = fitted.detector if is_shipped(self.detector) else fitted
         self.ndim_ = len(pieces[0].labels.shape)
         self.has_background_ = background
         self.edge_share_, self.min_foreground_ = learned.fragmenter
         self.contact_forest_ = learned.merger.contact_forest
         self.threshold_ = learned.merger.threshold
-        self.strength_threshold_ = learned.strength_threshold
         self.min_size_ = learned.merger.min_size
         self.object_forest_ = learned.merger.object_forest
         self.min_confidence_ = learned.merger.min_confidence
+        self.plain_threshold_ = learned.plain.threshold
+        self.plain_min_size_ = learned.plain.min_size
         self.object_width_ = learned.object_width
         is_strokes = isinstance(pieces[0].labels, Scribbles)
         self.held_out_score_ = None if is_strokes else learned.score
         return self
+
+    def _first_stage_to_fit(
+        self, pieces: list[Example], seed: int
+    ) -> tuple[PixelClassifier, BaseEdgeDetector]:
+        """Return the models that were given, or else the defaults for these images."""
+        is_picture = self.depth_channel in ("auto", None) and are_pictures(pieces)
+        shared: dict[str, Any] = {
+            "n_patches": self.n_patches,
+            "colour": self.colour,
+            "depth_channel": self.depth_channel,
+            "level_exposure": is_picture,
+            "n_jobs": self.n_jobs,
+            "random_state": seed,
+        }
+        classifier = self.classifier
+        if classifier is None:
+            classifier = PixelClassifier(class_balance=_CLASS_BALANCE, **shared)
+        if self.detector is not None:
+            return classifier, self._detector_to_fit()
+        return classifier, StructuredEdgeDetector(
+            _N_TREES, n_trees_eval=_N_TREES // 2, **shared
+        )
 
     def segment(self, image: ImageLike | Volume) -> NDArray[np.int32]:
         """Find the objects of one image or volume.
@@ -285,7 +328,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
             )
         else:  # The forests know sizes and shapes in the other number of axes.
             power = 3 / 2 if is_volume else 2 / 3
-            merger = Merger(None, self.strength_threshold_, self.min_size_**power)
+            merger = Merger(None, self.plain_threshold_, self.plain_min_size_**power)
         if self.threshold is not None:
             merger = merger._replace(threshold=self.threshold)
         if self.min_size is not None:
@@ -324,11 +367,11 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
             "edge_share_",
             "min_foreground_",
             "threshold_",
-            "strength_threshold_",
+            "plain_threshold_",
             "min_confidence_",
         ):
             check_number(getattr(self, name), name, at_least=0, at_most=1)
-        for name in "min_size_", "object_width_":
+        for name in "min_size_", "plain_min_size_", "object_width_":
             check_number(getattr(self, name), name, at_least=0, at_most=2**40)
 
     def __sklearn_tags__(self) -> Tags:
@@ -336,8 +379,3 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.target_tags.required = True
         return tags
-
-
-def _fit_clone(detector: BaseEdgeDetector, X: Any, y: Any) -> BaseEdgeDetector:
-    fitted: BaseEdgeDetector = clone(detector).fit(X, y)
-    return fitted

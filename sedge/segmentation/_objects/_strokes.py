@@ -13,12 +13,14 @@ from sedge.segmentation._objects._features import mean_strengths
 from sedge.segmentation._objects._first_stage import Cues
 from sedge.segmentation._objects._fragments import Fragmenter
 from sedge.segmentation._objects._graph import Linkage
-from sedge.segmentation._objects._learning import choose
+from sedge.segmentation._objects._learning import Setting, choose
 from sedge.segmentation._objects._merger import Partition
 
 # There is no detector yet, and the likelier of background and object wins.
 _FRAGMENTER = Fragmenter(edge_share=0, min_foreground=0.5)
-_STRENGTHS = np.linspace(0.2, 0.9, 15)
+# A stroke is too short to cross most false boundaries, so a tie goes to merging more.
+_STRENGTH = Setting(np.linspace(0.2, 0.9, 15), 0.65)
+_SLACK = 0.02
 # Strokes do not say how small an object may be. A speck is taken to be less than this
 # share of the median object that has a stroke in it.
 _SPECK_SHARE = 0.08
@@ -69,7 +71,7 @@ def choose_strength(held_out: Sequence[tuple[Example, Cues]]) -> float:
         kinds = [np.concatenate(kind) for kind in zip(*checks, strict=True)]
         return sum(float(kind.mean()) for kind in kinds if len(kind))
 
-    return choose(_STRENGTHS, agreement).value
+    return choose(_STRENGTH, agreement, _SLACK).value
 
 
 def guess_objects(

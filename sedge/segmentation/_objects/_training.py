@@ -1,7 +1,7 @@
 """The steps of a fit: hold pieces out, fit the first stage, and learn to merge."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -15,19 +15,22 @@ from sedge._checks._volume import Volume
 from sedge._pixel_classifier import PixelClassifier
 from sedge._runtime._parallel import map_threads, with_progress
 from sedge.detectors._base import BaseEdgeDetector
+from sedge.detectors._structured import StructuredEdgeDetector
 from sedge.segmentation._objects._examples import Example, NamedParts, deal
 from sedge.segmentation._objects._first_stage import Cues, FirstStage, pixel_classes
 from sedge.segmentation._objects._learning import Learned, learn_rules
 from sedge.segmentation._objects._strokes import choose_strength, guess_objects
+from sedge.segmentation._objects._variation import multiply
 
 Item = TypeVar("Item")
 
 # Fewer pieces are halved, so that each fold has some of everything.
-_MIN_PIECES = 4
-# Copies in other orientations fill a small training set up to this many pixels.
-_TURNED_PIXELS = 1_000_000
-# The orientations of those copies, the most unlike first.
-_WAYS = (0, 3, 5, 6, 1, 2, 4, 7)
+_MIN_PIECES = 8
+# A third of so many objects is enough to learn the later steps from.
+_PLENTY = 2000
+# Varied copies fill a small set up to so many pixels: for the classifier, and of each
+# fold for the later steps.
+_MIN_TRAINING_PIXELS, _MIN_HELD_OUT_PIXELS = 4_000_000, 2_500_000
 # The planes of volumes are much alike, so a random choice of so many pixels will do.
 _PLANE_PIXELS = 1_500_000
 # The later steps learn from about so many pixels of each fold, at most.
@@ -41,48 +44,70 @@ _NEAR_SHARE, _MAX_WALL_REACH, _MAX_WALL_SHARE = 0.85, 4, 1 / 3
 class Trainer:
     """What one fit works with."""
 
-    #: Unfitted. It is cloned for each use.
+    #: These two are cloned for each fit.
     classifier: PixelClassifier
-    #: Returns a fitted detector, given images and their `Objects`.
-    fit_detector: Callable[[Sequence[Any], Sequence[Any]], BaseEdgeDetector]
+    detector: BaseEdgeDetector
+    #: Whether the detector is the user's, which may take minutes to fit.
+    is_given: bool
     has_background: bool
     random: np.random.Generator
     n_jobs: int | None
     verbose: bool
 
     def train(self, pieces: list[Example]) -> tuple[FirstStage, Learned]:
-        """Return the first stage, fitted on all pieces, and the rules after it."""
+        """Return the first stage and the rules after it.
+
+        A given detector is fitted only once, if there are labels to spare.
+        """
         if isinstance(pieces[0].labels, Scribbles):
             pieces = self._guess_objects(pieces)
-        stage, held_out = self._cross_fit(pieces, "Learning objects")
-        learned = learn_rules(held_out, self.has_background, self.random, self.n_jobs)
-        return stage, learned
+        if (
+            self.is_given
+            and len(pieces) >= _MIN_PIECES
+            and _count_objects(pieces) >= _PLENTY
+        ):
+            first, second, *others = deal(pieces, 6)
+            stage = self._fit_first_stage([piece for fold in others for piece in fold])
+            folds = [self._look_at(stage, fold) for fold in (first, second)]
+        else:
+            stage, folds = self._cross_fit(pieces, "Learning objects")
+        return stage, learn_rules(folds, self.has_background, self.random, self.n_jobs)
 
     def _guess_objects(self, pieces: list[Example]) -> list[Example]:
         """Replace strokes by the objects that a classifier of strokes finds."""
-        stage, held_out = self._cross_fit(pieces, "Learning strokes")
-        return guess_objects(self._look_at(stage, pieces), choose_strength(held_out))
+        stage, (first, second) = self._cross_fit(pieces, "Learning strokes")
+        return guess_objects(
+            self._look_at(stage, pieces), choose_strength([*first, *second])
+        )
 
     def _cross_fit(
         self, pieces: list[Example], title: str
-    ) -> tuple[FirstStage, list[tuple[Example, Cues]]]:
+    ) -> tuple[FirstStage, list[list[tuple[Example, Cues]]]]:
         """Fit on all pieces, and look at each of two folds after a fit on the other."""
-        parts = pieces
-        if len(pieces) < _MIN_PIECES:
-            parts = [half for piece in pieces for half in piece.halves()]
-        first, second = deal(parts, 2)
+        if len(pieces) >= _MIN_PIECES:
+            first, second = deal(pieces, 2)
+        else:  # The sides alternate, so that neither fold is all left halves.
+            first, second = [], []
+            for index, piece in enumerate(pieces):
+                order = (second, first) if index % 2 else (first, second)
+                for fold, half in zip(order, piece.halves(), strict=False):
+                    fold.append(half)
         stages: list[FirstStage] = []
         for used in with_progress(
             [pieces, second, first], title if self.verbose else None
         ):
             try:
-                stages.append(self._fit_first_stage(used))
+                stages.append(self._fit_first_stage(used, *stages[:1]))
             except ValueError:
                 if used is pieces:
                     raise
                 # All labels sufficed, so half of them are too few, as one object is.
                 stages.append(stages[0])
-        seen = self._look_at(stages[1], first) + self._look_at(stages[2], second)
+        seen = []
+        for stage, fold in zip(stages[1:], (first, second), strict=True):
+            if fold and not isinstance(fold[0].image, Volume):
+                fold = self._multiply(fold, _MIN_HELD_OUT_PIXELS)
+            seen.append(self._look_at(stage, fold))
         return stages[0], seen
 
     def _look_at(
@@ -96,18 +121,40 @@ class Trainer:
             self.n_jobs,
         )
 
-    def _fit_first_stage(self, pieces: list[Example]) -> FirstStage:
+    def _fit_first_stage(
+        self, pieces: list[Example], like: FirstStage | None = None
+    ) -> FirstStage:
+        """Fit both models, keeping what the detector of ``like`` chose for itself."""
         if not pieces:
             raise ValueError("There are no labels to learn from.")
-        examples = self._in_all_orientations(self._as_images(pieces))
-        X = NamedParts(examples, [each.image for each in examples])
-        classes = [pixel_classes(each.labels, self.has_background) for each in examples]
-        classifier = clone(self.classifier).set_params(unlabelled=0).fit(X, classes)
+        images = self._as_images(pieces)
+        copies = self._multiply(images, _MIN_TRAINING_PIXELS)
+        classifier = clone(self.classifier).set_params(unlabelled=0)
+        if like is not None:  # Half of the labels, in half of the time.
+            classifier.set_params(n_patches=max(classifier.n_patches // 2, 2))
+        classifier.fit(
+            NamedParts(copies, [each.image for each in copies]),
+            [pixel_classes(each.labels, self.has_background) for each in copies],
+        )
         if isinstance(pieces[0].labels, Scribbles):
             return FirstStage(classifier, None)
-        return FirstStage(
-            classifier, self.fit_detector(X, [each.labels for each in examples])
-        )
+        X = NamedParts(images, [each.image for each in images])
+        y = [each.labels for each in images]
+        return FirstStage(classifier, self._fit_detector(X, y, like and like.detector))
+
+    def _fit_detector(self, X: Any, y: Any, like: object) -> BaseEdgeDetector:
+        detector = clone(self.detector)
+        if isinstance(like, StructuredEdgeDetector):
+            # Held-out maps must look like the final ones.
+            detector.set_params(scale=like.scale_).fit(X, y)
+            detector.step_edges_ = like.step_edges_
+        else:
+            detector.fit(X, y)
+        if not self.is_given and detector.scale_ > 1:
+            # Patches stay as far apart in the image's own pixels, and so as few.
+            detector.stride *= int(detector.scale_)
+        fitted: BaseEdgeDetector = detector
+        return fitted
 
     def _as_images(self, pieces: list[Example]) -> list[Example]:
         """Replace volumes by planes along their three axes."""
@@ -122,20 +169,21 @@ class Trainer:
             planes = self._draw(planes, sizes, _PLANE_PIXELS)
         return [piece.cut_plane(plane) for piece, plane in planes]
 
-    def _in_all_orientations(self, images: list[Example]) -> list[Example]:
-        """Turn and mirror images, since a forest knows only the directions it saw."""
-        n_copies = max(round(_TURNED_PIXELS / sum(image.size for image in images)), 1)
-        return [
-            image.turned((index + way) % len(_WAYS))
-            for index, image in enumerate(images)
-            for way in _WAYS[:n_copies]
-        ]
+    def _multiply(self, images: list[Example], n_pixels: int) -> list[Example]:
+        if isinstance(images[0].labels, Scribbles):
+            return images  # What a classifier of strokes reads does not turn.
+        is_levelled = bool(self.classifier.level_exposure)
+        return multiply(images, n_pixels, is_levelled, self.random)
 
     def _draw(self, items: Sequence[Item], sizes: list[int], most: int) -> list[Item]:
         """Draw items at random until their sizes reach a total."""
         order = self.random.permutation(len(items))
         n_taken = np.cumsum(np.array(sizes)[order]).searchsorted(most) + 1
         return [items[index] for index in np.sort(order[:n_taken])]
+
+
+def _count_objects(pieces: Sequence[Example]) -> int:
+    return sum(np.count_nonzero(np.unique(piece.labels.array)) for piece in pieces)
 
 
 def has_background(pieces: Sequence[Example], background: bool | str) -> bool:

@@ -20,7 +20,10 @@ _MAX_SCORED_PIXELS = 200_000
 class HeldOut:
     """The cues of a piece that the first stage has not seen, and its true objects."""
 
-    def __init__(self, objects: Objects, cues: Cues, has_background: bool) -> None:
+    def __init__(
+        self, objects: Objects, cues: Cues, has_background: bool, is_second: bool
+    ) -> None:
+        self.is_second = is_second
         self.cues, self.ignore = cues, objects.ignore
         #: The object of each pixel. Without a background, a wall holds the negated id
         #: of the nearest: that is where it belongs, but no score counts it.
@@ -51,7 +54,8 @@ class Truth:
             n_fragments += len(graph.regions) - 1
         self.graph = RegionGraph.join(graphs)
         counts = [len(graph.regions) - 1 for graph in graphs]
-        self._pieces = np.repeat([0, *range(len(graphs))], [1, *counts])
+        folds = [piece.is_second for piece in pieces]
+        self._is_second = np.repeat([False, *folds], [1, *counts])
 
         sizes, found, ids = map(np.concatenate, zip(*runs, strict=True))
         self._shared = _add_up(sizes, found, np.abs(ids), n_fragments + 1)
@@ -92,9 +96,9 @@ class Truth:
         return owners, ious
 
     def halves(self, groups: Groups) -> NDArray[np.bool_]:
-        """Put each region in one of two halves, by its piece."""
+        """Mark the regions that lie in the second fold."""
         is_second = np.zeros(int(groups.max()) + 1, bool)
-        is_second[groups] = self._pieces % 2
+        is_second[groups] = self._is_second
         return is_second
 
 
