@@ -237,4 +237,7 @@ def detect_resized(
         resample(image[rows.source, columns.source], rows, columns, resized)
         edges = buffers.borrow(shape_of(wanted), np.float32)
         detect(resized, relative(wanted, needed), edges)
-        resample(edges[..., None], rows_back, columns_back, out[..., None])
+        # The kernel writes whole rows, which a tile of a wider map does not have.
+        restored = buffers.borrow((*out.shape, 1), np.float32)
+        resample(edges[..., None], rows_back, columns_back, restored)
+        out[...] = restored[..., 0]

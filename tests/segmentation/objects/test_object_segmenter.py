@@ -190,3 +190,13 @@ def test_bad_labels_are_named(draw_cells):
             ObjectSegmenter().fit(X, y)
     with pytest.raises(ValueError, match="no pixel as background"):
         ObjectSegmenter(background=True).fit([image], [labels + 1])
+
+
+def test_a_detector_may_work_at_another_scale_on_a_wide_image(draw_cells):
+    image, labels = draw_cells(0, (48, 64))
+    detector = sedge.StructuredEdgeDetector(1, n_patches=500, scale=2, random_state=0)
+    model = ObjectSegmenter(
+        sedge.Prefit(detector.fit([image], [labels])), n_patches=500
+    )
+    model.set_params(random_state=0).fit([image], [labels])
+    assert model.segment(np.tile(image, 9)).max() > 7 * labels.max()
