@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import itertools
 import os
@@ -92,7 +93,10 @@ def test_many_inputs_need_a_folder(capsys):
 )
 def test_no_input_is_overwritten(capsys, words):
     make("in/a.png")
-    os.symlink("in", "link")
+    with contextlib.suppress(OSError):
+        os.symlink("in", "link")
+    if "link" in words and not os.path.exists("link"):
+        pytest.skip("Windows makes links only with a privilege, and Wine makes none")
     os.link("in/a.png", "hard.png")
     before = Path("in/a.png").read_bytes()
     assert detect(*words.split(), "--overwrite") == 1
