@@ -18,16 +18,14 @@ def check_number(
     at_most: float = math.inf,
 ) -> Any:
     """Return a parameter as an int or a float, if it is finite and in range."""
+    if not isinstance(value, bool) and isinstance(value, Integral if integer else Real):
+        number = int(value) if integer else float(value)  # type: ignore[call-overload]
+        if at_least <= number <= at_most and above < number < math.inf:
+            return number
     bounds = {"at least": at_least, "above": above, "at most": at_most}
     wanted = "an integer" if integer else "a finite number"
     wanted += " and".join(f" {k} {v:g}" for k, v in bounds.items() if math.isfinite(v))
-    message = f"{name} must be {wanted}, got {value!r}."
-    if isinstance(value, bool) or not isinstance(value, Integral if integer else Real):
-        raise ValueError(message)
-    number = int(value) if integer else float(value)  # type: ignore[call-overload]
-    if not (at_least <= number <= at_most and above < number < math.inf):
-        raise ValueError(message)
-    return number
+    raise ValueError(f"{name} must be {wanted}, got {value!r}.")
 
 
 def check_choice(value: Any, name: str, choices: Collection[Any]) -> Any:

@@ -23,11 +23,11 @@ _MAX_THREADS = 256
 
 def count_threads(n_jobs: int | None) -> int:
     """Turn ``n_jobs`` into a number of threads, by joblib's rules."""
-    from joblib.parallel import get_active_backend
-
     if n_jobs is not None and check_number(n_jobs, "n_jobs", integer=True) == 0:
         raise ValueError("n_jobs must not be 0. Use 1 for one thread, -1 for all.")
     if n_jobs is None:
+        from joblib.parallel import get_active_backend
+
         # Not effective_n_jobs, which under Dask counts the cores of a whole cluster.
         n_jobs = get_active_backend()[1] or 1
     return int(n_jobs) if n_jobs > 0 else max(1, _cpu_count() + 1 + int(n_jobs))

@@ -115,7 +115,8 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         """Compute the unthinned map of a prepared (H, W, C) image."""
         edges = np.empty(image.shape[:2], np.float32)
-        tiles = split(whole(image.shape), TILE_SIDE, count_threads(n_jobs))
+        n_jobs = count_threads(n_jobs)
+        tiles = split(whole(image.shape), TILE_SIDE, n_jobs)
         map_threads(lambda at: self._detect_window(image, at, edges[at]), tiles, n_jobs)
         return edges
 
@@ -150,12 +151,12 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
     # The steps that every entry point takes.
 
     def _prepare(self, image: ImageLike, name: str) -> Raster:
-        raster = as_raster(image, name)
         traits = self.traits
         if traits.size_limit is not None:
-            shape = working_shape(raster.shape, traits.working_size)
+            image = as_raster(image, name)
+            shape = working_shape(image.shape, traits.working_size)
             traits.size_limit.check(shape, name)
-        return super()._prepare(raster, name)
+        return super()._prepare(image, name)
 
     def _effective_jobs(self) -> int | None:
         return self.n_jobs
@@ -208,7 +209,8 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
     def _run(
         self, image: ImageLike | Volume, name: str, n_jobs: int | None, *, nms: bool
     ) -> EdgeMap:
-        count_threads(n_jobs)  # refuses a bad value before the work starts
+        if n_jobs is not None:
+            count_threads(n_jobs)  # refuses a bad value before the work starts
         if isinstance(image, Volume):
             return detect_volume(self, image, name, n_jobs, nms=nms)
         prepared = self._prepare(image, name)
@@ -233,7 +235,8 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
     @property
     def traits(self) -> Traits:
         """What this fitted detector says about its maps, as `Traits`."""
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # spares building the tags
+            check_is_fitted(self)
         return self._traits()
 
     def detect(self, image: ImageLike | Volume, *, nms: bool = False) -> EdgeMap:

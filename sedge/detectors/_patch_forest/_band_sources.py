@@ -1,6 +1,7 @@
 """How the bands of an image reach the kernels that compute channels."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,20 +43,38 @@ def band_sources(
     The kernel sees the window and ``reach`` more pixels on each side. The image
     continues as its mirror image.
     """
-    rows = mirrored(window[0].start - reach, window[0].stop + reach, image.shape[0])
-    columns = mirrored(window[1].start - reach, window[1].stop + reach, image.shape[1])
-    top, left = int(rows.min()), int(columns.min())
-    crop = rows_for_kernel(image[top : rows.max() + 1, left : columns.max() + 1])
-    first_column = left - (window[1].start - reach)
+    (down, rows), (across, columns) = (
+        _mirrored_crop(span.start - reach, span.stop + reach, size)
+        for span, size in zip(window, image.shape[:2], strict=True)
+    )
+    crop = rows_for_kernel(image[down, across])
+    first_column = across.start - (window[1].start - reach)
     if not 0 <= first_column <= len(columns) - crop.shape[1]:
         raise ValueError("The window lies mostly outside the image.")
-    rows, columns = rows - top, columns - left
 
+    for group, read, scaling in _readings(bands, image.dtype, crop.shape[2]):
+        yield group, BandSource(crop, rows, columns, first_column, read, scaling)
+
+
+@lru_cache(maxsize=64)
+def _mirrored_crop(start: int, stop: int, size: int) -> tuple[slice, NDArray[np.int32]]:
+    """Return the part of an axis that a range draws on, and its indices in that."""
+    indices = mirrored(start, stop, size)
+    first = int(indices.min())
+    return slice(first, int(indices.max()) + 1), indices - first
+
+
+@lru_cache(maxsize=16)
+def _readings(
+    bands: Bands, dtype: np.dtype[Any], n_stored: int
+) -> list[tuple[list[int], NDArray[np.int32], NDArray[np.float32]]]:
+    """List each group, with its ``bands`` and ``scaling`` in a `BandSource`."""
     low, high = bands.ranges.T
     scaling = np.empty((len(bands), 3), np.float32)
-    scaling[:, 0] = full_scale(image.dtype)
+    scaling[:, 0] = full_scale(dtype)
     scaling[:, 1] = low
     scaling[:, 2] = 1 / (high - low)
-    for group in bands.groups:
-        read = np.minimum(group, crop.shape[2] - 1, dtype=np.int32)
-        yield group, BandSource(crop, rows, columns, first_column, read, scaling[group])
+    return [
+        (group, np.minimum(group, n_stored - 1, dtype=np.int32), scaling[group])
+        for group in bands.groups
+    ]

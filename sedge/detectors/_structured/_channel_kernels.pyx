@@ -52,8 +52,8 @@ cdef void blur_to_bytes(
     byte_output fine,
     byte_output coarse,
 ) noexcept nogil:
-    """Blur a row by triangles of radius 1 and 4. It writes whole vectors of 32."""
-    cdef Py_ssize_t x, n_out = (n - 2 * MARGIN + 31) & ~31
+    """Blur a row by triangles of radius 1 and 4. It writes whole vectors of 16."""
+    cdef Py_ssize_t x, n_out = padded(n - 2 * MARGIN)
     # The weights of the two blurs sum to 4 x 4 and 25 x 25.
     blur_down_1(channel, y, n, temporary)
     for x in range(n_out):
