@@ -327,7 +327,13 @@ RADII = [(1,), (2.5, 7), (40,)]
 MATCHING = {"max_distance": [1e-6, 0.0075, 0.05]}
 
 ENTRIES = {
-    "se": detecting("se", sharpen=[0, 1, 8], stride=[2, 4, 6, 8], n_trees_eval=[1, 4]),
+    "se": detecting(
+        "se",
+        sharpen=[0, 1, 8],
+        stride=[2, 4, 6, 8],
+        n_trees_eval=[1, 1.5, 4],
+        n_tree_groups=[2, 16],
+    ),
     "tokens": detecting(
         "tokens",
         stride=[1, 2, 3, 4],
