@@ -74,7 +74,8 @@ def check_destination(path: Path) -> None:
             f"Cannot write {path}: the folder {path.parent} does not exist. "
             "Create it first."
         )
-    if path.suffix.lower() == ".zarr" and is_zarr(path):
+    is_store = path.suffix.lower() == ".zarr" and path.is_dir()
+    if is_store and (is_zarr(path) or not any(path.iterdir())):
         return
     if path.is_dir():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder. Name a file.")

@@ -15,10 +15,10 @@ from sedge import io, metrics
 from sedge.cli._console import count, say, some_of
 from sedge.cli._evaluate_files import (
     apply_map_options,
+    check_variable,
     map_reading,
     naming,
     report_skipped,
-    require_matlab,
     require_same_images,
 )
 from sedge.cli._evaluate_options import CLASS_PROTOCOLS, wants_comparison
@@ -68,7 +68,7 @@ class ClassEvaluation:
             for truth_file, files in column.items():
                 self._check_sizes(truth_file, _listed(files))
                 map_files += _listed(files)
-        require_matlab(map_files, args)
+        check_variable(map_files, args)
         self.inputs = [*self._truth_files, *self._instance_files.values(), *map_files]
 
     def tasks(self) -> Iterator[Callable[[], _Outcome]]:

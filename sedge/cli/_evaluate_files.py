@@ -64,7 +64,7 @@ class Pairing:
             raise ValueError(f"{problems[0]} {more} cannot be scored either.")
         if problems:
             raise ValueError(problems[0])
-        require_matlab(self.files, args)
+        check_variable(self.files, args)
         self.contents = [_only_content(each, args) for each in self._examples]
         for folder, content in zip(args.maps, self.contents, strict=True):
             if self._is_on_earth and content in ("edges", "labels"):
@@ -189,7 +189,7 @@ def _truth_reading(file: Path, args: argparse.Namespace) -> dict[str, Any]:
     return reading
 
 
-def require_matlab(files: Sequence[Path], args: argparse.Namespace) -> None:
+def check_variable(files: Sequence[Path], args: argparse.Namespace) -> None:
     """Refuse a --variable that no file could take."""
     if args.variable is not None and not any(map(_holds_several, [*files, args.truth])):
         raise ValueError(

@@ -14,6 +14,7 @@ import sedge
 from sedge import io, metrics
 from sedge.cli._evaluate_files import (
     align_truth,
+    check_variable,
     holds_shapes,
     naming,
     report_skipped,
@@ -52,6 +53,7 @@ def run_objects(args: argparse.Namespace, folders: dict[str, Path]) -> int:
     pairing = _Pairing(args)
     columns = [pairing.pair(folder) for folder in folders.values()]
     require_same_images(args.maps, columns)
+    check_variable(pairing.files, args)
     outputs = Outputs("evaluate", overwrite=args.overwrite)
     if args.output:
         outputs.claim([args.output / _JSON, args.output / _TABLE], inputs=pairing.files)
@@ -154,8 +156,9 @@ class _Pairing:
         self.files += [file for pair in pairs for file in pair]
 
         def read_truth(index: int) -> Any:
-            self.has_unlabelled |= y[index][0].unlabelled is not None
-            return without_gaps(y[index], X[index]) if args.images else y[index]
+            truth = y[index]
+            self.has_unlabelled |= truth[0].unlabelled is not None
+            return without_gaps(truth, X[index]) if args.images else truth
 
         column = {}
         for file, image in pairs:

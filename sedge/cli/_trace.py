@@ -24,7 +24,7 @@ from sedge.cli._scale import (
 )
 
 # A detector's ridges are weaker than a class's probabilities, which peak near 1.
-_RIDGE_THRESHOLD = 0.25
+_RIDGE_THRESHOLD = 0.2
 _LENGTH_OPTIONS = "max_gap", "min_length", "min_branch"
 
 Tracer = Callable[..., "curves.Lines"]

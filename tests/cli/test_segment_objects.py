@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import sedge
 from sedge import Raster, Volume, io
 from sedge._checks._raster import Georeference
+from sedge.cli import _segment_objects
 from sedge.cli._main import main
 from sedge.metrics import object_scores
 from sedge.segmentation import ObjectSegmenter
@@ -72,6 +73,44 @@ def test_slices_are_joined_on_request_and_time_points_never(segment):
     assert segment("a.tif -o c.tif --measure") == 0
     assert read_table("c.csv")["page"] == list("0011223344")
     assert io.read_header("c-overlay.tif").n_pages == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "array"), [("a.ome.zarr", STACK), ("a.h5", STACK), ("a.zarr", IMAGE[None])]
+)
+def test_a_large_store_is_segmented_in_chunks(name, array, segment, monkeypatch):
+    for library in "dask", "zarr", "h5py":
+        pytest.importorskip(library)
+    Path("in").mkdir()
+    io.write_volume(f"in/{name}", Volume(array, (1, 1, 1), unit="nm"))
+    options = "--measure" + " --volume" * (len(array) > 1)
+    assert segment(f"in -o whole {options}") == 0
+    monkeypatch.setattr(_segment_objects, "_MAX_WHOLE_PIXELS", 100)
+    monkeypatch.setattr(ObjectSegmenter, "segment", None)
+    assert segment(f"in -o out {options}") == 0
+    whole, chunked = (io.read_volume(f"{each}/{name}") for each in ("whole", "out"))
+    assert object_scores(whole, chunked).matched_iou > 0.99
+    assert chunked.unit == "nm"
+    assert io.read_header(f"out/{name}").is_ome == (".ome" in name)
+    tables = [
+        read_table(*Path(each).glob("measurements/*.csv")) for each in ("whole", "out")
+    ]
+    assert tables[0]["label"] == tables[1]["label"]
+
+
+def test_a_zarr_folder_is_protected_like_a_file(segment, capsys):
+    pytest.importorskip("zarr")
+    io.write_volume("a.ome.zarr", IMAGE[None])
+    assert segment("a.ome.zarr -o b.zarr/ --chunks 70") == 0
+    assert io.read_image("b.zarr").max() == 8
+    assert segment("a.ome.zarr -o b.zarr") == 0
+    Path("b.zarr/notes.txt").write_text("mine")
+    assert segment("a.ome.zarr -o b.zarr") == 1
+    assert segment("a.ome.zarr/0 -o a.ome.zarr --overwrite") == 1
+    errors = capsys.readouterr().err
+    assert "only its own unchanged" in errors
+    assert "would overwrite the input" in errors
+    assert_array_equal(io.read_image("a.ome.zarr"), IMAGE)
 
 
 def test_polygons_lie_on_their_map_and_are_scored(segment, capsys):

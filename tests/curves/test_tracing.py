@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from sedge import Raster
 from sedge.curves import trace_lines
+from sedge.curves._tracing._gaps import fill_pinholes
 
 GRID = np.arange(300) + 1j * np.arange(300)[:, None]
 CENTRE = 150.2 + 149.6j
@@ -168,6 +169,14 @@ def test_any_mask_gives_consistent_tables(seed):
     for curve in lines.branches:
         assert (curve.points > -3).all()
         assert (curve.points < np.add(mask.shape, 2)).all()
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_pinholes_equal_a_plain_version(order):
+    mask = np.array(np.random.default_rng(0).random((40, 50)) < 0.5, order=order)
+    regions, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
+    is_small = (np.bincount(regions.ravel()) <= 9)[regions[1:-1, 1:-1]]
+    assert_array_equal(fill_pinholes(mask, 6), mask | is_small)
 
 
 def test_an_empty_mask_has_no_lines():

@@ -188,7 +188,7 @@ def test_a_zarr_folder_is_replaced_whole_or_not_at_all(folder):
     io.write_volume("a.ome.zarr", STACK[:3])
     assert_array_equal(zarr.open("a.ome.zarr", mode="r")["0"][...], STACK[:3])
     assert [path.name for path in folder.iterdir()] == ["a.ome.zarr"]
-    (folder / "work.zarr").mkdir()
+    (folder / "work.zarr/mine").mkdir(parents=True)
     with pytest.raises(IsADirectoryError):
         io.write_volume("work.zarr", STACK)
 

@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from scipy import ndimage
 
 from sedge.curves._curves import pack
 from sedge.curves._ranges import indices_of
 from sedge.curves._tracing._centre_lines import CentreLines
+from sedge.curves._tracing._network import group_nodes
 from sedge.curves._tracing._paths import Mask, sample
 
 # A line may turn by this much, in radians, to reach across a gap. More would join the
@@ -17,13 +17,21 @@ _MAX_TURN = math.radians(30)
 
 def fill_pinholes(mask: Mask, max_gap: float) -> Mask:
     """Fill the holes that are no larger than a square of half that side."""
-    if max_gap < 2:
-        return mask
-    # The frame joins all the background that reaches it into region 1.
-    regions, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
-    is_filled = np.bincount(regions.ravel()) <= (max_gap / 2) ** 2
-    is_filled[:2] = False
-    return mask | is_filled[regions[1:-1, 1:-1]] if is_filled.any() else mask
+    # The background is grouped by its runs along the rows, which are far fewer than its
+    # pixels. Those that reach the frame run on through it, and so join run 0.
+    framed = np.pad(np.ascontiguousarray(mask), 1)
+    flat, width = framed.ravel(), framed.shape[1]
+    changes = np.flatnonzero(flat[1:] != flat[:-1]) + 1
+    starts, stops = np.concatenate([[0], changes, [flat.size]]).reshape(-1, 2).T
+    first_below = np.searchsorted(stops, starts + width, "right")
+    past_below = np.searchsorted(starts, stops + width)
+    above = np.repeat(np.arange(len(starts)), past_below - first_below)
+    pairs = np.column_stack([above, indices_of(first_below, past_below)])
+    groups = group_nodes(pairs, len(starts))
+    is_small = np.bincount(groups, stops - starts) <= (max_gap / 2) ** 2
+    is_hole = is_small[groups] & (groups != groups[0])
+    flat[indices_of(starts[is_hole], stops[is_hole])] = True
+    return framed[1:-1, 1:-1].copy()
 
 
 def find_bridges(lines: CentreLines, mask: Mask, max_gap: float) -> Mask | None:

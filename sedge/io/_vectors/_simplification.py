@@ -68,18 +68,38 @@ def _find_conflicts(
     is_faulty[one[shapely.intersects(segments[one], segments[other])]] = True
 
     # 3. A segment must not have swept over a vertex on its way from the true arc.
-    bent = np.flatnonzero(lasts - firsts > 1)
+    bent = np.flatnonzero(~is_faulty & (lasts - firsts > 1))
     if len(bent):
-        starts, stops = firsts[bent], lasts[bent] + 1
-        in_rings = owners_of(offsets_of(stops - starts))
-        rings = shapely.linearrings(points[indices_of(starts, stops)], indices=in_rings)
-        vertices = np.unique(corners)
-        tree = shapely.STRtree(shapely.points(vertices.real, vertices.imag))
-        ring, vertex = tree.query(rings)
-        is_foreign = (corners[bent[ring]] != vertices[vertex, None]).all(axis=1)
-        ring, near = ring[is_foreign], vertices[vertex[is_foreign]]
-        is_swept = shapely.intersects_xy(
-            shapely.polygons(rings[ring]), near.real, near.imag
-        )
-        is_faulty[bent[ring[is_swept]]] = True
+        is_swept = _sweeps_over(points, firsts[bent], lasts[bent], np.unique(corners))
+        is_faulty[bent[is_swept]] = True
     return is_faulty
+
+
+def _sweeps_over(
+    points: Points, firsts: Indices, lasts: Indices, vertices: NDArray[np.complex128]
+) -> Flags:
+    """Mark the runs of points that enclose a vertex between them and their chord."""
+    shapely = import_extra("shapely", "geo")
+    runs, offsets = (
+        points[indices_of(firsts, lasts + 1)],
+        offsets_of(lasts + 1 - firsts),
+    )
+    corners = [each.reduceat(runs, offsets[:-1]) for each in (np.minimum, np.maximum)]
+    tree = shapely.STRtree(shapely.points(vertices.real, vertices.imag))
+    run, vertex = tree.query(shapely.linestrings(np.stack(corners, axis=1)))
+    near = vertices[vertex]
+    is_foreign = (near != points[firsts[run]] @ [1, 1j]) & (
+        near != points[lasts[run]] @ [1, 1j]
+    )
+    run, near = run[is_foreign], near[is_foreign]
+
+    # Polygons are slow to make, and few runs have a foreign vertex in their box.
+    is_swept = np.zeros(len(firsts), bool)
+    if len(run):
+        doubtful, which = np.unique(run, return_inverse=True)
+        starts, stops = offsets[doubtful], offsets[doubtful + 1]
+        in_rings = owners_of(offsets_of(stops - starts))
+        rings = shapely.linearrings(runs[indices_of(starts, stops)], indices=in_rings)
+        areas = shapely.polygons(rings)[which]
+        is_swept[run[shapely.intersects_xy(areas, near.real, near.imag)]] = True
+    return is_swept
