@@ -18,7 +18,7 @@ from numpy.testing import assert_equal
 from scipy.ndimage import gaussian_filter
 
 import sedge
-from sedge import curves, features, metrics, segmentation
+from sedge import curves, features, metrics, proposals, segmentation
 from sedge._runtime import _buffers, _dispatch
 
 N_TRIALS = int(os.environ.get("SEDGE_TRIALS", "4"))
@@ -428,6 +428,22 @@ ENTRIES = {
         lambda d: [d(d.edges(), np.dstack([d.plane() / 2 for _ in range(8)]))],
         globalize=[True, False],
         max_gap=[0, 1, 20, 99],
+    ),
+    "superpixels": calling(
+        lambda image, edges, **p: segmentation.superpixels(image, edges=edges, **p),
+        lambda d: [d(d.holed_image(), d.image(5)), d.edges()],
+        n_segments=[1, 2, 30, 5000],
+        compactness=[0, 1, 100],
+    ),
+    "boxes": calling(
+        proposals.edge_boxes,
+        lambda d: [d.edges()],
+        max_boxes=[1, 50],
+        min_area=[1, 30, 700],
+        max_aspect=[1, 3, 100],
+        min_strength=[0, 0.1],
+        window_overlap=[0.1, 0.65],
+        max_overlap=[0, 0.75, 1],
     ),
     "cut": calling(segmentation.cut, lambda d: [d.ucm()], threshold=[0, 0.1, 1]),
     "cut-to-count": calling(

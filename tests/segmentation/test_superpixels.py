@@ -40,6 +40,18 @@ def test_a_merge_costs_the_rise_in_squared_error(blocks):
     assert_allclose(costs, [error(a, b) - error(a) - error(b) for a, b in pairs.T])
 
 
+def test_borders_add_up_by_pair():
+    random = np.random.default_rng(0)
+    pairs, borders = random.integers(0, 9, (2, 60), np.int32), random.random((2, 60))
+    expected, found = np.zeros((2, 9, 9, 2))
+    np.add.at(expected, tuple(np.sort(pairs, axis=0)), borders.T)
+    expected[0] = expected[np.diag_indices(9)] = 0
+    pairs, borders = _regions._add_up(pairs, borders, 9)
+    found[tuple(pairs)] = borders.T
+    assert_allclose(found, expected)
+    assert borders.all()
+
+
 def test_merging_spares_a_strong_border(blocks):
     labels, channels, _ = blocks
     strengths = np.zeros(labels.shape, np.float32)

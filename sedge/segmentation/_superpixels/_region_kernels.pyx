@@ -24,6 +24,46 @@ def sum_regions(
                 _add(&sums[labels[row, column], 0], channels, row, column, 1)
 
 
+def add_up_borders(
+    const int32_t[:, ::1] pairs,
+    const double[:, ::1] borders,
+    int32_t[:, ::1] by_region,
+    int32_t[::1] following,
+    int32_t[:, ::1] out_pairs,
+    double[:, ::1] out_borders,
+):
+    """Add up the columns of `borders` by their pair of regions, and count the pairs.
+
+    A region with itself or with 0 is no pair. `by_region` has two rows of scratch that
+    start as -1, and `following` is scratch for each column.
+    """
+    cdef int32_t* firsts = &by_region[0, 0]
+    cdef int32_t* places = &by_region[1, 0]
+    cdef int32_t index, low, high, start, place, n_pairs = 0
+    with nogil:
+        # 1. Chain the borders by their lower region.
+        for index in range(<int32_t>pairs.shape[1]):
+            low = min(pairs[0, index], pairs[1, index])
+            following[index], firsts[low] = firsts[low], index
+
+        # 2. Follow each chain. A region placed since its start is no new pair.
+        for low in range(1, <int32_t>by_region.shape[1]):
+            index, start = firsts[low], n_pairs
+            while index >= 0:
+                high = max(pairs[0, index], pairs[1, index])
+                if high != low:
+                    if places[high] < start:
+                        places[high] = n_pairs
+                        out_pairs[0, n_pairs], out_pairs[1, n_pairs] = low, high
+                        out_borders[0, n_pairs] = out_borders[1, n_pairs] = 0
+                        n_pairs += 1
+                    place = places[high]
+                    out_borders[0, place] += borders[0, index]
+                    out_borders[1, place] += borders[1, index]
+                index = following[index]
+    return n_pairs
+
+
 def price_pairs(
     const int32_t[:, ::1] pairs,
     const double[:, ::1] sums,

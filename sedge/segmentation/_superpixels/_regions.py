@@ -9,14 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 import sedge.segmentation._superpixels._region_kernels as _kernels
 
 Labels = NDArray[np.int32]
-#: The strength along a border as the real part, and its length as the imaginary one, so
-#: that one sparse array adds up both.
-Borders = NDArray[np.complex128]
+#: Of shape (2, n): the strength summed along each border, and its length.
+Borders = NDArray[np.float64]
 
 # A border's strength s scales the distance between two regions by 1 + s times this.
 _EDGE_PENALTY = 10
@@ -43,10 +41,10 @@ def merge_regions(
     numbers = np.arange(len(sums), dtype=np.int32)
     while (surplus := len(sums) - 1 - n_regions) > 0:
         pairs, borders = _add_up(pairs, borders, len(sums))
-        if not len(borders):
+        if not borders.size:
             break
-        penalties = (1 + _EDGE_PENALTY * borders.real / borders.imag) ** 2
-        costs = np.empty(len(borders))
+        penalties = (1 + _EDGE_PENALTY * borders[0] / borders[1]) ** 2
+        costs = np.empty(len(penalties))
         _kernels.price_pairs(pairs, sums, factors, costs)
         costs *= penalties
 
@@ -112,13 +110,14 @@ def _find_cracks(
     above, left = map(np.flatnonzero, mark_cracks(labels))
     # As in Berkeley's benchmark, a pixel's strength is that of the cracks after it.
     sides = np.block([[above, left], [above + labels.shape[1], left + 1]])
-    return labels.take(sides), strengths.take(sides[0]) + np.complex128(1j)
+    borders = np.ones(sides.shape)
+    borders[0] = strengths.take(sides[0])
+    return labels.take(sides), borders
 
 
 def _add_up(pairs: Labels, borders: Borders, n_labels: int) -> tuple[Labels, Borders]:
     """Keep one border for each two regions that touch."""
-    low, high = np.minimum(*pairs), np.maximum(*pairs)
-    kept = np.flatnonzero((low > 0) & (low != high))
-    entries = borders[kept], (low[kept], high[kept])
-    table = sparse.csr_array(entries, shape=(n_labels, n_labels)).tocoo()
-    return np.array([table.row, table.col], np.int32), table.data
+    scratch = np.full((2, n_labels), -1, np.int32), np.empty(pairs.shape[1], np.int32)
+    out = np.empty_like(pairs), np.empty_like(borders)
+    count = _kernels.add_up_borders(pairs, borders, *scratch, *out)
+    return out[0][:, :count].copy(), out[1][:, :count].copy()

@@ -1,8 +1,7 @@
 """Superpixels: an edge map's basins, merged to a number and fitted to the colours."""
 
-import copy
 import math
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from sedge._checks._transparency import last_band_as_alpha, without_opaque_alpha
 from sedge._checks._types import EdgeMap, ImageLike
 from sedge._imaging._levelling import level_exposure
 from sedge._merging._watershed import catchment_basins
+from sedge._runtime._parallel import count_threads
 from sedge._storage._model_file import load_pretrained
 from sedge.features._lab import lab_planes
 from sedge.segmentation._superpixels._regions import (
@@ -26,7 +26,7 @@ from sedge.segmentation._superpixels._regions import (
     move_borders,
 )
 
-# It takes about 100 bytes a pixel.
+# It takes about 50 bytes a pixel.
 _SIZE_LIMIT = SizeLimit("superpixels", 100_000_000)
 # From here on, colour and edges count for nothing.
 _MAX_COMPACTNESS = 10_000
@@ -128,9 +128,10 @@ def superpixels(
     return move_borders(labels, colours, ((pull / side) ** 2, *weights), tensions)
 
 
-@cache
-def _default_detector() -> Any:
-    return load_pretrained("se")
+# Loading or copying a forest takes longer than all else does on a small image.
+@lru_cache(maxsize=2)
+def _default_detector(n_threads: int) -> Any:
+    return load_pretrained("se").set_params(n_jobs=n_threads)
 
 
 def _find_edges(
@@ -144,7 +145,7 @@ def _find_edges(
                 "grey or RGB. Pass edges from a detector that was fitted on such "
                 "images, or pick the bands to use."
             )
-        detector = copy.copy(_default_detector()).set_params(n_jobs=n_jobs)
+        detector = _default_detector(count_threads(n_jobs))
         return detector.detect(raster), raster.find_missing()
     strengths = check_edge_map(edges)
     if strengths.shape != raster.shape[:2]:
