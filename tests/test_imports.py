@@ -82,7 +82,13 @@ def test_imports_run_downwards(imports):
 def test_no_modules_import_each_other(modules, imports):
     order = TopologicalSorter()
     for module, name in imports:
-        order.add(module, name if name in modules else name.rpartition(".")[0])
+        imported = name if name in modules else name.rpartition(".")[0]
+        order.add(module, imported)
+        # Entering a package from outside runs its __init__.py first.
+        package = imported.rpartition(".")[0]
+        while package and not f"{module}.".startswith(f"{package}."):
+            order.add(module, package)
+            package = package.rpartition(".")[0]
     assert len(list(order.static_order())) > 100
 
 

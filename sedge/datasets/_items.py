@@ -19,7 +19,7 @@ from sedge._checks._sequences import naming_errors
 from sedge.io._alignment import join_parts, refuse_ambiguous_alpha
 from sedge.io._formats import ImageFile, open_image
 from sedge.io._images import Alpha, read_raster_page
-from sedge.io._labels import Kind, Unlabelled
+from sedge.io._labels._options import Kind, Unlabelled
 from sedge.io._labels._reading import read_annotators, read_class_page
 from sedge.io._labels._shapes import ShapeSet
 from sedge.io._picture import RGB, turn_upright

@@ -13,7 +13,7 @@ from sedge._checks._volume import Volume
 from sedge.io import read_objects, read_volume
 from sedge.io._alignment import companion_axes
 from sedge.io._images import Alpha
-from sedge.io._labels import Unlabelled
+from sedge.io._labels._options import Unlabelled
 from sedge.io._volumes import open_volumes, pages_by_time
 
 

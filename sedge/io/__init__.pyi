@@ -14,10 +14,10 @@ from ._images import read_image as read_image
 from ._images import read_pages as read_pages
 from ._images import read_raster as read_raster
 from ._images import read_rasters as read_rasters
-from ._labels import read_annotation_pages as read_annotation_pages
-from ._labels import read_annotations as read_annotations
-from ._labels import read_labels as read_labels
-from ._labels import read_objects as read_objects
+from ._labels._objects import read_objects as read_objects
+from ._labels._reading import read_annotation_pages as read_annotation_pages
+from ._labels._reading import read_annotations as read_annotations
+from ._labels._reading import read_labels as read_labels
 from ._maps import read_edge_map as read_edge_map
 from ._maps import read_edge_maps as read_edge_maps
 from ._maps import read_segmentations as read_segmentations

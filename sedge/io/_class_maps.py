@@ -7,7 +7,8 @@ from pathlib import Path
 from sedge._checks._sequences import naming_errors
 from sedge._storage._atomic import PathLike
 from sedge.io._formats import MAX_PIXELS
-from sedge.io._labels import Unlabelled, read_labels
+from sedge.io._labels._options import Unlabelled
+from sedge.io._labels._reading import read_labels
 from sedge.metrics._semantic_truth import ClassMap
 
 # The variable of the files in SBD's folder inst/.

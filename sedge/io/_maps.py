@@ -12,7 +12,7 @@ from sedge._checks._parameters import check_number
 from sedge._merging._layout import check_ucm
 from sedge.io._formats import MAX_PIXELS, ImageFile, Source, open_image
 from sedge.io._images import each_page
-from sedge.io._labels import read_label_page
+from sedge.io._labels._reading import read_label_page
 from sedge.io._picture import Picture, turn_upright
 
 # JPEG's rounding leaves the channels of a grey picture this far apart.
