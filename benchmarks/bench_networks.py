@@ -11,7 +11,7 @@ import sedge
 from sedge.datasets import load_bsds500, load_folder
 from sedge.metrics import region_scores
 
-SHIPPED = ("net-fast",)
+SHIPPED = ("net-fast", "net", "net-large", "hed")
 OWN_DATA = {"isbi2012": isbi2012, "nuclei": nuclei}
 
 
@@ -35,6 +35,19 @@ def accuracy(args):
     print_table(["Model", "ODS", "OIS", "AP", "Calibration error", "Covering"], rows)
 
 
+def sides(args):
+    X, y = bsds500_test(args)
+    outputs = list(map(sedge.load_pretrained("hed").detect_sides, X))
+    maps = {f"Side {k + 1}": [each[..., k] for each in outputs] for k in range(5)}
+    maps["Mean of the sides"] = [each[..., :5].mean(axis=2) for each in outputs]
+    maps["Fused"] = [each[..., 5] for each in outputs]
+    rows = [
+        [name, *summarise(y, [sedge.non_max_suppression(each) for each in its_maps])]
+        for name, its_maps in maps.items()
+    ]
+    print_table(["HED's output", "ODS", "OIS", "AP"], rows)
+
+
 def speed(args):
     X = list(load_bsds500(args.data / "BSDS500", "test", n_images=3)[0])
     unit = opencv_seconds(args.opencv_model, X)
@@ -42,7 +55,7 @@ def speed(args):
     for name in args.models:
         model = sedge.load_pretrained(name)
         one, two = (
-            seconds_per_image(model.set_params(n_jobs=n_jobs).detect, X, 5)
+            seconds_per_image(model.set_params(n_jobs=n_jobs).detect, X)
             for n_jobs in (1, 2)
         )
         rows.append([name, f"{1e3 * one:.0f}", f"{one / unit:.2f}", f"{1e3 * two:.0f}"])
@@ -88,7 +101,7 @@ def refit(args):
 
 
 def main():
-    parts = (accuracy, speed, transfer, refit)
+    parts = (accuracy, sides, speed, transfer, refit)
     by_name = {part.__name__: part for part in parts}
     parser = make_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=by_name, default=by_name)

@@ -24,10 +24,10 @@ class Faults(NamedTuple):
 
 
 def degrade(
-    image: NDArray[np.float32], rng: np.random.Generator
+    image: NDArray[np.float32], rng: np.random.Generator, faults: Faults
 ) -> NDArray[np.float32]:
     """Give an (H, W, 3) image in [0, 1] another tone, and sometimes a fault."""
-    return add_faults(_retone(image, rng), rng, Faults())
+    return add_faults(_retone(image, rng), rng, faults)
 
 
 def _retone(

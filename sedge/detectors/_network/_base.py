@@ -22,6 +22,7 @@ from sedge.detectors._network import _calibrating
 from sedge.detectors._network._catalogue import ARCHITECTURES, Architecture
 from sedge.detectors._network._examples import Example, merge_annotations
 from sedge.detectors._network._runner import Runner
+from sedge.detectors._network._views import average_views
 from sedge.detectors._network._weights import (
     Changes,
     apply_changes,
@@ -59,6 +60,7 @@ class BaseNetworkDetector(BaseEdgeDetector):
     verbose: bool
 
     trunk_: str
+    multiscale_: bool
     weight_steps_: dict[str, NDArray[np.int8]]
     weight_scales_: dict[str, NDArray[np.float32]]
     calibration_: NDArray[np.float32]
@@ -82,7 +84,9 @@ class BaseNetworkDetector(BaseEdgeDetector):
         rng = np.random.default_rng(
             as_random_state(self.random_state).randint(2**31 - 1)
         )
-        trunk, start = self._starting_point()
+        trunk, origin = self._starting_point()
+        start = Changes({}, {}) if origin is None else origin._changes()
+        multiscale = self._is_multiscale(origin)
         architecture = self._architecture(trunk)
         data = self._training_data(X, y)
         examples = self._examples(data)
@@ -102,12 +106,12 @@ class BaseNetworkDetector(BaseEdgeDetector):
         labelled = np.flatnonzero([each.labels[..., 0].any() for each in examples])
         chosen = rng.permutation(labelled)[: _calibrating.N_IMAGES].tolist()
         calibration = _calibrating.calibrate(
-            lambda image: self._maps(runner, image, _EDGES, self.n_jobs)[0],
+            lambda image: self._edges(runner, image, multiscale, self.n_jobs),
             [examples[i] for i in chosen],
             [_annotations(data, i, examples[i].image) for i in chosen],
         )
 
-        self.trunk_ = trunk
+        self.trunk_, self.multiscale_ = trunk, multiscale
         self.weight_steps_, self.weight_scales_ = changes
         self.calibration_ = calibration
         self._remember(data.rules)
@@ -135,8 +139,12 @@ class BaseNetworkDetector(BaseEdgeDetector):
         """Return the parameters that only this kind of network has."""
         return {}
 
-    def _starting_point(self) -> tuple[str, Changes]:
-        """Return the trunk to fit, and what ``init`` has learned on top of it."""
+    def _is_multiscale(self, origin: Self | None) -> bool:
+        """Tell whether the network is to run at several scales."""
+        return False
+
+    def _starting_point(self) -> tuple[str, Self | None]:
+        """Return the trunk to fit, and the network that ``init`` names."""
         check_choice(self.trunk, "trunk", (None, *self._shipped))
         trunk = self.trunk or next(iter(self._shipped))
         if not isinstance(self.init, str | OsPathLike | None):
@@ -147,7 +155,7 @@ class BaseNetworkDetector(BaseEdgeDetector):
             )
         init = self._shipped[trunk] if self.init == "auto" else self.init
         if init is None:
-            return trunk, Changes({}, {})
+            return trunk, None
 
         names = [name for name in self._shipped.values() if name is not None]
         listed = ", ".join(map(repr, [None, *names]))
@@ -168,7 +176,7 @@ class BaseNetworkDetector(BaseEdgeDetector):
                 f"init={init!r} has the trunk {model.trunk_!r}, not {self.trunk!r}. "
                 "Leave trunk as None, or set init=None to start from the bare trunk."
             )
-        return model.trunk_, model._changes()
+        return model.trunk_, model
 
     def _examples(self, data: TrainingData) -> list[Example]:
         examples = []
@@ -191,6 +199,7 @@ class BaseNetworkDetector(BaseEdgeDetector):
 
     def _check_state(self) -> None:
         check_choice(self.trunk_, "trunk_", self._shipped)
+        check_choice(self.multiscale_, "multiscale_", (True, False))
         check_changes(self._changes(), self._architecture(self.trunk_))
         check_calibration(self.calibration_)
 
@@ -211,9 +220,20 @@ class BaseNetworkDetector(BaseEdgeDetector):
     ) -> NDArray[np.float32]:
         return runner.run(image, which, count_threads(n_jobs), self.trunk_folder)
 
+    def _edges(
+        self, runner: Runner, image: NDArray[Any], multiscale: bool, n_jobs: int | None
+    ) -> EdgeMap:
+        """Return the edge map before calibration."""
+
+        def run(view: NDArray[Any]) -> EdgeMap:
+            return self._maps(runner, view, _EDGES, n_jobs)[0]
+
+        return average_views(run, image) if multiscale else run(image)
+
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         runner, table = self._compiled()
-        return _calibrating.look_up(table, self._maps(runner, image, _EDGES, n_jobs)[0])
+        edges = self._edges(runner, image, self.multiscale_, n_jobs)
+        return _calibrating.look_up(table, edges)
 
 
 def _annotations(

@@ -69,7 +69,7 @@ ARCHITECTURES = {
     for each in (
         Architecture("net-mobilenetv3", (MOBILENET,), 16, 224, 1024),
         Architecture("net-dinov2-base", (MOBILENET, DINOV2_BASE), 14, 196, 644, True),
-        Architecture("hed-mobilenetv3", (MOBILENET,), 16, 144, 768),
+        Architecture("hed-mobilenetv3", (MOBILENET,), 16, 160, 768),
         Architecture("hed-vgg16", (VGG16,), 16, 144, 640),
     )
 }

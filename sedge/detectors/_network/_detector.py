@@ -1,7 +1,8 @@
 """A pretrained trunk under a small decoder."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+from sedge._checks._parameters import check_choice
 from sedge._checks._types import RandomStateLike
 from sedge._imaging._preparation import LevelExposure
 from sedge._storage._atomic import PathLike
@@ -18,12 +19,16 @@ class NetworkEdgeDetector(BaseNetworkDetector):
     ----------
     trunk : {"mobilenetv3", "dinov2-base"}, optional
         The first is fast, and is fitted with the decoder. The second is more accurate
-        and about a hundred times slower. It stays frozen, so its crops are not turned,
-        mirrored or rescaled. By default, that of ``init``, or else the first.
+        and about a hundred times slower. It stays frozen, so its crops are not turned
+        or rescaled. By default, that of ``init``, or else the first.
     init : str, path or None, default="auto"
         The network to start from: the name of a shipped one, or a file from
-        `sedge.save`. None starts from the bare trunk. "auto" is None for DINOv2, and
-        otherwise "net-fast", which has seen BSDS500's training and validation labels.
+        `sedge.save`. None starts from the bare trunk. "auto" is "net-large" for DINOv2,
+        and otherwise "net". Those have seen BSDS500's training and validation labels.
+    multiscale : bool, optional
+        Average the maps of the image at three sizes, which is more accurate and takes
+        over three times as long. By default as ``init`` does, which only "net" of the
+        shipped networks is.
     n_steps : int, default=600
         Steps of the optimiser. The time of ``fit`` grows in proportion.
     batch_size : int, default=4
@@ -57,6 +62,8 @@ class NetworkEdgeDetector(BaseNetworkDetector):
     ----------
     trunk_ : str
         The trunk that was fitted.
+    multiscale_ : bool
+        Whether it runs at three sizes.
     weight_steps_, weight_scales_ : dict of ndarray
         What was learned, as 8-bit steps and their sizes: the head, and the change to
         the trunk. The trunk's own weights are not stored.
@@ -71,18 +78,19 @@ class NetworkEdgeDetector(BaseNetworkDetector):
     Examples
     --------
     >>> import sedge
-    >>> detector = sedge.NetworkEdgeDetector(init="net-fast", n_jobs=-1)
+    >>> detector = sedge.NetworkEdgeDetector(init="net", n_jobs=-1)
     >>> edges = detector.fit(images, labels).detect(image)  # doctest: +SKIP
     """
 
     _kind = "net"
-    _shipped: ClassVar = {"mobilenetv3": "net-fast", "dinov2-base": None}
+    _shipped: ClassVar = {"mobilenetv3": "net", "dinov2-base": "net-large"}
 
     def __init__(
         self,
         trunk: str | None = None,
         *,
         init: PathLike | None = "auto",
+        multiscale: bool | None = None,
         n_steps: int = 600,
         batch_size: int = 4,
         learning_rate: float = 0.004,
@@ -98,6 +106,7 @@ class NetworkEdgeDetector(BaseNetworkDetector):
     ) -> None:
         self.trunk = trunk
         self.init = init
+        self.multiscale = multiscale
         self.n_steps = n_steps
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -110,3 +119,8 @@ class NetworkEdgeDetector(BaseNetworkDetector):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def _is_multiscale(self, origin: Self | None) -> bool:
+        if check_choice(self.multiscale, "multiscale", (None, True, False)) is None:
+            return origin is not None and origin.multiscale_
+        return bool(self.multiscale)

@@ -5,8 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from sedge._annotations import Annotation, Regions
+
+# Annotators who mark the same boundary mostly stay within a square of this side.
+_SCATTER = 5
 
 
 class Example(NamedTuple):
@@ -23,8 +27,7 @@ class Example(NamedTuple):
 
 def merge_annotations(annotations: Sequence[Annotation]) -> NDArray[np.uint8]:
     """Return the ``labels`` of an `Example`."""
-    n_marks = np.zeros(annotations[0].shape, np.float32)
-    n_annotators = np.zeros_like(n_marks)
+    n_marks, n_near, n_annotators = np.zeros((3, *annotations[0].shape), np.float32)
     for annotation in annotations:
         marks = annotation.boundaries().copy()
         if isinstance(annotation, Regions):
@@ -33,7 +36,12 @@ def merge_annotations(annotations: Sequence[Annotation]) -> NDArray[np.uint8]:
             marks[1:] |= marks[:-1].copy()
             marks[:, 1:] |= marks[:, :-1].copy()
         is_known = True if annotation.ignore is None else ~annotation.ignore
-        n_marks += marks & is_known
+        marks &= is_known
+        n_marks += marks
+        n_near += ndimage.maximum_filter(marks, _SCATTER) & is_known
         n_annotators += is_known
-    shares = n_marks / np.maximum(n_annotators, 1)
+    # A blurred boundary is drawn in slightly different places, but is no less certain.
+    # So each ridge keeps its shape, and its crest rises to the count of all nearby.
+    ridges = n_marks / np.maximum(ndimage.maximum_filter(n_marks, _SCATTER), 1)
+    shares = ridges * n_near / np.maximum(n_annotators, 1)
     return np.rint(255 * np.dstack([shares, n_annotators > 0])).astype(np.uint8)

@@ -12,7 +12,8 @@ from sedge._storage._atomic import PathLike
 from sedge.detectors._base import clear_missing
 from sedge.detectors._network._base import BaseNetworkDetector
 
-_SIDES_AND_FUSION = slice(1, 7)
+# The graph gives the fusion first.
+_SIDES_AND_FUSION = [1, 2, 3, 4, 5, 0]
 
 
 class HEDDetector(BaseNetworkDetector):
@@ -20,8 +21,8 @@ class HEDDetector(BaseNetworkDetector):
 
     Each of five stages, with strides from 1 to 16, ends in a side output, and a
     weighted sum fuses the five. All six learn by a class-balanced loss, and the edge
-    map is their mean, calibrated. Detection needs the ``networks`` extra, and ``fit``
-    the ``train`` extra.
+    map is the fused one, calibrated. Detection needs the ``networks`` extra, and
+    ``fit`` the ``train`` extra.
 
     Parameters
     ----------
@@ -29,11 +30,12 @@ class HEDDetector(BaseNetworkDetector):
         The paper's is VGG16. MobileNetV3 is much faster, and sees the image enlarged
         twice to have the same strides. By default, that of ``init``, or else the first.
     init : str, path or None, default="auto"
-        The network to start from: a file from `sedge.save`. None starts from the bare
-        trunk, and so does "auto" while no HED is shipped.
+        The network to start from: "hed", or a file from `sedge.save`. None starts from
+        the bare trunk. "auto" is None for VGG16, and otherwise "hed", which has seen
+        BSDS500's training and validation labels.
     deep_supervision : bool, default=True
         Give each side output a loss of its own. Otherwise only the fused output has
-        one, and it alone is the edge map.
+        one.
     n_steps : int, default=600
         Steps of the optimiser. The time of ``fit`` grows in proportion.
     batch_size : int, default=4
@@ -143,5 +145,6 @@ class HEDDetector(BaseNetworkDetector):
         """
         prepared = self._prepare(image, "image")
         runner, _ = self._compiled()
-        maps = self._maps(runner, prepared.pixels, _SIDES_AND_FUSION, self.n_jobs)
+        maps = self._maps(runner, prepared.pixels, slice(None), self.n_jobs)
+        maps = maps[_SIDES_AND_FUSION]
         return clear_missing(np.ascontiguousarray(maps.transpose(1, 2, 0)), prepared)

@@ -76,15 +76,28 @@ def test_the_balanced_loss_is_the_papers():
     from sedge.detectors._network._torch._networks import balanced_losses
 
     rng = np.random.default_rng(0)
-    logits = rng.normal(size=(1, 6, 9, 9))
-    shares = rng.choice([0, 0, 0, 0.4, 0.6, 1], (1, 1, 9, 9))
-    known = rng.random(shares.shape) < 0.8
-    is_edge, is_plain = known & (shares > 0.5), known & (shares < 0.5)
-    beta = is_plain.sum() / known.sum()
-    p = 1 / (1 + np.exp(-logits))
-    terms = beta * is_edge * np.log(p) + (1 - beta) * is_plain * np.log(1 - p)
-    found = balanced_losses(*(torch.tensor(1.0 * a) for a in (logits, shares, known)))
+    logits = rng.normal(size=(2, 6, 9, 9))
+    is_edge = rng.random((2, 1, 9, 9)) < 0.2
+    is_edge[1] = False  # A crop with no edge must still count.
+    known = rng.random(is_edge.shape) < 0.8
+    beta = (known & ~is_edge).sum() / known.sum()
+    p = special.expit(logits)
+    terms = known * np.where(is_edge, beta * np.log(p), (1 - beta) * np.log(1 - p))
+    found = balanced_losses(*(torch.tensor(1.0 * a) for a in (logits, is_edge, known)))
     assert_allclose(found, -terms.mean(axis=(0, 2, 3)))
+
+
+@pytest.mark.parametrize("is_deep", [True, False])
+def test_only_deep_supervision_trains_a_side_that_the_fusion_leaves_out(is_deep):
+    import torch
+
+    from sedge.detectors._network._torch._networks import Batch, build_network
+
+    network = build_network("hed-mobilenetv3", deep_supervision=is_deep)
+    network.fusion.weight.data[0, 0] = 0
+    images, known = torch.rand(1, 3, 32, 32), torch.ones(1, 1, 32, 32)
+    network.loss(Batch(images, torch.eye(32)[None, None], known, None)).backward()
+    assert network.sides[0].weight.grad.any() == is_deep
 
 
 @pytest.mark.parametrize("has_tokens", [False, True])
@@ -131,7 +144,7 @@ def test_init_is_where_a_fit_starts(few, stored):
 
 
 def test_a_default_fit_starts_from_the_shipped_network(few):
-    shipped = sedge.load_pretrained("net-fast")
+    shipped = sedge.load_pretrained("net")
     name = "decoder.logits.weight"
     for model in sedge.NetworkEdgeDetector(), clone(shipped):
         model.set_params(n_steps=1, batch_size=1, learning_rate=1e-9).fit(*few)
@@ -164,23 +177,30 @@ def test_a_frozen_trunk_is_run_once_and_not_stored(few, tmp_path):
     )
     model.fit(few[0][:2], few[1][:2])
     assert not any(name.startswith("dinov2") for name in model.weight_steps_)
-    assert len(list(tmp_path.rglob("output.pkl"))) == 2
+    assert len(list(tmp_path.rglob("output.pkl"))) == 4  # Each image, both ways.
 
 
-@pytest.mark.parametrize("is_deep", [True, False])
-def test_heds_map_is_the_mean_of_its_supervised_outputs(is_deep, few, photo):
-    model = sedge.HEDDetector(
-        init=None, deep_supervision=is_deep, n_steps=4, batch_size=1
-    )
-    sides = model.fit(*few).detect_sides(photo)
+def test_heds_map_is_the_fusion_of_its_sides(photo):
+    model = sedge.load_pretrained("hed")
+    sides = model.detect_sides(photo)
     assert (sides.shape, sides.dtype) == ((*photo.shape[:2], 6), np.float32)
-    mean = sides.mean(axis=2) if is_deep else sides[..., 5]
-    assert_allclose(
-        model.detect(photo), np.interp(mean, *model.calibration_), atol=1e-3
-    )
+    fused = np.interp(sides[..., 5], *model.calibration_)
+    assert_allclose(model.detect(photo), fused, atol=1e-3)
+    logits = special.logit(sides.astype(float))
+    weights = _weights.apply_changes(model._changes(), {})["fusion.weight"].ravel()
+    assert_allclose(logits[..., :5] @ weights, logits[..., 5], atol=1e-2)
     # The last side is enlarged 16 times, so most of its logits lie on straight lines.
-    bends = np.abs(np.diff(special.logit(sides), 2, axis=1)) > 1e-5
+    bends = np.abs(np.diff(logits, 2, axis=1)) > 1e-4
     assert bends[..., 0].mean() > 0.5 > 0.2 > bends[..., 4].mean()
+
+
+@pytest.mark.parametrize(
+    ("init", "multiscale", "expected"),
+    [("net", None, True), ("net", False, False), ("net-fast", None, False)],
+)
+def test_a_fit_keeps_the_scales_of_its_start(init, multiscale, expected, few):
+    model = sedge.NetworkEdgeDetector(init=init, multiscale=multiscale, n_steps=1)
+    assert model.fit(*few).multiscale_ is expected
 
 
 def test_tiles_give_nearly_the_whole_images_map(stored, photo, monkeypatch):

@@ -14,6 +14,7 @@ from sedge.cli import main
 from sedge.detectors._network import _calibrating, _tiles
 from sedge.detectors._network._catalogue import ARCHITECTURES
 from sedge.detectors._network._examples import Example, merge_annotations
+from sedge.detectors._network._views import average_views
 from sedge.detectors._network._weights import apply_changes, find_changes
 
 
@@ -28,6 +29,7 @@ def blank(tmp_path, monkeypatch):
     }
     model = sedge.NetworkEdgeDetector()
     model.trunk_, model.calibration_ = "mobilenetv3", _calibrating.IDENTITY.copy()
+    model.multiscale_ = False
     model.weight_steps_, model.weight_scales_ = find_changes(head, {})
     monkeypatch.chdir(tmp_path)
     sedge.save(model, "blank.npz")
@@ -93,6 +95,24 @@ def test_the_target_is_the_share_of_those_who_labelled_a_pixel():
     assert_array_equal(merge_annotations([partly_blank])[..., 1] == 0, lower)
 
 
+def test_a_boundary_that_annotators_draw_apart_is_as_certain_as_any():
+    def line(column):
+        return sedge.Boundaries(np.tile(np.arange(20) == column, (20, 1)))
+
+    shares = merge_annotations([line(8), line(9), line(9), line(10), line(17)])
+    assert_array_equal(shares[10, 7:12, 0], [0, 102, 204, 102, 0])
+    assert shares[10, 17, 0] == 51
+
+
+@given(st.integers(1, 70), st.integers(1, 70))
+def test_views_of_an_image_fall_back_into_place(height, width):
+    rows, columns = np.indices((height, width), np.float32)
+    ramp = (rows + 2 * columns) / 256
+    averaged = average_views(lambda view: view[..., 0], ramp[..., None])
+    assert averaged.shape == ramp.shape
+    assert_allclose(averaged[4:-4, 4:-4], ramp[4:-4, 4:-4], atol=5e-4)
+
+
 def test_calibration_finds_the_share_of_annotators():
     # Four lines, of which the nth is marked by n of four annotators.
     scores, columns = np.float32([0.6, 0.7, 0.8, 0.9]), np.array([20, 50, 80, 110])
@@ -135,6 +155,7 @@ def test_each_missing_extra_is_named(blank, monkeypatch, scenes):
         ({"learning_rate": 0}, "learning_rate"),
         ({"max_rotation": 360}, "max_rotation"),
         ({"degrade": "no"}, "degrade"),
+        ({"multiscale": 3}, "multiscale"),
     ],
 )
 def test_bad_parameters_are_refused(parameters, cause, blank, scenes):

@@ -11,13 +11,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from sedge._checks._images import as_float
-from sedge._imaging._degradation import degrade
+from sedge._imaging._degradation import Faults, degrade
 from sedge._runtime._windows import mirrored
 from sedge.detectors._network._examples import Example
 from sedge.detectors._network._torch._networks import Batch
 
 # Crops are enlarged or shrunk by up to this factor.
-_MAX_ZOOM = 1.4
+_MAX_ZOOM = 1.5
+# JPEG costs a network more than any other fault, so it is shown more often.
+_FAULTS = Faults(jpeg=0.18)
 
 
 class Augmentation(NamedTuple):
@@ -105,7 +107,7 @@ def draw_batch(
             crop, its_tokens = _token_crop(example, side, period, rng)
             tokens.append(its_tokens)
         if augmentation.degrade:
-            degraded = degrade(crop[:3].permute(1, 2, 0).numpy(), rng)
+            degraded = degrade(crop[:3].permute(1, 2, 0).numpy(), rng, _FAULTS)
             crop[:3] = torch.from_numpy(degraded).permute(2, 0, 1)
         crops.append(crop)
     images, shares, known = torch.stack(crops).split([3, 1, 1], dim=1)

@@ -18,6 +18,8 @@ _DEVIATION = (0.229, 0.224, 0.225)
 # An edge pixel counts as so many others. More widens the edges, and less is slower to
 # learn the faint ones.
 _EDGE_WEIGHT = 4.0
+# A smaller share of the annotators is only the fringe that resampling gives an edge.
+_MIN_SHARE = 0.05
 
 
 class Batch(NamedTuple):
@@ -178,10 +180,8 @@ class TokenNetwork(Network):
 class HolisticallyNested(Network):
     """HED (Xie and Tu 2015): a side output from each of five stages, and their fusion.
 
-    Its maps are the mean of the supervised outputs, the five sides, and their fusion.
+    Its maps are the fusion, and then the five sides.
     """
-
-    supervised: Tensor
 
     def __init__(
         self, prefix: str, trunk: VGG16 | MobileNetV3, deep_supervision: bool = True
@@ -194,12 +194,10 @@ class HolisticallyNested(Network):
         for parameter in self.sides.parameters():
             nn.init.zeros_(parameter)
         nn.init.constant_(self.fusion.weight, 1 / len(trunk.widths))
-        # 1 for each output with a loss. It is stored, so one graph serves both ways.
-        supervised = [float(deep_supervision)] * len(trunk.widths) + [1.0]
-        self.register_buffer("supervised", torch.tensor(supervised).reshape(-1, 1, 1))
+        self.deep_supervision = deep_supervision
 
     def _logits(self, images: Tensor) -> Tensor:
-        """Return the logits of the five sides, and then of their fusion."""
+        """Return the logits of the fusion, and then of the five sides."""
         trunk = self.get_submodule(self.prefix)
         # The paper's strides are 1 to 16. A trunk that starts at 2 sees a larger image.
         zoom = trunk.strides[0]
@@ -215,34 +213,27 @@ class HolisticallyNested(Network):
                 logits = functional.pad(shifted, (0, shift, 0, shift), mode="replicate")
             sides.append(logits)
         stacked = torch.cat(sides, 1)
-        return torch.cat([stacked, self.fusion(stacked)], 1)
+        return torch.cat([self.fusion(stacked), stacked], 1)
 
     def forward(self, image: Tensor) -> Tensor:
-        outputs = self._logits(image).sigmoid()
-        mean = (outputs * (self.supervised / self.supervised.sum())).sum(
-            1, keepdim=True
-        )
-        return torch.cat([mean.clamp(max=1), outputs], 1)
+        return self._logits(image).sigmoid()
 
     def loss(self, batch: Batch) -> Tensor:
         losses = balanced_losses(self._logits(batch.images), batch.shares, batch.known)
-        return losses @ self.supervised.flatten()
+        return losses.sum() if self.deep_supervision else losses[0]
 
 
 def balanced_losses(logits: Tensor, shares: Tensor, known: Tensor) -> Tensor:
     """Return HED's class-balanced cross-entropy for each output.
 
-    An edge is a pixel that most annotators mark: three of five, in the paper. Within
-    an image, each class is weighted by the other's share of the pixels.
+    Each class is weighted by the other's share of the pixels, where an edge is a pixel
+    that anyone marks. The paper counts them in an image, and this in the whole batch: a
+    crop with no edge would otherwise weigh nothing, and texture would never be learned.
     """
-    is_edge = (shares >= 0.5).to(logits.dtype)
-    n_known = known.sum((2, 3), keepdim=True).clamp(min=1)
-    edge_share = (is_edge * known).sum((2, 3), keepdim=True) / n_known
-    weights = known * torch.lerp(edge_share, 1 - edge_share, is_edge)
-    losses = functional.binary_cross_entropy_with_logits(
-        logits, is_edge.expand_as(logits), weights, reduction="none"
-    )
-    return losses.mean((0, 2, 3))
+    edge_share = ((shares > _MIN_SHARE) * known).sum() / known.sum().clamp(min=1)
+    on_edges = (1 - edge_share) * shares * functional.logsigmoid(logits)
+    elsewhere = edge_share * (1 - shares) * functional.logsigmoid(-logits)
+    return -(known * (on_edges + elsewhere)).mean((0, 2, 3))
 
 
 def build_network(name: str, **options: bool) -> Network:
@@ -253,7 +244,8 @@ def build_network(name: str, **options: bool) -> Network:
         case "net-dinov2-base":
             return TokenNetwork(width=768)
         case "hed-mobilenetv3":
-            return HolisticallyNested("mobilenet", MobileNetV3(), **options)
+            trunk = MobileNetV3(rectified=True)
+            return HolisticallyNested("mobilenet", trunk, **options)
         case "hed-vgg16":
             return HolisticallyNested("vgg", VGG16(), **options)
     raise ValueError(f"There is no architecture {name!r}.")

@@ -54,8 +54,7 @@ def network_weights(network: Network) -> Weights:
 def load_weights(network: Network, weights: Weights) -> None:
     """Set those of a network's arrays that ``weights`` has."""
     for name, tensor in network.state_dict().items():
-        # Which of HED's outputs have a loss is a setting of this fit, and not learned.
-        if name in weights and name != "supervised":
+        if name in weights:
             tensor.copy_(torch.from_numpy(weights[name]))
 
 
@@ -103,12 +102,19 @@ def _with_tokens(
     network: Network,
     settings: Settings,
 ) -> list[Example]:
-    """Cut the examples into tiles that the frozen trunk can take, and run it."""
+    """Cut the examples into tiles that the frozen trunk can take, and run it.
+
+    Tokens cannot be mirrored as pixels can, so the trunk sees each tile both ways.
+    """
     compute = settings.memory.cache(compute_tokens, ignore=["network"])
     tiles = [
-        Example(np.ascontiguousarray(example.image[window]), example.labels[window])
+        Example(
+            np.ascontiguousarray(example.image[window][:, ::step]),
+            example.labels[window][:, ::step],
+        )
         for example in examples
         for window in split(whole(example.image.shape), architecture.tile_side)
+        for step in (1, -1)
     ]
     title = "Running the trunk" if settings.verbose else None
     return [

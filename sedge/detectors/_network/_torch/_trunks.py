@@ -91,8 +91,9 @@ class _SeparableBlock(nn.Module):
         self.conv_pw = _convolution(width, width)
         self.bn1, self.bn2 = FixedBatchNorm(width), FixedBatchNorm(width)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.bn2(self.conv_pw, self.bn1(self.conv_dw, x).relu_())
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.bn1(self.conv_dw, x).relu_()
+        return x + self.bn2(self.conv_pw, hidden), hidden
 
 
 class _InvertedResidual(nn.Module):
@@ -108,29 +109,35 @@ class _InvertedResidual(nn.Module):
         self.activation = nn.Hardswish() if hard_swish else nn.ReLU(inplace=True)
         self.is_residual = stride == 1 and n_in == n_out
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         hidden = self.activation(self.bn1(self.conv_pw, x))
         hidden = self.activation(self.bn2(self.conv_dw, hidden))
         change = self.bn3(self.conv_pwl, self.se(hidden))
-        return x + change if self.is_residual else change
+        return x + change if self.is_residual else change, hidden
 
 
 class MobileNetV3(nn.Module):
-    """The first stages of MobileNetV3-Large (Howard et al. 2019)."""
+    """The first stages of MobileNetV3-Large (Howard et al. 2019).
+
+    A stage's output is narrow and linear, so no weighted sum of it finds edges of both
+    signs. With ``rectified``, the wide hidden layer before it is given instead.
+    """
 
     #: A cell of stride s is centred on the first of its s pixels, not on their middle.
     is_centred = False
 
-    def __init__(self, n_stages: int = 5) -> None:
+    def __init__(self, n_stages: int = 5, rectified: bool = False) -> None:
         super().__init__()
-        self.widths = (16, 24, 40, 112, 160)[:n_stages]
+        widths = (16, 72, 120, 672, 960) if rectified else (16, 24, 40, 112, 160)
+        self.widths = widths[:n_stages]
         self.strides = (2, 4, 8, 16, 32)[:n_stages]
+        self.rectified = rectified
         width = self.widths[0]
         self.conv_stem = _convolution(3, width, 3, 2)
         self.bn1 = FixedBatchNorm(width)
-        self.blocks = nn.ModuleList([nn.Sequential(_SeparableBlock(width))])
+        self.blocks = nn.ModuleList([nn.ModuleList([_SeparableBlock(width)])])
         for group in _MOBILE_GROUPS[: _MOBILE_STAGE_ENDS[n_stages - 1]]:
-            layers = nn.Sequential()
+            layers = nn.ModuleList()
             for block in group:
                 layers.append(_InvertedResidual(width, block))
                 width = block.n_out
@@ -141,9 +148,10 @@ class MobileNetV3(nn.Module):
         x = functional.hardswish(self.bn1(self.conv_stem, images))
         stages = []
         for index, group in enumerate(self.blocks):
-            x = group(x)
+            for block in group.children():
+                x, hidden = block(x)
             if index in _MOBILE_STAGE_ENDS:
-                stages.append(x)
+                stages.append(hidden if self.rectified else x)
         return stages
 
 
