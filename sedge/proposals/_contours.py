@@ -8,7 +8,7 @@ weighed by the range of thresholds at which it stands alone, and the paper's sum
 the total weight of the contours that lie wholly in the box.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,8 +96,8 @@ def find_contours(pixels: EdgePixels) -> Contours:
     )
     while not np.array_equal(further := same[same], same):
         same = further
-    weights = np.bincount(same, weights, n_nodes)
-    return Contours(bounds[weights > 0], weights[weights > 0])
+    totals: NDArray[Any] = np.bincount(same, weights, n_nodes)
+    return Contours(bounds[totals > 0], totals[totals > 0])
 
 
 def group_pixels(pixels: EdgePixels) -> NDArray[np.int32]:
@@ -115,12 +115,13 @@ def measure_affinities(
     neighbours = pixels.neighbours(_WITHIN_REACH)
     near, step = np.nonzero(neighbours >= 0)
     first, second = groups[near], groups[neighbours[near, step]]
-    keys = np.minimum(first, second) * np.int64(n_groups) + np.maximum(first, second)
+    keys = np.minimum(first, second, dtype=np.int64) * n_groups
+    keys += np.maximum(first, second)
     # np.unique hashes, which takes ten times as long.
     keys = np.sort(keys[first != second])
     pairs = np.array(np.divmod(keys[np.diff(keys, prepend=-1) > 0], n_groups))
 
-    def mean(values: NDArray[np.generic]) -> NDArray[np.float64]:
+    def mean(values: NDArray[Any]) -> NDArray[np.float64]:
         totals = np.bincount(groups, pixels.strengths * values)
         return totals / np.bincount(groups, pixels.strengths)
 

@@ -70,7 +70,7 @@ class Video:
     @property
     def times(self) -> NDArray[np.float64]:
         """The seconds from the first frame to each."""
-        return self._ticks[:-1] * float(self._tick)
+        return self._ticks[:-1].astype(np.float64) * float(self._tick)
 
     def __len__(self) -> int:
         return len(self._exposures)

@@ -225,7 +225,7 @@ class _Encoder:
             for plane in frame.planes
         )
         # The limited range has black at 16 and white at 235.
-        luma[:height, :width] = (shades * np.uint16(219) + 127) // 255 + 16
+        luma[:height, :width] = (shades.astype(np.uint16) * 219 + 127) // 255 + 16
         for chroma in chromas:
             chroma.fill(128)
         return frame

@@ -106,7 +106,7 @@ def superpixels(
     n_known = strengths.size - (0 if missing is None else np.count_nonzero(missing))
     if n_known == 0:
         return np.zeros(strengths.shape, np.int32)
-    n_segments = min(n_segments, n_known)
+    n_segments = min(n_segments, int(n_known))
     side = math.sqrt(n_known / n_segments)
     pull = _PULL_PER_COMPACTNESS * compactness
 
