@@ -113,7 +113,7 @@ def join_parts(
                 f"{paths[-1]} has colours, but depth has one band. Export the "
                 "distances as 16-bit PNG or as TIFF."
             )
-        parts[-1] = parts[-1].replace(bands=("depth",))
+        parts = [*parts[:-1], parts[-1].replace(bands=("depth",))]
     joined: Raster = stack_bands(parts)
     own = parts[0]
     if own.nodata is None:

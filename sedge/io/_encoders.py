@@ -25,7 +25,8 @@ TIFF_SUFFIXES = (".tif", ".tiff")
 _CLASSIC_TIFF_BYTES = 2**32 - 2**28
 _IMAGEJ_DTYPES = (np.uint8, np.uint16, np.int16, np.float32)
 # OME spells units with their symbols, and knows no others.
-_OME_UNITS = {**{u: u for u in METRES}, "um": "µm", "inch": "in", None: "pixel"}
+_OME_UNITS: dict[str | None, str] = {unit: unit for unit in METRES}
+_OME_UNITS |= {"um": "µm", "inch": "in", None: "pixel"}
 # High enough that thin lines gain no visible halo.
 _JPEG_QUALITY = 95
 _NODATA_TAG = 42113  # GDAL's

@@ -76,7 +76,7 @@ class ImageFile:
         """Decode a page; None means the only one."""
         page = self._check_page(page)
         self.check_size(page)
-        with _naming_errors(self.path):
+        with naming_file(self.path):
             picture = self.decoder.decode(page)
             if picture.pixels.dtype.kind not in "biuf":
                 raise ValueError(
@@ -128,7 +128,7 @@ def open_image(
     """Open a file by its content, whatever its extension says, or a Zarr folder."""
     naming = Naming(axes, as_volume)
     if isinstance(source, str | os.PathLike) and is_zarr(Path(source)):
-        with _naming_errors(Path(source)):
+        with naming_file(Path(source)):
             store = StoreDecoder(*open_zarr(Path(source), variable), naming)
         yield ImageFile(Path(source), object(), store, max_pixels, None)
         return
@@ -152,7 +152,7 @@ def open_image(
             cleanup.callback(file.seek, file.tell())
         else:  # a pipe or a download
             path, file = None, BytesIO(file.read())
-        with _naming_errors(name):
+        with naming_file(name):
             decoder = _open_decoder(file, path, naming, variable)
             if not decoder.shapes:
                 raise ValueError("it holds no image")
@@ -244,7 +244,7 @@ def _name_fixed_axes(decoder: Decoder, kind: str, axes: str) -> None:
 
 
 @contextmanager
-def _naming_errors(name: Path | str) -> Iterator[None]:
+def naming_file(name: Path | str) -> Iterator[None]:
     """Turn the many errors that decoders raise into one that names the file."""
     try:
         yield

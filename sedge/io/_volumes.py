@@ -15,7 +15,7 @@ from sedge._checks._volume import Volume
 from sedge._runtime._extras import import_extra
 from sedge.io._alignment import check_nodata
 from sedge.io._axes import Layout
-from sedge.io._formats import ImageFile, Source, open_image
+from sedge.io._formats import ImageFile, Source, naming_file, open_image
 from sedge.io._header import Header, header_of
 from sedge.io._images import Alpha, check_alpha, read_declared
 from sedge.io._stores import StoreDecoder
@@ -139,7 +139,7 @@ def pages_by_time(file: ImageFile) -> NDArray[np.intp]:
             f"The pages of {file.path} are separate images, not slices of one size. "
             "Read them with sedge.io.read_pages."
         )
-    order = "F" if letters == "ZT" else "C"
+    order: Any = "F" if letters == "ZT" else "C"
     return np.arange(file.n_pages).reshape(header.n_time_points, -1, order=order)
 
 
@@ -205,17 +205,20 @@ def _read(
         spacing, unit = _declared_spacing(header_of(file), len(pages))
     decoder = file.decoder
     n_bands = decoder.shapes[0][2]
-    if lazy:
-        if not isinstance(decoder, StoreDecoder):
-            raise ValueError(
-                f"{file.path} is neither HDF5 nor Zarr, so it cannot be read lazily."
-            )
+    # Past the few of a photograph, a Volume wants to be assured of its bands.
+    bands: Any = ("data",) * n_bands if n_bands > 4 else None
+    if not lazy:
+        check_voxels(file, len(pages), max_voxels)
+    if isinstance(decoder, StoreDecoder):
         if alpha is not None:
             raise ValueError(f"{file.path} has no alpha. Leave out alpha (--alpha).")
-        array = _unread_volume(decoder.array, decoder.layout, time)
-        # Past the few of a photograph, a Volume wants to be assured of its bands.
-        bands: Any = ("data",) * n_bands if n_bands > 4 else None
+        with naming_file(file.path):
+            array = _stored_volume(decoder.array, decoder.layout, time, lazy)
         return Volume(array, spacing, unit=unit, bands=bands)
+    if lazy:
+        raise ValueError(
+            f"{file.path} is neither HDF5 nor Zarr, so it cannot be read lazily."
+        )
 
     def read(page: int) -> NDArray[Any]:
         raster = read_declared(file, page, None, alpha)
@@ -224,7 +227,6 @@ def _read(
         mask = np.broadcast_to(raster.missing.T, raster.shape[::-1]).T
         return np.ma.MaskedArray(raster.pixels, mask)
 
-    check_voxels(file, len(pages), max_voxels)
     first = read_declared(file, pages[0], None, alpha)
     check_alpha(alpha, [first], file.path)
     return Volume(
@@ -233,7 +235,7 @@ def _read(
         unit=unit,
         nodata=first.nodata,
         bit_depth=first.bit_depth,
-        bands=first.bands or (("data",) * n_bands if n_bands > 4 else None),
+        bands=first.bands or bands,
     )
 
 
@@ -257,19 +259,23 @@ def _declared_spacing(
     return (depth, height, width), header.unit
 
 
-def _unread_volume(array: Any, layout: Layout, time: int) -> Any:
-    """Return a time point of a stored array as (Z, H, W) or (Z, H, W, C), unread."""
-    if layout.axes.replace("Q", "Z") == "ZYX":
+def _stored_volume(array: Any, layout: Layout, time: int, lazy: bool) -> Any:
+    """Return a time point of a stored array as (Z, H, W) or (Z, H, W, C)."""
+    if lazy and layout.axes.replace("Q", "Z") == "ZYX":
         return array
-    da = import_extra("dask.array", "dask")
-    meta = np.empty((0,) * len(layout.shape), array.dtype)
-    chunks = array.chunks or "auto"
-    chunked = da.from_array(array, chunks, name=False, asarray=True, meta=meta)
+    if lazy:
+        meta = np.empty((0,) * len(layout.shape), array.dtype)
+        array = import_extra("dask.array", "dask").from_array(
+            array, array.chunks or "auto", name=False, asarray=True, meta=meta
+        )
     key, letters = [], ""
     for axis, length in zip(layout.axes, layout.shape, strict=True):
         is_kept = axis in "YX" or (axis != "T" and length > 1)
         key.append(slice(None) if is_kept else time if axis == "T" else 0)
         letters += {"Q": "Z", "S": "C"}.get(axis, axis) * is_kept
     order = [letters.index(axis) for axis in "ZYXC" if axis in letters]
-    volume = chunked[tuple(key)].transpose(order)
-    return volume if "Z" in letters else volume[None]
+    volume = array[tuple(key)].transpose(order)
+    volume = volume if "Z" in letters else volume[None]
+    return (
+        volume if lazy else np.ascontiguousarray(volume, volume.dtype.newbyteorder("="))
+    )

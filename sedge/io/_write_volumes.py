@@ -157,7 +157,7 @@ def _write_store(
     with atomic_write(path) as partial, create(partial, axes, header, options) as out:
         for time, volume in enumerate(volumes):
             array = _in_stored_order(volume, axes)
-            region = (slice(time, time + 1),) if "T" in axes else ()
+            region: tuple[slice, ...] = (slice(time, time + 1),) if "T" in axes else ()
             region += (slice(None),) * (len(axes) - len(region))
             if isinstance(array, np.ndarray):
                 out[region] = array

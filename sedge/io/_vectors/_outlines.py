@@ -33,7 +33,7 @@ def outline_objects(labels: NDArray[np.int32], tolerance: float) -> NDArray[np.o
     framed = np.pad(labels, 1, constant_values=-1)
     rings = _trace_rings(labels)
     rings = _start_at_junctions(rings, _is_junction(framed, rings.points))
-    corners = np.ravel_multi_index(rings.points.T[::-1], framed.shape)
+    corners = rings.points @ [1, framed.shape[1]]
     on_arcs, offsets = _find_arcs(rings, framed)
     is_kept = np.zeros(framed.size, bool)
     is_vertex = simplify_arcs(rings.points[on_arcs].astype(float), offsets, tolerance)
@@ -73,7 +73,7 @@ def _is_junction(
     around = [
         framed[rows + r, columns + c] for r, c in [(0, 0), (0, 1), (1, 1), (1, 0)]
     ]
-    n_borders = (around != np.roll(around, 1, axis=0)).sum(axis=0)
+    n_borders = np.not_equal(around, np.roll(around, 1, axis=0)).sum(axis=0)
     return np.asarray((n_borders > 2) | (np.less(around, 0).sum(axis=0) == 3))
 
 
