@@ -190,6 +190,7 @@ def test_an_empty_mask_has_no_lines():
         (~star([0], 5), {}, "Switch invert"),
         (np.diag(np.arange(9, dtype=np.uint8)), {}, "labels > 0"),
         (np.eye(9), {"image": np.ones((9, 8))}, "image has shape"),
+        (np.linspace(0, 1, 48).reshape(4, 4, 3), {}, "with a model first"),
         (np.eye(9), {"unit": "mm"}, "Give both"),
         (np.eye(9), {"spacing": (1, 2, 3)}, "each of the 2 axes"),
         (np.eye(9), {"max_gap": 1000}, "at most 200"),

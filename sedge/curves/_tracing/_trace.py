@@ -148,6 +148,14 @@ def _threshold(
 ) -> Mask:
     if threshold is not None:
         check_number(threshold, "threshold", above=0, at_most=1)
+    if (
+        raster.shape[2] > 1
+        and (raster.pixels.max(axis=2) > raster.pixels.min(axis=2)).any()
+    ):
+        raise ValueError(
+            "mask has many colours, as a photograph does. Find its lines with a model "
+            "first (--model), or choose the band that holds their map (--channels)."
+        )
     strength = check_edge_map(raster, "mask", invert=invert, check_inverted=False)
     lines = strength >= np.float32(threshold or _USUAL_THRESHOLD)
     if threshold is None and strength.any() and not lines.any():
