@@ -42,7 +42,7 @@ GROUP_COUNTS = (2, 4, 8, 16)
 class Voting(NamedTuple):
     """The settings that apply at prediction time."""
 
-    #: Trees for each patch. With a half, half of the patches ask one tree fewer.
+    #: Trees for each patch. With a fraction, that share of them ask one more.
     n_trees: float
     stride: int
     sharpen: int
@@ -143,6 +143,7 @@ def _choose_voters(
     turns = np.roll(_DITHER, (-row, -column), axis=(0, 1))
     groups = turns * voting.n_groups // turns.size
     voters = (n_trees * groups[..., None] + np.arange(n_trees)) % n_fitted
-    if voting.n_trees < n_trees:  # Half of the patches go without one tree or another.
-        voters[turns % 4 == 2, -1] = voters[turns % 4 == 3, 0] = NO_TREE
+    # For each quarter of a tree less, one patch in four goes without its first or last.
+    for quarter in range(round(4 * (n_trees - voting.n_trees))):
+        voters[turns % 4 == 3 - quarter, -(quarter % 2)] = NO_TREE
     return voters
