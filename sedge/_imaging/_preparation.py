@@ -28,6 +28,7 @@ from sedge._checks._transparency import last_band_as_alpha
 from sedge._checks._types import ImageLike
 from sedge._imaging._bands import sample_pixels
 from sedge._imaging._deferred import convert_lazily
+from sedge._imaging._denoising import Denoising, choose_denoising
 from sedge._imaging._exposure import (
     declared_range,
     has_zeros_below_pedestal,
@@ -85,6 +86,8 @@ class InputRules:
         What the model remembers of its training images.
     is_depth_open : bool
         Whether nobody has said if the model's fourth band is depth.
+    denoise : bool
+        Whether to smooth a photograph that is noisy or heavily compressed.
     """
 
     level_exposure: LevelExposure = False
@@ -92,6 +95,7 @@ class InputRules:
     depth: int | None = None
     fitted: FittedInput | None = None
     is_depth_open: bool = False
+    denoise: bool = False
 
     def prepare(
         self, image: ImageLike, name: str = "image", *, lazily: bool = False
@@ -103,11 +107,28 @@ class InputRules:
         raster, conversion = self.judge(as_raster(image, name), name)
         missing = raster.missing
         if lazily and missing is None and self.depth is None:
-            return Raster(convert_lazily(raster.pixels, conversion))
-        pixels = conversion(raster.pixels)
+            pixels = convert_lazily(raster.pixels, conversion)
+        else:
+            pixels = conversion(raster.pixels)
         if missing is not None and not raster.is_cut_out:
             pixels = fill_missing(pixels, missing, self.depth)
+        if denoising := self.choose_denoising(pixels):
+            pixels = denoising.apply(pixels)
         return Raster(pixels, missing=missing, is_cut_out=raster.is_cut_out)
+
+    def choose_denoising(self, pixels: Any) -> Denoising | None:
+        """Return how to smooth converted and filled pixels, if at all."""
+        if not check_choice(self.denoise, "denoise", (True, False)):
+            return None
+        self._refuse_other_bands("denoise")
+        return choose_denoising(pixels)
+
+    def _refuse_other_bands(self, parameter: str) -> None:
+        if self.n_bands not in (None, 1, 3) or self.depth is not None:
+            raise ValueError(
+                f"{parameter} is for grey and RGB images, but this model has depth or "
+                "other bands. Set it to False."
+            )
 
     def judge(
         self, raster: Raster, name: str, chunks: ChunkSteps | None = None
@@ -201,11 +222,7 @@ class InputRules:
         return conversion
 
     def _choose_levelling(self, raster: Raster, name: str) -> Conversion:
-        if self.n_bands not in (None, 1, 3) or self.depth is not None:
-            raise ValueError(
-                "level_exposure is for grey and RGB images, but this model has depth "
-                "or other bands. Set it to False."
-            )
+        self._refuse_other_bands("level_exposure")
         keep_8_bit = self.level_exposure == "auto"
         is_settled = raster.value_range or (keep_8_bit and raster.dtype == np.uint8)
         if raster.exposure is None and not is_settled:

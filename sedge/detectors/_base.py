@@ -29,7 +29,7 @@ from sedge.metrics._boundary_scorer import boundary_scorer
 # Larger tiles spend less on their margins, and smaller ones stay in the cache.
 TILE_SIDE = 512
 
-_ALWAYS_IMMEDIATE = ("n_jobs", "verbose", "level_exposure")
+_ALWAYS_IMMEDIATE = ("n_jobs", "verbose", "level_exposure", "denoise")
 
 
 class MapTransformerMixin(TransformerMixin, auto_wrap_output_keys=None):  # type: ignore[call-arg]

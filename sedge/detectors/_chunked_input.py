@@ -65,13 +65,16 @@ def prepare_chunks(
     pixels, missing = apply(conversion, raster.pixels), raster.missing
     if missing is not None:
         pixels = _fill_missing(pixels, missing, rules.depth)
+    if denoising := rules.choose_denoising(pixels):
+        smooth, footprint = denoising.in_window, denoising.footprint
+        pixels = map_windows(smooth, pixels, footprint, pixels.dtype, keep_bands=True)
 
     bands = detector._fitted_bands()
     if bands is None:
         pixels = apply(detector._check_image, pixels, "image")
     else:
         pixels = bands.check_image(pixels, "image", apply=apply, fill=_fill_band)
-    needs_neighbours = missing is not None or rules.depth is not None
+    needs_neighbours = missing is not None or rules.depth is not None or denoising
     read = (
         None if needs_neighbours or is_lazy(source) else partial(_read, source, steps)
     )

@@ -45,8 +45,9 @@ class TrainingData(NamedTuple):
 class ImageInputMixin(StorableMixin):
     """The one way by which an image enters an estimator."""
 
-    #: A parameter of the estimators that offer it. See `InputRules`.
+    #: Parameters of the estimators that offer them. See `InputRules`.
     level_exposure: LevelExposure = False
+    denoise: bool = False
     input_: FittedInput
 
     def _prepare(self, image: ImageLike, name: str) -> Raster:
@@ -81,7 +82,8 @@ class ImageInputMixin(StorableMixin):
         return MappedSequence(hide, pairs, "y_true")
 
     def _input_rules(self) -> InputRules:
-        return InputRules(self.level_exposure, fitted=getattr(self, "input_", None))
+        fitted = getattr(self, "input_", None)
+        return InputRules(self.level_exposure, fitted=fitted, denoise=self.denoise)
 
     def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:
         """Check the bands and values of an image or a chunk, each pixel alone."""
@@ -96,7 +98,8 @@ class ImageInputMixin(StorableMixin):
         images = check_images(X)
         targets = list_targets(y, len(images))
         survey = survey_images(images, self.level_exposure, **self._band_settings())
-        return prepare_training_data(images, targets, *survey)
+        rules = replace(survey.rules, denoise=self.denoise)
+        return prepare_training_data(images, targets, rules, survey.has_missing)
 
     def _training_pairs(
         self, X: Images, y: Targets
@@ -163,6 +166,7 @@ class FittedBandsMixin(ImageInputMixin):
             is_depth_open=self.depth_channel == "auto"
             and depth is None
             and has_fourth_band,
+            denoise=self.denoise,
         )
 
     def _set_bands(self, bands: Bands) -> None:

@@ -150,6 +150,9 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         Stretch the values that each grey or RGB image uses over the whole range, so
         that bit depth, darkness and haze do not matter. The shipped models do. Leave
         it off for calibrated measurements. "auto" spares 8-bit images.
+    denoise : bool, default=False
+        Smooth a grey or RGB photograph as much as its measured noise, or the blocks of
+        heavy JPEG, call for. A clean one stays as it is. The shipped models do.
     warm_start : bool, default=False
         Keep the fitted trees, and let ``fit`` add to them until there are
         ``n_estimators``. The new trees may learn from other images with the same bands.
@@ -195,7 +198,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
 
     Notes
     -----
-    The parameters from ``sharpen`` to ``level_exposure``, and ``n_jobs``, apply at
+    The parameters from ``sharpen`` to ``denoise``, and ``n_jobs``, apply at
     once, so they can be changed after ``fit``.
 
     References
@@ -226,6 +229,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         "n_tree_groups": 2,
         "enlarged_stride": 2,
         "level_exposure": False,
+        "denoise": False,
         "warm_start": False,
         "augment": False,
         "scale": 1,
@@ -260,6 +264,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         stride: int = 2,
         enlarged_stride: int = 4,
         level_exposure: LevelExposure = False,
+        denoise: bool = False,
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: RandomStateLike = None,
@@ -286,6 +291,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         self.stride = stride
         self.enlarged_stride = enlarged_stride
         self.level_exposure = level_exposure
+        self.denoise = denoise
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -1,0 +1,145 @@
+"""Smooth a photograph as much as its noise or its compression calls for.
+
+Both faults make false edges mostly in the colour, which holds little fine detail of its
+own. So the colour is blurred widely, and the lightness only a little.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sedge._checks._images import full_scale
+from sedge._imaging._filters import Floats, blur, gaussian_taps, mirror
+from sedge._runtime._windows import Footprint, Window, relative, split, whole
+
+# The sample is so many rows and as many columns, through the middle of the image.
+_N_LINES, _MAX_LINE = 12, 2048
+# A smaller image has too few blocks to be judged.
+_MIN_SIDE = 96
+_JPEG_BLOCK = 8
+# In 255ths. Mild JPEG's steps between blocks are smaller, and a drawn grid's larger.
+_BLOCK_STEPS = 6, 40
+# Noise is read in runs of this length, from the share of them that are flattest.
+_RUN, _FLAT_SHARE = 16, 0.1
+_TILE_SIDE = 512
+
+# For each fault: what is measured of it, and then the blur of the lightness and of the
+# colour in pixels. They are linear in between, so that a video does not flicker.
+# The first level is above that of clean photographs.
+_FOR_NOISE = (2.6, 7, 21), (0, 0.6, 1), (0, 2, 3)
+_FOR_GREY_NOISE = (9, 12.5, 27), (0, 0.8, 1.2), (0, 0, 0)
+_FOR_BLOCKS = (0.06, 0.2, 0.3), (0, 0.5, 0.8), (0, 3, 7)
+# A narrower Gaussian changes no byte.
+_LEAST_BLUR = 0.25
+
+
+class Denoising(NamedTuple):
+    """The standard deviations of two blurs, in pixels."""
+
+    lightness: float
+    colour: float
+
+    @property
+    def footprint(self) -> Footprint:
+        """What a crop needs."""
+        return Footprint(_radius(max(self)), 1)
+
+    def apply(self, image: Any) -> NDArray[Any]:
+        """Smooth a whole (H, W, C) image, which may be one that is read lazily."""
+        out = np.empty(image.shape, image.dtype)
+        for tile in split(whole(image.shape), _TILE_SIDE):
+            context = self.footprint.around(tile, image.shape)
+            out[tile] = self.in_window(image[context], tile, context)
+        return out
+
+    def in_window(
+        self, crop: NDArray[Any], window: Window, context: Window
+    ) -> NDArray[Any]:
+        """Smooth a window, given the crop of its context."""
+        lightness, colours = _separate(crop)
+        planes = [_blurred(lightness, self.lightness)]
+        if colours:
+            red, blue = (_blurred(each, self.colour) for each in colours)
+            planes = [planes[0] + each for each in (red, -(red + blue) / 2, blue)]
+        inner = relative(window, context)
+        out = crop[inner].copy()  # with any alpha
+        for band, plane in enumerate(planes):
+            if crop.dtype.kind == "u":
+                plane = np.rint(plane)
+            out[..., band] = plane[inner].clip(0, full_scale(crop.dtype))
+        return out
+
+
+def choose_denoising(image: Any) -> Denoising | None:
+    """Measure the faults of a grey or RGB image, and return None if it has none."""
+    is_readable = image.dtype.kind in "uf" and image.shape[2] <= 4
+    if min(image.shape[:2]) < _MIN_SIDE or not is_readable:
+        return None
+    # A fault shows along both axes, and a pattern such as a fence along one.
+    tables = _FOR_NOISE, _FOR_GREY_NOISE, _FOR_BLOCKS
+    levels = [math.inf] * len(tables)
+    for axis in range(2):
+        with np.errstate(invalid="ignore", over="ignore"):  # Infinity is refused later.
+            levels = list(map(min, _measure(_sample_lines(image, axis)), levels))
+        blurs = [
+            [np.interp(level, known, sigmas) for sigmas in both]
+            for level, (known, *both) in zip(levels, tables, strict=True)
+            if level > known[0]
+        ]
+        if not blurs:
+            return None
+    # Rounding hides the last bits of the sums, in which platforms differ.
+    denoising = Denoising(*np.max(blurs, axis=0).round(2).tolist())
+    return denoising if max(denoising) >= _LEAST_BLUR else None
+
+
+def _sample_lines(image: Any, axis: int) -> NDArray[Any]:
+    """Return some rows (axis 0) or columns, as (n_lines, n_pixels, n_bands)."""
+    # An odd step meets every row of a block.
+    step = image.shape[axis] // _N_LINES | 1
+    size = image.shape[1 - axis]
+    length = min(size - 1, _MAX_LINE) // _RUN * _RUN + 1
+    start = (size - length) // 2
+    spans = slice(step // 2, None, step), slice(start, start + length)
+    return np.asarray(image[spans[axis], spans[1 - axis]]).swapaxes(0, axis)
+
+
+def _measure(lines: NDArray[Any]) -> list[float]:
+    """Return the noise of the colour and of the lightness, and the blockiness.
+
+    Noise is the median step between neighbours in 255ths. Blockiness is how much likelier
+    a lone step is at one place in every eight than at the others.
+    """
+    lightness, colours = _separate(lines)
+    planes = np.stack([lightness, colours[0] if colours else 0 * lightness])
+    steps = np.abs(planes[..., 1:] - planes[..., :-1])
+    steps *= 255 / full_scale(lines.dtype)
+    medians = np.sort(steps.reshape(2, -1, _RUN))[..., _RUN // 2]
+    grey_noise, colour_noise = np.sort(medians)[:, int(_FLAT_SHARE * medians.shape[1])]
+    lone = steps[0].ravel()
+    is_lone = (lone > _BLOCK_STEPS[0]) & (lone < _BLOCK_STEPS[1])
+    is_lone[1:-1] &= lone[1:-1] > lone[:-2] + lone[2:]
+    shares = np.sort(is_lone.reshape(-1, _JPEG_BLOCK).mean(axis=0))
+    return [colour_noise, grey_noise, shares[-1] - shares[_JPEG_BLOCK // 2]]
+
+
+def _separate(image: NDArray[Any]) -> tuple[Floats, list[Floats]]:
+    """Return the lightness and, of RGB, how far red and blue are from it."""
+    if image.shape[2] < 3:
+        return image[..., 0].astype(np.float32), []
+    red, green, blue = (image[..., band].astype(np.float32) for band in range(3))
+    # These weights are exact, so that grey as RGB gives what grey does.
+    lightness = (red + blue) / 4 + green / 2
+    return lightness, [red - lightness, blue - lightness]
+
+
+def _radius(sigma: float) -> int:
+    return math.ceil(2.5 * sigma)
+
+
+def _blurred(plane: Floats, sigma: float) -> Floats:
+    if sigma < _LEAST_BLUR:
+        return plane
+    return blur(mirror(plane, _radius(sigma)), gaussian_taps(sigma, _radius(sigma)))

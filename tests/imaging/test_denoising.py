@@ -1,0 +1,72 @@
+"""Noise and the blocks of JPEG are smoothed away, and nothing else is touched."""
+
+import io
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from scipy import ndimage
+from skimage import data
+
+import sedge
+from sedge._imaging._denoising import Denoising, choose_denoising
+
+
+@pytest.fixture(scope="module")
+def cat():
+    return data.chelsea()[:160, 120:330]
+
+
+def noisy(image, sigma=15):
+    noise = np.random.default_rng(0).normal(0, sigma, image.shape)
+    return (image + noise).clip(0, 255).astype(np.uint8)
+
+
+def compressed(image, quality=10):
+    file = io.BytesIO()
+    Image.fromarray(image).save(file, "JPEG", quality=quality)
+    return np.asarray(Image.open(file))
+
+
+def test_clean_pictures_are_left_alone(cat):
+    board = np.uint8(np.indices((160, 160)) // 8).sum(axis=0, dtype=np.uint8) % 2 * 200
+    for image in cat, compressed(cat, 90), data.astronaut(), data.camera(), board:
+        assert choose_denoising(np.atleast_3d(image)) is None
+
+
+def test_a_worse_fault_is_smoothed_more(cat):
+    assert choose_denoising(noisy(cat, 6)).colour < choose_denoising(noisy(cat)).colour
+    assert choose_denoising(noisy(cat[..., :1])).lightness > 0.5
+    blocks = compressed(cat)
+    for image in blocks, np.rot90(blocks[3:, 5:]):
+        assert choose_denoising(image).colour > 3
+
+
+def test_smoothing_equals_scipys_and_tiles_leave_no_seam():
+    image = np.random.default_rng(0).random((30, 600, 3), np.float32)
+    lightness = (image @ [0.25, 0.5, 0.25])[..., None]
+    expected = ndimage.gaussian_filter(lightness, 0.8, truncate=2.5, axes=(0, 1))
+    colours = ndimage.gaussian_filter(image - lightness, 2, truncate=2.5, axes=(0, 1))
+    assert_allclose(Denoising(0.8, 2).apply(image), expected + colours, atol=1e-5)
+
+
+@pytest.mark.parametrize("spoil", [noisy, compressed])
+def test_every_way_to_detect_smooths_alike(cat, spoil):
+    model, image = sedge.load_pretrained().set_params(denoise=True), spoil(cat)
+    edges = model.detect(image)
+    assert_array_equal(sedge.Prefit(model).detect(image * np.uint16(257)), edges)
+    assert_array_equal(sedge.detect_chunked(model, image, chunks=70), edges)
+    grey = spoil(cat[..., 1])
+    forms = (sedge.Raster(np.dstack([grey] * n), value_range=(0, 255)) for n in (1, 3))
+    assert_array_equal(*map(model.detect, forms))
+
+    clean, plain = map(model.set_params(denoise=False).detect, (cat, image))
+    assert not np.array_equal(edges, plain)
+    assert np.corrcoef(edges.ravel(), clean.ravel())[0, 1] > 0.6
+
+
+def test_other_bands_are_refused(scenes):
+    model = sedge.StructuredEdgeDetector(denoise=True)
+    with pytest.raises(ValueError, match="denoise is for grey and RGB"):
+        model.fit([image[..., :2] for image in scenes[0]], scenes[1])
