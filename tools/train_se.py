@@ -14,18 +14,21 @@ import sedge
 
 MODELS = Path(__file__).parents[1] / "sedge" / "models"
 # More patches in larger leaves: as accurate as a model can be at its size and speed.
-# Photographs stand upright, so they are not turned.
 SETTINGS = {
+    # Degraded views would cost it .003 ODS on clean images, and denoising does more.
     "se": {
-        "n_patches": 4_500_000,
-        "min_samples_split": 96,
-        "augment": ("mirror", "degrade"),
+        "n_patches": 3_000_000,
+        "min_samples_split": 64,
+        "n_trees_eval": 2,
+        "augment": False,
         "scale": 1,
     },
+    # Photographs stand upright, so they are not turned.
     "se-fine": {
-        "n_patches": 1_000_000,
-        "min_samples_split": 40,
+        "n_patches": 2_500_000,
+        "min_samples_split": 48,
         "min_edge_share": 0.15,
+        "sharpen": 3,
         "augment": ("mirror",),
         "scale": 2,
     },
@@ -57,13 +60,11 @@ def main():
         y = brind_outlines(args.bsds500, args.fine)
     model = sedge.StructuredEdgeDetector(
         **SETTINGS[name],
-        n_trees_eval=2,
-        level_exposure=True,
         n_jobs=args.n_jobs,
         random_state=0,
         verbose=True,
     ).fit(X, y)
-    model.set_params(n_jobs=None, verbose=False)
+    model.set_params(level_exposure=True, denoise=True, n_jobs=None, verbose=False)
     sedge.save(model, args.output / f"{name}.npz")
 
 

@@ -29,7 +29,7 @@ _TILE_SIDE = 512
 # colour in pixels. They are linear in between, so that a video does not flicker.
 # The first level is above that of clean photographs.
 _FOR_NOISE = (2.6, 7, 21), (0, 0.6, 1), (0, 2, 3)
-_FOR_GREY_NOISE = (9, 12.5, 27), (0, 0.8, 1.2), (0, 0, 0)
+_FOR_GREY_NOISE = (9, 11, 27), (0, 0.8, 1.2), (0, 0, 0)
 _FOR_BLOCKS = (0.06, 0.2, 0.3), (0, 0.5, 0.8), (0, 3, 7)
 # A narrower Gaussian changes no byte.
 _LEAST_BLUR = 0.25
