@@ -109,8 +109,8 @@ def _sample_lines(image: Any, axis: int) -> NDArray[Any]:
 def _measure(lines: NDArray[Any]) -> list[float]:
     """Return the noise of the colour and of the lightness, and the blockiness.
 
-    Noise is the median step between neighbours in 255ths. Blockiness is how much likelier
-    a lone step is at one place in every eight than at the others.
+    Noise is the median step between neighbours in 255ths. Blockiness is how much
+    likelier a lone step is at one place in every eight than at the others.
     """
     lightness, colours = _separate(lines)
     planes = np.stack([lightness, colours[0] if colours else 0 * lightness])
