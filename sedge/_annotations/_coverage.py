@@ -7,8 +7,9 @@ from sedge._annotations._targets import Annotation
 
 # Five slices of ISBI 2012, labelled only within 8, 12, 16 and 24 px of strokes, left
 # 0, 0.4, 10 and 31% of their boundary pixels (0, 25, 825 and 4,255) usable. Small
-# forests then reached ODS 0.55, 0.76, 0.82 and 0.87.
-_MIN_USABLE_SHARE = 0.2
+# forests then reached ODS 0.55, 0.76, 0.82 and 0.87. Whole parcels with unlabelled
+# roads and farms between them leave about 20%, and are good labels.
+_MIN_USABLE_SHARE = 0.125
 _ENOUGH_USABLE_PIXELS = 2000
 
 
