@@ -11,7 +11,7 @@ import numpy as np
 from common import make_parser, print_table, seconds, seconds_per_image
 
 import sedge
-from sedge._runtime import _dispatch, _windows
+from sedge._runtime import _buffers, _dispatch
 
 SHAPE = (4083, 6146)
 KINDS = {
@@ -39,7 +39,7 @@ def mosaic(photos):
 
 def measure(detect, image):
     """Return seconds, and peak megabytes beyond input and output with all scratch."""
-    vars(_windows._kept).clear()
+    _buffers._stack.blocks.clear()
     tracemalloc.start()
     start = time.perf_counter()
     output = detect(image).nbytes

@@ -19,7 +19,7 @@ SETTINGS = {
     "se": {
         "n_patches": 3_000_000,
         "min_samples_split": 64,
-        "n_trees_eval": 2,
+        "n_trees_eval": 1.25,
         "augment": False,
         "scale": 1,
     },

@@ -136,8 +136,8 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         How many pixels a mask's borders may move to fit the image's colours. It has
         no effect unless ``step_edges_`` is true.
     n_trees_eval : float, default=4
-        Trees that vote for each patch, or all if there are fewer. With a half, as in
-        1.5, half of the patches ask one more. A ``stride`` over 4 rounds it up.
+        Trees that vote for each patch, or all if there are fewer. A multiple of 1/4:
+        at 1.25, one patch in four asks a second tree. A ``stride`` over 4 rounds it up.
     n_tree_groups : {"auto", 2, 4, 8, 16}, default="auto"
         Groups of ``n_trees_eval`` trees that take turns from patch to patch. More
         groups are more accurate at the same cost. "auto" takes as many as there are
@@ -547,9 +547,9 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         stride = check_number(self.stride, "stride", integer=True)
         check_choice(stride, "stride", _STRIDES)
         check_choice(self.enlarged_stride, "enlarged_stride", _STRIDES)
-        if n_trees % 0.5:
-            raise ValueError(f"n_trees_eval must be a multiple of 0.5, got {n_trees}.")
-        if stride > 4:  # Too few patches cover a pixel for the halves to even out.
+        if n_trees % 0.25:
+            raise ValueError(f"n_trees_eval must be a multiple of 1/4, got {n_trees}.")
+        if stride > 4:  # Too few patches cover a pixel for a fraction to even out.
             n_trees = math.ceil(n_trees)
         groups = self.n_tree_groups
         check_choice(groups, "n_tree_groups", ("auto", *GROUP_COUNTS))

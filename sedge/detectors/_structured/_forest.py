@@ -37,6 +37,8 @@ _PATCH_RADIUS = PATCH.side
 _DITHER = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]])
 #: The numbers of groups that it divides evenly.
 GROUP_COUNTS = (2, 4, 8, 16)
+# Quarters of the same patches. Each meets every row, column and group of four once.
+_QUARTERS = np.array([[0, 2, 1, 3], [1, 3, 0, 2], [2, 0, 3, 1], [3, 1, 2, 0]])
 
 
 class Voting(NamedTuple):
@@ -140,10 +142,10 @@ def _choose_voters(
 ) -> NDArray[np.intp]:
     """List the trees of 4 x 4 patches, from that row and column of `_DITHER` on."""
     n_trees = min(math.ceil(voting.n_trees), n_fitted)
-    turns = np.roll(_DITHER, (-row, -column), axis=(0, 1))
+    turns, quarters = np.roll([_DITHER, _QUARTERS], (-row, -column), axis=(1, 2))
     groups = turns * voting.n_groups // turns.size
     voters = (n_trees * groups[..., None] + np.arange(n_trees)) % n_fitted
     # For each quarter of a tree less, one patch in four goes without its first or last.
     for quarter in range(round(4 * (n_trees - voting.n_trees))):
-        voters[turns % 4 == 3 - quarter, -(quarter % 2)] = NO_TREE
+        voters[quarters == quarter, -(quarter % 2)] = NO_TREE
     return voters

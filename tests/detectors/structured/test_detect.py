@@ -81,7 +81,7 @@ def test_threads_work_after_a_fork(photo):
     tile_side=st.integers(9, 60),
     sharpen=st.integers(0, 8),
     stride=st.sampled_from([2, 4, 6, 8]),
-    n_trees_eval=st.integers(2, 18).map(lambda halves: halves / 2),
+    n_trees_eval=st.integers(4, 36).map(lambda quarters: quarters / 4),
     groups=st.sampled_from([2, 4, 8, 16]),
     scales=st.none() | st.lists(st.floats(1 / 16, 3), min_size=1, max_size=2),
 )
@@ -126,14 +126,15 @@ def test_more_groups_come_nearer_to_the_whole_forest(photo):
 @pytest.mark.parametrize(
     ("stride", "groups"), [(2, 2), (2, 4), (4, 4), (2, 16), (8, 4)]
 )
-def test_half_a_tree_leaves_a_straight_edge_as_strong_and_even(stride, groups):
+@pytest.mark.parametrize("n_trees", [1.25, 1.5, 1.75])
+def test_part_of_a_tree_leaves_a_straight_edge_as_strong(n_trees, stride, groups):
     image = np.repeat(np.array([[40, 220]] * 96, np.uint8), 28, axis=1)
     model = shipped(stride=stride, n_tree_groups=groups)
     model.roots_ = np.zeros_like(model.roots_)  # so that only the counts differ
-    half = model.set_params(n_trees_eval=1.5).detect(image)
+    part = model.set_params(n_trees_eval=n_trees).detect(image)
     whole = model.set_params(n_trees_eval=2).detect(image)
     assert whole[16:-16, 28].min() > 0.5
-    assert half[16:-16, 28] == pytest.approx(whole[16:-16, 28], rel=0.02)
+    assert part[16:-16, 28] == pytest.approx(whole[16:-16, 28], rel=0.02)
 
 
 @pytest.mark.parametrize(("n_trees", "groups"), [(2, 4), (1.5, 4), (1, 8)])
