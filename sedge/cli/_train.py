@@ -113,6 +113,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--n-patches", type=whole_number(2), metavar="N", help="patches for each tree"
     )
     parser.add_argument(
+        "--augment",
+        type=_changes,
+        metavar="CHANGES",
+        help="how a forest of edges varies its images: none, or names joined by commas "
+        "(default: turn,mirror,scale,gain,noise; photographs may add degrade)",
+    )
+    parser.add_argument(
         "--init",
         metavar="NETWORK",
         help="refit this network, shipped (such as net-fast) or a file, and no forest",
@@ -136,6 +143,9 @@ def run(args: argparse.Namespace) -> int:
     sedge.io.check_output(args.output, suffixes=(".npz",))
     check_object_options(args)
     check_network_options(args)
+    is_for_edges = args.kind != "classes" and args.kind not in OBJECT_KINDS
+    if args.augment is not None and not is_for_edges:
+        raise ValueError(f"--augment is for edges, not {args.kind}. Leave it out.")
     if args.kind == "classes":
         check_class_options(args)
     else:
@@ -155,6 +165,8 @@ def run(args: argparse.Namespace) -> int:
 def _train_detector(X: Any, y: Any, outputs: Outputs, args: argparse.Namespace) -> None:
     if args.init is None:
         model: Any = sedge.StructuredEdgeDetector(**_model_parameters(X[0], args))
+        if args.augment is not None:
+            model.set_params(augment=args.augment)
     else:
         model = make_network(args)
     training, held_out = hold_out(X, y, args.hold_out, args.random_state)
@@ -205,6 +217,10 @@ def _save(model: Any, outputs: Outputs, args: argparse.Namespace, start: float) 
         sedge.save(model.set_params(n_jobs=None, verbose=False), partial)
     if not args.quiet:
         say(f"Wrote {args.output} in {time.perf_counter() - start:.1f} s.")
+
+
+def _changes(text: str) -> tuple[str, ...] | bool:
+    return text != "none" and tuple(text.split(","))
 
 
 def _share(text: str) -> float:

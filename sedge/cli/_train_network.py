@@ -9,6 +9,7 @@ _FOR_NETWORKS = ("n_steps", "trunk_folder")
 _FOR_FORESTS = (
     "n_estimators",
     "n_patches",
+    "augment",
     "bands",
     "depth",
     "depth_channel",

@@ -219,3 +219,10 @@ def test_what_is_scored_is_not_trained_on():
     assert [Path(name).name for name in held_out.X.names] == [
         Path(name).name for name in held_out.y.names
     ]
+
+
+def test_the_changes_to_the_images_can_be_chosen():
+    assert train("colour labels -o own.npz --hold-out 0 --augment mirror,gain") == 0
+    assert sedge.load("own.npz").augment == ("mirror", "gain")
+    assert train("colour labels -o other.npz --augment flip") != 0
+    assert train("colour labels -o other.npz --kind classes --augment none") != 0
