@@ -11,6 +11,7 @@ import numpy as np
 from common import make_parser, print_table, seconds, seconds_per_image
 
 import sedge
+from sedge._imaging._exposure import measure_exposure
 from sedge._runtime import _buffers, _dispatch
 
 SHAPE = (4083, 6146)
@@ -105,7 +106,9 @@ def compare_chunked(photos, model):
             peak = tracemalloc.get_traced_memory()[1] / 1e6
             tracemalloc.stop()
             top = zarr.open_array(target, mode="r")[:4000]
-            same = np.array_equal(top, model.detect(large, nms=nms)[:4000])
+            # The exposure is that of all the copies, whose sample is another.
+            first = sedge.Raster(large, exposure=measure_exposure(sedge.Raster(copies)))
+            same = np.array_equal(top, model.detect(first, nms=nms)[:4000])
         rows.append([25 * n_copies, nms, f"{taken:.1f}", f"{peak:.0f}", same])
     print_table(["MP", "nms", "Zarr to Zarr, s", "Peak MB", "Same bytes"], rows)
 

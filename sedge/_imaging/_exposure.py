@@ -74,9 +74,13 @@ def _crop_to_content(
 
     pixels = raster.pixels if raster.ndim == 3 else raster.pixels[..., None]
     values = pixels if bands is None else pixels[..., list(bands)]
-    is_shown = (values != background) & ~np.isnan(values)
+    is_shown = values != background
+    if values.dtype.kind == "f":
+        is_shown &= ~np.isnan(values)
     if raster.nodata is not None:
         is_shown &= ~match_nodata(values, raster.nodata)
+    if not is_shown.any():
+        return None
     is_shown = is_shown.any(axis=2)
     if raster.missing is not None:
         is_shown &= raster.missing == 0
