@@ -81,6 +81,12 @@ def none_if_empty(mask: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
     return mask if mask is not None and mask.any() else None
 
 
+def has_bands(labels: Any) -> bool:
+    """Tell whether the third axis of labels holds a colour, and not columns."""
+    shape = () if isinstance(labels, Volume) else np.shape(labels)
+    return len(shape) == 3 and shape[2] <= MAX_BANDS
+
+
 def check_pixels(
     array: ArrayLike, ignore: ArrayLike | None, kind: str
 ) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
@@ -89,8 +95,7 @@ def check_pixels(
     if values.dtype.kind not in "biuf":
         got = f"dtype {values.dtype}" if values.ndim else type(array).__name__
         raise TypeError(f"{kind} needs an array of numbers or booleans, got {got}.")
-    has_bands = values.ndim == 3 and values.shape[2] <= MAX_BANDS
-    if values.size == 0 or not (values.ndim == 2 or has_bands):
+    if values.size == 0 or not (values.ndim == 2 or has_bands(values)):
         raise ValueError(
             f"{kind} needs a non-empty array of shape (H, W), got shape "
             f"{values.shape}. Make one {kind} per image and annotator."
@@ -127,7 +132,7 @@ def check_pixels_or_voxels(
     if isinstance(array, Volume):
         array = array.array
     values = np.asanyarray(from_tensor(array))
-    if values.ndim != 3 or values.shape[2] <= MAX_BANDS:
+    if values.ndim != 3 or has_bands(values):
         return check_pixels(array, ignore, kind)
     if ignore is not None:
         if np.shape(ignore) != values.shape:

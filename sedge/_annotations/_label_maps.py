@@ -15,6 +15,22 @@ def renumber(values: NDArray[Any]) -> NDArray[np.unsignedinteger]:
     return labels
 
 
+def split_if_mask(ids: NDArray[Any]) -> NDArray[Any]:
+    """Label the pieces of a binary mask, which has no ids of its own, from 1.
+
+    Any other map is returned as it is, and so is a mask of one piece.
+    """
+    from scipy import ndimage
+
+    highest = ids.max()
+    is_object = ids == highest
+    if not highest or np.count_nonzero(is_object) != np.count_nonzero(ids):
+        return ids
+    # Pieces join by their sides only, so that a thin diagonal wall parts two.
+    pieces, n_pieces = ndimage.label(is_object)
+    return np.asarray(pieces) if n_pieces > 1 else ids
+
+
 def label_changes(labels: NDArray[Any]) -> NDArray[np.bool_]:
     """Mark the pixels whose 2x2 block, right and down, holds two labels."""
     # As one long row, which NumPy compares several times as fast as 2-D slices.

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, sparse
+from scipy import sparse
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from sedge._annotations import Boundaries, Objects, Regions, Scribbles
+from sedge._annotations._base import has_bands
+from sedge._annotations._label_maps import split_if_mask
 from sedge._checks._declared import declared_missing, from_tensor
 from sedge._checks._raster import Raster
+from sedge._checks._sequences import naming_errors
 from sedge._checks._volume import Volume
 from sedge.metrics._contingency import label_runs
 
@@ -80,6 +83,9 @@ def _check_objects(
     """Return an id for each pixel, and the pixels that were given none."""
     if isinstance(item, list) and len(item) == 1 and isinstance(item[0], Regions):
         [item] = item  # one annotator, as the readers list them
+    if hasattr(item, "ndim") and has_bands(item):
+        with naming_errors(name):
+            item = Objects(item)
     if isinstance(item, Objects):
         return item.labels, item.unlabelled
     if isinstance(item, Regions | Boundaries | Scribbles):
@@ -111,18 +117,7 @@ def _check_objects(
             "NaN. Threshold a map of probabilities, and mask what is unlabelled with "
             "numpy.ma.masked_invalid."
         )
-    return _split_if_mask(ids), unlabelled
-
-
-def _split_if_mask(ids: NDArray[Any]) -> NDArray[Any]:
-    """Label the connected pieces of a binary mask, which has no ids of its own."""
-    is_object = ids == ids.max()
-    n_marked = np.count_nonzero(is_object)
-    if n_marked == ids.size or n_marked != np.count_nonzero(ids):
-        return ids
-    # Pieces join by their sides only, so that a thin diagonal wall parts two.
-    pieces: NDArray[Any] = ndimage.label(is_object)[0]
-    return pieces
+    return split_if_mask(ids), unlabelled
 
 
 def _contingency_table(

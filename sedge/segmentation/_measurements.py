@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from sedge._annotations import Objects
-from sedge._checks._declared import from_tensor
+from sedge._annotations._base import has_bands
+from sedge._annotations._label_maps import split_if_mask
+from sedge._checks._declared import declared_missing, from_tensor
 from sedge._checks._raster import Raster
 from sedge._checks._scale import find_scale
 from sedge._checks._volume import Volume
@@ -39,9 +41,10 @@ def measure_objects(
     Parameters
     ----------
     labels : int array of shape (H, W) or (Z, H, W), Objects, Raster or Volume
-        An id for each object, and 0 for the background. Each connected piece of a
-        boolean mask is an object. A Zarr, HDF5 or Dask array is read twice, in blocks,
-        so store a result that is costly to compute before it is measured.
+        An id for each object, and 0 for the background. A binary mask or a picture in
+        colours is numbered as in `sedge.Objects`. A Zarr, HDF5 or Dask array is a mask
+        only if it is boolean. Otherwise it is read twice, in blocks, so store a result
+        that is costly to compute before it is measured.
     image : array, Raster or Volume, optional
         The source, with or without bands. It gives the intensities, and a `Raster` or
         `Volume` also the size of a pixel and the place on the earth.
@@ -65,6 +68,7 @@ def measure_objects(
           the same moments;
         - `perimeter` by Crofton's formula, in 2-D; NaN unless pixels are square;
         - `intensity_mean` of the stored values, or `intensity_mean-0` and on for bands;
+          NaN if any of the object's pixels is missing;
         - `x` and `y`, the centroid in the coordinates of a georeferenced image;
         - `touches_border`: whether the image's frame may have cut the object off;
         - `unit`, that of all lengths: "px" without a spacing. A map in degrees is
@@ -79,7 +83,7 @@ def measure_objects(
     """
     ids = _as_ids(labels)
     pixels = None if image is None else _as_pixels(image, ids.shape)
-    source = image if isinstance(image, Raster | Volume) else labels
+    source = image if _declares_scale(image) else labels
     steps, unit = find_scale(source, spacing, unit, ids.ndim)
     steps = steps[-ids.ndim :]
     names = [*_PROPERTIES, "inertia_tensor_eigvals", "bbox"]
@@ -93,7 +97,7 @@ def measure_objects(
         part = _read_ids(ids, box)
         if chosen is not None:
             part = np.where(np.isin(part, chosen), part, 0)
-        shades = None if pixels is None else np.asarray(pixels[box])
+        shades = None if pixels is None else _read_shades(image, pixels, box, part)
         return _measure_box(part, shades, box, steps, list(dict.fromkeys(names)))
 
     parts = map_threads(measure, _plan_boxes(ids, n_jobs), n_jobs)
@@ -110,9 +114,9 @@ def _as_ids(labels: Any) -> Any:
         return labels.labels
     if isinstance(labels, Raster):
         missing = None if hasattr(labels.pixels, "chunks") else labels.find_missing()
-        labels = (
-            labels.pixels if missing is None else np.where(missing, 0, labels.pixels)
-        )
+        labels = labels.pixels
+        if missing is not None:
+            labels = np.where(missing.T, 0, labels.T).T
     ids = labels.array if isinstance(labels, Volume) else from_tensor(labels)
     if not hasattr(ids, "chunks") or ids.dtype == bool:
         ids = np.asarray(np.ma.filled(ids, 0))
@@ -121,14 +125,24 @@ def _as_ids(labels: Any) -> Any:
             f"labels must be ids of shape (H, W) or (Z, H, W), got {ids.dtype} of "
             f"shape {ids.shape}. Measure time points one by one."
         )
-    return ndimage.label(ids)[0] if ids.dtype == bool else ids
+    if has_bands(labels):
+        ids = ids[..., 0] if ids.shape[2] == 1 else Objects(ids).labels
+    if not isinstance(ids, np.ndarray):
+        return ids
+    return split_if_mask(ids.astype(np.uint8) if ids.dtype == bool else ids)
+
+
+def _declares_scale(image: Any) -> bool:
+    if isinstance(image, Raster):
+        return image.pixel_size is not None or image.georeference is not None
+    return isinstance(image, Volume) and (bool(image.unit) or set(image.spacing) != {1})
 
 
 def _as_pixels(image: Any, shape: tuple[int, ...]) -> Any:
     pixels = image.array if isinstance(image, Volume) else image
     pixels = pixels.pixels if isinstance(pixels, Raster) else pixels
     if not hasattr(pixels, "chunks"):
-        pixels = np.asarray(from_tensor(pixels))
+        pixels = np.asanyarray(from_tensor(pixels))
     if tuple(pixels.shape[: len(shape)]) != shape or pixels.ndim > len(shape) + 1:
         raise ValueError(
             f"image has shape {pixels.shape}, but labels has {shape}. Are the "
@@ -144,6 +158,23 @@ def _read_ids(ids: Any, box: Box) -> NDArray[Any]:
             "labels must be whole numbers from 0 up. Are the arguments swapped?"
         )
     return part.astype(np.int64) if part.dtype.kind == "f" else part
+
+
+def _read_shades(image: Any, pixels: Any, box: Box, ids: NDArray[Any]) -> NDArray[Any]:
+    """Read a box of an image's pixels, with NaN for those of objects that it lacks."""
+    shades = np.asanyarray(pixels[box])
+    marks = getattr(image, "missing", None)
+    # Each pixel is judged alone, so a volume's slices may lie below one another.
+    rows = Raster(
+        shades.reshape(-1, ids.shape[-1], shades.size // ids.size),
+        missing=None if marks is None else np.asarray(marks[box]),
+        nodata=getattr(image, "nodata", None),
+    )
+    missing, shades = declared_missing(rows), np.asarray(shades)
+    if missing is not None and ids.ravel()[missing.ravel()].any():
+        shades = shades.astype(float)
+        shades[missing.reshape(ids.shape)] = np.nan
+    return shades
 
 
 def _compact(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

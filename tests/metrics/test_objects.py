@@ -156,3 +156,10 @@ def test_a_scorer_negates_errors():
     scores = object_scores(truth, found)
     assert object_scorer()(Echo(), [found], [truth]) == scores.f1
     assert object_scorer("vi")(Echo(), [found], [truth]) == -scores.vi
+
+
+def test_a_picture_in_colours_is_no_volume():
+    ids = np.array([[1, 1, 0, 0, 0, 0], [0, 0, 0, 2, 2, 2]])
+    colours = np.uint8([[0, 0, 0], [1, 9, 5], [7, 3, 5]])[ids]
+    assert object_scores(colours, colours).n_true == 2
+    assert object_scores(colours, ids).panoptic_quality == 1

@@ -73,6 +73,40 @@ def test_blocks_give_the_same_table(shape, is_empty, monkeypatch):
         assert_allclose(table[name], expected[name], atol=1e-6)
 
 
+TWO = np.array([[1, 1, 0, 0, 0, 0], [0, 0, 0, 2, 2, 2]])
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.uint8(255 * (TWO > 0)),
+        np.float32(TWO > 0),
+        TWO[..., None],
+        np.uint8([[0, 0, 0], [0, 9, 5], [7, 0, 5]])[TWO],
+        Raster(np.dstack([np.where(TWO, TWO, 9)] * 3), nodata=9),
+    ],
+)
+def test_masks_and_colours_hold_the_objects_that_they_hold_elsewhere(labels):
+    assert measure_objects(labels)["area"].tolist() == [2, 3]
+
+
+def test_missing_pixels_are_not_averaged():
+    image = np.int16([[4, 6, -99, 0, 0, 0], [0, 0, 0, 8, 8, -99]])
+    for labels, declared in [
+        (TWO, Raster(image, nodata=-99)),
+        (TWO, Raster(image, missing=image < 0)),
+        (TWO, np.ma.masked_less(image, 0)),
+        (TWO[None], Volume(image[None], nodata=-99)),
+    ]:
+        means = measure_objects(labels, declared)["intensity_mean"]
+        assert_array_equal(means, [5, np.nan])
+
+
+def test_labels_keep_their_scale_beside_an_image_that_has_none():
+    table = measure_objects(Raster(TWO, pixel_size=(2, 2), unit="um"), Raster(TWO))
+    assert (table["area"][0], table["unit"][0]) == (8, "um")
+
+
 def test_bad_input_is_refused():
     with pytest.raises(ValueError, match="swapped"):
         measure_objects(np.full((4, 4), 0.5), np.eye(4, dtype=int))
