@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from sedge import Boundaries, io
+from sedge import Boundaries, Objects, io
 from sedge.curves import trace_lines
 from sedge.datasets import load_folder
 from sedge.segmentation import measure_objects
@@ -198,3 +198,30 @@ def test_real_fields_keep_their_areas(data_dir):
     io.write_polygons("b.gpkg", labels, like=io.read_header(image))
     ours, theirs = (shapely.union_all(read_shapes(p)[0]) for p in ("b.gpkg", fields))
     assert ours.intersection(theirs).area > 0.95 * ours.union(theirs).area
+
+
+@pytest.mark.parametrize("suffix", [".gpkg", ".geojson", ".shp"])
+def test_a_path_may_hold_an_exclamation_mark(suffix, tmp_path):
+    ids = np.uint8([[1, 0, 0], [0, 0, 2]]).repeat(6, 0).repeat(6, 1)
+    io.write_image(tmp_path / "a.png", ids)
+    (tmp_path / "new!").mkdir()
+    path = tmp_path / "new!" / f"a{suffix}"
+    if suffix == ".shp":
+        io.write_polygons(tmp_path / "a.gpkg", ids, tolerance=0)
+        about, _, shapes, _ = pyogrio.raw.read(tmp_path / "a.gpkg")
+        options = {"geometry_type": "MultiPolygon", "crs": about["crs"]}
+        pyogrio.raw.write(str(tmp_path / "b.shp"), shapes, [], [], **options)
+        for part in tmp_path.glob("b.*"):
+            part.rename(path.with_suffix(part.suffix))
+    else:
+        io.write_polygons(path, ids, tolerance=0)
+    objects = io.read_objects(path, image=tmp_path / "a.png")
+    assert np.array_equal(objects.labels > 0, ids > 0)
+
+
+def test_a_mask_or_objects_give_a_polygon_for_each_measured_row(tmp_path):
+    mask = 255 * np.uint8([[1, 1, 0, 0, 0, 0], [0, 0, 0, 1, 1, 1]])
+    for labels in mask, mask > 0, Objects(mask):
+        table = measure_objects(labels)
+        io.write_polygons(tmp_path / "a.gpkg", labels, table=table)
+        assert pyogrio.read_info(tmp_path / "a.gpkg")["features"] == 2

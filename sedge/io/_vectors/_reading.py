@@ -90,6 +90,10 @@ class Layer:
         self.path = Path(path)
         self.path.stat()  # a missing file gets the usual error
         source, errors = str(self.path.absolute()), pyogrio.errors
+        # pyogrio takes "!" for the end of an archive's name, except in GDAL's own kinds
+        # of path. This kind means a file from its first byte on.
+        if "!" in source:
+            source = f"/vsisubfile/0,{source}"
         try:
             name = _choose_layer(pyogrio.list_layers(source), name)
             about, _, packed, _ = pyogrio.raw.read(

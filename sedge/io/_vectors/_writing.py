@@ -1,13 +1,15 @@
 """Write objects as polygons, and traced lines, where their image lies."""
 
 from collections.abc import Mapping
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._annotations._label_maps import renumber
+from sedge._annotations import Objects
+from sedge._annotations._label_maps import renumber, split_if_mask
 from sedge._checks._declared import declared_missing
 from sedge._checks._parameters import check_number
 from sedge._runtime._extras import import_extra
@@ -28,7 +30,7 @@ _NO_SYSTEM = 'LOCAL_CS["Undefined Cartesian SRS",UNIT["unknown",1]]'
 
 def write_polygons(
     path: PathLike,
-    labels: ArrayLike,
+    labels: ArrayLike | Objects,
     *,
     like: Like = None,
     tolerance: float = 1.0,
@@ -44,8 +46,9 @@ def write_polygons(
     path : str or path-like
         A .gpkg file gets the image's coordinate system, and a .geojson file longitude
         and latitude, as its standard demands.
-    labels : int array-like of shape (H, W)
-        Each id becomes one feature, with an attribute "label". 0 is the background.
+    labels : int array-like of shape (H, W), or Objects
+        Each id, or each piece of a binary mask, becomes one feature, with an attribute
+        "label". 0 is the background.
     like : Raster or Header, optional
         The image. Without a georeference, x and y are pixels from its top left corner.
     tolerance : float, default=1.0
@@ -57,6 +60,7 @@ def write_polygons(
     """
     check_suffix(path, VECTOR_SUFFIXES)
     tolerance = check_number(tolerance, "tolerance", at_least=0)
+    labels = labels.labels if isinstance(labels, Objects) else labels
     array = check_array(labels, "labels", (2,))
     if (missing := declared_missing(labels)) is not None:
         array = np.where(missing, False, array)
@@ -64,7 +68,7 @@ def write_polygons(
         raise ValueError(
             f"labels must be integers from 0 up, got {array.dtype} from {array.min()}."
         )
-    place = _place_of(like, array.shape)
+    array, place = split_if_mask(array), _place_of(like, array.shape)
     ranks = renumber(array[..., None]).astype(np.int32) + (array.min() > 0)
     ids = np.zeros(ranks.max() + 1, np.int64)
     ids[ranks] = array
@@ -142,11 +146,12 @@ def _write_layer(
         # Nine decimals of a degree are a tenth of a millimetre.
         settings = {"RFC7946": bool(place.system), "COORDINATE_PRECISION": 9}
         options = {"driver": "GeoJSON", "layer_options": settings}
-    errors = pyogrio.errors
+    # Not to a path, in which pyogrio would take "!" for the end of an archive's name.
+    content, errors = BytesIO(), pyogrio.errors
     with atomic_write(path) as partial:
         try:
             pyogrio.raw.write(
-                str(partial.absolute()),
+                content,
                 shapely.to_wkb(shapely.orient_polygons(placed)),
                 [
                     np.array(each, object if each.dtype.kind == "U" else None)
@@ -160,3 +165,4 @@ def _write_layer(
             )
         except (errors.DataSourceError, errors.DataLayerError) as error:
             raise OSError(f"Cannot write {path}: {error}") from error
+        partial.write_bytes(content.getbuffer())
