@@ -153,7 +153,7 @@ def load_folder(
     files = sorted(set(files) - set(skipped), key=lambda file: file.name)
     if volumes:
         partners = {file: annotators[0][file] for file in files}
-        pairs = pair_time_points(partners, axes, variable, label_variable)
+        pairs = pair_time_points(partners, axes, variable, label_variable, max_pixels)
         return (
             FileSequence(
                 [VolumeItem(own, spacing, nodata, alpha) for own, _ in pairs], skipped

@@ -12,9 +12,10 @@ from sedge._checks._sequences import naming_errors
 from sedge._checks._volume import Volume
 from sedge.io import read_objects, read_volume
 from sedge.io._alignment import companion_axes
+from sedge.io._formats import open_image
 from sedge.io._images import Alpha
 from sedge.io._labels._options import Unlabelled
-from sedge.io._volumes import open_volumes, pages_by_time
+from sedge.io._volumes import pages_by_time
 
 
 class TimePoint(NamedTuple):
@@ -26,9 +27,15 @@ class TimePoint(NamedTuple):
     #: None if the file has only one.
     time: int | None = None
 
-    def shape(self) -> tuple[int, ...]:
+    def shape(self, max_pixels: float | None) -> tuple[int, ...]:
         """Return the file's numbers of time points, slices, rows and columns."""
-        with open_volumes(self.path, self.axes, self.variable) as file:
+        with open_image(
+            self.path,
+            max_pixels,
+            axes=self.axes,
+            variable=self.variable,
+            as_volume=True,
+        ) as file:
             return (*pages_by_time(file).shape, *file.decoder.shapes[0][:2])
 
 
@@ -58,9 +65,12 @@ class VolumeItem(_TimePointItem):
 
     def read(self) -> Volume:
         """Return the volume, with the facts that the user gave."""
-        place = self.place._asdict()
-        volume = read_volume(**place, spacing=self.spacing, alpha=self.alpha)
-        return volume if self.nodata is None else volume.replace(nodata=self.nodata)
+        return read_volume(
+            **self.place._asdict(),
+            spacing=self.spacing,
+            nodata=self.nodata,
+            alpha=self.alpha,
+        )
 
 
 @dataclass(frozen=True)
@@ -86,6 +96,7 @@ def pair_time_points(
     axes: str | None,
     variable: str | None,
     label_variable: str | None,
+    max_pixels: float | None,
 ) -> list[tuple[TimePoint, TimePoint]]:
     """Pair each time point of each image's file with that of its labels' file."""
     pairs = []
@@ -96,7 +107,7 @@ def pair_time_points(
             )
         own = TimePoint(image.absolute(), axes, variable)
         other = TimePoint(labels.absolute(), companion_axes(axes), label_variable)
-        shape, label_shape = own.shape(), other.shape()
+        shape, label_shape = own.shape(max_pixels), other.shape(max_pixels)
         if shape != label_shape:
             raise ValueError(
                 f"{image} has {shape} time points, slices, rows and columns, but "

@@ -141,7 +141,9 @@ def _describe_stack(like: Header, page: NDArray[Any], dialect: str) -> dict[str,
     notes: dict[str, Any] = {"axes": axes + "YXS"[: page.ndim]}
     if dialect == "imagej":
         notes["unit"] = like.unit and like.unit.encode("unicode_escape").decode()
-        notes |= {"spacing": like.z_spacing, "finterval": like.frame_interval}
+        # Beside a unit, no spacing would mean one of 1. An unknown one is written as 0.
+        depth = like.z_spacing or (0 if like.unit and "Z" in axes else None)
+        notes |= {"spacing": depth, "finterval": like.frame_interval}
     elif dialect == "ome":
         notes["TimeIncrement"] = like.frame_interval
         height, width = like.pixel_size or (None, None)

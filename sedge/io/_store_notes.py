@@ -51,6 +51,8 @@ class Notes(NamedTuple):
         if not {"Y", "X"} <= steps.keys():
             return Calibration(frame_interval=interval)
         unit = spell_unit(steps["X"][1])
+        if unit and not spell_unit(steps.get("Z", (None, None))[1]):
+            steps.pop("Z", None)  # OME-Zarr needs a scale even for an unknown depth
         depth, height, width = (
             convert_length(size, spell_unit(own), unit)
             for size, own in (steps.get(axis, (None, None)) for axis in "ZYX")

@@ -9,7 +9,8 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from sedge import Objects, Volume, io
+from sedge import Objects, Raster, Volume, io
+from sedge.datasets import load_folder
 
 h5py = pytest.importorskip("h5py")
 zarr = pytest.importorskip("zarr")
@@ -232,3 +233,25 @@ def test_real_volumes(data_dir):
     volume = io.read_volume(data_dir / "gala/train-image.h5")
     objects = io.read_objects(data_dir / "gala/train-gt.lzf.h5")
     assert volume.shape == objects.shape == (50, 100, 200)
+
+
+def test_an_unknown_depth_stays_unknown(tmp_path):
+    stack = np.zeros((5, 8, 8), np.uint8)
+    page = Raster(stack[0], pixel_size=(0.25, 0.25), unit="um")
+    io.write_pages(tmp_path / "a.tif", list(stack), like=page)
+    source = io.read_header(tmp_path / "a.tif")
+    io.write_volumes(tmp_path / "a.ome.zarr", [stack], like=source)
+    header = io.read_header(tmp_path / "a.ome.zarr")
+    for each in source, header:
+        assert (each.pixel_size, each.z_spacing) == ((0.25, 0.25), None)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"), [({"nodata": -9999}, "-9999"), ({"max_pixels": 9}, "limit")]
+)
+def test_a_folder_of_volumes_obeys_its_options(option, message, tmp_path):
+    files = tmp_path / "a.tif", tmp_path / "b.tif"
+    for file in files:
+        io.write_volume(file, np.zeros((5, 8, 8), np.uint8))
+    with pytest.raises(ValueError, match=message):
+        load_folder(*files, kind="objects", volumes=True, **option)[0][0]
