@@ -58,7 +58,12 @@ def scaled_header(
 def join_tables(tables: list[Table], task: Task, part_name: str) -> dict[str, Any]:
     """Put the tables of a file's pages below one another, saying whose each row is."""
     joined: dict[str, Any] = {"image": task.source.name}
+    counts = [len(table["unit"]) for table in tables]
     if len(tables) > 1:
-        counts = [len(table["unit"]) for table in tables]
         joined[part_name] = np.repeat(np.arange(len(tables)), counts)
-    return joined | {n: np.concatenate([each[n] for each in tables]) for n in tables[0]}
+    # Pages with different bands have different columns.
+    for name in dict.fromkeys(name for table in tables for name in table):
+        pairs = zip(tables, counts, strict=True)
+        parts = [table.get(name, np.full(n, np.nan)) for table, n in pairs]
+        joined[name] = np.concatenate(parts)
+    return joined

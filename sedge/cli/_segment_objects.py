@@ -109,6 +109,15 @@ class FromObjectModel(Steps):
 
     def _read_volumes(self, task: Task, lazy: bool) -> Iterator[sedge.Volume]:
         args = self._args
+        # The default limit is for what is held in memory, and chunks are not.
+        if not lazy or args.max_pixels != args.default_of("max_pixels"):
+            io.read_header(
+                task.source,
+                axes=args.axes,
+                variable=args.variable,
+                as_volume=self.joins_slices,
+                max_pixels=args.max_pixels,
+            )
         has_depth = args.spacing is not None and self.is_volume(task)
         for volume in io.read_volumes(
             task.source,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sedge
@@ -142,3 +143,18 @@ def test_an_option_is_obeyed_or_refused(options, message, segment, capsys):
     assert segment(f"a.png -o b.png {options}") == 1
     assert message in capsys.readouterr().err
     assert not Path("b.png").exists()
+
+
+def test_the_slices_of_a_volume_obey_max_pixels(segment, capsys):
+    io.write_volume("a.tif", STACK)
+    assert segment("a.tif -o b.tif --volume --max-pixels 100") == 1
+    assert "--max-pixels" in capsys.readouterr().err
+
+
+def test_pages_with_different_bands_share_one_table(segment):
+    tifffile.imwrite("a.tif", IMAGE, metadata=None)
+    tifffile.imwrite("a.tif", np.dstack([IMAGE] * 3), metadata=None, append=True)
+    assert segment("a.tif -o b.tif -m sobel -n 2 --measure") == 0
+    table = read_table("b.csv")
+    assert list(map(bool, table["intensity_mean"])) == [True, True, False, False]
+    assert list(map(bool, table["intensity_mean-2"])) == [False, False, True, True]
