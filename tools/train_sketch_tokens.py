@@ -25,7 +25,7 @@ def main():
         y += annotations
     start = time.perf_counter()
     detector = sedge.SketchTokensDetector(
-        n_jobs=args.n_jobs, random_state=0, verbose=True
+        augment=False, n_jobs=args.n_jobs, random_state=0, verbose=True
     )
     detector.fit(X, y)
     detector.set_params(level_exposure=True)

@@ -35,6 +35,8 @@ from sedge.features._spectral import (
 _TYPICAL_SPECTRAL = 3
 # Below this local strength the spectral cue fades to nothing.
 _FAINTEST_LOCAL = 0.02
+# It gives the best covering on BSDS500's validation images.
+_CUT_HEIGHT = 0.16
 
 
 class GlobalPbDetector(PbDetector):
@@ -147,7 +149,11 @@ class GlobalPbDetector(PbDetector):
         return clear_missing(stack, prepared)
 
     def _traits(self) -> Traits:
-        return super()._traits()._replace(size_limit=SPECTRAL_LIMIT)
+        return (
+            super()
+            ._traits()
+            ._replace(size_limit=SPECTRAL_LIMIT, cut_height=_CUT_HEIGHT)
+        )
 
     def _fit(self, images: Sequence[NDArray[Any]], y: Sequence[Any]) -> None:
         names = ("n_eigenvectors", "rho", "n_anchors")

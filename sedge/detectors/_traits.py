@@ -20,7 +20,7 @@ class Traits(NamedTuple):
         Whether the detector has ``detect_oriented``.
     cut_height : float
         Where to cut a hierarchy of its maps, for photographs. The default has the best
-        covering for the multiscale forest on BSDS500's validation images.
+        covering for Structured Edges on BSDS500's validation images.
     n_bands : int or None
         The bands that it was fitted on, or None if it takes grey and RGB.
     size_limit : SizeLimit or None
@@ -34,7 +34,7 @@ class Traits(NamedTuple):
     footprint: Footprint | None = None
     thin: bool = False
     oriented: bool = False
-    cut_height: float = 0.16
+    cut_height: float = 0.2
     n_bands: int | None = None
     size_limit: SizeLimit | None = None
     working_size: int | None = None

@@ -56,7 +56,7 @@ class Segmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         kept as it is, and so is one in `sedge.Prefit`: `fit` then learns the threshold.
     threshold : float, optional
         Where to cut, in [0, 1]. By default `fit` learns it, and before that it is
-        0.16, or 0.45 for Sketch Tokens, which suits photographs.
+        ``traits.cut_height``, such as 0.2, which suits photographs.
     n_regions : int, optional
         Cut into this many regions instead.
     normalized : bool, default=False

@@ -31,6 +31,7 @@ from sedge.detectors._network._weights import (
     read_trunks,
 )
 from sedge.detectors._refined._calibration import check_calibration
+from sedge.detectors._traits import Traits
 from sedge.detectors._working_size import WORKING_SIZE
 
 _EDGES = slice(0, 1)
@@ -202,6 +203,10 @@ class BaseNetworkDetector(BaseEdgeDetector):
         check_choice(self.multiscale_, "multiscale_", (True, False))
         check_changes(self._changes(), self._architecture(self.trunk_))
         check_calibration(self.calibration_)
+
+    def _traits(self) -> Traits:
+        # This cut gives "net-fast" the best covering on BSDS500's validation images.
+        return super()._traits()._replace(cut_height=0.3)
 
     def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:
         return as_rgb(check_image(image, name), name)

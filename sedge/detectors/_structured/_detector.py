@@ -121,7 +121,7 @@ class StructuredEdgeDetector(PatchForestMixin, BaseEdgeDetector):
         How the training images are varied, so that the model carries over to others.
         True means ``("turn", "mirror", "scale", "gain", "noise")``, which suit any
         sensor. Leave out the first two if the direction of an edge matters. "degrade"
-        adds the faults of photographs: other tones, heavy noise, JPEG and grey.
+        adds the faults of photographs: heavy noise, JPEG and grey.
     scale : {"auto", 0.125, 0.25, 0.5, 1, 2}, default="auto"
         The factor by which images are resized before the forest sees them. Maps have
         the image's own size. "auto" tries small forests on held-out labels, and leaves
