@@ -56,7 +56,9 @@ def run(args, folder):
     images, _ = sedge.datasets.load_bsds500(args.data / "BSDS500", "test", n_images=20)
     source = str(folder / "clip.mp4")
     film(source, images, args.frames)
-    sedge.load_pretrained().detect(images[0])  # so that no run pays for the imports
+    # One short run first, so that no other pays for the imports.
+    film(str(folder / "short.mp4"), images, 2)
+    main(["detect", str(folder / "short.mp4"), "-o", str(folder / "first.mp4"), "-q"])
     rows = []
     for index, options in enumerate(args.options):
         target = folder / f"{index}.mp4"

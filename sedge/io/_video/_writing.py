@@ -27,7 +27,7 @@ class _Format(NamedTuple):
 
 # The next preset doubles the time of encoding to save an eighth of the bytes, and a
 # varying quantiser adds a quarter. With this fixed one, the mean error is under 0.01.
-_H264 = "libx264", {"preset": "ultrafast", "qp": "22"}
+_H264 = "libx264", {"preset": "ultrafast", "qp": "24"}
 _VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "18"}
 _LOSSLESS = ".mkv"
 _FORMATS = {
