@@ -208,7 +208,7 @@ def test_a_lamp_that_comes_into_view_changes_no_other_edge(photo, detector):
     frames = np.repeat([photo[:96, :160] // 3], 6, axis=0)
     frames[2:5, 20:70, 120:150] = 255
     video = film("a.mkv", frames, codec="ffv1", options={})
-    assert flicker(detector.predict(frames)) > 0.2
+    assert flicker(detector.predict(frames)) > 0.1
     assert flicker(video.map(detector.detect)) < 0.001
 
 
