@@ -68,27 +68,15 @@ def stretch_factors(spacing: Sequence[float]) -> list[int]:
     return [int(factor) for factor in np.rint(ratios).clip(1, _MAX_STRETCH)]
 
 
-def list_views(
-    shape: Sequence[int], spacing: Sequence[float], min_step: int = 1
-) -> list[list[Plane]]:
-    """List the planes of each view, at least ``min_step`` widths of a pixel apart.
-
-    The slabs of one view share no voxel.
-    """
+def list_views(shape: Sequence[int], spacing: Sequence[float]) -> list[list[Plane]]:
+    """List the planes of each view. The planes of one view share no voxel."""
     factors = stretch_factors(spacing)
-    if shape[0] < MIN_SLICES:
-        return [
-            [
-                Plane(0, slice(z, z + 1), (factors[1], factors[2]))
-                for z in range(shape[0])
-            ]
-        ]
     views = []
-    for axis in range(3):
+    for axis in range(3 if shape[0] >= MIN_SLICES else 1):
         down, across = (factors[other] for other in range(3) if other != axis)
         # Side views that are stretched n times are taken n times as far apart. That is
         # as close as the slices are, and keeps the work in proportion to the voxels.
-        step = max(max(factors[0], min_step) // factors[axis], 1)
+        step = max(factors[0] // factors[axis], 1)
         size = shape[axis]
         slabs = [slice(at, min(at + step, size)) for at in range(0, size, step)]
         views.append([Plane(axis, slab, (down, across)) for slab in slabs])

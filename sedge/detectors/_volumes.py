@@ -70,7 +70,6 @@ def detect_volume(
     n_jobs: int | None,
     *,
     nms: bool,
-    min_step: int = 1,
 ) -> NDArray[np.float32]:
     """Return the (Z, H, W) strengths of a volume's boundaries.
 
@@ -78,7 +77,7 @@ def detect_volume(
     a voxel's strength is the mean of its two strongest views.
     """
     shape = volume.shape[:3]
-    views = list_views(shape, volume.spacing, min_step)
+    views = list_views(shape, volume.spacing)
     if (size_limit := detector.traits.size_limit) is not None:
         for plane, *_ in views:
             sides = np.delete(shape, plane.axis) * plane.stretch

@@ -34,10 +34,6 @@ from sedge.detectors._volumes import as_one_image, in_memory, measure_volume
 Image = Raster | Volume
 Labels = Objects | Scribbles
 
-#: The planes of a volume lie so many pixels apart, which halves the work. What one view
-#: skips, the other two see.
-PLANE_STEP = 2
-
 # The longest side of a piece, by the number of axes. Objects should seldom be cut.
 _MAX_SIDE = {2: 768, 3: 160}
 # A shorter side is not halved.
@@ -98,8 +94,7 @@ class Example(NamedTuple):
         """List the planes of a volume that have labels."""
         assert isinstance(self.image, Volume)
         labelled = self.labelled()
-        step = 1 if isinstance(self.labels, Scribbles) else PLANE_STEP
-        views = list_views(labelled.shape, self.image.spacing, step)
+        views = list_views(labelled.shape, self.image.spacing)
         return [plane for view in views for plane in view if labelled[plane.key].any()]
 
     def cut_plane(self, plane: Plane) -> "Example":

@@ -21,7 +21,7 @@ from sedge.detectors._volumes import (
     in_memory,
     prepare_volume,
 )
-from sedge.segmentation._objects._examples import PLANE_STEP, Labels
+from sedge.segmentation._objects._examples import Labels
 
 # The classes of pixels. The first three are those of `Scribbles`, whose boundaries
 # count as walls. A *wall* lies between two objects, and a *rim* between an object and
@@ -109,7 +109,7 @@ class FirstStage(NamedTuple):
     def _look_at_volume(self, volume: Volume, name: str, n_jobs: int | None) -> Cues:
         """Average the cues over the volume's views."""
         voxels, missing = prepare_volume(self.classifier._input_rules(), volume, name)
-        views = list_views(voxels.shape, volume.spacing, PLANE_STEP)
+        views = list_views(voxels.shape, volume.spacing)
         planes = np.zeros((N_CUES, *voxels.shape[:3]), np.uint8)
 
         def add(plane: Plane) -> None:
@@ -120,9 +120,7 @@ class FirstStage(NamedTuple):
 
         visit_planes(add, views, n_jobs)
         if self.detector is not None:
-            edges = detect_volume(
-                self.detector, volume, name, n_jobs, nms=False, min_step=PLANE_STEP
-            )
+            edges = detect_volume(self.detector, volume, name, n_jobs, nms=False)
             _to_bytes(edges, 255, planes[EDGE_CUE])
         return Cues(planes, missing, volume.spacing)
 

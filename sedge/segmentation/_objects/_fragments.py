@@ -21,6 +21,8 @@ from sedge.segmentation._objects._graph import RegionGraph
 # boundaries in place. The wide one slopes away from them, so that a neck between two
 # objects, or a gap in a wall, is a pass between two basins.
 _BLURS = ((1.0, 0.7), (3.0, 0.3))
+# The cues of a volume are a mean of three views, and need less blur.
+_IN_VOLUMES = 0.75
 # A voxel this many times as deep as wide is a section of its own. Basins would leak
 # between such sections, so they are found in each alone.
 _THICK_SLICES = 2.5
@@ -68,6 +70,7 @@ class Fragmenter(NamedTuple):
         height += planes[EDGE_CUE] * np.float32(self.edge_share / 255)
         relief = np.zeros_like(height)
         for sigma, share in _BLURS:
+            sigma *= _IN_VOLUMES if len(height) > 1 else 1
             add_weighted(_smooth(height, sigma, depth), share, relief)
         return relief
 

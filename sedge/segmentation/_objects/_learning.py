@@ -35,7 +35,7 @@ class Setting(NamedTuple):
 _EDGE_SHARE = Setting((0.25, 0.5, 0.75), 0.5)
 # A low value costs little, since whole regions of debris are dropped later.
 _FOREGROUND = Setting((0.3, 0.45, 0.6), 0.45)
-_STRENGTH = Setting(np.linspace(0.1, 0.9, 17), 0.5)
+_STRENGTH = Setting(np.linspace(0.1, 0.85, 26), 0.5)
 _PROBABILITY = Setting(np.linspace(0.4, 0.75, 8), 0.5)
 # To keep an object raises F1 if its probability is above half of that F1.
 _CONFIDENCE = Setting(np.linspace(0, 0.6, 13), 0.35)
@@ -224,7 +224,9 @@ def _learn_contacts(truth: Truth, forests: _Forests) -> _Outcome | None:
         owners = truth.owners(groups)[0][pairs]
         is_boundary = owners[:, 0] != owners[:, 1]
         rows = _Rows(
-            describe_contacts(graph), is_boundary, truth.halves(groups)[pairs[:, 0]]
+            np.concatenate([*describe_contacts(graph)]),
+            is_boundary,
+            truth.halves(groups)[pairs[:, 0]],
         )
         # It matters little where a speck goes, so contacts are drawn by their size.
         odds = np.sqrt(graph.sizes[pairs].min(axis=1)) * (owners >= 0).all(axis=1)

@@ -32,6 +32,8 @@ class Partition(NamedTuple):
 
     def merged(self, groups: Groups) -> "Partition":
         """Merge the regions of each group."""
+        if groups.max() + 1 == len(groups):  # Each is alone, and keeps its number.
+            return self
         return Partition(self.graph.merged(groups), groups[self.groups])
 
     def merged_below(
@@ -41,7 +43,7 @@ class Partition(NamedTuple):
         return self.merged(Linkage(self.graph, costs).cut(threshold))
 
     def without_small(self, min_size: float) -> "Partition":
-        """Join small regions to a neighbour, and those that have none to the ground."""
+        """Join each small region to a neighbour, or else to the background."""
         regions = self
         # Two small regions may choose each other, and still be small.
         while True:
@@ -80,8 +82,9 @@ class Merger(NamedTuple):
         else:
             earlier = [each for each in ROUNDS if each < self.threshold]
             for threshold in *earlier, self.threshold:
-                costs = probabilities(
-                    self.contact_forest, describe_contacts(regions.graph)
+                tables = describe_contacts(regions.graph)
+                costs = np.concatenate(
+                    [probabilities(self.contact_forest, each) for each in tables]
                 )
                 regions = regions.merged_below(costs, threshold)
         regions = regions.without_small(self.min_size)

@@ -38,7 +38,7 @@ from sedge.segmentation._objects._training import Trainer, has_background
 
 # Walls are rare, and need a little favour. More of it speckles the objects with them.
 _CLASS_BALANCE = 0.3
-# Half of a detector's usual trees. The classifier sees the same boundaries too.
+# Half of either model's usual trees. The later steps average over many pixels.
 _N_TREES = 4
 
 
@@ -226,7 +226,9 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         }
         classifier = self.classifier
         if classifier is None:
-            classifier = PixelClassifier(class_balance=_CLASS_BALANCE, **shared)
+            classifier = PixelClassifier(
+                _N_TREES, class_balance=_CLASS_BALANCE, **shared
+            )
         if self.detector is not None:
             return classifier, self._detector_to_fit()
         return classifier, StructuredEdgeDetector(
@@ -313,7 +315,8 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         cues = stage.look_at(image, name, n_jobs)
         fragments, graph = Fragmenter(self.edge_share_, self.min_foreground_).cut(cues)
         merger = self._merger(len(fragments) > 1, voxel_depth(cues))
-        labels = merger.group(graph).take(fragments)
+        del cues  # The merging of a large volume needs the room.
+        labels = merger.group(graph)[fragments]
         return labels if isinstance(image, Volume) else labels[0]
 
     def _merger(self, is_volume: bool, depth: float) -> Merger:

@@ -24,10 +24,11 @@ from sedge.segmentation._objects._variation import multiply
 
 Item = TypeVar("Item")
 
-# Fewer pieces are halved, so that each fold has some of everything.
-_MIN_PIECES = 8
-# A third of so many objects is enough to learn the later steps from.
-_PLENTY = 2000
+# By the number of axes: fewer pieces are halved, so that each fold has some of
+# everything. Halving a volume cuts most of its objects, so that is a last resort.
+_MIN_PIECES = {2: 8, 3: 2}
+# Of so many objects, two parts in so many are enough to learn the later steps from.
+_PLENTY, _N_PARTS = 2000, 6
 # Varied copies fill a small set up to so many pixels: for the classifier, and of each
 # fold for the later steps.
 _MIN_TRAINING_PIXELS, _MIN_HELD_OUT_PIXELS = 4_000_000, 2_500_000
@@ -63,10 +64,10 @@ class Trainer:
             pieces = self._guess_objects(pieces)
         if (
             self.is_given
-            and len(pieces) >= _MIN_PIECES
+            and len(pieces) >= _N_PARTS
             and _count_objects(pieces) >= _PLENTY
         ):
-            first, second, *others = deal(pieces, 6)
+            first, second, *others = deal(pieces, _N_PARTS)
             stage = self._fit_first_stage([piece for fold in others for piece in fold])
             folds = [self._look_at(stage, fold) for fold in (first, second)]
         else:
@@ -84,7 +85,7 @@ class Trainer:
         self, pieces: list[Example], title: str
     ) -> tuple[FirstStage, list[list[tuple[Example, Cues]]]]:
         """Fit on all pieces, and look at each of two folds after a fit on the other."""
-        if len(pieces) >= _MIN_PIECES:
+        if len(pieces) >= _MIN_PIECES[len(pieces[0].labels.shape)]:
             first, second = deal(pieces, 2)
         else:  # The sides alternate, so that neither fold is all left halves.
             first, second = [], []
@@ -130,7 +131,9 @@ class Trainer:
         images = self._as_images(pieces)
         copies = self._multiply(images, _MIN_TRAINING_PIXELS)
         classifier = clone(self.classifier).set_params(unlabelled=0)
-        if like is not None:  # Half of the labels, in half of the time.
+        if isinstance(pieces[0].labels, Scribbles):  # A few pixels need many trees.
+            classifier.set_params(n_estimators="auto")
+        elif like is not None:  # Half of the labels, in half of the time.
             classifier.set_params(n_patches=max(classifier.n_patches // 2, 2))
         classifier.fit(
             NamedParts(copies, [each.image for each in copies]),
