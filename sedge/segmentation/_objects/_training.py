@@ -20,7 +20,7 @@ from sedge.segmentation._objects._examples import Example, NamedParts, deal
 from sedge.segmentation._objects._first_stage import Cues, FirstStage, pixel_classes
 from sedge.segmentation._objects._learning import Learned, learn_rules
 from sedge.segmentation._objects._strokes import choose_strength, guess_objects
-from sedge.segmentation._objects._variation import multiply
+from sedge.segmentation._objects._variation import Variation
 
 Item = TypeVar("Item")
 
@@ -29,9 +29,8 @@ Item = TypeVar("Item")
 _MIN_PIECES = {2: 8, 3: 2}
 # Of so many objects, two parts in so many are enough to learn the later steps from.
 _PLENTY, _N_PARTS = 2000, 6
-# Varied copies fill a small set up to so many pixels: for the classifier, and of each
-# fold for the later steps.
-_MIN_TRAINING_PIXELS, _MIN_HELD_OUT_PIXELS = 4_000_000, 2_500_000
+# The most pixels of varied copies: for the first stage, and of each fold for the rest.
+_TRAINING_COPIES, _HELD_OUT_COPIES = 3_000_000, 2_000_000
 # The planes of volumes are much alike, so a random choice of so many pixels will do.
 _PLANE_PIXELS = 1_500_000
 # The later steps learn from about so many pixels of each fold, at most.
@@ -107,7 +106,7 @@ class Trainer:
         seen = []
         for stage, fold in zip(stages[1:], (first, second), strict=True):
             if fold and not isinstance(fold[0].image, Volume):
-                fold = self._multiply(fold, _MIN_HELD_OUT_PIXELS)
+                fold = self._multiply(fold, _HELD_OUT_COPIES)
             seen.append(self._look_at(stage, fold))
         return stages[0], seen
 
@@ -129,7 +128,7 @@ class Trainer:
         if not pieces:
             raise ValueError("There are no labels to learn from.")
         images = self._as_images(pieces)
-        copies = self._multiply(images, _MIN_TRAINING_PIXELS)
+        copies = self._multiply(images, _TRAINING_COPIES)
         classifier = clone(self.classifier).set_params(unlabelled=0)
         if isinstance(pieces[0].labels, Scribbles):  # A few pixels need many trees.
             classifier.set_params(n_estimators="auto")
@@ -141,8 +140,10 @@ class Trainer:
         )
         if isinstance(pieces[0].labels, Scribbles):
             return FirstStage(classifier, None)
-        X = NamedParts(images, [each.image for each in images])
-        y = [each.labels for each in images]
+        # A detector varies its images by itself, but makes no objects touch.
+        shown = copies if self.has_background else images
+        X = NamedParts(shown, [each.image for each in shown])
+        y = [each.labels for each in shown]
         return FirstStage(classifier, self._fit_detector(X, y, like and like.detector))
 
     def _fit_detector(self, X: Any, y: Any, like: object) -> BaseEdgeDetector:
@@ -173,10 +174,13 @@ class Trainer:
         return [piece.cut_plane(plane) for piece, plane in planes]
 
     def _multiply(self, images: list[Example], n_pixels: int) -> list[Example]:
+        """Add varied copies, the more the fewer objects there are."""
         if isinstance(images[0].labels, Scribbles):
             return images  # What a classifier of strokes reads does not turn.
         is_levelled = bool(self.classifier.level_exposure)
-        return multiply(images, n_pixels, is_levelled, self.random)
+        variation = Variation(is_levelled, self.has_background, self.random)
+        lack = 1 - _count_objects(images) / _PLENTY
+        return variation.multiply(images, round(lack * n_pixels))
 
     def _draw(self, items: Sequence[Item], sizes: list[int], most: int) -> list[Item]:
         """Draw items at random until their sizes reach a total."""

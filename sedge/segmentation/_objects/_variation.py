@@ -3,44 +3,106 @@
 A forest knows only the directions, sizes and contrasts that it has seen.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
+from sedge._annotations import Objects
 from sedge._checks._raster import Raster
 from sedge._imaging._planes import interpolate_axis
 from sedge.segmentation._objects._examples import Example
 
-# The orientations of the copies of one image, the most unlike first.
-_WAYS = (0, 3, 5, 6, 1, 2, 4, 7)
-_MAX_ZOOM = 1.5
+_N_WAYS = 8
+# The copies of one image, at most, and their longest side before the zoom.
+_MAX_COPIES, _MAX_SIDE = 10, 320
+# Copies are more often shrunk, as small objects are the hard ones and cost less.
+_ZOOMS = 0.5, 1.4
 # How many stops darker a copy may be. Objects are more often dimmer than an image's
 # brightest than they are clipped.
 _STOPS = -0.5, 1
 # The greatest standard deviation of added noise, as a share of the image's range.
 _MAX_NOISE = 0.06
+# A twin lies so many of an object's widths from it, and so much of it must show.
+_TWIN_DISTANCES, _MIN_VISIBLE = (0.7, 1.05), 0.7
+# The pixels around a twin that come with it, so that its rim fades as the original's.
+_HALO = 2
 
 
-def multiply(
-    images: list[Example], n_pixels: int, is_levelled: bool, random: np.random.Generator
-) -> list[Example]:
-    """Return copies of 2-D examples, with about so many pixels, or one copy of each.
+class Variation(NamedTuple):
+    """The ways in which one fit varies its 2-D examples."""
 
-    All are turned or mirrored. If their exposure is levelled, and so is no measurement,
-    all but the first of each are zoomed and retouched too.
+    #: Whether exposure is levelled, and so no measurement. If not, copies only turn.
+    is_levelled: bool
+    #: Whether there is room between the objects for more of them.
+    has_background: bool
+    random: np.random.Generator
+
+    def multiply(self, images: list[Example], n_pixels: int) -> list[Example]:
+        """Return the images, turned, and varied copies with about so many pixels."""
+        examples = [image.turned(index % _N_WAYS) for index, image in enumerate(images)]
+        sources = [image for image in images if image.labels.array.any()]
+        for source in sources * _MAX_COPIES:
+            if n_pixels <= 0:
+                break
+            examples.append(self._copy(source))
+            n_pixels -= examples[-1].size
+        return examples
+
+    def _copy(self, example: Example) -> Example:
+        random = self.random
+        centre = random.choice(np.argwhere(example.labels.array))
+        starts = (centre - _MAX_SIDE // 2).clip(0)
+        starts = np.minimum(
+            starts, np.subtract(example.labels.shape, _MAX_SIDE).clip(0)
+        )
+        copy = example.crop([slice(start, start + _MAX_SIDE) for start in starts])
+        copy = copy.turned(int(random.integers(_N_WAYS)))
+        if self.has_background:
+            for _ in range(random.integers(3)):
+                copy = _with_twins(copy, random)
+        if not self.is_levelled:
+            return copy
+        zoom = np.exp(random.uniform(*np.log(_ZOOMS)))
+        return _retouched(_zoomed(copy, zoom), random)
+
+
+def _with_twins(example: Example, random: np.random.Generator) -> Example:
+    """Paste a copy of about every other object against it.
+
+    Objects that touch are what a model gets wrong, and a few images hold few of them.
     """
-    n_copies = max(round(n_pixels / sum(image.size for image in images)), 1)
-    copies = []
-    for index, image in enumerate(images):
-        for number, way in enumerate(_WAYS[:n_copies]):
-            copy = image.turned((index + way) % len(_WAYS))
-            if number and is_levelled:
-                copy = _retouched(
-                    _zoomed(copy, _MAX_ZOOM ** random.uniform(-1, 1)), random
-                )
-            copies.append(copy)
-    return copies
+    image, objects = example.image, example.labels
+    assert isinstance(image, Raster)
+    assert isinstance(objects, Objects)
+    ids = objects.array.astype(np.int32)
+    areas = np.bincount(ids.ravel())
+    width = 2 * np.sqrt(np.median(areas[1:][areas[1:] > 0]) / np.pi)
+    distance, angle = (
+        width * random.uniform(*_TWIN_DISTANCES),
+        random.uniform(0, math.tau),
+    )
+    shift = round(distance * np.sin(angle)), round(distance * np.cos(angle))
+
+    # Twins lie behind what is there, and only on known background.
+    is_known = example.labelled()
+    if (missing := image.find_missing()) is not None:
+        is_known &= ~missing
+    twins = ndimage.shift(ids * is_known, shift, order=0)
+    is_free = is_known & (ids == 0)
+    visible = np.bincount(twins[is_free], minlength=len(areas))
+    is_pasted = (visible >= _MIN_VISIBLE * areas) & (random.random(len(areas)) < 1 / 2)
+    is_twin = is_pasted[twins] & (twins > 0) & is_free
+    is_ground = ndimage.shift(is_free, shift, order=0) & is_free
+    is_halo = ndimage.maximum_filter(is_twin, 2 * _HALO + 1) & is_ground
+    is_halo &= ~ndimage.maximum_filter(ids > 0, 2 * _HALO + 1)
+
+    shifted = np.roll(image.pixels, shift, axis=(0, 1))
+    pixels = np.where((is_twin | is_halo)[..., None], shifted, image.pixels)
+    labels = Objects(np.where(is_twin, twins + len(areas), ids), objects.ignore)
+    return example._replace(image=image.replace(pixels=pixels), labels=labels)
 
 
 def _zoomed(example: Example, zoom: float) -> Example:

@@ -36,8 +36,8 @@ def small_segmenter(**parameters):
 @pytest.fixture(autouse=True)
 def few_copies(monkeypatch):
     """Spare the time of varied copies. The shared `model` is fitted with them."""
-    monkeypatch.setattr(_training, "_MIN_TRAINING_PIXELS", 0)
-    monkeypatch.setattr(_training, "_MIN_HELD_OUT_PIXELS", 0)
+    monkeypatch.setattr(_training, "_TRAINING_COPIES", 0)
+    monkeypatch.setattr(_training, "_HELD_OUT_COPIES", 0)
 
 
 @pytest.fixture(scope="session", name="draw_cells")
