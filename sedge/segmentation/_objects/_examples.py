@@ -55,6 +55,8 @@ class Example(NamedTuple):
     labels: Labels
     #: What errors call the image.
     name: str
+    #: Whether it was made up from another.
+    is_copy: bool = False
 
     @property
     def size(self) -> int:
@@ -110,10 +112,10 @@ class Example(NamedTuple):
         return Example(image, labels, self.name)
 
     def turned(self, way: int) -> "Example":
-        """Return an image in one of its eight orientations, numbered from 0."""
+        """Return an image in one of its eight orientations, which then repeat."""
 
         def turn(array: NDArray[Any]) -> NDArray[Any]:
-            return np.rot90(array[::-1] if way >= 4 else array, way)
+            return np.rot90(array[::-1] if way % 8 >= 4 else array, way)
 
         return self._moved(turn)
 
@@ -306,7 +308,7 @@ def _cut(example: Example) -> Iterator[Example]:
 
 def are_pictures(pieces: Sequence[Example]) -> bool:
     """Tell whether all pieces are grey or RGB."""
-    for image, _, _ in pieces:
+    for image, *_ in pieces:
         raster = as_one_image(image) if isinstance(image, Volume) else image
         if without_opaque_alpha(raster).shape[2] not in (1, 3):
             return False

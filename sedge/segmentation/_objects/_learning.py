@@ -19,7 +19,7 @@ from sedge.segmentation._objects._features import (
 )
 from sedge.segmentation._objects._first_stage import Cues
 from sedge.segmentation._objects._fragments import Fragmenter
-from sedge.segmentation._objects._graph import Linkage
+from sedge.segmentation._objects._graph import Groups, Linkage
 from sedge.segmentation._objects._merger import ROUNDS, Merger, Partition, probabilities
 from sedge.segmentation._objects._truth import HeldOut, Truth
 
@@ -38,7 +38,7 @@ _FOREGROUND = Setting((0.3, 0.45, 0.6), 0.45)
 _STRENGTH = Setting(np.linspace(0.1, 0.85, 26), 0.5)
 _PROBABILITY = Setting(np.linspace(0.4, 0.75, 8), 0.5)
 # To keep an object raises F1 if its probability is above half of that F1.
-_CONFIDENCE = Setting(np.linspace(0, 0.6, 13), 0.35)
+_CONFIDENCE = Setting(np.linspace(0, 0.6, 13), 0.4)
 # The least size, as a share of the median object.
 _SIZE_SHARE = Setting((0, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4), 0.1)
 # Where a forest judges regions, size is among its features. Only specks go before it.
@@ -77,7 +77,7 @@ def choose(setting: Setting, score: Callable[[float], float], slack: float) -> C
 
 
 def _slack(truth: Truth) -> float:
-    return _CHANCE / math.sqrt(len(truth.object_sizes))
+    return _CHANCE / math.sqrt(truth.n_objects)
 
 
 class Learned(NamedTuple):
@@ -92,10 +92,12 @@ class Learned(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    """Rules, their score, and the held-out regions before any is dropped."""
+    """Rules, and what they make of the held-out fragments."""
 
     merger: Merger
+    #: The regions before any is dropped, and the objects at the end.
     partition: Partition
+    groups: Groups
     score: float
 
 
@@ -106,21 +108,23 @@ def learn_rules(
     n_jobs: int | None,
 ) -> Learned:
     """Choose each setting in turn, for the F1 of the held-out objects."""
-    pieces, labels = [], []
-    for is_second, fold in zip((False, True), folds, strict=True):
-        for piece, cues in fold:
-            assert isinstance(piece.labels, Objects)
-            pieces.append(HeldOut(piece.labels, cues, has_background, is_second))
-            labels.append(piece.labels)
+    pieces = [
+        HeldOut(piece, cues, has_background, is_second)
+        for is_second, fold in zip((False, True), folds, strict=True)
+        for piece, cues in fold
+    ]
     fragmenter, truth, plain = _choose_fragmenter(pieces, has_background)
     forests, best = _Forests(random, n_jobs), plain
     judged = _learn_contacts(truth, forests)
-    if judged is not None and judged.score >= plain.score - _FOREST_HANDICAP:
+    # On a background these scores are mostly those of debris, and decide nothing.
+    least = 0 if has_background else plain.score - _FOREST_HANDICAP
+    if judged is not None and judged.score >= least:
         best = judged
     if has_background:
         best = _learn_objects(truth, forests, best)
-    width = _usual_width(labels)
-    return Learned(fragmenter, best.merger, plain.merger, width, best.score)
+    width = _usual_width([piece.objects for piece in pieces if not piece.is_copy])
+    score = truth.score(best.groups, with_copies=False)
+    return Learned(fragmenter, best.merger, plain.merger, width, score)
 
 
 def _choose_fragmenter(
@@ -148,7 +152,7 @@ def _choose_threshold(
 ) -> tuple[Partition, Choice]:
     """Choose how far to merge, as though the later steps dropped all debris."""
     linkage = Linkage(start.graph, costs)
-    min_size = _SIZE_SHARE.usual * np.median(truth.object_sizes)
+    min_size = _SIZE_SHARE.usual * truth.typical_size
 
     scores: dict[int, float] = {}  # by the number of regions, as thresholds often agree
 
@@ -165,13 +169,14 @@ def _choose_threshold(
 
 def _choose_size(truth: Truth, merged: Partition, threshold: Choice) -> _Outcome:
     """Choose the least size of the regions that a threshold has made."""
-    median = float(np.median(truth.object_sizes))
+    median = truth.typical_size
     share, score = choose(
         _SIZE_SHARE,
         lambda share: truth.score(merged.without_small(share * median).groups),
         _slack(truth) / 2,
     )
-    return _Outcome(Merger(None, threshold.value, share * median), merged, score)
+    merger = Merger(None, threshold.value, share * median)
+    return _Outcome(merger, merged, merged.without_small(merger.min_size).groups, score)
 
 
 class _Rows(NamedTuple):
@@ -247,7 +252,7 @@ def _learn_contacts(truth: Truth, forests: _Forests) -> _Outcome | None:
 
 def _learn_objects(truth: Truth, forests: _Forests, merged: _Outcome) -> _Outcome:
     """Fit a forest that tells true objects from debris, and choose how strict it is."""
-    min_size = _SPECK_SHARE * float(np.median(truth.object_sizes))
+    min_size = _SPECK_SHARE * truth.typical_size
     graph, groups = partition = merged.partition.without_small(min_size)
     owners, ious = truth.owners(groups)
     rows = _Rows(describe_regions(graph), ious[1:] >= 0.5, truth.halves(groups)[1:])
@@ -265,7 +270,9 @@ def _learn_objects(truth: Truth, forests: _Forests, merged: _Outcome) -> _Outcom
     merger = merged.merger._replace(
         min_size=min_size, object_forest=forests.fit(known), min_confidence=least
     )
-    return _Outcome(merger, partition, score)
+    return _Outcome(
+        merger, partition, partition.without(confidences < least).groups, score
+    )
 
 
 def _usual_width(labels: Sequence[Objects]) -> float:

@@ -108,8 +108,8 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
     object_width_ : float
         The width in pixels that few of the labelled objects exceed.
     held_out_score_ : float or None
-        The F1 of the held-out objects, to which the settings were tuned. None after
-        strokes, which do not show whole objects.
+        The F1 of the held-out objects, from a first stage that learned from the other
+        half. The settings were tuned to them. None after strokes.
 
     See Also
     --------

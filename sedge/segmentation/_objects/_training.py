@@ -105,9 +105,12 @@ class Trainer:
                 stages.append(stages[0])
         seen = []
         for stage, fold in zip(stages[1:], (first, second), strict=True):
-            if fold and not isinstance(fold[0].image, Volume):
-                fold = self._multiply(fold, _HELD_OUT_COPIES)
             seen.append(self._look_at(stage, fold))
+            if fold and not isinstance(fold[0].image, Volume):
+                # Copies with twins are new scenes even to the final stage, whose errors
+                # are the ones to mend. A tissue's copies are not.
+                viewer = stages[0] if self.has_background else stage
+                seen[-1] += self._look_at(viewer, self._copies(fold, _HELD_OUT_COPIES))
         return stages[0], seen
 
     def _look_at(
@@ -128,7 +131,9 @@ class Trainer:
         if not pieces:
             raise ValueError("There are no labels to learn from.")
         images = self._as_images(pieces)
-        copies = self._multiply(images, _TRAINING_COPIES)
+        # Each image lies another way, since a forest knows only the directions it saw.
+        copies = [image.turned(way) for way, image in enumerate(images)]
+        copies += self._copies(images, _TRAINING_COPIES)
         classifier = clone(self.classifier).set_params(unlabelled=0)
         if isinstance(pieces[0].labels, Scribbles):  # A few pixels need many trees.
             classifier.set_params(n_estimators="auto")
@@ -173,19 +178,19 @@ class Trainer:
             planes = self._draw(planes, sizes, _PLANE_PIXELS)
         return [piece.cut_plane(plane) for piece, plane in planes]
 
-    def _multiply(self, images: list[Example], n_pixels: int) -> list[Example]:
-        """Add varied copies, the more the fewer objects there are."""
+    def _copies(self, images: list[Example], n_pixels: int) -> list[Example]:
+        """Return varied copies, the more the fewer objects there are."""
         if isinstance(images[0].labels, Scribbles):
-            return images  # What a classifier of strokes reads does not turn.
+            return []  # What a classifier of strokes reads does not turn.
         is_levelled = bool(self.classifier.level_exposure)
         variation = Variation(is_levelled, self.has_background, self.random)
         lack = 1 - _count_objects(images) / _PLENTY
-        return variation.multiply(images, round(lack * n_pixels))
+        return variation.copies(images, round(lack * n_pixels))
 
     def _draw(self, items: Sequence[Item], sizes: list[int], most: int) -> list[Item]:
         """Draw items at random until their sizes reach a total."""
         order = self.random.permutation(len(items))
-        n_taken = np.cumsum(np.array(sizes)[order]).searchsorted(most) + 1
+        n_taken = np.cumsum(np.array(sizes, int)[order]).searchsorted(most) + 1
         return [items[index] for index in np.sort(order[:n_taken])]
 
 

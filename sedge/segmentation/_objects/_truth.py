@@ -9,22 +9,27 @@ from scipy import ndimage, sparse
 from sedge._annotations import Objects
 from sedge.metrics._contingency import label_runs
 from sedge.metrics._objects import object_scores
+from sedge.segmentation._objects._examples import Example
 from sedge.segmentation._objects._first_stage import Cues
 from sedge.segmentation._objects._fragments import Fragmenter, voxel_depth
 from sedge.segmentation._objects._graph import Groups, RegionGraph
 
 # Scores are taken on an even sample of at most so many pixels.
 _MAX_SCORED_PIXELS = 200_000
+# A label below this share of the mean size is a slip of the hand, or of a program.
+_STRAY_SHARE = 0.01
 
 
 class HeldOut:
-    """The cues of a piece that the first stage has not seen, and its true objects."""
+    """A piece's cues, from a first stage that has not seen it, and its true objects."""
 
     def __init__(
-        self, objects: Objects, cues: Cues, has_background: bool, is_second: bool
+        self, piece: Example, cues: Cues, has_background: bool, is_second: bool
     ) -> None:
-        self.is_second = is_second
-        self.cues, self.ignore = cues, objects.ignore
+        objects = piece.labels
+        assert isinstance(objects, Objects)
+        self.objects, self.cues = objects, cues
+        self.is_copy, self.is_second = piece.is_copy, is_second
         #: The object of each pixel. Without a background, a wall holds the negated id
         #: of the nearest: that is where it belongs, but no score counts it.
         self.ids = objects.array.astype(np.int32)
@@ -43,7 +48,7 @@ class Truth:
         graphs, runs, n_fragments, n_objects = [], [], 0, 0
         for piece in pieces:
             fragments, graph = fragmenter.cut(piece.cues)
-            ids, found, lengths = label_runs(piece.ids, fragments, piece.ignore)
+            ids, found, lengths = label_runs(piece.ids, fragments, piece.objects.ignore)
             ids, found = (
                 ids + np.sign(ids) * n_objects,
                 found + (found > 0) * n_fragments,
@@ -60,21 +65,20 @@ class Truth:
         sizes, found, ids = map(np.concatenate, zip(*runs, strict=True))
         self._shared = _add_up(sizes, found, np.abs(ids), n_fragments + 1)
         is_scored = (ids > 0) | ((ids == 0) & (found > 0))
-        scored = _add_up(sizes * is_scored, found, np.abs(ids), n_fragments + 1)
-        ends = scored.data.cumsum()
-        step = max(ends[-1] / _MAX_SCORED_PIXELS, 1)
-        sample = ends.searchsorted(np.arange(step / 2, ends[-1], step))
-        self._sample = scored.row[sample][None], scored.col[sample][None]
+        is_copy = np.repeat(
+            [piece.is_copy for piece in pieces], [len(r[0]) for r in runs]
+        )
+        self._sample = _sample(sizes * is_scored, found, np.abs(ids))
+        self._originals = _sample(sizes * (is_scored & ~is_copy), found, np.abs(ids))
 
-    @property
-    def object_sizes(self) -> NDArray[np.float64]:
-        """The size of each true object."""
-        sizes = self._shared.sum(axis=0)[1:]
-        return np.asarray(sizes[sizes > 0])
+        areas = self._shared.sum(axis=0)[1:]
+        self.n_objects = np.count_nonzero(areas)
+        #: The size of the median object, leaving out stray labels.
+        self.typical_size = float(np.median(areas[areas > _STRAY_SHARE * areas.mean()]))
 
-    def score(self, groups: Groups) -> float:
+    def score(self, groups: Groups, *, with_copies: bool = True) -> float:
         """Return the F1 of the objects that a grouping of the fragments gives."""
-        fragments, ids = self._sample
+        fragments, ids = self._sample if with_copies else self._originals
         return object_scores(ids, groups[fragments], thresholds=[0.5]).f1
 
     def owners(self, groups: Groups) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
@@ -100,6 +104,18 @@ class Truth:
         is_second = np.zeros(int(groups.max()) + 1, bool)
         is_second[groups] = self._is_second
         return is_second
+
+
+def _sample(
+    sizes: NDArray[np.float64], fragments: NDArray[np.integer], ids: NDArray[np.integer]
+) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
+    """Turn runs into two label maps of one row, with about the same overlaps."""
+    table = _add_up(sizes, fragments, ids, int(fragments.max()) + 1)
+    ends = table.data.cumsum()
+    step = max(ends[-1] / _MAX_SCORED_PIXELS, 1)
+    chosen = ends.searchsorted(np.arange(step / 2, max(ends[-1], step), step))
+    chosen = chosen.clip(0, len(ends) - 1)
+    return table.row[chosen][None], table.col[chosen][None]
 
 
 def _add_up(

@@ -40,14 +40,14 @@ class Variation(NamedTuple):
     has_background: bool
     random: np.random.Generator
 
-    def multiply(self, images: list[Example], n_pixels: int) -> list[Example]:
-        """Return the images, turned, and varied copies with about so many pixels."""
-        examples = [image.turned(index % _N_WAYS) for index, image in enumerate(images)]
+    def copies(self, images: list[Example], n_pixels: int) -> list[Example]:
+        """Return varied copies of the images, with about so many pixels."""
+        examples = []
         sources = [image for image in images if image.labels.array.any()]
         for source in sources * _MAX_COPIES:
             if n_pixels <= 0:
                 break
-            examples.append(self._copy(source))
+            examples.append(self._copy(source)._replace(is_copy=True))
             n_pixels -= examples[-1].size
         return examples
 
