@@ -39,7 +39,7 @@ _STRENGTH = Setting(np.linspace(0.1, 0.85, 26), 0.5)
 _PROBABILITY = Setting(np.linspace(0.4, 0.75, 8), 0.5)
 # To keep an object raises F1 if its probability is above half of that F1.
 _CONFIDENCE = Setting(np.linspace(0, 0.6, 13), 0.4)
-# The least size, as a share of the median object.
+# The least size, as a share of the median object's area.
 _SIZE_SHARE = Setting((0, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4), 0.1)
 # Where a forest judges regions, size is among its features. Only specks go before it.
 _SPECK_SHARE = 0.02
@@ -152,7 +152,7 @@ def _choose_threshold(
 ) -> tuple[Partition, Choice]:
     """Choose how far to merge, as though the later steps dropped all debris."""
     linkage = Linkage(start.graph, costs)
-    min_size = _SIZE_SHARE.usual * truth.typical_size
+    min_size = truth.size_of(_SIZE_SHARE.usual)
 
     scores: dict[int, float] = {}  # by the number of regions, as thresholds often agree
 
@@ -169,13 +169,12 @@ def _choose_threshold(
 
 def _choose_size(truth: Truth, merged: Partition, threshold: Choice) -> _Outcome:
     """Choose the least size of the regions that a threshold has made."""
-    median = truth.typical_size
     share, score = choose(
         _SIZE_SHARE,
-        lambda share: truth.score(merged.without_small(share * median).groups),
+        lambda share: truth.score(merged.without_small(truth.size_of(share)).groups),
         _slack(truth) / 2,
     )
-    merger = Merger(None, threshold.value, share * median)
+    merger = Merger(None, threshold.value, truth.size_of(share))
     return _Outcome(merger, merged, merged.without_small(merger.min_size).groups, score)
 
 
@@ -252,7 +251,7 @@ def _learn_contacts(truth: Truth, forests: _Forests) -> _Outcome | None:
 
 def _learn_objects(truth: Truth, forests: _Forests, merged: _Outcome) -> _Outcome:
     """Fit a forest that tells true objects from debris, and choose how strict it is."""
-    min_size = _SPECK_SHARE * truth.typical_size
+    min_size = truth.size_of(_SPECK_SHARE)
     graph, groups = partition = merged.partition.without_small(min_size)
     owners, ious = truth.owners(groups)
     rows = _Rows(describe_regions(graph), ious[1:] >= 0.5, truth.halves(groups)[1:])

@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from sedge._annotations import Scribbles
 from sedge._annotations._scribbles import BACKGROUND, BOUNDARY, INSIDE
+from sedge._checks._raster import Raster
 from sedge._checks._volume import Volume
 from sedge._pixel_classifier import PixelClassifier
 from sedge._runtime._parallel import map_threads, with_progress
@@ -61,11 +62,7 @@ class Trainer:
         """
         if isinstance(pieces[0].labels, Scribbles):
             pieces = self._guess_objects(pieces)
-        if (
-            self.is_given
-            and len(pieces) >= _N_PARTS
-            and _count_objects(pieces) >= _PLENTY
-        ):
+        if self.is_given and len(pieces) >= _N_PARTS and not _lack(pieces):
             first, second, *others = deal(pieces, _N_PARTS)
             stage = self._fit_first_stage([piece for fold in others for piece in fold])
             folds = [self._look_at(stage, fold) for fold in (first, second)]
@@ -106,11 +103,14 @@ class Trainer:
         seen = []
         for stage, fold in zip(stages[1:], (first, second), strict=True):
             seen.append(self._look_at(stage, fold))
-            if fold and not isinstance(fold[0].image, Volume):
+            if fold:
                 # Copies with twins are new scenes even to the final stage, whose errors
-                # are the ones to mend. A tissue's copies are not.
-                viewer = stages[0] if self.has_background else stage
-                seen[-1] += self._look_at(viewer, self._copies(fold, _HELD_OUT_COPIES))
+                # are the ones to mend. Other copies are not.
+                has_twins = self.has_background and isinstance(fold[0].image, Raster)
+                viewer = stages[0] if has_twins else stage
+                seen[-1] += self._look_at(
+                    viewer, self._copies(fold, _HELD_OUT_COPIES * _lack(fold))
+                )
         return stages[0], seen
 
     def _look_at(
@@ -133,7 +133,7 @@ class Trainer:
         images = self._as_images(pieces)
         # Each image lies another way, since a forest knows only the directions it saw.
         copies = [image.turned(way) for way, image in enumerate(images)]
-        copies += self._copies(images, _TRAINING_COPIES)
+        copies += self._copies(images, _TRAINING_COPIES * _lack(pieces))
         classifier = clone(self.classifier).set_params(unlabelled=0)
         if isinstance(pieces[0].labels, Scribbles):  # A few pixels need many trees.
             classifier.set_params(n_estimators="auto")
@@ -178,14 +178,13 @@ class Trainer:
             planes = self._draw(planes, sizes, _PLANE_PIXELS)
         return [piece.cut_plane(plane) for piece, plane in planes]
 
-    def _copies(self, images: list[Example], n_pixels: int) -> list[Example]:
-        """Return varied copies, the more the fewer objects there are."""
+    def _copies(self, images: list[Example], n_pixels: float) -> list[Example]:
+        """Return varied copies with about so many pixels."""
         if isinstance(images[0].labels, Scribbles):
             return []  # What a classifier of strokes reads does not turn.
         is_levelled = bool(self.classifier.level_exposure)
         variation = Variation(is_levelled, self.has_background, self.random)
-        lack = 1 - _count_objects(images) / _PLENTY
-        return variation.copies(images, round(lack * n_pixels))
+        return variation.copies(images, n_pixels)
 
     def _draw(self, items: Sequence[Item], sizes: list[int], most: int) -> list[Item]:
         """Draw items at random until their sizes reach a total."""
@@ -194,8 +193,10 @@ class Trainer:
         return [items[index] for index in np.sort(order[:n_taken])]
 
 
-def _count_objects(pieces: Sequence[Example]) -> int:
-    return sum(np.count_nonzero(np.unique(piece.labels.array)) for piece in pieces)
+def _lack(pieces: Sequence[Example]) -> float:
+    """Return the share by which the objects fall short of plenty."""
+    n_objects = sum(np.count_nonzero(np.unique(piece.labels.array)) for piece in pieces)
+    return max(1 - int(n_objects) / _PLENTY, 0)
 
 
 def has_background(pieces: Sequence[Example], background: bool | str) -> bool:

@@ -73,8 +73,14 @@ class Truth:
 
         areas = self._shared.sum(axis=0)[1:]
         self.n_objects = np.count_nonzero(areas)
-        #: The size of the median object, leaving out stray labels.
-        self.typical_size = float(np.median(areas[areas > _STRAY_SHARE * areas.mean()]))
+        self._ndim = len(pieces[0].objects.shape)
+        self._typical_size = float(
+            np.median(areas[areas > _STRAY_SHARE * areas.mean()])
+        )
+
+    def size_of(self, area_share: float) -> float:
+        """Return the size of an object whose outline holds a share of a typical one."""
+        return float(self._typical_size * area_share ** (self._ndim / 2))
 
     def score(self, groups: Groups, *, with_copies: bool = True) -> float:
         """Return the F1 of the objects that a grouping of the fragments gives."""

@@ -4,6 +4,7 @@ A forest knows only the directions, sizes and contrasts that it has seen.
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from sedge.segmentation._objects._examples import Example
 _N_WAYS = 8
 # The copies of one image, at most, and their longest side before the zoom.
 _MAX_COPIES, _MAX_SIDE = 10, 320
+# The axes along which the copies of a volume are mirrored.
+_FLIPS = (0, 1, 2), (1,), (0, 2)
 # Copies are more often shrunk, as small objects are the hard ones and cost less.
 _ZOOMS = 0.5, 1.4
 # How many stops darker a copy may be. Objects are more often dimmer than an image's
@@ -32,7 +35,7 @@ _HALO = 2
 
 
 class Variation(NamedTuple):
-    """The ways in which one fit varies its 2-D examples."""
+    """The ways in which one fit varies its examples. Volumes are only mirrored."""
 
     #: Whether exposure is levelled, and so no measurement. If not, copies only turn.
     is_levelled: bool
@@ -40,14 +43,23 @@ class Variation(NamedTuple):
     has_background: bool
     random: np.random.Generator
 
-    def copies(self, images: list[Example], n_pixels: int) -> list[Example]:
+    def copies(self, images: list[Example], n_pixels: float) -> list[Example]:
         """Return varied copies of the images, with about so many pixels."""
         examples = []
         sources = [image for image in images if image.labels.array.any()]
-        for source in sources * _MAX_COPIES:
+        is_flat = isinstance(images[0].image, Raster)
+        for index, source in enumerate(
+            sources * (_MAX_COPIES if is_flat else len(_FLIPS))
+        ):
             if n_pixels <= 0:
                 break
-            examples.append(self._copy(source)._replace(is_copy=True))
+            if is_flat:
+                copy = self._copy(source)
+            else:
+                copy = source._moved(
+                    partial(np.flip, axis=_FLIPS[index // len(sources)])
+                )
+            examples.append(copy._replace(is_copy=True))
             n_pixels -= examples[-1].size
         return examples
 
