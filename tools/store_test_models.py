@@ -53,7 +53,7 @@ def fit_models():
     ]
     # Blobs on noise, many enough for the forests of contacts and of objects.
     random = np.random.default_rng(0)
-    blobs = ndimage.gaussian_filter(random.normal(size=(96, 96)), 3) > 0.05
+    blobs = ndimage.gaussian_filter(random.normal(size=(48, 48)), 2) > 0.08
     speckled = np.uint8(60 + 60 * blobs + random.integers(0, 120, blobs.shape))
     objects = ObjectSegmenter(n_patches=600, **seeded)
     sketches = sedge.SketchFeatures(n_words=2, n_components=2, **seeded)
