@@ -22,6 +22,7 @@ from sedge._annotations._appearance import (
     looks_like_drawing,
     looks_like_photograph,
 )
+from sedge._annotations._base import MAX_BANDS
 from sedge._checks._declared import as_raster
 from sedge._checks._raster import Exposure, Raster
 from sedge._checks._sequences import NamedSequence, named_items, naming_errors
@@ -57,6 +58,8 @@ class Example(NamedTuple):
     name: str
     #: Whether it was made up from another.
     is_copy: bool = False
+    #: False if labels were too few to hold it out from the first stage.
+    is_unseen: bool = True
 
     @property
     def size(self) -> int:
@@ -281,8 +284,16 @@ def read_pieces(
 
 def _read_all(X: Sequence[Any], y: Sequence[Any]) -> Iterator[Example]:
     for item, target in zip(named_items(X, "X"), named_items(y, "y"), strict=True):
-        image = with_exposure(item.read(), item.name)
-        labels = check_labels(target.read(), grid_shape(image), target.name)
+        given, drawn = item.read(), target.read()
+        shape = tuple(getattr(drawn, "shape", ()))
+        is_stack = len(shape) == 3 and shape[2] > MAX_BANDS
+        if is_stack and not isinstance(given, Volume) and np.shape(given)[:3] == shape:
+            raise ValueError(
+                f"{target.name} labels a volume, but {item.name} is a plain array. "
+                "Wrap it in sedge.Volume, or pass list(stack) for separate images."
+            )
+        image = with_exposure(given, item.name)
+        labels = check_labels(drawn, grid_shape(image), target.name)
         for example in _labelled_slices(Example(image, labels, item.name)):
             if isinstance(example.labels, Objects):
                 _refuse_other_labels(example.labels, target.name)

@@ -53,6 +53,7 @@ _MIN_EXAMPLES = 10
 _N_TREES, _MIN_LEAF, _FEATURE_SHARE = 40, 3, 0.25
 # The held-out forests saw half of the examples, so the final one is better.
 _FOREST_HANDICAP = 0.03
+_MIN_TRUSTED_OBJECTS = 100
 
 
 class Choice(NamedTuple):
@@ -88,7 +89,7 @@ class Learned(NamedTuple):
     #: The best rules without a forest.
     plain: Merger
     object_width: float
-    score: float
+    score: float | None
 
 
 class _Outcome(NamedTuple):
@@ -116,14 +117,17 @@ def learn_rules(
     fragmenter, truth, plain = _choose_fragmenter(pieces, has_background)
     forests, best = _Forests(random, n_jobs), plain
     judged = _learn_contacts(truth, forests)
-    # On a background these scores are mostly those of debris, and decide nothing.
-    least = 0 if has_background else plain.score - _FOREST_HANDICAP
+    # On a background these scores are mostly those of debris, so they count only
+    # against a forest that had few objects to learn from.
+    is_trusted = has_background and truth.n_objects >= _MIN_TRUSTED_OBJECTS
+    least = 0 if is_trusted else plain.score - _FOREST_HANDICAP
     if judged is not None and judged.score >= least:
         best = judged
     if has_background:
         best = _learn_objects(truth, forests, best)
     width = _usual_width([piece.objects for piece in pieces if not piece.is_copy])
-    score = truth.score(best.groups, with_copies=False)
+    is_honest = all(piece.is_unseen for fold in folds for piece, _ in fold)
+    score = truth.score(best.groups, with_copies=False) if is_honest else None
     return Learned(fragmenter, best.merger, plain.merger, width, score)
 
 

@@ -109,7 +109,8 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         The width in pixels that few of the labelled objects exceed.
     held_out_score_ : float or None
         The F1 of the held-out objects, from a first stage that learned from the other
-        half. The settings were tuned to them. None after strokes.
+        half. The settings were tuned to them. None after strokes, or if half of the
+        labels were too few to fit on.
 
     See Also
     --------

@@ -101,7 +101,9 @@ class Trainer:
                 # All labels sufficed, so half of them are too few, as one object is.
                 stages.append(stages[0])
         seen = []
-        for stage, fold in zip(stages[1:], (first, second), strict=True):
+        for stage, own in zip(stages[1:], (first, second), strict=True):
+            is_unseen = stage is not stages[0]
+            fold = [piece._replace(is_unseen=is_unseen) for piece in own]
             seen.append(self._look_at(stage, fold))
             if fold:
                 # Copies with twins are new scenes even to the final stage, whose errors

@@ -155,5 +155,8 @@ def _retouched(example: Example, random: np.random.Generator) -> Example:
         pixels = pixels.copy()
         pixels[..., :n_shades] = shades if pixels.dtype.kind == "f" else np.rint(shades)
     brightest = exposure.darkest + span * 2 ** random.uniform(*_STOPS)
-    exposure = exposure._replace(brightest=brightest)
+    # Whether zeros are a margin was judged on the original. A black of exactly 0 would
+    # raise that question again, of rims that were blurred here.
+    darkest = exposure.darkest or span * np.finfo(np.float32).eps.item()
+    exposure = exposure._replace(darkest=darkest, brightest=brightest)
     return example._replace(image=image.replace(pixels=pixels, exposure=exposure))

@@ -56,7 +56,7 @@ def test_missing_pixels_are_background(model, draw_cells):
 def test_threshold_and_size_apply_at_once(model, draw_cells):
     image, labels = draw_cells(1)
     changed = pickle.loads(pickle.dumps(model))
-    assert changed.set_params(threshold=1).segment(image).max() < labels.max()
+    assert changed.set_params(threshold=0).segment(image).max() > labels.max()
     assert changed.set_params(min_size=10**5).segment(image).max() == 0
 
 
@@ -145,8 +145,9 @@ def test_a_costly_detector_is_fitted_once_on_plenty(draw_cells, monkeypatch):
     assert model.score(X[:3], y[:3]) > 0.8
 
 
-def test_objects_connect_in_a_volume(small_segmenter, draw_cells):
-    shape, spacing = (10, 32, 32), (3, 1, 1)
+def test_objects_connect_in_a_volume(small_segmenter, draw_cells, monkeypatch):
+    monkeypatch.undo()  # A dozen objects need their copies.
+    shape, spacing = (10, 32, 48), (3, 1, 1)
     voxels, labels = draw_cells(0, shape, 7, spacing)
     model = small_segmenter().fit([Volume(voxels, spacing)], [labels])
     voxels, labels = draw_cells(1, shape, 7, spacing)
