@@ -67,7 +67,7 @@ def segment_chunked(
     Notes
     -----
     An id depends on all chunks, so they are segmented before this returns. Their labels
-    wait with the workers, compressed about a hundredfold, while the result exists.
+    wait with the workers, compressed, while the result exists.
 
     Objects narrower than the margin nearly always come out as `ObjectSegmenter.segment`
     finds them. Of a wider one, each chunk judges the part that it sees.

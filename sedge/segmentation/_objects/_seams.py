@@ -27,7 +27,7 @@ def within(inner: Box, outer: Box) -> Box:
 class ChunkLabels(NamedTuple):
     """The objects of a chunk and of a band around it, with ids of its own."""
 
-    #: Labels are long runs, so they shrink to about a hundredth.
+    #: Labels are long runs, which compress well.
     compressed: bytes
     #: The places of the chunk, and of the chunk with its band, in the image.
     core: Box
