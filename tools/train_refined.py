@@ -21,7 +21,8 @@ SHARED = {"combiner": "perceptron", "degrade": True, "random_state": 0}
 SETTINGS = {
     "refined": {
         "cues": ("contrast", "profile", "colours", "textures", "contours", "regions"),
-        "detector__n_trees_eval": 1.5,
+        "detector__n_trees_eval": 2,
+        "detector__enlarged_stride": 4,
     },
     "refined-fast": {
         "scales": (0.5, 1),
@@ -36,6 +37,12 @@ FOLD_FOREST = {"n_patches": 800_000, "min_samples_split": 32}
 MODELS = Path(__file__).parents[1] / "sedge" / "models"
 
 
+def votes_like(example, forest):
+    """Give a fitted forest another's parameters of prediction."""
+    names = example._immediate_parameters
+    return forest.set_params(**{name: getattr(example, name) for name in names})
+
+
 def fold_fitter(forest, folder, n_jobs):
     """Return a function that fits each fold's forest in turn, unless it is stored."""
     paths = (Path(folder, f"forest-{fold}.npz") for fold in itertools.count())
@@ -45,7 +52,7 @@ def fold_fitter(forest, folder, n_jobs):
         if not path.exists():
             smaller = clone(forest).set_params(**FOLD_FOREST, n_jobs=n_jobs)
             sedge.save(smaller.fit(X, y), path)
-        return sedge.load(path).set_params(n_trees_eval=forest.n_trees_eval)
+        return votes_like(forest, sedge.load(path))
 
     return fit
 
@@ -54,7 +61,7 @@ def train(name, X, y, folder, n_jobs):
     forest = sedge.load(MODELS / "se.npz")
     model = sedge.RefinedEdgeDetector(clone(forest), n_jobs=n_jobs, verbose=True)
     model.set_params(**SHARED, **SETTINGS[name])
-    forest.set_params(n_trees_eval=model.detector.n_trees_eval)
+    votes_like(model.detector, forest)
     model._fit_around(forest, fold_fitter(forest, folder, n_jobs), X, y)
     return model.set_params(n_jobs=None, verbose=False)
 
