@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from bench_own_data import NYUD_MAX_DISTANCE, nuclei, nyud
+from bench_own_data import nuclei
 from common import (
     make_parser,
     opencv_seconds,
     peak_megabytes,
     print_table,
-    seconds,
     seconds_per_image,
+    timing_photographs,
 )
 
 import sedge
@@ -81,47 +81,19 @@ def accuracy(args):
 
 
 def speed(args):
-    X = list(load_bsds500(args.data / "BSDS500", "test", n_images=16)[0])
-    shape = next(image.shape for image in X)
-    alike = [image if image.shape == shape else image.swapaxes(0, 1) for image in X]
-    large = np.vstack([np.hstack(alike[row : row + 4]) for row in range(0, 16, 4)])
-    rows = []
-    if args.opencv_model:
-        times = [opencv_seconds(args.opencv_model, each, 1) for each in (X, [large])]
-        rows.append(["OpenCV", f"{1e3 * times[0]:.1f}", "", "", f"{times[1]:.2f}", ""])
+    X = timing_photographs(args.data, 16)
+    unit = opencv_seconds(args.opencv_model, X, 1) if args.opencv_model else np.nan
+    rows = [["OpenCV", f"{1e3 * unit:.1f}", "", "", ""]]
     for name in SHIPPED:
         model = sedge.load_pretrained(name)
-        small = [
-            seconds_per_image(model.set_params(n_jobs=n_jobs).detect, X, 2)
-            for n_jobs in (1, 2)
-        ]
-        detect = model.set_params(n_jobs=1).detect
-        rows.append(
-            [
-                name,
-                *(f"{1e3 * each:.1f}" for each in small),
-                f"{peak_megabytes(detect, X[0]):.0f}",
-                f"{seconds(detect, large, repeats=1):.2f}",
-                f"{peak_megabytes(detect, large):.0f}",
-            ]
+        two, one = (
+            seconds_per_image(model.set_params(n_jobs=n_jobs).detect, X, 1)
+            for n_jobs in (2, 1)
         )
-    header = ["Model", "1 thread (ms)", "2 threads (ms)", "MB", "16 times (s)", "MB"]
+        rows.append([name, f"{1e3 * one:.1f}", f"{unit / one:.2f}", f"{1e3 * two:.1f}"])
+        rows[-1].append(f"{peak_megabytes(model.detect, X[0]):.0f}")
+    header = ["Model", "1 thread (ms)", "Speed over OpenCV's", "2 threads (ms)", "MB"]
     print_table(header, rows)
-
-
-def transfer(args):
-    _, _, (X, y), _ = next(nyud(args.data))
-    first_stage = sedge.load_pretrained()
-    models = {
-        "se": first_stage,
-        "se, multiscale": sedge.Multiscale(first_stage),
-        **{name: sedge.load_pretrained(name) for name in SHIPPED},
-    }
-    rows = [
-        [name, *summarise(y, thin_maps(model, X), max_distance=NYUD_MAX_DISTANCE)]
-        for name, model in models.items()
-    ]
-    print_table(["nyud, not refitted", "ODS", "OIS", "AP"], rows)
 
 
 def refit(args):
@@ -174,7 +146,7 @@ def ablation(args):
 
 
 def main():
-    parts = {f.__name__: f for f in (accuracy, speed, transfer, refit, ablation)}
+    parts = {f.__name__: f for f in (accuracy, speed, refit, ablation)}
     parser = make_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--figure", type=Path, help="where to draw the reliability")

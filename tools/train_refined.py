@@ -17,12 +17,18 @@ from sklearn.base import clone
 import sedge
 from sedge._storage._model_file import save_shipped
 
-SHARED = {"combiner": "perceptron", "degrade": True, "random_state": 0}
+SHARED = {
+    "detector__n_tree_groups": "auto",
+    "detector__enlarged_stride": 4,
+    "combiner": "perceptron",
+    "degrade": True,
+    "cv": 2,
+    "random_state": 0,
+}
 SETTINGS = {
     "refined": {
         "cues": ("contrast", "profile", "colours", "textures", "contours", "regions"),
         "detector__n_trees_eval": 2,
-        "detector__enlarged_stride": 4,
     },
     "refined-fast": {
         "scales": (0.5, 1),
@@ -32,8 +38,8 @@ SETTINGS = {
         "detector__n_trees_eval": 1,
     },
 }
-# The folds' forests only stand in for "se", and a sixth of its patches is enough.
-FOLD_FOREST = {"n_patches": 800_000, "min_samples_split": 32}
+# The folds' forests only stand in for "se", and can be much smaller.
+FOLD_FOREST = {"n_estimators": 6, "n_patches": 800_000, "min_samples_split": 32}
 MODELS = Path(__file__).parents[1] / "sedge" / "models"
 
 
@@ -45,12 +51,14 @@ def votes_like(example, forest):
 
 def fold_fitter(forest, folder, n_jobs):
     """Return a function that fits each fold's forest in turn, unless it is stored."""
-    paths = (Path(folder, f"forest-{fold}.npz") for fold in itertools.count())
+    folds = itertools.count()
 
     def fit(X, y):
-        path = next(paths)
+        fold = next(folds)
+        path = Path(folder, f"forest-{fold}.npz")
         if not path.exists():
-            smaller = clone(forest).set_params(**FOLD_FOREST, n_jobs=n_jobs)
+            smaller = clone(forest).set_params(**FOLD_FOREST, random_state=fold)
+            smaller.set_params(n_jobs=n_jobs)
             sedge.save(smaller.fit(X, y), path)
         return votes_like(forest, sedge.load(path))
 
@@ -62,6 +70,8 @@ def train(name, X, y, folder, n_jobs):
     model = sedge.RefinedEdgeDetector(clone(forest), n_jobs=n_jobs, verbose=True)
     model.set_params(**SHARED, **SETTINGS[name])
     votes_like(model.detector, forest)
+    # Val is harder than train, so each of the two folds takes every other image.
+    X, y = ([*items[::2], *items[1::2]] for items in (X, y))
     model._fit_around(forest, fold_fitter(forest, folder, n_jobs), X, y)
     return model.set_params(n_jobs=None, verbose=False)
 
