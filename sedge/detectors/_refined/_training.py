@@ -243,13 +243,13 @@ def _measure(plan: Plan, example: _Example) -> Rows:
 def _degrade(
     pixels: NDArray[Any], bands: Bands, rules: InputRules, random: np.random.Generator
 ) -> Floats:
-    """Mirror a photograph, give it a fault, and level it as detection would."""
+    """Mirror a photograph, give it a fault, and prepare it as detection would."""
     low, high = bands.ranges[0]
     shares = ((as_float(pixels[:, ::-1]) - low) / (high - low)).clip(0, 1)
     rgb = np.broadcast_to(shares, (*shares.shape[:2], 3))
     spoilt = np.rint(255 * add_faults(rgb, random, _FAULTS)[..., : shares.shape[2]])
-    levelled = InputRules(rules.level_exposure).prepare(spoilt.astype(np.uint8), "X")
-    return low + (high - low) * as_float(levelled.pixels)
+    plain = InputRules(rules.level_exposure, denoise=rules.denoise)
+    return low + (high - low) * as_float(plain.prepare(spoilt.astype(np.uint8)).pixels)
 
 
 def _draw(

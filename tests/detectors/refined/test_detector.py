@@ -1,6 +1,7 @@
 import copy
 import pickle
 from collections.abc import Sequence
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -391,9 +392,10 @@ def test_a_combiner_of_other_cues_is_refused(model, scratched):
 
 
 @pytest.mark.parametrize("name", ["refined", "refined-fast"])
-def test_shipped_models_hold_the_shipped_forest(name):
+def test_shipped_models_share_the_shipped_forest(name):
     forest = sedge.load_pretrained(name).detector_
     assert_array_equal(forest.nodes_, sedge.load_pretrained("se").nodes_)
+    assert (Path(sedge.__file__).parent / "models" / f"{name}.npz").stat().st_size < 3e5
 
 
 @pytest.mark.parametrize(("name", "gain"), [("refined", 0.02), ("refined-fast", 0.01)])
