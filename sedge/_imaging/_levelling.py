@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from sedge._checks._declared import as_raster
 from sedge._checks._images import MAX_COLOURS
-from sedge._checks._raster import Exposure
+from sedge._checks._raster import Exposure, Raster
 from sedge._checks._transparency import last_band_as_alpha, without_opaque_alpha
 from sedge._checks._types import ImageLike, Images
 from sedge._imaging import _exposure
@@ -21,7 +21,8 @@ def measure_exposure(pages: Images) -> Exposure:
     Parameters
     ----------
     pages : iterable of images
-        Each is read once, and not kept.
+        Each is read once, and not kept. Of a `Raster` that holds a Dask array only a
+        sample is read, in which all bands count.
 
     Returns
     -------
@@ -43,8 +44,14 @@ def measure_exposure(pages: Images) -> Exposure:
         )
     exposures = []
     for index, page in enumerate(pages):
-        raster = as_raster(last_band_as_alpha(as_raster(page, f"pages[{index}]")))
-        exposures.append(_exposure.measure_exposure(without_opaque_alpha(raster)))
+        if isinstance(page, Raster) and hasattr(page.pixels, "compute"):
+            raster = (
+                page if page.ndim == 3 else page.replace(pixels=page.pixels[..., None])
+            )
+        else:
+            raster = as_raster(last_band_as_alpha(as_raster(page, f"pages[{index}]")))
+            raster = without_opaque_alpha(raster)
+        exposures.append(_exposure.measure_exposure(raster))
     if not exposures:
         raise ValueError("pages is empty. Pass at least one image.")
     return _exposure.join_exposures(exposures)

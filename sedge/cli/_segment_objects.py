@@ -52,7 +52,14 @@ class FromObjectModel(Steps):
         if not (self.is_volume(task) or is_stored):
             return Pages(task.source, task.companions, task.n_pages, self._args)
         volumes = self._read_volumes(task, lazy=is_stored)
-        return volumes if self.is_volume(task) else _each_slice(volumes)
+        if self.is_volume(task):
+            return volumes
+        # All pages are levelled alike, as they are without chunks.
+        pages = list(_each_slice(volumes))
+        if len(pages) == 1 or self._args.range is not None:
+            return pages
+        exposure = sedge.measure_exposure(pages)
+        return [page.replace(exposure=exposure) for page in pages]
 
     def label(self, page: Any) -> tuple[Any, None]:
         pixels = page.array if isinstance(page, sedge.Volume) else page.pixels

@@ -158,3 +158,12 @@ def test_pages_with_different_bands_share_one_table(segment):
     table = read_table("b.csv")
     assert list(map(bool, table["intensity_mean"])) == [True, True, False, False]
     assert list(map(bool, table["intensity_mean-2"])) == [False, False, True, True]
+
+
+def test_a_faint_page_stays_faint_in_chunks(segment):
+    for library in "dask", "zarr":
+        pytest.importorskip(library)
+    io.write_volume("a.zarr", np.stack([IMAGE, IMAGE // 12 + 18]))
+    assert segment("a.zarr -o b.tif") == segment("a.zarr -o c.tif --chunks 200") == 0
+    whole, chunked = (io.read_volume(name).array for name in ("b.tif", "c.tif"))
+    assert_array_equal(chunked > 0, whole > 0)
