@@ -129,6 +129,11 @@ def _holds_several(item: Any, size: tuple[int, ...] | None) -> bool:
 def _as_annotation(item: Any, name: str) -> Annotation:
     """Take a plain array for regions, unless it looks like something else."""
     if isinstance(item, Regions | Boundaries):
+        if item.array.ndim == 3:
+            raise ValueError(
+                f"{name} holds the objects of a volume, but this takes 2-D labels. "
+                "Pass its slices one by one, or use sedge.metrics.object_scores."
+            )
         return item
     if isinstance(item, Scribbles):
         raise ValueError(

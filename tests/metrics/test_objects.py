@@ -11,7 +11,7 @@ from skimage.metrics import adapted_rand_error, variation_of_information
 from sklearn.base import BaseEstimator
 
 from sedge import Objects, Regions, Volume
-from sedge.metrics import object_scorer, object_scores
+from sedge.metrics import object_scorer, object_scores, region_scores
 
 
 def cells(shape, seed, n_cells=12):
@@ -163,3 +163,9 @@ def test_a_picture_in_colours_is_no_volume():
     colours = np.uint8([[0, 0, 0], [1, 9, 5], [7, 3, 5]])[ids]
     assert object_scores(colours, colours).n_true == 2
     assert object_scores(colours, ids).panoptic_quality == 1
+
+
+def test_the_scores_of_images_refuse_a_volume():
+    ids = np.arange(5 * 6 * 7).reshape(5, 6, 7) // 50
+    with pytest.raises(ValueError, match="objects of a volume"):
+        region_scores([Objects(ids)], [ids[0]])
