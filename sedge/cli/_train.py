@@ -255,7 +255,7 @@ def _load(args: argparse.Namespace, kind: Any) -> tuple[Any, Any]:
 
 def _report_skipped(X: Any, y: Any, args: argparse.Namespace) -> None:
     """Count what the folder of images holds beside what is trained on."""
-    contents = sedge.io.scan_folder(args.images, stores=args.kind in OBJECT_KINDS)
+    contents = sedge.io.scan_folder(args.images, stores=holds_volumes(args))
     label_files = {path for item in y.paths for path in item}
     others = [
         path for path in contents.other_files if path.absolute() not in label_files

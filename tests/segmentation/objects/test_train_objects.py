@@ -36,6 +36,12 @@ def test_ids_train_a_model_that_segment_applies(capsys):
     assert sedge.metrics.object_scores(truth, tifffile.imread("out.tif")).f1 > 0.8
 
 
+def test_a_store_among_images_is_reported_as_skipped(capsys):
+    Path("images/more.h5").touch()
+    train("images strokes --objects")
+    assert "more.h5" in capsys.readouterr().err
+
+
 def test_strokes_must_be_called_so(capsys):
     assert train("images strokes --objects") != 0
     assert "--kind scribbles" in capsys.readouterr().err
