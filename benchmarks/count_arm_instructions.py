@@ -10,7 +10,6 @@ the blocks of code that run there.
 
 import argparse
 import copy
-import dataclasses
 import os
 import pickle
 import subprocess
@@ -18,10 +17,8 @@ import tempfile
 from collections import Counter
 from importlib import import_module
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
-import numpy as np
 from skimage import data
 
 import sedge
@@ -37,45 +34,22 @@ for build in builds:
     kernels = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(kernels)
     for function, arguments in pickle.load(open(calls, "rb")):
-        result = getattr(kernels, function)(*arguments)
-        while function == "Grower" and not result.grow(10**9):
-            pass
+        getattr(kernels, function)(*arguments)
 """
 
 
 def list_jobs():
     """Return each job, with the module through which it calls the kernel to count."""
     image = data.astronaut()[40:168, 160:288]
-    labels = sedge.Regions(image[..., 0] // 64)
-    structured = sedge.StructuredEdgeDetector(
-        1, n_patches=1000, scale=1, augment=False, random_state=0
-    )
-    table = np.random.default_rng(0).random((500, 16))
 
     def detect(**settings):
         return lambda: sedge.load_pretrained().set_params(**settings).detect(image)
 
-    votes, growing = "sedge.detectors._structured._votes", "sedge._forest._growing"
-    forest = sedge.StructuredForestClassifier(1, random_state=0)
+    votes = "sedge.detectors._structured._votes"
     return {
         "Votes of SE": (votes, detect(sharpen=0)),
         "Votes of SE+SH": (votes, detect()),
-        "Growing a tree of SE": (growing, lambda: structured.fit([image], [labels])),
-        "Growing a tree of a table": (
-            growing,
-            lambda: forest.fit(table, table.argmax(axis=1) % 3),
-        ),
     }
-
-
-def as_plain_data(value):
-    """Copy an argument into a form that unpickles without scikit-learn."""
-    if dataclasses.is_dataclass(value):
-        return SimpleNamespace(**{k: as_plain_data(v) for k, v in vars(value).items()})
-    if hasattr(value, "_asdict"):
-        fields = value._asdict().items()
-        return SimpleNamespace(**{k: as_plain_data(v) for k, v in fields})
-    return copy.deepcopy(value)
 
 
 def record_calls(wrapper, job):
@@ -85,7 +59,7 @@ def record_calls(wrapper, job):
     class Recorder:
         def __getattr__(self, function):
             def call(*arguments):
-                calls.append((function, [as_plain_data(each) for each in arguments]))
+                calls.append((function, copy.deepcopy(arguments)))
                 return getattr(kernels, function)(*arguments)
 
             return call

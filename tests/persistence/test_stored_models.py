@@ -18,7 +18,8 @@ import sedge
 from sedge._storage._state import FORMAT_VERSION, StorableMixin
 
 HERE = Path(__file__).parent
-MODELS = sorted(HERE.glob("format-*/[A-Z]*"))
+# Not a pattern such as [A-Z]*, since Windows ignores case in those.
+MODELS = sorted(path for path in HERE.glob("format-*/*") if path.name[0].isupper())
 
 
 def read(path):
@@ -55,7 +56,7 @@ def test_every_estimator_is_stored_in_the_current_format():
     # A network runs only with an extra and a download, so its own tests store it.
     storable -= {"HEDDetector", "NetworkEdgeDetector"}
     for suffix in ".npz", ".pickle":
-        stored = HERE.glob(f"format-{FORMAT_VERSION}/[A-Z]*{suffix}")
+        stored = [p for p in MODELS if p.match(f"format-{FORMAT_VERSION}/*{suffix}")]
         assert {path.stem for path in stored} == storable | {
             "Segmenter",
             "ObjectSegmenter",
