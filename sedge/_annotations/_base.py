@@ -83,7 +83,7 @@ def none_if_empty(mask: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
 
 def has_bands(labels: Any) -> bool:
     """Tell whether the third axis of labels holds a colour, and not columns."""
-    shape = () if isinstance(labels, Volume) else np.shape(labels)
+    shape: tuple[int, ...] = () if isinstance(labels, Volume) else np.shape(labels)
     return len(shape) == 3 and shape[2] <= MAX_BANDS
 
 

@@ -30,7 +30,7 @@ def resize_annotation(annotation: Annotation, scales: Scales) -> Annotation:
     )
 
     def resize_lines(lines: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        crest = float(min(*scales, 1))
+        crest = min(float(min(scales)), 1)
         return resize(_as_image(lines), scales)[..., 0] > _RESIZED_LINE_LEVEL * crest
 
     return _resampled(annotation, lambda a: a[np.ix_(rows, columns)], resize_lines)

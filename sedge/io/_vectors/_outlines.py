@@ -33,7 +33,7 @@ def outline_objects(labels: NDArray[np.int32], tolerance: float) -> NDArray[np.o
     framed = np.pad(labels, 1, constant_values=-1)
     rings = _trace_rings(labels)
     rings = _start_at_junctions(rings, _is_junction(framed, rings.points))
-    corners = rings.points @ [1, framed.shape[1]]
+    corners = rings.points[:, 0] + rings.points[:, 1] * framed.shape[1]
     on_arcs, offsets = _find_arcs(rings, framed)
     is_kept = np.zeros(framed.size, bool)
     is_vertex = simplify_arcs(rings.points[on_arcs].astype(float), offsets, tolerance)

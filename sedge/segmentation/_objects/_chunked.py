@@ -107,7 +107,7 @@ def segment_chunked(
     footprints = [
         Footprint(math.ceil(margin / scale), _period(model)) for scale in scales
     ]
-    missing = getattr(image, "missing", None)
+    missing: Any = getattr(image, "missing", None)
     parts = []
     for core in product(*spans):
         context = tuple(map(Footprint.context, footprints, core, image.shape))
@@ -121,7 +121,7 @@ def segment_chunked(
     for axis in range(ndim):
         in_line = np.moveaxis(grid, axis, 0)
         for a, b in zip(in_line[:-1].flat, in_line[1:].flat, strict=True):
-            neighbours.append((a, b))
+            neighbours.append((int(a), int(b)))
             links.append(dask.delayed(find_links)(parts[a], parts[b], axis))
     used = [dask.delayed(attrgetter("is_used"))(part) for part in parts]
     used, links = dask.compute(used, links)

@@ -148,4 +148,5 @@ def pixel_classes(labels: Labels, has_background: bool) -> NDArray[np.uint8]:
     highest = ndimage.maximum_filter(ids * is_object, 3)
     lowest = ndimage.minimum_filter(np.where(is_object, ids, ids.max()), 3)
     classes[is_object & (highest != lowest)] = WALL
-    return classes * is_known
+    classes[~is_known] = 0
+    return classes

@@ -80,7 +80,7 @@ class RegionGraph(NamedTuple):
         ]
         regions = [graphs[0].regions[:1]] + [graph.regions[1:] for graph in graphs]
         contacts = [graph.contacts for graph in graphs]
-        return cls(*map(np.concatenate, (regions, pairs, contacts)))
+        return cls(np.vstack(regions), np.vstack(pairs), np.vstack(contacts))
 
     @property
     def sizes(self) -> NDArray[np.float64]:

@@ -190,7 +190,7 @@ class _Rows(NamedTuple):
     halves: NDArray[np.bool_]
 
     def take(self, is_taken: NDArray[np.bool_]) -> "_Rows":
-        return _Rows(*(column[is_taken] for column in self))
+        return _Rows._make(column[is_taken] for column in self)
 
     def can_teach(self) -> bool:
         n_rarer = np.bincount(self.answers, minlength=2).min()

@@ -46,7 +46,7 @@ class _Stroked:
         reach, (z, y, x) = _BOUNDARY_REACH, np.nonzero(strokes == BOUNDARY)
         square = np.mgrid[-reach : reach + 1, -reach : reach + 1]
         down, across = square.reshape(2, -1, 1)
-        _, height, width = strokes.shape
+        _, height, width = self.fragments.shape
         rows, columns = (y + down).clip(0, height - 1), (x + across).clip(0, width - 1)
         self._around = self.fragments[z, rows, columns]
 

@@ -233,4 +233,7 @@ def _count_zeros(piece: Example) -> list[int]:
     is_object, is_labelled = piece.labels.array > 0, piece.labelled()
     is_zero = is_labelled & ~is_object
     is_near = ndimage.maximum_filter(is_object, 2 * _MAX_WALL_REACH + 1, axes=(-2, -1))
-    return [*map(np.count_nonzero, (is_labelled, is_zero, is_zero & is_near))]
+    return [
+        int(np.count_nonzero(mask))
+        for mask in (is_labelled, is_zero, is_zero & is_near)
+    ]
