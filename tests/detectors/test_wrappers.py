@@ -112,5 +112,6 @@ def test_a_pipeline_takes_the_default_output(shipped):
 def test_multiscale_refuses_by_the_users_size_before_any_work(name, monkeypatch):
     monkeypatch.setattr(Multiscale, "_detect", None)
     image = np.broadcast_to(np.uint8(0), (3500, 3600))
+    at_full_size = sedge.Resized(Multiscale(sedge.load_pretrained(name)), None)
     with pytest.raises(ValueError, match=r"3500 x 3600.*at a scale of 2"):
-        Multiscale(sedge.load_pretrained(name)).detect(image)
+        at_full_size.detect(image)
