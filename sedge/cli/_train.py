@@ -255,7 +255,8 @@ def _load(args: argparse.Namespace, kind: Any) -> tuple[Any, Any]:
 
 def _report_skipped(X: Any, y: Any, args: argparse.Namespace) -> None:
     """Count what the folder of images holds beside what is trained on."""
-    contents = sedge.io.scan_folder(args.images, stores=holds_volumes(args))
+    stores = X.paths[0][0].suffix.lower() in sedge.io.STORE_SUFFIXES
+    contents = sedge.io.scan_folder(args.images, stores=stores or holds_volumes(args))
     label_files = {path for item in y.paths for path in item}
     others = [
         path for path in contents.other_files if path.absolute() not in label_files

@@ -40,7 +40,7 @@ def add_object_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--label-variable",
         metavar="NAME",
-        help="which array holds a volume's labels, where a file has several",
+        help="which array holds the labels, where a file has several",
     )
 
 

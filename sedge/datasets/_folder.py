@@ -1,7 +1,7 @@
 """Your own images and labels, from folders or stacks."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +18,7 @@ from sedge.io import (
     find_partners,
     list_files,
     read_header,
+    scan_folder,
 )
 from sedge.io._alignment import Companion, companion_axes, find_turns
 from sedge.io._images import Alpha
@@ -28,6 +29,7 @@ from sedge.io._pairing import require_partners, same_files
 from sedge.io._vectors._reading import MapShapes
 
 _Partners = Mapping[Path, Path | ShapeSet]
+_OBJECT_KINDS = ("objects", "scribbles")
 
 
 def load_folder(
@@ -60,7 +62,8 @@ def load_folder(
     Parameters
     ----------
     images : str or path-like
-        A folder, or one file. Each page of a stack counts as one image.
+        A folder, or one file. Each page of a stack counts as one image. For objects,
+        HDF5 files and Zarr folders count too, if the folder has no other images.
     labels : str, path-like or a sequence of them
         A folder or file with the annotations, in any form that
         `sedge.io.read_annotations` takes. JSON may share the folder of the images.
@@ -108,7 +111,7 @@ def load_folder(
         Which array to read from each .mat, HDF5 or Zarr file, or which layer of a
         GeoPackage.
     label_variable : str, optional
-        Which array holds the labels of a volume, which may then share its file.
+        Which array holds the labels of objects, which may then share the image's file.
     max_pixels : int or None, default=250_000_000
         A larger image is refused.
 
@@ -129,11 +132,17 @@ def load_folder(
     if (volumes or kind in ("classes", "scribbles")) and len(label_places) > 1:
         raise ValueError(f"kind={kind!r} takes one folder of labels here, not several.")
     if volumes:
-        check_choice(kind, "With volumes, kind", ("objects", "scribbles"))
+        check_choice(kind, "With volumes, kind", _OBJECT_KINDS)
         if _as_list(bands) or depth is not None or as_stored is not None:
             raise ValueError("bands, depth and as_stored are not for volumes.")
-    elif spacing is not None or label_variable is not None:
-        raise ValueError("spacing and label_variable are for volumes, not for images.")
+    elif spacing is not None:
+        raise ValueError("spacing is for volumes, not for images.")
+    elif label_variable is not None and kind not in _OBJECT_KINDS:
+        raise ValueError("label_variable is for objects and scribbles.")
+
+    def counts_stores(place: PathLike) -> bool:
+        # Beside ordinary images, they are as a rule another program's results.
+        return volumes or (kind in _OBJECT_KINDS and not scan_folder(place).images)
 
     if label_variable is not None and same_files(
         [Path(images)], [Path(label_places[0])]
@@ -142,7 +151,7 @@ def load_folder(
         annotators: list[_Partners] = [{file: file for file in files}]
     else:
         files, annotators = _pair_labels(
-            images, label_places, label_suffix, allow_extra, variable, volumes
+            images, label_places, label_suffix, allow_extra, variable, counts_stores
         )
     skipped = [file for file in files if not any(file in each for each in annotators)]
     if not skip_unlabelled or len(skipped) == len(files):
@@ -166,7 +175,9 @@ def load_folder(
     further = [find_partners(files, place) for place in band_places]
 
     aligner = _Aligner(files, [*annotators, *further], axes, variable, max_pixels)
-    label_files = [aligner.align(partners, as_stored) for partners in annotators]
+    label_files = [
+        aligner.align(each, as_stored, label_variable) for each in annotators
+    ]
     band_files = [aligner.align(partners, as_stored) for partners in further]
     X, y = [], []
     for file in files:
@@ -187,14 +198,15 @@ def _pair_labels(
     suffix: str | None,
     allow_extra: bool,
     layer: str | None,
-    stores: bool,
+    counts_stores: Callable[[PathLike], bool],
 ) -> tuple[list[Path], list[_Partners]]:
     """Return the images, and for each annotator the labels of those that have any."""
     if suffix == "":
         raise ValueError("label_suffix is empty. Leave it out.")
-    files = list_files(images, stores=stores)
+    files = list_files(images, stores=counts_stores(images))
     annotators = [
-        list_labels(place, files, suffix, layer, stores) for place in label_places
+        list_labels(place, files, suffix, layer, counts_stores(place))
+        for place in label_places
     ]
     for annotator in annotators:
         are_labels = same_files(files, list(annotator.names))
@@ -238,7 +250,9 @@ class _Aligner:
         n_pages = self._headers[image].n_pages
         return PixelFile(image, n_pages, 1, self._axes, self._variable_of(image))
 
-    def align(self, partners: _Partners, as_stored: bool | None) -> dict[Path, Any]:
+    def align(
+        self, partners: _Partners, as_stored: bool | None, variable: str | None = None
+    ) -> dict[Path, Any]:
         """Map each image to its partner as a `PixelFile` or `ShapeFile`, if it fits."""
         axes = companion_axes(self._axes)
         companions = []
@@ -246,10 +260,10 @@ class _Aligner:
             if isinstance(partner, ShapeSet):
                 path, header = partner.path, Header((partner.size,), 1, "annotations")
             else:
-                variable = self._variable_of(partner)
+                name = variable or self._variable_of(partner)
                 path, header = (
                     partner,
-                    read_header(partner, axes=axes, variable=variable),
+                    read_header(partner, axes=axes, variable=name),
                 )
             # labelme shows a photograph upright.
             is_upright = isinstance(partner, LabelmeShapes)
@@ -264,8 +278,9 @@ class _Aligner:
             if isinstance(partner, ShapeSet):
                 aligned[each.image] = ShapeFile(partner, turn)
             else:
+                name = variable or self._variable_of(partner)
                 aligned[each.image] = PixelFile(
-                    partner, each.header.n_pages, turn, axes, self._variable_of(partner)
+                    partner, each.header.n_pages, turn, axes, name
                 )
         return aligned
 

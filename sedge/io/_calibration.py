@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from sedge._checks._raster import Georeference
+from sedge._checks._scale import MERCATOR_METRE
 
 Transform = tuple[float, float, float, float, float, float]
 
@@ -42,6 +44,10 @@ _GEOGRAPHIC_SYSTEM = 2048
 _RASTER_TYPE, _PIXEL_IS_POINT = 1025, 2
 _PROJECTION, _UTM_ZONES = 3072, range(32601, 32761)
 _LINEAR_UNIT, _LINEAR_UNITS = 3076, {9001: "m", 9002: "ft", 9003: "ft"}
+# Web Mercator, its former code, and World Mercator. Esri's programs and older GDALs
+# give the first no code, but one of these names.
+_MERCATOR_SYSTEMS = (3857, 3785, 3395)
+_MERCATOR_NAMES = re.compile("(web|pseudo).mercator", re.IGNORECASE)
 
 
 class Calibration(NamedTuple):
@@ -104,10 +110,18 @@ def from_georeference(georeference: Georeference) -> Calibration:
         unit = "degree"
     elif keys.get(_PROJECTION) in _UTM_ZONES:
         unit = "m"
+    elif _is_mercator(georeference):
+        unit = MERCATOR_METRE
     else:
         unit = _LINEAR_UNITS.get(keys.get(_LINEAR_UNIT, 0))
     pixel_size = math.hypot(b, e), math.hypot(a, d)
     return Calibration(pixel_size, unit, georeference=georeference)
+
+
+def _is_mercator(georeference: Georeference) -> bool:
+    names = [str(value) for code, _, _, value in georeference.tags if code == _GEO_TEXT]
+    has_code = geo_keys(georeference).get(_PROJECTION) in _MERCATOR_SYSTEMS
+    return has_code or any(map(_MERCATOR_NAMES.search, names))
 
 
 def georeference_of(

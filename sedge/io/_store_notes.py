@@ -1,8 +1,9 @@
-"""The axes and spacing that programs note beside an HDF5 or Zarr array."""
+"""What programs note beside an HDF5 or Zarr array: axes, spacing and no-data value."""
 
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -88,6 +89,22 @@ def pyramid_notes(pyramid: Mapping[str, Any], level: Mapping[str, Any]) -> Notes
             scale = scale * step.get("scale", 1)
     steps = zip(scale.tolist(), (axis.get("unit") for axis in axes), strict=True)
     return Notes(_letters([axis["name"] for axis in axes]), list(steps), is_ome=True)
+
+
+def noted_nodata(attributes: Mapping[str, Any]) -> float | None:
+    """Read the no-data value from an array's attributes, if they hold a number."""
+    try:
+        return float(np.asarray(attributes["nodata"]).item())
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def describe_nodata(nodata: float | None) -> dict[str, Any]:
+    """Return the attributes that `noted_nodata` reads."""
+    if nodata is None:
+        return {}
+    # Zarr's JSON has no number for NaN or infinity.
+    return {"nodata": float(nodata) if math.isfinite(nodata) else str(nodata)}
 
 
 def describe_plain(axes: str, like: Header) -> dict[str, Any]:

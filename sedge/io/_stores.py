@@ -13,7 +13,13 @@ from sedge._runtime._extras import import_extra
 from sedge.io._axes import Naming
 from sedge.io._folders import is_zarr, some_of
 from sedge.io._picture import Decoder, Picture
-from sedge.io._store_notes import Notes, plain_notes, pyramid_notes
+from sedge.io._store_notes import (
+    Notes,
+    describe_nodata,
+    noted_nodata,
+    plain_notes,
+    pyramid_notes,
+)
 
 # Pages are decoded a chunk's depth at a time, unless that takes more bytes than this.
 _MAX_HELD_BYTES = 2**29
@@ -33,6 +39,7 @@ class StoreDecoder(Decoder):
         self.shapes = [self.layout.page_shape] * self.layout.n_pages
         self.calibration = notes.calibration(self.layout.axes)
         self.is_ome = notes.is_ome
+        self.nodata = noted_nodata(array.attrs)
         self._held: tuple[list[slice], NDArray[Any]] | None = None
 
     def decode(self, page: int) -> Picture:
@@ -49,7 +56,8 @@ class StoreDecoder(Decoder):
         if self._held is None or self._held[0] != block:
             self._held = block, np.asarray(self.array[tuple(block)])
         pixels = self.layout.arrange(self._held[1][tuple(inner)])
-        return Picture(np.array(pixels, pixels.dtype.newbyteorder("="), order="C"))
+        picture = Picture(np.array(pixels, pixels.dtype.newbyteorder("="), order="C"))
+        return picture if self.nodata is None else picture.with_nodata(self.nodata)
 
     def _block_shape(self, where: tuple[slice, ...]) -> list[int]:
         """Return the shape of the pages that are best decoded together."""
@@ -67,6 +75,8 @@ class Hdf5Array:
         self._source, self._name = source, dataset.name
         self.shape, self.dtype = dataset.shape, dataset.dtype
         self.ndim, self.chunks = dataset.ndim, dataset.chunks
+        # The others may be references, which cannot be pickled.
+        self.attrs = describe_nodata(noted_nodata(dataset.attrs))
 
     def __getitem__(self, key: Any) -> NDArray[Any]:
         with import_extra("h5py", "hdf5").File(self._source, "r") as file:

@@ -214,7 +214,7 @@ def _read(
             raise ValueError(f"{file.path} has no alpha. Leave out alpha (--alpha).")
         with naming_file(file.path):
             array = _stored_volume(decoder.array, decoder.layout, time, lazy)
-        return Volume(array, spacing, unit=unit, bands=bands)
+        return Volume(array, spacing, unit=unit, nodata=decoder.nodata, bands=bands)
     if lazy:
         raise ValueError(
             f"{file.path} is neither HDF5 nor Zarr, so it cannot be read lazily."

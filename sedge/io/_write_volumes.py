@@ -19,7 +19,7 @@ from sedge._storage._atomic import PathLike, atomic_write
 from sedge.io._encoders import TIFF_SUFFIXES
 from sedge.io._folders import STORE_SUFFIXES
 from sedge.io._header import Header
-from sedge.io._store_notes import describe_plain, describe_pyramid
+from sedge.io._store_notes import describe_nodata, describe_plain, describe_pyramid
 from sedge.io._write import check_suffix, write_pages
 
 #: The extensions of the formats that hold a volume with its spacing.
@@ -39,7 +39,8 @@ def write_volume(path: PathLike, volume: Any, *, like: Volume | None = None) -> 
         A .tif or .h5 file, or a .zarr folder, which is replaced whole. A name that
         ends in .ome.tif or .ome.zarr gets OME's form.
     volume : Volume or array of shape (Z, H, W) or (Z, H, W, C)
-        It keeps its dtype. A Dask array is computed as it is written.
+        It keeps its dtype, and a `Volume` its `nodata`. A Dask array is computed as it
+        is written.
     like : Volume, optional
         The source, whose spacing and unit the file gets. A `Volume` is its own source.
 
@@ -155,6 +156,7 @@ def _write_store(
     }
     create = _create_zarr if Path(path).suffix.lower() == ".zarr" else _create_hdf5
     with atomic_write(path) as partial, create(partial, axes, header, options) as out:
+        out.attrs.update(describe_nodata(first.nodata))
         for time, volume in enumerate(volumes):
             array = _in_stored_order(volume, axes)
             region: tuple[slice, ...] = (slice(time, time + 1),) if "T" in axes else ()
@@ -169,12 +171,12 @@ def _in_stored_order(volume: Volume, axes: str) -> Any:
     """Return a volume as a NumPy or Dask array with these axes."""
     array = volume.array
     if np.ma.is_masked(array):
-        if volume.dtype.kind != "f":
+        if volume.nodata is None and volume.dtype.kind != "f":
             raise ValueError(
                 "HDF5 and Zarr hold no mask. Write a TIFF, or choose a value for the "
                 "masked voxels, as by array.filled(0)."
             )
-        array = array.filled(np.nan)
+        array = array.filled(np.nan if volume.nodata is None else volume.nodata)
     if not isinstance(array, np.ndarray):
         array = import_extra("dask.array", "dask").asarray(array)
     banded = array if array.ndim == 4 else array[..., None]

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 import sedge.proposals._box_kernels as _kernels
 from sedge._imaging._thinning import edge_orientation, non_max_suppression
+from sedge._merging._roots import find_roots
 
 # Groups are linked across gaps: their pixels may lie this far apart on each axis.
 _REACH = 2
@@ -94,9 +95,7 @@ def find_contours(pixels: EdgePixels) -> Contours:
     same = np.where(
         (bounds == bounds[parents]).all(axis=1), parents, np.arange(n_nodes)
     )
-    while not np.array_equal(further := same[same], same):
-        same = further
-    totals: NDArray[Any] = np.bincount(same, weights, n_nodes)
+    totals: NDArray[Any] = np.bincount(find_roots(same), weights, n_nodes)
     return Contours(bounds[totals > 0], totals[totals > 0])
 
 

@@ -42,9 +42,9 @@ def measure_objects(
     ----------
     labels : int array of shape (H, W) or (Z, H, W), Objects, Raster or Volume
         An id for each object, and 0 for the background. A binary mask or a picture in
-        colours is numbered as in `sedge.Objects`. A Zarr, HDF5 or Dask array is a mask
-        only if it is boolean. Otherwise it is read twice, in blocks, so store a result
-        that is costly to compute before it is measured.
+        colours is numbered as in `sedge.Objects`. Ids in a Zarr, HDF5 or Dask array are
+        read twice, in blocks, so store a result that is costly to compute before it is
+        measured. All that a mask marks is read at once.
     image : array, Raster or Volume, optional
         The source, with or without bands. It gives the intensities, and a `Raster` or
         `Volume` also the size of a pixel and the place on the earth.
@@ -71,8 +71,8 @@ def measure_objects(
           NaN if any of the object's pixels is missing;
         - `x` and `y`, the centroid in the coordinates of a georeferenced image;
         - `touches_border`: whether the image's frame may have cut the object off;
-        - `unit`, that of all lengths: "px" without a spacing. A map in degrees is
-          measured in metres, as its central pixel is.
+        - `unit`, that of all lengths: "px" without a spacing. A map in degrees or in
+          Web Mercator is measured in metres on the ground, as its central pixel is.
 
     Examples
     --------
@@ -97,6 +97,8 @@ def measure_objects(
         part = _read_ids(ids, box)
         if chosen is not None:
             part = np.where(np.isin(part, chosen), part, 0)
+        elif not isinstance(ids, np.ndarray):
+            part = split_if_mask(part)  # only now are all its values known
         shades = None if pixels is None else _read_shades(image, pixels, box, part)
         return _measure_box(part, shades, box, steps, list(dict.fromkeys(names)))
 
@@ -186,7 +188,7 @@ def _compact(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def _plan_boxes(ids: Any, n_jobs: int | None) -> list[tuple[Box, NDArray[Any] | None]]:
-    """Return boxes, each with the ids to be measured in it, or None for all."""
+    """Return boxes, each with the ids to be measured in it, or None if it has all."""
     side = _BLOCK_SIDES[ids.ndim]
     spans = [[slice(n, n + side) for n in range(0, size, side)] for size in ids.shape]
     blocks = list(product(*spans))
@@ -220,7 +222,8 @@ def _plan_boxes(ids: Any, n_jobs: int | None) -> list[tuple[Box, NDArray[Any] | 
     jobs: list[tuple[Box, NDArray[Any] | None]] = []
     for group in np.split(rows[np.argsort(groups.ravel())], limits):
         starts, stops = np.abs(group[:, 1:].min(axis=0)).reshape(2, -1).tolist()
-        jobs.append((tuple(map(slice, starts, stops)), group[:, 0]))
+        chosen = group[:, 0] if len(rows) > 1 else None
+        jobs.append((tuple(map(slice, starts, stops)), chosen))
     return jobs
 
 

@@ -255,3 +255,14 @@ def test_a_folder_of_volumes_obeys_its_options(option, message, tmp_path):
         io.write_volume(file, np.zeros((5, 8, 8), np.uint8))
     with pytest.raises(ValueError, match=message):
         load_folder(*files, kind="objects", volumes=True, **option)[0][0]
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("nodata", [-99, -np.inf])
+def test_a_declared_nodata_value_is_kept(name, nodata):
+    voxels = STACK.astype(np.int16 if nodata == -99 else np.float32)
+    voxels[:, :2] = nodata
+    io.write_volume("source.tif", Volume(voxels, nodata=nodata))
+    io.write_volume(name, io.read_volume("source.tif"))
+    assert io.read_volume(name, lazy="tif" not in name).nodata == nodata
+    assert_array_equal(io.read_raster(name, page=0).find_missing(), voxels[0] == nodata)

@@ -131,3 +131,37 @@ def test_text_in_a_csv_stays_text(tmp_path):
         ]
     with pytest.raises(ValueError, match="one value per row"):
         io.write_table(tmp_path / "a.csv", {"a": [1], "b": [1, 2]})
+
+
+@pytest.mark.parametrize("side", [2, 100])
+def test_a_mask_in_chunks_holds_an_object_for_each_piece(side, monkeypatch):
+    da = pytest.importorskip("dask.array")
+    monkeypatch.setattr(_measurements, "_BLOCK_SIDES", {2: side})
+    mask = np.pad(np.uint8(255 * (TWO > 0)), 3)
+    table = measure_objects(da.from_array(mask, 4))
+    assert (table["area"].tolist(), table["centroid-1"].tolist()) == ([2, 3], [3.5, 7])
+
+
+@pytest.mark.parametrize(
+    ("system", "flavour", "error"),
+    [(3857, "STANDARD", 1e-4), (3857, "ESRI_PE", 1e-4), (3395, "STANDARD", 0.01)],
+)
+def test_a_mercator_map_is_measured_on_the_ground(system, flavour, error, tmp_path):
+    rasterio = pytest.importorskip("rasterio")
+    from rasterio.warp import transform
+
+    path, ids = tmp_path / "map.tif", np.ones((10, 10), np.uint8)
+    grid = rasterio.Affine(20, 0, 1e6, 0, -20, 7.5e6)  # in Denmark
+    options = {"crs": f"EPSG:{system}", "transform": grid, "dtype": ids.dtype}
+    with rasterio.open(
+        path, "w", "GTiff", 10, 10, 1, geotiff_keys_flavor=flavour, **options
+    ) as file:
+        file.write(ids, 1)
+    table = measure_objects(ids, io.read_raster(path))
+    # EPSG:3035 keeps areas.
+    corners = 1e6 + np.array([0, 200, 0]), 7.5e6 - np.array([0, 0, 200])
+    x, y = np.array(transform(options["crs"], "EPSG:3035", *corners))
+    area = abs(np.linalg.det([x[1:] - x[0], y[1:] - y[0]]))
+    assert_allclose(table["area"], area, rtol=error)
+    assert (table["unit"], table["x"]) == ("m", 1e6 + 100)
+    assert np.isfinite(table["perimeter"])

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 import sedge.segmentation._objects._graph_kernels as _kernels
 from sedge._merging._linkage import merge_by_mean
+from sedge._merging._roots import find_roots
 
 #: For each region, its number after merging. The background is 0, and stays so.
 Groups = NDArray[np.int32]
@@ -169,7 +170,5 @@ def absorb(
 
 def _number_roots(parents: NDArray[np.intp]) -> Groups:
     """Give each node of a forest the rank of its root, which is its own parent."""
-    while not np.array_equal(grandparents := parents[parents], parents):
-        parents = grandparents
     is_root = parents == np.arange(len(parents))
-    return (np.cumsum(is_root, dtype=np.int32) - 1)[parents]
+    return (np.cumsum(is_root, dtype=np.int32) - 1)[find_roots(parents)]

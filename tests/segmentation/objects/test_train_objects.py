@@ -94,3 +94,17 @@ def test_a_volume_and_its_strokes_may_share_a_file():
     X, y = load_folder("both.h5", "both.h5", kind="scribbles", volumes=True, **names)
     assert_array_equal(X[0].array, 9 * y[0][0].array)
     assert_array_equal(y[0][0].array, strokes)
+
+
+@pytest.mark.parametrize("labels", ["ids", "stored --label-variable ids"])
+def test_a_folder_of_hdf5_images_trains_in_two_dimensions(labels, capsys):
+    h5py = pytest.importorskip("h5py")
+    Path("stored").mkdir()
+    for n in range(2):
+        with h5py.File(f"stored/{n}.h5", "w") as file:
+            for name in "images", "ids":
+                file[name] = io.read_image(f"{name}/{n}.png")
+    assert train(f"stored {labels} --objects --variable images") == 0
+    assert "another type" not in capsys.readouterr().err
+    model = sedge.load("model.npz")
+    assert model.score(*load_folder("images", "ids", kind="objects")) > 0.8
