@@ -35,7 +35,8 @@ class Header:
     pixel_size : (float, float) or None
         The height and width of a pixel, in `unit`.
     unit : str or None
-        Such as "um", "m", or "inch" for a resolution in dots per inch.
+        Such as "um", "m", or "inch" for a resolution in dots per inch. A map may be in
+        "degree" or "mercator-m", which measurements turn into metres on the ground.
     z_spacing : float or None
         The distance between slices, in `unit`.
     frame_interval : float or None
