@@ -66,7 +66,6 @@ def plot_reliability(curves, path):
 def accuracy(args):
     X, y = load_bsds500(args.data / "BSDS500", "test")
     models = {name: sedge.load_pretrained(name) for name in SHIPPED}
-    models["se, multiscale"] = sedge.Multiscale(sedge.load_pretrained())
     rows, curves = [], {}
     for name, model in models.items():
         maps = thin_maps(model, X)
