@@ -72,7 +72,8 @@ class CompiledTrees:
         by_feature = np.full((len(offsets) + 1, 4), (0, 0, 0, -1), np.int32)
         by_feature[:-1, _OFFSETS] = offsets
         compiled = by_feature.take(nodes[:, FEATURE], axis=0)
-        compiled[:, _STEP] = (to_right << _STEP_SHIFT) - nodes[:, THRESHOLD] - 1
+        jumps = np.left_shift(to_right, _STEP_SHIFT)
+        compiled[:, _STEP] = jumps - nodes[:, THRESHOLD] - 1
         compiled[leaves, _STEP] = 0
         compiled[leaves, _VALUE] = values[nodes[leaves, VALUE]]
         self._nodes = compiled

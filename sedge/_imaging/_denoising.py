@@ -131,7 +131,7 @@ def _separate(image: NDArray[Any]) -> tuple[Floats, list[Floats]]:
         return image[..., 0].astype(np.float32), []
     red, green, blue = (image[..., band].astype(np.float32) for band in range(3))
     # These weights are exact, so that grey as RGB gives what grey does.
-    lightness = (red + blue) / 4 + green / 2
+    lightness = (red + blue) / np.float32(4) + green / np.float32(2)
     return lightness, [red - lightness, blue - lightness]
 
 

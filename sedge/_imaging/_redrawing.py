@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+import sedge._imaging._redrawing_kernels as _kernels
 from sedge._checks._types import EdgeMap
-from sedge._imaging import _redrawing_kernels as _kernels
 from sedge._imaging._filters import Floats, correlate, gaussian_taps
 from sedge._imaging._thinning import ridge_normals, suppress, triangle_blur
 from sedge._runtime._windows import for_kernel, map_strips
@@ -201,7 +201,8 @@ def _reach_border(
 ) -> tuple[_Chains, Floats]:
     """Continue the chains that end near the border, so that regions close."""
     points, normals, strengths, links = chains
-    tangents = normals[:, ::-1] * np.float32(_BORDER_GAP * cell) * np.float32([1, -1])
+    gap = _BORDER_GAP * cell
+    tangents = normals[:, ::-1] * np.array([gap, -gap], np.float32)
     ends, onward = [], []
     for moved in points + tangents, points - tangents:
         is_outside = ((moved < 0) | (moved > np.subtract(shape, 1))).any(axis=1)

@@ -192,7 +192,7 @@ class PatchSampler(ABC, Generic[Drawn]):
         window = self._geometry.pixels(block)
         return 1 + sum(
             each.array[window].size
-            - (0 if each.ignore is None else np.count_nonzero(each.ignore[window]))
+            - (0 if each.ignore is None else int(np.count_nonzero(each.ignore[window])))
             for each in annotations
         )
 
