@@ -1,5 +1,6 @@
 """What `Regions` and `Boundaries` share."""
 
+from collections.abc import Callable
 from copy import copy
 from typing import Any, Self
 
@@ -38,16 +39,20 @@ class BaseAnnotation:
         Regions or Boundaries
             With the same labels, not numbered afresh.
         """
-        # A copy, as a part may fail the checks that the whole has passed.
-        part = copy(self)
-        part.array = self.array[rows, columns].copy()
+        part = self._moved(lambda array: array[rows, columns])
         if not part.array.size:
             raise ValueError(f"That leaves nothing of the shape {self.shape}.")
-        if self.ignore is not None:
-            part.ignore = none_if_empty(self.ignore[rows, columns].copy())
-        if self.unlabelled is not None:
-            part.unlabelled = none_if_empty(self.unlabelled[rows, columns].copy())
         return part
+
+    def _moved(self, move: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
+        """Crop, turn or stretch every array alike, in copies."""
+        # Not built anew, as a part may fail the checks that the whole has passed.
+        moved = copy(self)
+        moved.array = move(self.array).copy()
+        for name in "ignore", "unlabelled":
+            if (mask := getattr(self, name)) is not None:
+                setattr(moved, name, none_if_empty(move(mask).copy()))
+        return moved
 
     def without(self, hidden: NDArray[np.bool_]) -> Self:
         """Return the annotation with further pixels ignored.

@@ -1,7 +1,6 @@
 """Ground truth as numbered objects on a background, in 2-D or 3-D."""
 
 from collections.abc import Callable
-from copy import copy
 from itertools import product
 from typing import Any, Self
 
@@ -94,12 +93,8 @@ class Objects(Regions):
         return part
 
     def _moved(self, move: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
-        """Crop, turn or stretch every array alike, in copies."""
-        moved = copy(self)
-        moved.array, moved.labels = move(self.array).copy(), move(self.labels).copy()
-        for name in "ignore", "unlabelled":
-            if (mask := getattr(self, name)) is not None:
-                setattr(moved, name, none_if_empty(move(mask).copy()))
+        moved = super()._moved(move)
+        moved.labels = move(self.labels).copy()
         return moved
 
     def boundaries(self) -> NDArray[np.bool_]:

@@ -23,6 +23,11 @@ def scaled_shape(shape: tuple[int, ...], scales: Scales) -> tuple[int, int]:
     return math.ceil(shape[0] * scales[0]), math.ceil(shape[1] * scales[1])
 
 
+def scales_between(old: tuple[int, ...], new: tuple[int, ...]) -> Scales:
+    """Return the factors that resize one shape to exactly another."""
+    return Fraction(new[0], old[0]), Fraction(new[1], old[1])
+
+
 def resize(image: Any, scales: Scales, n_jobs: int | None = 1) -> NDArray[np.float32]:
     """Resize a checked (H, W, C) image without aliasing, as floats with white at 1."""
     height, width = scaled_shape(image.shape, scales)
@@ -36,6 +41,15 @@ def resize(image: Any, scales: Scales, n_jobs: int | None = 1) -> NDArray[np.flo
     max_rows = math.ceil(_STRIP_PIXELS / image.shape[1] * scales[0])
     map_strips(fill, height, n_jobs, max_rows=max_rows)
     return out
+
+
+def resize_nearest(array: NDArray[Any], scales: Scales) -> NDArray[Any]:
+    """Resize labels or a mask to the shape that `resize` gives, mixing no values."""
+    for axis, size in enumerate(scaled_shape(array.shape, scales)):
+        up, down = scales[axis].as_integer_ratio()
+        centres = (2 * np.arange(size, dtype=np.int64) + 1) * down // (2 * up)
+        array = array.take(centres, axis, mode="clip")
+    return array
 
 
 class Motion(NamedTuple):

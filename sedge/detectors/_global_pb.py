@@ -11,19 +11,14 @@ from sedge._checks._sequences import named_items
 from sedge._checks._types import ImageLike, RandomStateLike
 from sedge._imaging._filters import Floats
 from sedge._imaging._preparation import LevelExposure
-from sedge._imaging._resizing import resize
+from sedge._imaging._resizing import resize, scales_between
 from sedge._imaging._thinning import NEGLIGIBLE, find_candidates
 from sedge._runtime._parallel import map_threads
 from sedge.detectors._base import clear_missing
 from sedge.detectors._logistic import TrainingSet, check_logistic, logistic_strength
 from sedge.detectors._pb import PbDetector
 from sedge.detectors._traits import Traits
-from sedge.detectors._working_size import (
-    WORKING_SIZE,
-    detect_at,
-    scales_between,
-    working_shape,
-)
+from sedge.detectors._working_size import WORKING_SIZE, detect_at, working_shape
 from sedge.features._cues import CUES, CellCue, weigh_cues
 from sedge.features._spectral import (
     SPECTRAL_LIMIT,

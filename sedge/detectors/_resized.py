@@ -13,16 +13,11 @@ from sedge._checks._sequences import MappedSequence, check_images
 from sedge._checks._types import EdgeMap, ImageLike, Images, Target, Targets
 from sedge._imaging._holes import find_holes
 from sedge._imaging._preparation import InputRules
-from sedge._imaging._resizing import resize
+from sedge._imaging._resizing import resize, scales_between
 from sedge.detectors._base import BaseEdgeDetector
 from sedge.detectors._input import Pairs
 from sedge.detectors._traits import Traits
-from sedge.detectors._working_size import (
-    WORKING_SIZE,
-    check_size,
-    scales_between,
-    shape_at,
-)
+from sedge.detectors._working_size import WORKING_SIZE, check_size, shape_at
 from sedge.detectors._wrappers import DetectorWrapper, check_detector
 
 

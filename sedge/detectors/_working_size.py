@@ -1,7 +1,6 @@
 """Detect at one size, and give the map at another."""
 
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from sedge._checks._parameters import check_number
 from sedge._checks._types import EdgeMap
 from sedge._imaging._bands import Bands
 from sedge._imaging._redrawing import redraw
-from sedge._imaging._resizing import Scales, resize
+from sedge._imaging._resizing import resize, scales_between
 from sedge._runtime._windows import whole
 
 #: The longer side at which the models of photographs are at their best.
@@ -46,11 +45,6 @@ def working_shape(shape: tuple[int, ...], size: int | None) -> tuple[int, int]:
         if longer > _MAX_EXCESS * wanted:
             return shape_at(shape, wanted)
     return height, width
-
-
-def scales_between(old: tuple[int, ...], new: tuple[int, ...]) -> Scales:
-    """Return the factors that resize one shape to exactly another."""
-    return Fraction(new[0], old[0]), Fraction(new[1], old[1])
 
 
 def detect_at(

@@ -59,6 +59,14 @@ def test_a_thin_outline_stays_closed_and_on_its_regions(seed):
         assert distances[outline].max() < 3
 
 
+def test_every_array_of_objects_is_resized():
+    ids = np.arange(54).reshape(6, 9)
+    objects = sedge.Objects(ids, ignore=ids == 10)
+    small = resize_annotation(objects, (Fraction(1, 3), Fraction(1, 3)))
+    for name in "array", "labels", "unlabelled":
+        assert_array_equal(getattr(small, name), getattr(objects, name)[1::3, 1::3])
+
+
 def test_depth_keeps_its_values_and_noise_follows_each_bands_own():
     random = np.random.default_rng(0)
     image = random.normal((50, 900, 3), (1, 30, 0.1), (64, 64, 3)).astype(np.float32)

@@ -14,6 +14,7 @@ from scipy import ndimage
 from sedge._annotations import Objects
 from sedge._checks._raster import Raster
 from sedge._imaging._planes import interpolate_axis
+from sedge._imaging._resizing import resize_nearest, scales_between
 from sedge.segmentation._objects._examples import Example
 
 _N_WAYS = 8
@@ -120,13 +121,8 @@ def _with_twins(example: Example, random: np.random.Generator) -> Example:
 def _zoomed(example: Example, zoom: float) -> Example:
     image = example.image
     assert isinstance(image, Raster)
-    shape = [max(round(size * zoom), 1) for size in image.shape[:2]]
-    nearest = np.ix_(
-        *(
-            ((np.arange(new) + 0.5) * old / new).astype(np.intp)
-            for new, old in zip(shape, image.shape, strict=False)
-        )
-    )
+    shape = tuple(max(round(size * zoom), 1) for size in image.shape[:2])
+    scales = scales_between(image.shape, shape)
 
     def resize(values: NDArray[Any]) -> NDArray[Any]:
         return interpolate_axis(interpolate_axis(values, 0, shape[0]), 1, shape[1])
@@ -135,7 +131,7 @@ def _zoomed(example: Example, zoom: float) -> Example:
         missing = resize(missing.astype(np.float32)) > 0
     return example._replace(
         image=image.replace(pixels=resize(image.pixels), missing=missing),
-        labels=example.labels._moved(lambda array: array[nearest]),
+        labels=example.labels._moved(partial(resize_nearest, scales=scales)),
     )
 
 
