@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._checks._images import full_scale
+from sedge._checks._images import RANGE_SLACK, full_scale
 from sedge._imaging._filters import Floats, blur, gaussian_taps, mirror
 from sedge._runtime._windows import Footprint, Window, relative, split, whole
 
@@ -58,6 +58,7 @@ class Denoising(NamedTuple):
         self, crop: NDArray[Any], window: Window, context: Window
     ) -> NDArray[Any]:
         """Smooth a window, given the crop of its context."""
+        _refuse_measurements(crop)
         lightness, colours = _separate(crop)
         planes = [_blurred(lightness, self.lightness)]
         if colours:
@@ -93,6 +94,19 @@ def choose_denoising(image: Any) -> Denoising | None:
     # Rounding hides the last bits of the sums, in which platforms differ.
     denoising = Denoising(*np.max(blurs, axis=0).round(2).tolist())
     return denoising if max(denoising) >= _LEAST_BLUR else None
+
+
+def _refuse_measurements(crop: NDArray[Any]) -> None:
+    """Refuse floats beyond black and white, which smoothing would clip to those."""
+    if crop.dtype.kind != "f":
+        return
+    low, high = crop.min(), crop.max()
+    if low < -RANGE_SLACK or high > 1 + RANGE_SLACK:
+        raise ValueError(
+            f"denoise is for photographs, whose floats lie in [0, 1], but an image has "
+            f"values from {low:g} to {high:g}. Set level_exposure=True, or for "
+            "measurements denoise=False."
+        )
 
 
 def _sample_lines(image: Any, axis: int) -> NDArray[Any]:

@@ -70,3 +70,14 @@ def test_other_bands_are_refused(scenes):
     model = sedge.StructuredEdgeDetector(denoise=True)
     with pytest.raises(ValueError, match="denoise is for grey and RGB"):
         model.fit([image[..., :2] for image in scenes[0]], scenes[1])
+
+
+def test_floats_beyond_white_are_refused_and_not_clipped(cat):
+    heights = np.float32(noisy(cat)[..., 0])
+    labels = cat[..., 0] > 140
+    model = sedge.StructuredEdgeDetector(1, n_patches=500, scale=1, denoise=True)
+    with pytest.raises(ValueError, match=r"denoise is for photographs.* to 2\d\d"):
+        model.fit([heights], [labels])
+    model.set_params(denoise=False).fit([heights], [labels]).set_params(denoise=True)
+    with pytest.raises(ValueError, match="denoise is for photographs"):
+        model.detect(heights)
