@@ -1,6 +1,7 @@
 """Find the boundaries of a volume with a 2-D detector, along its three axes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -57,10 +58,15 @@ def prepare_volume(
     """Return converted and filled (Z, H, W, C) voxels, and which were missing."""
     volume = in_memory(volume)
     exposure = measure_volume(volume, lambda at: measure_as_read(as_raster(at), rules))
-    prepared = rules.prepare(as_one_image(volume).replace(exposure=exposure), name)
+    stacked = as_one_image(volume).replace(exposure=exposure)
+    prepared = replace(rules, denoise=False).prepare(stacked, name)
     shape = volume.shape[:3]
+    voxels = prepared.pixels.reshape(*shape, -1)
+    # Slice by slice, or the foot of each would bleed into the top of the next.
+    if denoising := rules.choose_denoising(prepared.pixels):
+        voxels = np.stack([denoising.apply(each) for each in voxels])
     missing = None if prepared.missing is None else prepared.missing.reshape(shape)
-    return prepared.pixels.reshape(*shape, -1), missing
+    return voxels, missing
 
 
 def detect_volume(

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sedge
 from sedge import Volume
+from sedge.detectors._volumes import prepare_volume
 
 
 @pytest.fixture(scope="module")
@@ -52,3 +53,12 @@ def test_missing_voxels_make_no_edges(detector):
     voxels = np.ma.masked_equal(box(), 200)
     assert detector.detect(Volume(voxels)).max() < 0.05
     assert detector.detect(Volume(box(), nodata=200)).max() < 0.05
+
+
+def test_denoising_mixes_no_slice_into_the_next(detector):
+    noise = np.random.default_rng(0).normal(0, 20, (3, 100, 100))
+    ramps = (np.linspace(40, 215, 100)[:, None] + noise).clip(0, 255).astype(np.uint8)
+    volume = Volume(ramps, value_range=(0, 255))
+    voxels, _ = prepare_volume(detector._input_rules(), volume, "volume")
+    assert voxels[:, 50].std() < 15
+    assert_allclose(voxels[:, [0, -1]].mean(axis=(2, 3)), [[40, 215]] * 3, atol=8)
