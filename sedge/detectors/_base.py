@@ -150,12 +150,13 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
 
     # The steps that every entry point takes.
 
-    def _prepare(self, image: ImageLike, name: str) -> Raster:
+    def _prepare(self, image: ImageLike, name: str, *, shrinks: bool = False) -> Raster:
+        """Check the size too, at the working size if the caller ``shrinks`` to that."""
         traits = self.traits
         if traits.size_limit is not None:
             image = as_raster(image, name)
-            shape = working_shape(image.shape, traits.working_size)
-            traits.size_limit.check(shape, name)
+            size = traits.working_size if shrinks else None
+            traits.size_limit.check(working_shape(image.shape, size), name)
         return super()._prepare(image, name)
 
     def _effective_jobs(self) -> int | None:
@@ -213,7 +214,7 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
             count_threads(n_jobs)  # refuses a bad value before the work starts
         if isinstance(image, Volume):
             return detect_volume(self, image, name, n_jobs, nms=nms)
-        prepared = self._prepare(image, name)
+        prepared = self._prepare(image, name, shrinks=True)
         # Only here, so a wrapper that resizes gets the sizes that it asks for.
         shape = working_shape(prepared.shape, self._traits().working_size)
         edges = self._detect_at(shape, prepared.pixels, n_jobs, nms=nms)

@@ -128,7 +128,8 @@ class GlobalPbDetector(PbDetector):
         working = working_shape(shape, self.traits.working_size)
         if working == shape[:2]:
             return super().detect_oriented(image)
-        prepared, n_jobs = self._prepare(image, "image"), self._effective_jobs()
+        prepared = self._prepare(image, "image", shrinks=True)
+        n_jobs = self._effective_jobs()
         stacks = []
 
         def detect(resized: NDArray[Any]) -> Floats:

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 import sedge
 from sedge import Resized
+from sedge._checks._limits import SizeLimit
 from sedge._imaging import _redrawing_kernels
 from sedge.cli import main
 from sedge.detectors._resized import _resize_raster
@@ -141,6 +142,16 @@ def test_oriented_strengths_follow_the_working_size():
     top, side = stack[25, 100], stack[75, 50]
     assert top[0] > top[4]
     assert side[4] > side[0]
+
+
+def test_what_works_at_full_size_keeps_the_size_limit(monkeypatch):
+    limit = SizeLimit("the spectral cue", max_pixels=100 * 100)
+    monkeypatch.setattr("sedge.detectors._global_pb.SPECTRAL_LIMIT", limit)
+    model, (image, _) = sedge.load_pretrained("gpb"), disc((150, 200), 50)
+    model.working_size_ = 64
+    assert model.detect(image).shape == image.shape
+    with pytest.raises(ValueError, match="the spectral cue"):
+        model.compute_cues(image)
 
 
 def test_a_damaged_working_size_is_refused():
