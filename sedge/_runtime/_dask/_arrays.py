@@ -8,6 +8,7 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from sedge._runtime._extras import import_extra
 from sedge._runtime._windows import Footprint, Window, relative
 
 #: A Dask array. Dask is optional, so it is imported only when used.
@@ -47,20 +48,9 @@ def mask_of(image: Any) -> Any:
     return None
 
 
-def import_dask_array() -> Any:
-    """Return ``dask.array``, or say how to get it."""
-    try:
-        import dask.array as da
-    except ImportError as error:
-        raise ImportError(
-            'Working in chunks needs Dask: pip install "dask[array,distributed]" zarr'
-        ) from error
-    return da
-
-
 def as_chunked(image: Any, chunks: Any) -> Chunked:
     """Return an image as a Dask array with all bands in each chunk, reading none."""
-    da = import_dask_array()
+    da = import_extra("dask.array", "dask")
     shape = getattr(image, "shape", None)
     if shape is None:
         raise ValueError(
@@ -95,7 +85,7 @@ def plan_chunks(array: Any, chunks: Any, sides: Sequence[int]) -> list[list[slic
     Unless ``chunks`` says otherwise, they are about ``sides`` long, and hold whole
     chunks of the array's own where those are shorter.
     """
-    da = import_dask_array()
+    da = import_extra("dask.array", "dask")
     shape = tuple(array.shape[: len(sides)])
     if not all(size > 0 for size in array.shape):
         raise ValueError(
@@ -116,7 +106,7 @@ def plan_chunks(array: Any, chunks: Any, sides: Sequence[int]) -> list[list[slic
 
 def as_dask(array: Any, n_axes: int) -> Chunked:
     """Return an array as Dask's, with all that follows ``n_axes`` in each chunk."""
-    da = import_dask_array()
+    da = import_extra("dask.array", "dask")
     if isinstance(array, da.Array):
         return array
     stored = getattr(array, "chunks", None)
