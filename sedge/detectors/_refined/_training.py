@@ -16,7 +16,7 @@ from sklearn.base import RegressorMixin, clone
 from sklearn.frozen import FrozenEstimator
 
 from sedge._annotations import Annotation, check_annotations
-from sedge._checks._images import as_float
+from sedge._checks._images import as_float, full_scale
 from sedge._checks._sequences import NamedItem, named_items, select_items
 from sedge._imaging._bands import Bands
 from sedge._imaging._degradation import Faults, add_faults
@@ -245,7 +245,9 @@ def _degrade(
 ) -> Floats:
     """Mirror a photograph, give it a fault, and prepare it as detection would."""
     low, high = bands.ranges[0]
-    shares = ((as_float(pixels[:, ::-1]) - low) / (high - low)).clip(0, 1)
+    # Not `as_float`, which would clip floats in a unit of their own.
+    values = np.divide(pixels[:, ::-1], full_scale(pixels.dtype), dtype=np.float32)
+    shares = ((values - low) / (high - low)).clip(0, 1)
     rgb = np.broadcast_to(shares, (*shares.shape[:2], 3))
     spoilt = np.rint(255 * add_faults(rgb, random, _FAULTS)[..., : shares.shape[2]])
     plain = InputRules(rules.level_exposure, denoise=rules.denoise)

@@ -12,11 +12,13 @@ from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import sedge
+from sedge._imaging._bands import Bands
+from sedge._imaging._preparation import InputRules
 from sedge.detectors._refined import _sklearn_trees, _training
 from sedge.detectors._refined._calibration import fit_calibration
 from sedge.detectors._refined._combiner import combine, make_combiner
 from sedge.detectors._refined._perceptron import Perceptron, _gradients
-from sedge.detectors._refined._training import cut_in_two
+from sedge.detectors._refined._training import _degrade, cut_in_two
 
 
 def refined(detector=None, **parameters):
@@ -412,3 +414,10 @@ def test_shipped_models_gain_and_are_calibrated(data_dir, name, gain):
     for low in (0.1, 0.4, 0.7):
         chosen = (low < values) & (values < low + 0.3)
         assert shares[chosen].mean() == pytest.approx(values[chosen].mean(), abs=0.1)
+
+
+def test_a_degraded_copy_keeps_floats_in_their_own_unit():
+    heights = np.tile(np.linspace(100, 900, 32, dtype=np.float32), (32, 1))[..., None]
+    bands = Bands(np.float32([[100, 900]]))
+    copy = _degrade(heights, bands, InputRules(), np.random.default_rng(0))
+    assert np.abs(copy[:, ::-1] - heights).mean() < 80
