@@ -14,7 +14,7 @@ from sedge._annotations import Objects
 from sedge._annotations._base import has_bands
 from sedge._annotations._label_maps import split_if_mask
 from sedge._checks._declared import declared_missing, from_tensor
-from sedge._checks._raster import Raster
+from sedge._checks._raster import Raster, match_nodata
 from sedge._checks._scale import find_scale
 from sedge._checks._volume import Volume
 from sedge._runtime._parallel import map_threads
@@ -82,6 +82,8 @@ def measure_objects(
     array([1.  , 0.25])
     """
     ids = _as_ids(labels)
+    is_lazy = not isinstance(ids, np.ndarray)
+    nodata = getattr(labels, "nodata", None) if is_lazy else None
     pixels = None if image is None else _as_pixels(image, ids.shape)
     source = image if _declares_scale(image) else labels
     steps, unit = find_scale(source, spacing, unit, ids.ndim)
@@ -94,15 +96,15 @@ def measure_objects(
 
     def measure(job: tuple[Box, NDArray[Any] | None]) -> Table:
         box, chosen = job
-        part = _read_ids(ids, box)
+        part = _read_ids(ids, box, nodata)
         if chosen is not None:
             part = np.where(np.isin(part, chosen), part, 0)
-        elif not isinstance(ids, np.ndarray):
+        elif is_lazy:
             part = split_if_mask(part)  # only now are all its values known
         shades = None if pixels is None else _read_shades(image, pixels, box, part)
         return _measure_box(part, shades, box, steps, list(dict.fromkeys(names)))
 
-    parts = map_threads(measure, _plan_boxes(ids, n_jobs), n_jobs)
+    parts = map_threads(measure, _plan_boxes(ids, nodata, n_jobs), n_jobs)
     order = np.argsort(np.concatenate([part["label"] for part in parts]))
     raw = {name: np.concatenate([p[name] for p in parts])[order] for name in parts[0]}
     table = _tidy(raw, ids.shape, keeps_bbox="bbox" in further)
@@ -122,6 +124,8 @@ def _as_ids(labels: Any) -> Any:
     ids = labels.array if isinstance(labels, Volume) else from_tensor(labels)
     if not hasattr(ids, "chunks") or ids.dtype == bool:
         ids = np.asarray(np.ma.filled(ids, 0))
+        if isinstance(labels, Volume):
+            ids = _without_nodata(ids, labels.nodata)
     if ids.dtype.kind not in "biuf" or ids.ndim not in (2, 3) or 0 in ids.shape:
         raise ValueError(
             f"labels must be ids of shape (H, W) or (Z, H, W), got {ids.dtype} of "
@@ -153,8 +157,12 @@ def _as_pixels(image: Any, shape: tuple[int, ...]) -> Any:
     return pixels
 
 
-def _read_ids(ids: Any, box: Box) -> NDArray[Any]:
-    part = np.asarray(ids[box])
+def _without_nodata(ids: NDArray[Any], nodata: float | None) -> NDArray[Any]:
+    return ids if nodata is None else np.where(match_nodata(ids, nodata), 0, ids)
+
+
+def _read_ids(ids: Any, box: Box, nodata: float | None) -> NDArray[Any]:
+    part = _without_nodata(np.asarray(ids[box]), nodata)
     if not part.min() >= 0 or (part.dtype.kind == "f" and (part % 1).any()):
         raise ValueError(
             "labels must be whole numbers from 0 up. Are the arguments swapped?"
@@ -187,7 +195,9 @@ def _compact(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     return np.searchsorted(used, ids), used.astype(np.int64)
 
 
-def _plan_boxes(ids: Any, n_jobs: int | None) -> list[tuple[Box, NDArray[Any] | None]]:
+def _plan_boxes(
+    ids: Any, nodata: float | None, n_jobs: int | None
+) -> list[tuple[Box, NDArray[Any] | None]]:
     """Return boxes, each with the ids to be measured in it, or None if it has all."""
     side = _BLOCK_SIDES[ids.ndim]
     spans = [[slice(n, n + side) for n in range(0, size, side)] for size in ids.shape]
@@ -197,7 +207,7 @@ def _plan_boxes(ids: Any, n_jobs: int | None) -> list[tuple[Box, NDArray[Any] | 
 
     def find_corners(block: Box) -> NDArray[np.int64]:
         """List each object's id, then its least and its negated greatest corner."""
-        small, used = _compact(_read_ids(ids, block))
+        small, used = _compact(_read_ids(ids, block, nodata))
         rows = [
             [used[index], *(s.start for s in box), *(-s.stop for s in box)]
             for index, box in enumerate(ndimage.find_objects(small), 1)

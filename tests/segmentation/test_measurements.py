@@ -165,3 +165,12 @@ def test_a_mercator_map_is_measured_on_the_ground(system, flavour, error, tmp_pa
     assert_allclose(table["area"], area, rtol=error)
     assert (table["unit"], table["x"]) == ("m", 1e6 + 100)
     assert np.isfinite(table["perimeter"])
+
+
+def test_the_nodata_value_of_labels_is_no_object():
+    da = pytest.importorskip("dask.array")
+    ids = np.where(TWO, TWO, 9)
+    lazy = da.from_array(ids, 2)
+    assert measure_objects(Raster(lazy, nodata=9))["area"].tolist() == [2, 3]
+    for array in ids[None], lazy[None]:
+        assert measure_objects(Volume(array, nodata=9))["volume"].tolist() == [2, 3]
