@@ -28,7 +28,7 @@ SETTINGS = {
         "n_patches": 2_500_000,
         "min_samples_split": 48,
         "min_edge_share": 0.15,
-        "sharpen": 3,
+        "sharpen": 1,
         "augment": ("mirror",),
         "scale": 2,
     },
