@@ -33,6 +33,7 @@ from sedge.detectors._refined._scene import Design
 from sedge.detectors._refined._training import (
     FitDetector,
     Plan,
+    at_chosen_scale,
     cut_in_two,
     fit_clone,
     fit_passes,
@@ -212,8 +213,9 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
             SIZE_LIMIT.check(as_raster(item.read(), item.name).shape, item.name)
 
         cached = check_memory(self.memory).cache(fit_clone, ignore=["n_jobs"])
-        fit = partial(cached, self._detector_to_fit(), n_jobs=self._effective_jobs())
-        detector = fit(images, y)
+        unfitted, n_jobs = self._detector_to_fit(), self._effective_jobs()
+        detector = cached(unfitted, images, y, n_jobs=n_jobs)
+        fit = partial(cached, at_chosen_scale(unfitted, detector), n_jobs=n_jobs)
         is_kept = is_shipped(self.detector)
         return self._fit_around(
             detector.detector if is_kept else detector, fit, images, y

@@ -37,7 +37,8 @@ from sedge.detectors._refined._combiner import (
 from sedge.detectors._refined._cue_table import CueTable
 from sedge.detectors._refined._perceptron import Perceptron
 from sedge.detectors._refined._scene import Design
-from sedge.detectors._wrappers import check_detector
+from sedge.detectors._structured._detector import StructuredEdgeDetector
+from sedge.detectors._wrappers import check_detector, is_shipped
 
 # A candidate's chance of being drawn grows with its strength, since most are faint and
 # no boundary. This is added to the strength, so that faint ones are drawn too.
@@ -159,6 +160,20 @@ def fit_clone(
     own = {name: parameters[name] for name in parameters if name.endswith("n_jobs")}
     threaded = clone(detector).set_params(**dict.fromkeys(own, n_jobs))
     return threaded.fit(images, y).set_params(**own)
+
+
+def at_chosen_scale(unfitted: Any, fitted: Any) -> Any:
+    """Return a first stage whose ``scale="auto"`` is what a fit on all images chose.
+
+    A fold that chose another would teach the combiner maps that it never meets.
+    """
+    name = "scale"
+    while "detector_" in vars(fitted):
+        name, fitted = f"detector__{name}", fitted.detector_
+    was_chosen = isinstance(fitted, StructuredEdgeDetector) and not is_shipped(fitted)
+    if not (was_chosen and unfitted.get_params().get(name) == "auto"):
+        return unfitted
+    return clone(unfitted).set_params(**{name: fitted.scale_})
 
 
 def make_folds(

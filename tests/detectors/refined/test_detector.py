@@ -19,6 +19,7 @@ from sedge.detectors._refined._calibration import fit_calibration
 from sedge.detectors._refined._combiner import combine, make_combiner
 from sedge.detectors._refined._perceptron import Perceptron, _gradients
 from sedge.detectors._refined._training import _degrade, cut_in_two
+from sedge.detectors._structured._trials import Choice
 
 
 def refined(detector=None, **parameters):
@@ -421,3 +422,19 @@ def test_a_degraded_copy_keeps_floats_in_their_own_unit():
     bands = Bands(np.float32([[100, 900]]))
     copy = _degrade(heights, bands, InputRules(), np.random.default_rng(0))
     assert np.abs(copy[:, ::-1] - heights).mean() < 80
+
+
+@pytest.mark.parametrize("wrap", [lambda forest: forest, sedge.Multiscale])
+def test_folds_work_at_the_scale_chosen_on_all_images(scratched, monkeypatch, wrap):
+    given = []
+
+    def choose(training, fit_pilot, scale):
+        given.append(scale)
+        return Choice(scale or 0.5, sharpens=True)
+
+    monkeypatch.setattr("sedge.detectors._structured._detector.choose_by_trial", choose)
+    forest = sedge.StructuredEdgeDetector(1, n_patches=1000, random_state=0)
+    X, y = (part[:2] for part in scratched)
+    refined(wrap(forest), cues=[], n_iterations=2).fit(X, y)
+    assert given == [None, 0.5, 0.5]
+    assert forest.scale == "auto"
