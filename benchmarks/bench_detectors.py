@@ -63,7 +63,10 @@ def list_detectors(data, n_images):
         return sedge.SecondMomentDetector(random_state=0).fit(*training)
 
     return {
+        "Network, large": partial(sedge.load_pretrained, "net-large"),
+        "Network": partial(sedge.load_pretrained, "net"),
         "Network, fast": partial(sedge.load_pretrained, "net-fast"),
+        "HED": partial(sedge.load_pretrained, "hed"),
         "Refined": partial(sedge.load_pretrained, "refined"),
         "Refined, fast": partial(sedge.load_pretrained, "refined-fast"),
         "SE+MS+SH": partial(structured, 2, multiscale=True),
@@ -188,7 +191,8 @@ def main():
     print(f"{len(X)} images of BSDS500 {args.split}. Published: all 200 of test.\n")
     print_results(results, opencv)
 
-    colours = dict(zip(makers, plt.colormaps["tab20"].colors, strict=False))
+    palette = plt.colormaps["tab20"].colors + plt.colormaps["tab20b"].colors
+    colours = dict(zip(makers, palette, strict=False))
     human = sedge.metrics.human_boundary_scores(y, n_jobs=args.n_jobs)
     figures = {
         "detector-curves.png": draw_curves(

@@ -12,7 +12,7 @@ import sedge
 from sedge.datasets import load_bsds500
 from sedge.metrics import boundary_scores
 
-MODELS = ("se", "refined-fast", "refined", "net-fast")
+MODELS = ("se", "refined-fast", "refined", "net-fast", "net", "net-large", "hed")
 ENLARGEMENT = 4
 
 

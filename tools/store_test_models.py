@@ -1,6 +1,7 @@
 """Store a tiny model of every estimator, for a new format version.
 
-Run it on the oldest supported libraries, whose pickles open on all later ones:
+Run it with the networks extra on the oldest supported libraries, whose pickles open on
+all later ones:
 
     python tools/store_test_models.py tests/persistence
 """
@@ -18,6 +19,15 @@ from sklearn.frozen import FrozenEstimator
 import sedge
 from sedge._storage._state import FORMAT_VERSION
 from sedge.segmentation import ObjectSegmenter, Segmenter
+
+
+def head_of(name):
+    """Return a shipped network without its change to the trunk, which is most of it."""
+    network = sedge.load(Path(sedge.__file__).parent / "models" / f"{name}.npz")
+    for arrays in network.weight_steps_, network.weight_scales_:
+        for key in [key for key in arrays if key.startswith("mobilenet.")]:
+            del arrays[key]
+    return network
 
 
 def fit_models():
@@ -61,6 +71,8 @@ def fit_models():
         *(model.fit(X, y) for model in on_images),
         objects.fit([np.dstack([speckled] * 3)], [sedge.Objects(blobs)]),
         sketches.fit([labels, labels.T]),
+        head_of("net"),
+        head_of("hed"),
         sedge.StructuredForest(2, **seeded).fit(table, image[:, 4:8, 0] / 255),
         sedge.StructuredForestClassifier(2, **seeded).fit(table, grey > 100),
         sedge.StructuredForestRegressor(2, **seeded).fit(table, grey / 255),

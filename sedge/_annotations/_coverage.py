@@ -7,10 +7,10 @@ from sedge._annotations._targets import Annotation
 
 # Five slices of ISBI 2012, labelled only within 8, 12, 16 and 24 px of strokes, left
 # 0, 0.4, 10 and 31% of their boundary pixels (0, 25, 825 and 4,255) usable. Small
-# forests then reached ODS 0.55, 0.76, 0.82 and 0.87. Whole parcels with unlabelled
-# roads and farms between them leave about 20%, and are good labels.
-_MIN_USABLE_SHARE = 0.125
-_ENOUGH_USABLE_PIXELS = 2000
+# forests then reached ODS 0.55, 0.76, 0.82 and 0.87.
+# Labels serve if they leave at least so many usable pixels and such a share. Whole
+# parcels with unlabelled land between them fall on either side of the first share.
+_ENOUGH = ((0, 0.2), (500, 0.125), (2000, 0.0))
 
 
 class LabelCoverage:
@@ -40,7 +40,7 @@ class LabelCoverage:
         """Raise if few boundary pixels are usable, both in number and as a share."""
         n_usable = sum(usable for usable, _ in self._counts)
         n_labelled = sum(labelled for _, labelled in self._counts)
-        if n_usable < min(_MIN_USABLE_SHARE * n_labelled, _ENOUGH_USABLE_PIXELS):
+        if all(n_usable < max(count, share * n_labelled) for count, share in _ENOUGH):
             raise ValueError(
                 "The labels are too sparse to learn from. This model needs "
                 f"{self._margin} px of labelled pixels on all sides of a boundary, and "

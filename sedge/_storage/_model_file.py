@@ -308,9 +308,10 @@ def load_pretrained(name: str = "se") -> Any:
     Parameters
     ----------
     name : str, default="se"
-        One of "se", "se-fine", "sketch-tokens", "pb", "gpb", "refined", "refined-fast"
-        and "net-fast". To detect, the last needs the ``networks`` extra, and downloads
-        22 MB once. "se-fine" learned BRIND's labels of the same photographs.
+        One of "se", "se-fine", "sketch-tokens", "pb", "gpb", "refined-fast" and
+        "refined", or a network: "net-fast", "net", "net-large" or "hed". To detect, a
+        network needs the ``networks`` extra, and downloads its trunk once.
+        "se-fine" learned BRIND's labels of the same photographs.
 
     Returns
     -------

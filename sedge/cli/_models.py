@@ -36,8 +36,8 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         "--model",
         default=DEFAULT_MODEL,
         help="a file from `sedge train`; a shipped model, such as se (default), "
-        "se-fine, refined, refined-fast, net-fast, sketch-tokens, pb or gpb; or a "
-        f"baseline: {', '.join(_BASELINES)}",
+        "se-fine, refined-fast, refined, net-fast, net, net-large, hed, sketch-tokens, "
+        f"pb or gpb; or a baseline: {', '.join(_BASELINES)}",
     )
     parser.add_argument(
         "--multiscale",

@@ -188,7 +188,7 @@ def test_shipped_models_are_small():
 
 def test_unknown_pretrained_name_lists_the_known():
     with pytest.raises(ValueError, match="'se'"):
-        sedge.load_pretrained("hed")
+        sedge.load_pretrained("unknown")
 
 
 def test_save_writes_only_what_load_takes(saved, tmp_path):

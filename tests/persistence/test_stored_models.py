@@ -38,7 +38,13 @@ def apply(model, image):
     return model.predict([image])[0]
 
 
-@pytest.mark.parametrize("path", MODELS, ids=lambda p: f"{p.parent.name}-{p.name}")
+def case(path):
+    is_network = path.stem in ("HEDDetector", "NetworkEdgeDetector")
+    marks = [pytest.mark.networks] if is_network else []
+    return pytest.param(path, marks=marks, id=f"{path.parent.name}-{path.name}")
+
+
+@pytest.mark.parametrize("path", [case(path) for path in MODELS])
 def test_stored_model_gives_its_output(path):
     with np.load(path.with_name("outputs.npz")) as outputs:
         image, expected = outputs["image"], outputs[path.stem]
@@ -53,8 +59,6 @@ def test_stored_model_gives_its_output(path):
 def test_every_estimator_is_stored_in_the_current_format():
     public = {name for name in dir(sedge) if isinstance(getattr(sedge, name), type)}
     storable = {n for n in public if issubclass(getattr(sedge, n), StorableMixin)}
-    # A network runs only with an extra and a download, so its own tests store it.
-    storable -= {"HEDDetector", "NetworkEdgeDetector"}
     for suffix in ".npz", ".pickle":
         stored = [p for p in MODELS if p.match(f"format-{FORMAT_VERSION}/*{suffix}")]
         assert {path.stem for path in stored} == storable | {

@@ -90,7 +90,7 @@ class HEDDetector(BaseNetworkDetector):
     """
 
     _kind = "hed"
-    _shipped: ClassVar = {"mobilenetv3": None, "vgg16": None}
+    _shipped: ClassVar = {"mobilenetv3": "hed", "vgg16": None}
 
     def __init__(
         self,

@@ -53,9 +53,8 @@ def test_a_shipped_graph_computes_what_pytorch_does(architecture, photo, monkeyp
         elif name.startswith(("sides", "dinov2.embeddings")):
             tensor.normal_(std=0.1)
     weights = network_weights(network)
-    assert {
-        k: list(v.shape) for k, v in weights.items()
-    } == architecture.weight_shapes()
+    for name, shape in architecture.weight_shapes().items():
+        assert list(weights[name].shape) == shape
 
     monkeypatch.setattr(
         "sedge.detectors._network._runner.read_trunks", lambda *_: weights

@@ -287,9 +287,8 @@ def test_the_shipped_model_is_silent_on_a_constant_image(shipped, level):
 
 
 def test_the_shipped_model_on_photographs(shipped, data_dir):
-    assert shipped.get_params() == (
-        SketchTokensDetector(level_exposure=True, random_state=0).get_params()
-    )
+    recipe = SketchTokensDetector(augment=False, level_exposure=True, random_state=0)
+    assert shipped.get_params() == recipe.get_params()
     assert (shipped.tokens_.shape, shipped.n_features_) == ((150, 31, 31), 21_350)
     X, y = sedge.datasets.load_bsds500(data_dir, "test", n_images=6)
     assert shipped.score(X, y) > sedge.CannyDetector().score(X, y) + 0.05

@@ -134,12 +134,16 @@ def test_real_membranes_as_instance_labels_are_not_steps(data_dir):
     assert not small().fit([image], [instances]).step_edges_
 
 
-def test_a_fit_on_photographs_reaches_its_usual_score(data_dir):
-    """It scores 0.702 with either of two seeds, and 0.687 with max_features=1."""
+@pytest.mark.parametrize(("augment", "floor"), [(False, 0.695), (True, 0.685)])
+def test_a_fit_on_photographs_reaches_its_usual_score(augment, floor, data_dir):
+    """It scores 0.702 with either of two seeds, and 0.687 with max_features=1.
+
+    Turned views bring it to 0.689, since photographs have an up and a down.
+    """
     X, y = sedge.datasets.load_bsds500(data_dir / "BSDS500", split="train")
-    model = small(n_estimators=4, n_patches=60_000, n_trees_eval=2)
+    model = small(n_estimators=4, n_patches=60_000, n_trees_eval=2, augment=augment)
     model.fit(X[:160:4], y[:160:4])
-    assert model.score(X[160::2], y[160::2]) > 0.695
+    assert model.score(X[160::2], y[160::2]) > floor
 
 
 def test_unlabelled_areas_teach_nothing(scenes):

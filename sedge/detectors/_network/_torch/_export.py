@@ -45,6 +45,9 @@ def export_graph(architecture: Architecture) -> tuple[bytes, str]:
     # As inputs, the weights could change between runs. As constants that are supplied
     # on loading, ONNX Runtime may fold and reorder them.
     del model.graph.input[1:]
+    # It refuses one that nothing reads, such as those after a trunk's last tap.
+    read = {name for node in model.graph.node for name in node.input}
+    shapes = {name: shape for name, shape in shapes.items() if name in read}
     for name, shape in shapes.items():
         weight = model.graph.initializer.add(name=name, dims=shape)
         weight.data_type = onnx.TensorProto.FLOAT
