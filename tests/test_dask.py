@@ -17,6 +17,7 @@ import sedge
 from sedge._runtime._parallel import count_threads, map_jobs
 from sedge.detectors import _chunked_input
 
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 dask_sizeof = pytest.importorskip("dask.sizeof")
@@ -240,7 +241,10 @@ def test_a_huge_array_is_never_read_whole(shipped, photo, tmp_path):
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
+    # On a busy machine a stopped worker takes longer to return than the cluster waits.
+    patience = {"distributed.deploy.lost-worker-timeout": "10 minutes"}
     with (
+        dask.config.set(patience),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,

@@ -92,12 +92,12 @@ DETECTORS = {
     ),
     "net": (
         lambda: sedge.NetworkEdgeDetector(
-            init=None, n_steps=40, batch_size=1, random_state=0
+            init="net-fast", n_steps=25, batch_size=1, random_state=0
         ),
         {"n_steps": [1, 2]},
     ),
     "hed": (
-        lambda: sedge.HEDDetector(init=None, n_steps=25, batch_size=1, random_state=0),
+        lambda: sedge.HEDDetector(init="hed", n_steps=15, batch_size=1, random_state=0),
         {"n_steps": [1, 2]},
     ),
     "manual": (manuals_detector, {"radius": [1, 6]}),

@@ -60,10 +60,16 @@ def test_no_token_lies_near_an_ignored_pixel(partly_ignored):
 @pytest.mark.parametrize("detector", [StructuredEdgeDetector, SketchTokensDetector])
 def test_edges_under_an_ignored_area_are_not_learned_as_blank(detector):
     labels = np.tile(np.arange(80) // 40, (400, 1))
-    y = Regions(labels, ignore=np.indices(labels.shape)[0] >= 70)
-    model = detector(2, min_samples_split=8, min_samples_leaf=2, random_state=0)
-    model.fit([0.5 * labels], [y])
-    assert model.detect(0.5 * labels)[:, 39].min() > 0.7
+
+    def strength(n_labelled_rows, augment):
+        y = Regions(labels, ignore=np.indices(labels.shape)[0] >= n_labelled_rows)
+        model = detector(2, min_samples_split=8, min_samples_leaf=2, random_state=0)
+        model.set_params(augment=augment).fit([0.5 * labels], [y])
+        return model.detect(0.5 * labels)[:, 39].min()
+
+    assert strength(70, augment=False) > 0.7
+    # A forest that has seen every direction is less sure of one, ignored area or not.
+    assert strength(70, augment=True) > 0.9 * strength(400, augment=True)
 
 
 def test_the_store_deals_its_memory_evenly_and_keeps_the_worthiest_blocks():

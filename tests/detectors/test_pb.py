@@ -224,7 +224,7 @@ def test_bad_parameters_are_named(scenes, change):
 def test_gpb_refuses_a_huge_image_with_the_remedy():
     huge = np.broadcast_to(np.uint8(0), (5000, 5000))
     with pytest.raises(ValueError, match=r"4096 x 4096.*rescale"):
-        sedge.load_pretrained("gpb").detect(huge)
+        sedge.Resized(sedge.load_pretrained("gpb"), None).detect(huge)
 
 
 def test_photographs_rank_the_detectors(data_dir):

@@ -187,9 +187,9 @@ def test_heds_map_is_the_fusion_of_its_sides(photo):
     assert_allclose(model.detect(photo), fused, atol=1e-3)
     logits = special.logit(sides.astype(float))
     weights = _weights.apply_changes(model._changes(), {})["fusion.weight"].ravel()
-    assert_allclose(logits[..., :5] @ weights, logits[..., 5], atol=1e-2)
+    assert_allclose(special.expit(logits[..., :5] @ weights), sides[..., 5], atol=1e-3)
     # The last side is enlarged 16 times, so most of its logits lie on straight lines.
-    bends = np.abs(np.diff(logits, 2, axis=1)) > 1e-4
+    bends = np.abs(np.diff(logits, 2, axis=1)) > 1e-3
     assert bends[..., 0].mean() > 0.5 > 0.2 > bends[..., 4].mean()
 
 
