@@ -36,7 +36,8 @@ def test_touching_cells_come_apart_and_are_numbered_without_gaps(model, draw_cel
 
 def test_exposure_and_dtype_do_not_matter(model, draw_cells):
     image, labels = draw_cells(1)
-    for other in image // 3, image * np.uint16(9), image / 255, np.dstack([image] * 3):
+    wide = image.astype(np.uint16) * 9
+    for other in image // 3, wide, image / 255, np.dstack([image] * 3):
         assert f1(labels, model.segment(other)) > 0.95
 
 
