@@ -50,6 +50,15 @@ def test_this_processor_agrees_with_plain_c(name, plain, tmp_path):
     assert run_program(tmp_path, flags) == plain
 
 
+@pytest.mark.skipif(
+    "avx2" not in _dispatch.AVAILABLE or not Path("/usr/include/simde").exists(),
+    reason="needs AVX2 and SIMDe",
+)
+def test_emulated_avx512_agrees_with_plain_c(plain, tmp_path):
+    emulation = PROGRAM.with_name("emulated_avx512.h")
+    assert run_program(tmp_path, [*AVX2, "-include", emulation]) == plain
+
+
 def test_emulated_neon_agrees_with_plain_c(plain, tmp_path):
     found = run_program(
         tmp_path, ["-static"], "aarch64-linux-gnu-gcc", ["qemu-aarch64"]
