@@ -158,26 +158,41 @@ def speed(data):
     print_table(["Job", "ms", "Peer", "ms", "Times as fast"], rows)
 
 
+def draw_bar(length, width, angle, is_round, random, fineness):
+    """Draw a bar anywhere within its pixel, with shades from finer samples."""
+    side = length + 30
+    places = np.arange(side * fineness) / fineness - side / 2
+    down, across = random.random(2)
+    local = (places + across + 1j * (places[:, None] + down)) * np.exp(-1j * angle)
+    past = np.maximum(abs(local.real) - length / 2, 0)
+    inside = past**2 + local.imag**2 <= (width / 2) ** 2
+    inside &= is_round | (past == 0)
+    return inside.reshape(side, fineness, side, fineness).mean(axis=(1, 3))
+
+
 def accuracy(data, length=200, n_angles=36):
-    """Trace bars at every angle, each at a random place within its pixel."""
-    random, side = np.random.default_rng(0), length + 40
-    grid = np.arange(side) + 1j * np.arange(side)[:, None]
-    rows = []
+    """Trace bars at every angle, and exactly along the grid and its diagonals."""
+    random, rows = np.random.default_rng(0), []
+
+    def trace(length, width, angles, fineness=1):
+        bars = [
+            draw_bar(length, width, angle, is_round, random, fineness)
+            for angle in angles
+            for is_round in (True, False)
+        ]
+        return trace_lines(np.hstack(bars))
+
+    on_grid = np.arange(8) * np.pi / 4
     for width in 2, 3, 5, 9, 15:
-        masks = []
-        for angle in (np.arange(n_angles) + random.random()) * np.pi / n_angles:
-            centre = (side / 2 + random.random(2)) @ [1, 1j]
-            local = (grid - centre) * np.exp(-1j * angle)
-            past = np.maximum(abs(local.real) - length / 2, 0)
-            masks.append(np.hypot(past, local.imag) <= width / 2)
-            masks.append((past == 0) & (abs(local.imag) <= width / 2))
-        lines = trace_lines(np.hstack(masks))
-        errors = 100 * abs(lines.length / length - 1)
-        worst_width = abs(lines.width - width).max()
-        rows.append(
-            [width, *(f"{n:.2f}" for n in (errors.mean(), errors.max(), worst_width))]
-        )
-    print_table(["Width", "Length, mean %", "Length, worst %", "Width, worst px"], rows)
+        angles = (np.arange(n_angles) + random.random()) * np.pi / n_angles
+        lines, aligned = trace(length, width, angles), trace(length, width, on_grid)
+        shaded = trace(60, width, [*on_grid, *angles[::4]], fineness=6)
+        errors = 100 * abs(np.append(lines.length, aligned.length) / length - 1)
+        worst = [abs(each.width - width).max() for each in (lines, aligned, shaded)]
+        numbers = errors.mean(), errors.max(), *worst
+        rows.append([width, *(f"{number:.2f}" for number in numbers)])
+    header = ["Width", "Length, mean %", "Worst %", "Width, worst px"]
+    print_table([*header, "Along the grid", "With shades"], rows)
 
 
 def read_fields(data, unlabelled=None):

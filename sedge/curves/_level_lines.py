@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 import sedge.curves._level_line_kernels as _kernels
 from sedge._checks._parameters import check_choice, check_number
 from sedge._checks._types import ImageLike
+from sedge._merging._roots import find_roots
 from sedge._runtime._parallel import map_threads
 from sedge.curves._curves import Curves, pack_meaningful
 from sedge.curves._levels import dilate, to_levels, to_opponents
@@ -239,9 +240,7 @@ def _label_bundles(sides: NDArray[np.int32]) -> NDArray[np.intp]:
     line_under = np.zeros(n_regions, np.intp)
     line_under[above] = np.arange(len(sides))
     lowest = np.where(is_slope[below], line_under[below], np.arange(len(sides)))
-    for _ in range(8):  # each pass doubles the reach, and there are 2**8 levels
-        lowest = lowest[lowest]
-    return lowest
+    return find_roots(lowest)
 
 
 def _best_of_each(

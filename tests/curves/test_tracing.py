@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from sedge import Raster
 from sedge.curves import trace_lines
+from sedge.curves._tracing._cover import cast_rays, cover_of_mask, sample
 from sedge.curves._tracing._gaps import fill_pinholes
 
 GRID = np.arange(300) + 1j * np.arange(300)[:, None]
@@ -41,6 +42,78 @@ def test_length_within_a_percent_and_width_within_half_a_pixel(tip, width):
     assert_array_equal(lines.table["n_branches"], [1] * len(half))
     assert_allclose(lines.length, 260, rtol=0.01)
     assert_allclose(lines.width, width, atol=0.5)
+
+
+def bars(length, width, tip, angles, fineness=1):
+    """Draw bars side by side, with shades from so many samples along a pixel."""
+    rng, side, drawn = np.random.default_rng(0), length + 20, []
+    places = (np.arange(side * fineness) / fineness - side / 2).astype(np.float32)
+    for angle in angles:
+        down, across = rng.random(2).tolist()
+        local = (places + across + 1j * (places[:, None] + down)) * complex(turn(angle))
+        past = np.maximum(abs(local.real) - length / 2, 0)
+        if tip == "square":
+            past = np.where(past, np.inf, 0)
+        inside = past**2 + local.imag**2 <= (width / 2) ** 2
+        drawn.append(inside.reshape(side, fineness, side, fineness).mean(axis=(1, 3)))
+    return np.hstack(drawn)
+
+
+@pytest.mark.parametrize("tip", ["round", "square"])
+@pytest.mark.parametrize(("width", "length"), [(2, 230), (3, 250), (5, 340), (9, 200)])
+def test_lengths_hold_at_any_angle_and_place(tip, width, length):
+    """A thin bar must be longer, as its pixels may not show whether a tip is round."""
+    angles = [0, 0, 45, 45, 135, *np.arange(1.5, 180, 15)]
+    lines = trace_lines(bars(length, width, tip, angles))
+    assert_allclose(lines.length, [length] * len(angles), rtol=0.01)
+
+
+@pytest.mark.parametrize("width", [1.5, 2, 3, 4.1, 9, 15])
+def test_shades_give_the_width_even_along_the_grid(width):
+    angles = [0, 0, 45, 45, 45, 135, 90, 26.57, 70]
+    lines = trace_lines(bars(40, width, "square", angles, fineness=5))
+    assert_allclose(lines.width, [width] * len(angles), atol=0.35)
+
+
+@pytest.mark.parametrize("n_diagonals", [1, 2, 3, 12, 13, 22])
+def test_a_staircase_is_as_wide_as_its_area_says(n_diagonals):
+    aside = GRID.real - GRID.imag
+    mask = (aside >= 0) & (aside < n_diagonals) & (abs(GRID - CENTRE) < 130)
+    assert_allclose(trace_lines(mask).width, [n_diagonals / np.sqrt(2)], atol=0.02)
+
+
+def test_sampling_equals_a_plain_version():
+    rng = np.random.default_rng(0)
+    cover = rng.choice(np.uint8([0, 0, 90, 255, 255]), (7, 9))
+    x, y = rng.uniform(-3, 11, (2, 2000))
+    framed, top, left = np.pad(cover * 1.0, 5), np.floor(y), np.floor(x)
+    a, b, c, d = (
+        framed[top.astype(int) + 5 + down, left.astype(int) + 5 + across]
+        for down, across in np.ndindex(2, 2)
+    )
+    u, v = x - left, y - top
+    # The weight of one diagonal's end fixes those of the other three corners.
+    rises = (abs(b - c) < abs(a - d)) | ((abs(b - c) == abs(a - d)) & (b + c > a + d))
+    share = np.where(rises, np.maximum(u + v - 1, 0), np.minimum(u, v))
+    plain = a + u * (b - a) + v * (c - a) + share * (a - b - c + d)
+    assert_allclose(sample(cover, x + 1j * y), plain, atol=1e-9)
+
+
+def test_rays_end_where_small_steps_first_leave_the_cover():
+    cover = cover_of_mask(abs(GRID - CENTRE) < 9)
+    origins = CENTRE + np.array([0, 3j, -7, 20])[:, None]
+    directions, steps = turn(np.arange(0, 360, 25)), np.arange(0, 20, 0.01)
+    places = origins[..., None] + directions[:, None] * steps
+    plain = steps[(sample(cover, places) < 127.5).argmax(axis=2)]
+    plain = np.minimum(plain, plain.min(axis=1, keepdims=True) + 4)
+    assert_allclose(cast_rays(cover, origins, directions, 4), plain, atol=0.04)
+
+
+def test_rays_from_anywhere_and_to_nowhere_end():
+    odd = np.array([np.nan, np.inf, -np.inf * 1j, 1e300, -1, 0, 1 + 1j])
+    with np.errstate(invalid="ignore"):
+        lengths = cast_rays(np.full((2, 2), 255, np.uint8), odd[:, None], odd, np.inf)
+    assert (lengths <= 6).all()
 
 
 @pytest.mark.parametrize("end", [(0, 200), (13, 200), (83, 200), (200, 200), (200, 31)])
@@ -176,7 +249,7 @@ def test_pinholes_equal_a_plain_version(order):
     mask = np.array(np.random.default_rng(0).random((40, 50)) < 0.5, order=order)
     regions, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
     is_small = (np.bincount(regions.ravel()) <= 9)[regions[1:-1, 1:-1]]
-    assert_array_equal(fill_pinholes(mask, 6), mask | is_small)
+    assert_array_equal(fill_pinholes(cover_of_mask(mask), 6), 255 * (mask | is_small))
 
 
 def test_an_empty_mask_has_no_lines():

@@ -160,6 +160,19 @@ def test_simplified_polygons_have_no_gaps_or_overlaps(blur, tolerance):
         assert n_points[0] < n_points[1] / 2
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_islands_and_slivers_stay_valid_at_any_tolerance(seed):
+    rng = np.random.default_rng(seed)
+    noise = ndimage.gaussian_filter(rng.random((4, 40, 40)), (0, *rng.uniform(0, 3, 2)))
+    labels = noise.argmax(axis=0) + 1
+    labels[rng.random(labels.shape) < 0.02] = 5
+    io.write_polygons("b.gpkg", labels, tolerance=rng.uniform(0.5, 12))
+    shapes, *_ = read_shapes("b.gpkg")
+    assert shapely.is_valid(shapes).all()
+    assert shapely.coverage_is_valid(shapes)
+    assert shapely.area(shapes).sum() == shapely.union_all(shapes).area == labels.size
+
+
 def test_simplifying_crosses_no_narrow_background():
     rows, columns = np.ogrid[:60, :60]
     radius = np.hypot(rows - 30, columns - 30)

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import ndimage
+from scipy import ndimage, sparse
 from skimage.morphology import local_minima
 from skimage.segmentation import watershed
 
@@ -14,6 +14,7 @@ from sedge._merging._building import _sum_strengths, build_merge_tree
 from sedge._merging._globalization import separate_walks
 from sedge._merging._linkage import merge_by_mean
 from sedge._merging._merge_tree import MergeTree
+from sedge._merging._roots import group_nodes
 from sedge._merging._watershed import bridge_gaps, catchment_basins
 
 SHAPES = [(1, 1), (1, 9), (9, 1), (2, 2), (17, 23)]
@@ -173,3 +174,13 @@ def test_basins_of_a_volume_are_those_of_flooding(shape):
     )
     assert n_basins == np.count_nonzero((minima == relief) & ~missing) + 1
     assert_array_equal(labels == n_basins - 1, missing)
+
+
+@pytest.mark.parametrize("n_links", [0, 30, 200])
+def test_groups_equal_scipys_components(n_links):
+    pairs = np.random.default_rng(0).integers(60, size=(n_links, 2))
+    graph = sparse.coo_array((np.ones(n_links), pairs.T), shape=(60, 60))
+    expected = sparse.csgraph.connected_components(graph, directed=False)[1]
+    assert group_nodes(pairs, 60).tolist() == expected.tolist()
+    with pytest.raises(ValueError, match="do not match"):
+        group_nodes(np.array([[0, 60]]), 60)

@@ -10,30 +10,30 @@ from typing import NamedTuple
 import numpy as np
 
 from sedge.curves._ranges import Indices, offsets_of
+from sedge.curves._tracing._cover import Cover, cast_rays
 from sedge.curves._tracing._network import JUNCTION_REACH, Network
-from sedge.curves._tracing._paths import Floats, Mask, Paths, Points, cast_rays, unit
-from sedge.curves._tracing._tips import find_tips
+from sedge.curves._tracing._paths import Floats, Paths, Points, unit
+from sedge.curves._tracing._tips import Axes, find_tips
 
-_BOTH_SIDES = np.array([1j, -1j])
 # The skeleton is within a pixel of the middle, so a ray that is longer than its
 # opposite by more than this has found a bump or a side branch.
 _MAX_IMBALANCE = 2.5
-# An axis is fitted to the larger number of points if they lie this near to it, as a
-# root mean square in pixels. Where a line bends, it is fitted to the smaller.
-_LONG_AXIS, _SHORT_AXIS, _STRAIGHT = 20, 8, 0.35
+# An axis is fitted to the most of these numbers of points that lie this near to it, as
+# a root mean square in pixels. Where a line bends, it is fitted to the fewest.
+_AXIS_SIZES, _STRAIGHT = np.array([64, 20, 8]), 0.35
 # How much a junction is held at the skeleton's place, against each branch's pull of 1.
 # It decides only along branches that are nearly parallel.
 _JUNCTION_STIFFNESS = 0.01
 
 
-class Tips(NamedTuple):
-    """The free ends of the branches."""
+class Cores(NamedTuple):
+    """The middle parts of a network's branches, before they are smoothed."""
 
-    branch: Indices
-    #: Where the axis leaves the mask.
-    point: Points
-    direction: Points
-    radius: Floats
+    paths: Paths
+    #: The width at each point, in pixels.
+    widths: Floats
+    #: At both ends of each, of shape (n_branches, 2).
+    axes: Axes
 
 
 class CentreLines(NamedTuple):
@@ -43,74 +43,78 @@ class CentreLines(NamedTuple):
     cores: Paths
     #: The width at each point of `cores`, in pixels.
     widths: Floats
-    tips: Tips
 
 
-def find_centre_lines(network: Network, mask: Mask) -> CentreLines:
-    """Centre, smooth and complete each branch."""
-    branches, nodes = network.branches, network.nodes
-    degrees = network.degrees[nodes]
-    is_ring = (degrees == 2) & (network.radii[nodes] == 0)
+def find_cores(network: Network, cover: Cover) -> Cores:
+    """Centre each branch, cut it short, and fit an axis to each end."""
+    branches = network.branches
 
     # 1. Find both rims along the normal, and move to the middle between them.
-    normals = branches.tangents()[:, None] * _BOTH_SIDES
-    reach = cast_rays(mask, branches.points[:, None], normals, _MAX_IMBALANCE)
-    widths = reach.sum(axis=1)
-    centres = branches.points + normals[:, 0] * (reach[:, 0] - reach[:, 1]) / 2
+    normals = 1j * branches.tangents()
+    left, right = cast_rays(
+        cover, branches.points[:, None], normals[:, None] * [1, -1], _MAX_IMBALANCE
+    ).T
+    widths = left + right
+    centres = branches.points + normals * ((left - right) / 2)
 
     # 2. Cut the bent ends off, but keep at least the middle third.
     radius = branches.sum(widths) / branches.counts / 2
-    bent = JUNCTION_REACH * np.maximum(network.radii[nodes], radius[:, None]) + 2
-    n_cut = np.minimum(bent * ~is_ring, branches.counts[:, None] // 3).astype(np.int64)
+    bent = JUNCTION_REACH * np.maximum(network.radii[network.nodes], radius[:, None])
+    n_cut = np.minimum((bent + 2) * ~network.is_ring, branches.counts[:, None] // 3)
+    n_cut = n_cut.astype(np.int64)
     starts, stops = branches.offsets[:-1], branches.offsets[1:]
-    cores, kept = Paths(centres, branches.offsets).cut(
+    paths, kept = Paths(centres, branches.offsets).cut(
         starts + n_cut[:, 0], stops - n_cut[:, 1]
     )
     widths = widths[kept]
-
-    # 3. Fit an axis to each end of each core, and start the core on it.
-    rough_ends = branches.points[branches.ends]
-    *long, scatter = _fit_axes(cores, widths, rough_ends, _LONG_AXIS)
-    *short, _ = _fit_axes(cores, widths, rough_ends, _SHORT_AXIS)
-    anchors, directions, radii = (
-        np.where(scatter < _STRAIGHT, *fits) for fits in zip(long, short, strict=True)
+    return Cores(
+        paths, widths, _fit_axes(paths, widths, branches.points[branches.ends])
     )
-    cores.points[cores.ends[~is_ring]] = anchors[~is_ring]
-    cores, widths = cores.smooth(), cores.blur(widths)
-
-    # 4. Carry the cores on along their axes.
-    ends = _meet_at_junctions(nodes, anchors, directions, rough_ends)
-    is_free = degrees == 1
-    radii = radii[is_free]
-    ends[is_free], tip_points = find_tips(
-        mask, anchors[is_free], directions[is_free], rough_ends[is_free], radii
-    )
-    ends[is_ring] = cores.points[cores.ends[:, [0, 0]]][is_ring]
-    tips = Tips(np.nonzero(is_free)[0], tip_points, directions[is_free], radii)
-    return CentreLines(_with_ends(cores, ends), cores, widths, tips)
 
 
-def _fit_axes(
-    cores: Paths, widths: Floats, rough_ends: Points, n_points: int
-) -> tuple[Points, Points, Floats, Floats]:
-    """Return the place, outward direction, radius and scatter of each core's ends."""
-    inwards = np.minimum(np.arange(n_points), cores.counts[:, None, None] - 1)
-    window = cores.ends[..., None] + inwards * np.array([[1], [-1]])
-    points = cores.points[window]
-    centres = points.mean(axis=2)
-    slopes = (points * (inwards.mean(axis=2, keepdims=True) - inwards)).sum(axis=2)
-    # A core of a few points is too rough, and takes the direction of its whole branch.
-    chords = rough_ends - rough_ends[:, ::-1]
-    directions = unit(np.where(cores.counts[:, None] > 3, slopes, chords))
-    local = (points - centres[..., None]) * directions.conj()[..., None]
-    anchors = centres + local.real[..., 0] * directions
-    return anchors, directions, widths[window].mean(axis=2) / 2, local.imag.std(axis=2)
+def find_centre_lines(network: Network, cores: Cores, cover: Cover) -> CentreLines:
+    """Smooth each core, and carry it on along its axes."""
+    axes, is_ring, is_free = cores.axes, network.is_ring, network.is_free
+    paths = Paths(cores.paths.points.copy(), cores.paths.offsets)
+    paths.points[paths.ends[~is_ring]] = axes.anchor[~is_ring]
+    paths = paths.smooth()
+
+    ends = _meet_at_junctions(network.nodes, axes)
+    ends[is_free] = find_tips(cover, axes.select(is_free))
+    ends[is_ring] = paths.points[paths.ends[:, [0, 0]]][is_ring]
+    return CentreLines(_with_ends(paths, ends), paths, paths.blur(cores.widths))
 
 
-def _meet_at_junctions(
-    nodes: Indices, anchors: Points, directions: Points, rough_ends: Points
-) -> Points:
+def _fit_axes(paths: Paths, widths: Floats, rough_ends: Points) -> Axes:
+    """Fit a straight line to the last points at both ends of each path."""
+    # 1. Take means over each number of points. The axes are path, end and number.
+    inwards, counts = np.arange(_AXIS_SIZES[0]), paths.counts[:, None, None]
+    window = paths.ends[..., None] + np.minimum(inwards, counts - 1) * [[1], [-1]]
+    points = paths.points[window] - rough_ends[..., None]
+    sizes = np.minimum(_AXIS_SIZES, counts)
+    terms = [points, points * inwards, points**2, np.abs(points) ** 2, widths[window]]
+    sums = np.take_along_axis(np.cumsum(terms, axis=3), sizes[None] - 1, axis=3)
+    centres, moments, squares, norms, mean_widths = sums / sizes
+
+    # 2. Regress the points on their order. A few points are too rough for that, and
+    # take the direction of their whole branch.
+    chords = (rough_ends - rough_ends[:, ::-1])[..., None]
+    directions = unit(np.where(counts > 3, centres * (sizes - 1) / 2 - moments, chords))
+    back = directions.conj()
+    anchors = centres + ((points[..., :1] - centres) * back).real * directions
+
+    # 3. Choose the first fit that is straight, by the variance across it.
+    twice_variances = norms - np.abs(centres) ** 2 - (squares - centres**2) * back**2
+    is_straight = twice_variances.real < 2 * _STRAIGHT**2
+    is_straight[..., -1] = True
+    chosen = (*np.indices(rough_ends.shape, sparse=True), is_straight.argmax(axis=2))
+    radii = mean_widths[chosen].real / 2
+    return Axes(rough_ends + anchors[chosen], directions[chosen], radii, rough_ends)
+
+
+def _meet_at_junctions(nodes: Indices, axes: Axes) -> Points:
     """Return, for each end, the point nearest to the axes of all that meet there."""
+    anchors, directions, _, rough_ends = axes
     _, nodes, counts = np.unique(nodes.ravel(), return_inverse=True, return_counts=True)
 
     def total(values: Points) -> Points:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._checks._scale import Scale
+from sedge._merging._roots import group_nodes
 from sedge.curves._curves import Curves, pack
-from sedge.curves._ranges import Indices
 from sedge.curves._tracing._centre_lines import CentreLines
-from sedge.curves._tracing._network import Network, group_nodes
+from sedge.curves._tracing._network import Network
 from sedge.curves._tracing._paths import Floats, Mask, Points
 
 Table = dict[str, NDArray[Any]]
@@ -87,7 +87,7 @@ def measure_lines(
     mean_widths = _divide(cores.sum(np.nan_to_num(widths)), n_known)
     max_widths = np.fmax.reduceat(widths, cores.offsets[:-1])
     degrees = network.degrees
-    n_ends = (degrees[network.nodes] == 1).sum(axis=1)
+    n_ends = network.is_free.sum(axis=1)
 
     # 2. Number the lines from the longest. Those that are too short get 0.
     node_groups = group_nodes(network.nodes, len(degrees))
@@ -100,7 +100,7 @@ def measure_lines(
     lines = numbers[groups]
 
     # 3. Add the branches up.
-    def total(values: NDArray[Any] | None, of: Indices = lines) -> NDArray[Any]:
+    def total(values: NDArray[Any] | None, of: NDArray[Any] = lines) -> NDArray[Any]:
         return np.bincount(of, values, len(ranked) + 1)[1:]
 
     widest = np.full(len(ranked) + 1, np.nan)

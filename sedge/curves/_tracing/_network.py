@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from sedge._imaging._skeleton import skeleton
+from sedge._merging._roots import group_nodes
 from sedge.curves._linking import link_pixels
 from sedge.curves._ranges import Indices, framed_points
-from sedge.curves._tracing._paths import Floats, Mask, Paths, cast_rays
+from sedge.curves._tracing._cover import Cover, cast_rays, mask_of
+from sedge.curves._tracing._paths import Floats, Mask, Paths
 
 # With 16 rays, the shortest is within 2% of the distance to a straight rim.
 _ALL_ROUND = np.exp(2j * np.pi * np.arange(16) / 16)
@@ -33,15 +33,25 @@ class Network(NamedTuple):
         """How many branches end at each node. A ring has one node, of degree 2."""
         return np.bincount(self.nodes.ravel(), minlength=len(self.radii))
 
+    @property
+    def is_free(self) -> Mask:
+        """Mark, in the shape of `nodes`, the ends that meet no other."""
+        return self.degrees[self.nodes] == 1
 
-def find_network(mask: Mask, min_branch: float) -> Network:
-    """Thin a mask, without the spurs that stick out of a line by less than that."""
-    framed = np.pad(skeleton(mask), 1)
+    @property
+    def is_ring(self) -> Mask:
+        """Mark, in the shape of `nodes`, the ends of rings."""
+        return ((self.degrees == 2) & (self.radii == 0))[self.nodes]
+
+
+def find_network(cover: Cover, min_branch: float) -> Network:
+    """Thin the lines, without the spurs that stick out of them by less than that."""
+    framed = np.pad(skeleton(mask_of(cover)), 1)
     no_strength = np.zeros(framed.shape, np.float32)
     for n_prunings in range(_N_PRUNINGS + 1):
         pixels, offsets = link_pixels(framed, no_strength, through_junctions=False)
         rows, columns = framed_points(pixels, framed.shape[1]).T
-        network = _connect(Paths(columns + 1j * rows, offsets), pixels, mask)
+        network = _connect(Paths(columns + 1j * rows, offsets), pixels, cover)
         is_spur = _find_spurs(network, min_branch)
         if n_prunings == _N_PRUNINGS or not is_spur.any():
             break
@@ -51,20 +61,14 @@ def find_network(mask: Mask, min_branch: float) -> Network:
     return _merge_junctions(network)
 
 
-def group_nodes(pairs: Indices, n_nodes: int) -> Indices:
-    """Return a number for each node, which all that are linked by these pairs share."""
-    graph = sparse.coo_array((np.ones(len(pairs)), pairs.T), shape=(n_nodes, n_nodes))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
-
-
-def _connect(branches: Paths, pixels: Indices, mask: Mask) -> Network:
+def _connect(branches: Paths, pixels: Indices, cover: Cover) -> Network:
     ends = branches.ends.ravel()
     _, firsts, nodes, degrees = np.unique(
         pixels[ends], return_index=True, return_inverse=True, return_counts=True
     )
     junctions = branches.points[ends[firsts[degrees > 2]]]
     radii = np.zeros(len(degrees))
-    radii[degrees > 2] = cast_rays(mask, junctions[:, None], _ALL_ROUND, 0)[:, 0]
+    radii[degrees > 2] = cast_rays(cover, junctions[:, None], _ALL_ROUND, 0)[:, 0]
     return Network(branches, nodes.reshape(-1, 2), radii)
 
 
@@ -72,7 +76,7 @@ def _find_spurs(network: Network, min_branch: float) -> Mask:
     """Mark the branches that a bump on the rim, or a corner of a blunt end, causes."""
     branches = network.branches
     radius = network.radii[network.nodes].max(axis=1, initial=0)
-    has_free_end = (network.degrees[network.nodes] == 1).any(axis=1)
+    has_free_end = network.is_free.any(axis=1)
     limit = np.maximum(radius + min_branch, JUNCTION_REACH * radius)
     is_short = branches.sum(np.abs(branches.steps())) < limit
     is_spur = has_free_end & (radius > 0) & is_short

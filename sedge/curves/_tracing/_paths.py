@@ -1,10 +1,9 @@
-"""Many paths packed into one array, and rays from their points to a mask's rim."""
+"""Many paths packed into one array."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy import ndimage
+from numpy.typing import NDArray
 
 from sedge.curves._ranges import Indices, indices_of, offsets_of
 
@@ -26,7 +25,7 @@ class Paths(NamedTuple):
     @property
     def counts(self) -> Indices:
         """The number of points of each path."""
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def ends(self) -> Indices:
@@ -52,15 +51,16 @@ class Paths(NamedTuple):
 
     def steps(self) -> Points:
         """Return the step that leads to each point; 0 for the first of a path."""
-        steps = np.diff(self.points, prepend=0)
+        steps = np.empty_like(self.points)
+        np.subtract(self.points[1:], self.points[:-1], out=steps[1:])
         steps[self.offsets[:-1]] = 0
         return steps
 
     def tangents(self) -> Points:
         """Return the direction at each point, without the stair steps."""
-        steps = np.diff(self.blur(self.points), prepend=0)
-        steps[self.offsets[:-1]] = 0
-        return unit(steps + np.roll(steps, -1))
+        steps = Paths(self.blur(self.points), self.offsets).steps()
+        steps[:-1] += steps[1:]
+        return unit(steps)
 
     def blur(self, values: NDArray[Any]) -> NDArray[Any]:
         """Blur a value for each point along its path. The two ends keep theirs."""
@@ -85,38 +85,3 @@ def unit(vectors: Points) -> Points:
     """Scale vectors to length 1. Those of no length point right."""
     lengths = np.abs(vectors)
     return np.divide(vectors, lengths, out=np.ones_like(vectors), where=lengths > 0)
-
-
-def sample(image: NDArray[Any], points: Points, mode: str = "grid-constant") -> Floats:
-    """Interpolate an image, which by default is 0 beyond its frame."""
-    pixels = image.view(np.uint8) if image.dtype == bool else image
-    return ndimage.map_coordinates(pixels, [points.imag, points.real], float, 1, mode)
-
-
-def cast_rays(
-    mask: Mask, origins: Points, directions: Points, slack: ArrayLike
-) -> Floats:
-    """Measure how far bundles of rays run inside a mask, to a fraction of a pixel.
-
-    `origins` and `directions` broadcast to (n_bundles, n_rays). A ray that runs along a
-    line could be very long, so each ends at most `slack` beyond its bundle's shortest.
-    """
-    before = sample(mask, origins)
-    origins, directions, before = np.broadcast_arrays(origins, directions, before)
-    shape, slack = origins.shape, np.broadcast_to(slack, len(origins))
-    origins, directions, before = origins.ravel(), directions.ravel(), before.ravel()
-    lengths = np.where(before < 0.5, 0, np.inf)
-    shortest = lengths.reshape(shape).min(axis=1)
-    rays = np.flatnonzero(lengths)
-    before, distance = before[rays], 0
-    while len(rays):
-        after = sample(mask, origins[rays] + (distance + 1) * directions[rays])
-        is_out = after < 0.5
-        # The rim is where the interpolated mask falls to a half.
-        crossing = distance + (before[is_out] - 0.5) / (before - after)[is_out]
-        lengths[rays[is_out]] = crossing
-        bundles, distance = rays // shape[1], distance + 1
-        np.minimum.at(shortest, bundles[is_out], crossing)
-        goes_on = ~is_out & (distance < shortest[bundles] + slack[bundles])
-        rays, before = rays[goes_on], after[goes_on]
-    return np.minimum(lengths.reshape(shape), (shortest + slack)[:, None])

@@ -4,8 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
-from sedge.curves._tracing._paths import Floats, Paths, sample
+from sedge.curves._tracing._paths import Floats, Paths
 
 # The profile across a line runs this many pixels to each side, and its outer quarter is
 # taken for the surroundings. So lines up to 24 pixels wide are measured.
@@ -35,7 +36,8 @@ def _measure(
     # 1. Take the profiles, and average them along the line against noise and texture.
     across = np.arange(-_REACH, _REACH + 1)
     points = cores.points[:, None] + normals[:, None] * across
-    profiles = cores.blur(sample(shades, points, "nearest"))
+    places = [points.imag, points.real]
+    profiles = cores.blur(ndimage.map_coordinates(shades, places, float, 1, "nearest"))
 
     # 2. Subtract the surroundings, and turn each branch so that its line is positive.
     is_outer = np.abs(across) > 0.75 * _REACH

@@ -4,46 +4,74 @@ The two differ by half the width, which matters for short lines. The centre is w
 the pen stopped that drew a round tip, and where the skeleton of a tapering one ends.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from sedge.curves._tracing._paths import Floats, Mask, Points, cast_rays
+from sedge.curves._tracing._cover import Cover, cast_rays, mask_of
+from sedge.curves._tracing._paths import Floats, Mask, Points
 
 # The rays that look for the rim of a tip, in radii from its axis, which is the first.
 _LANES = np.array([0, -0.4, 0.4, -0.8, 0.8])
 _NEIGHBOURS = (np.arange(-1, 2) + 1j * np.arange(-1, 2)[:, None]).ravel()
-# Pixels leave the place of an axis open by half a pixel, so these shifts are tried.
-_SHIFTS = np.linspace(-0.5, 0.5, 5, dtype=np.float32)[:, None]
-# A shape that misses a pixel by this much is e times less likely.
-_DOUBT = 0.15
+# Each side of a line is known to about this, in pixels. So both are tried at these
+# shifts, in every combination.
+_SIDE_ERROR = 0.1
+_SIDE_SHIFTS = np.array([-0.15, 0, 0.15], np.float32)
+_LEFT, _RIGHT = (each.reshape(-1, 1) for each in np.meshgrid(*[_SIDE_SHIFTS] * 2))
+# A shape that misses a pixel by this much is e times less likely. A miss of more than
+# the second counts as no worse, since a rough tip fits neither shape.
+_DOUBT, _MAX_MISS = 0.04, 3
 # So many tips are fitted at a time, which keeps the arrays in the cache.
 _N_TIPS = 128
 # A thinner line is a chain of single pixels, and ends on the last of them.
 _MIN_RADIUS = 0.7
 
 
-def find_tips(
-    mask: Mask, anchors: Points, directions: Points, rough_ends: Points, radii: Floats
-) -> tuple[Points, Points]:
-    """Return where free ends stop, and where their axes leave the mask."""
-    # 1. Send parallel rays into the tip, from just short of the skeleton's end.
-    ahead = ((rough_ends - anchors) * directions.conj()).real
-    start = np.maximum(ahead - radii - 0.5, 0)
-    axis, radius = directions[:, None], radii[:, None]
-    lanes = anchors[:, None] + axis * (start[:, None] + 1j * radius * _LANES)
-    rim = lanes + axis * cast_rays(mask, lanes, axis, radii + 2)
+class Axes(NamedTuple):
+    """The straight lines along which branches end. All arrays have one shape."""
 
-    # 2. Take the pixels around the rim, and fit both shapes to them.
-    pixels = (np.round(rim)[..., None] + _NEIGHBOURS).reshape(-1, _LANES.size * 9)
+    #: The end of the core, moved onto the axis.
+    anchor: Points
+    #: Outwards, and of length 1.
+    direction: Points
+    #: Half of the width.
+    radius: Floats
+    #: The end of the skeleton.
+    rough_end: Points
+
+    def select(self, chosen: Mask) -> "Axes":
+        """Return the marked ones, in one row."""
+        return Axes._make(each[chosen] for each in self)
+
+    def along(self, points: Points) -> Floats:
+        """Return how far a point for each axis lies ahead of its anchor."""
+        return ((points - self.anchor) * self.direction.conj()).real
+
+
+def find_rims(cover: Cover, axes: Axes) -> Points:
+    """Return where parallel rays leave each tip. The first runs along its axis."""
+    # They start just short of the skeleton's end.
+    start = np.maximum(axes.along(axes.rough_end) - axes.radius - 0.5, 0)
+    direction, radius = axes.direction[:, None], axes.radius[:, None]
+    lanes = axes.anchor[:, None] + direction * (start[:, None] + 1j * radius * _LANES)
+    return lanes + direction * cast_rays(cover, lanes, direction, axes.radius + 2)
+
+
+def find_tips(cover: Cover, axes: Axes) -> Points:
+    """Return where free ends stop, by fitting both shapes to the pixels at the rim."""
+    rims = np.round(find_rims(cover, axes))
+    pixels = (rims[..., None] + _NEIGHBOURS).reshape(-1, _LANES.size * _NEIGHBOURS.size)
     rows, columns = pixels.imag.astype(np.intp), pixels.real.astype(np.intp)
-    is_set = mask.take(rows * mask.shape[1] + columns, mode="clip")
-    is_set &= (np.minimum(rows, columns) >= 0) & (rows < mask.shape[0])
-    is_set &= columns < mask.shape[1]
-    local = (pixels - anchors[:, None]) * axis.conj()
-    lengths = np.maximum(ahead, 0)
-    thick = np.flatnonzero(radii >= _MIN_RADIUS)
+    is_set = mask_of(cover.take(rows * cover.shape[1] + columns, mode="clip"))
+    is_set &= (np.minimum(rows, columns) >= 0) & (rows < cover.shape[0])
+    is_set &= columns < cover.shape[1]
+    local = (pixels - axes.anchor[:, None]) * axes.direction.conj()[:, None]
+    lengths = np.maximum(axes.along(axes.rough_end), 0)
+    thick = np.flatnonzero(axes.radius >= _MIN_RADIUS)
     for part in np.array_split(thick, len(thick) // _N_TIPS + 1):
-        lengths[part] = _fit_tips(local[part], is_set[part], radii[part])
-    return anchors + directions * lengths, rim[:, 0]
+        lengths[part] = _fit_tips(local[part], is_set[part], axes.radius[part])
+    return axes.anchor + axes.direction * lengths
 
 
 def _fit_tips(pixels: Points, is_set: Mask, radii: Floats) -> Floats:
@@ -51,15 +79,16 @@ def _fit_tips(pixels: Points, is_set: Mask, radii: Floats) -> Floats:
 
     The pixels, of shape (n_tips, n_pixels), are given along and across the axis.
     """
-    # The arrays' axes are the pixel, the shift and the tip.
+    # The arrays' axes are the pixel, the shifts of the sides, and the tip.
     along, across = (
         part.T[:, None].astype(np.float32) for part in (pixels.real, pixels.imag)
     )
     is_set = is_set.T[:, None]
-    radius = radii.astype(np.float32)
-    across = np.abs(across - _SHIFTS)
+    radius = radii.astype(np.float32) + (_LEFT + _RIGHT) / 2
+    across = np.abs(across - (_LEFT - _RIGHT) / 2)
     overhang = (across * is_set).max(axis=0) - radius
-    misfit = np.clip(overhang / _DOUBT, 0, 20)
+    misfit = overhang.clip(0, _MAX_MISS).astype(float) / _DOUBT
+    odds = np.exp(-misfit - (_LEFT**2 + _RIGHT**2) / (2 * _SIDE_ERROR**2))
     is_empty = ~is_set & (across < radius)
     ends, weights = [], []
     for bulge in 0, np.sqrt(np.maximum(radius**2 - across**2, 0)):
@@ -68,7 +97,7 @@ def _fit_tips(pixels: Points, is_set: Mask, radii: Floats) -> Floats:
         needs = along - bulge
         least = np.where(is_set, needs, 0).max(axis=0)
         most = np.where(is_empty, needs, np.inf).min(axis=0)
-        room = np.clip(most - least, -20 * _DOUBT, 1)
+        room = (most - least).clip(-_MAX_MISS, 1).astype(float)
         ends.append(least + np.maximum(room, 0) / 2)
-        weights.append(np.logaddexp(0, room / _DOUBT) * np.exp(-misfit))
+        weights.append(np.logaddexp(0, room / _DOUBT) * odds)
     return np.average(ends, axis=(0, 1), weights=weights).clip(0)

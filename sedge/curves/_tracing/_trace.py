@@ -15,11 +15,17 @@ from sedge._checks._scale import find_scale
 from sedge._checks._transparency import without_opaque_alpha
 from sedge._checks._types import ImageLike
 from sedge.curves._levels import SIZE_LIMIT
-from sedge.curves._tracing._centre_lines import find_centre_lines
+from sedge.curves._tracing._centre_lines import find_centre_lines, find_cores
+from sedge.curves._tracing._cover import (
+    Cover,
+    cover_of_map,
+    cover_of_mask,
+    mask_of,
+    sample,
+)
 from sedge.curves._tracing._gaps import fill_pinholes, find_bridges
 from sedge.curves._tracing._lines import Lines, measure_lines
 from sedge.curves._tracing._network import find_network
-from sedge.curves._tracing._paths import Mask, sample
 from sedge.curves._tracing._profiles import measure_widths
 
 # The search ahead of each end grows with the square of the gap.
@@ -48,6 +54,7 @@ def trace_lines(
     mask : array-like of shape (H, W), or Raster
         A binary mask, in which the higher of two values marks the lines. Or a map of
         strengths in [0, 1], such as a class's probability or an unthinned edge map.
+        Its shades place the rims of the lines between the pixels.
     threshold : float, optional
         The strength from which a pixel of a map is on a line; by default 0.5.
     invert : bool, default=False
@@ -105,47 +112,49 @@ def trace_lines(
     scale = find_scale(source if source.pixel_size else raster, spacing, unit, 2)
     seen = fill_pinholes(_mark_lines(raster, threshold, invert), max_gap)
 
-    network = find_network(seen, min_branch)
-    centre_lines = find_centre_lines(network, seen)
-    if max_gap and (bridges := find_bridges(centre_lines, seen, max_gap)) is not None:
-        closed = fill_pinholes(seen | bridges, max_gap)
-        network = find_network(closed, min_branch)
-        centre_lines = find_centre_lines(network, closed)
+    cover, network = seen, find_network(seen, min_branch)
+    cores = find_cores(network, cover)
+    bridges = find_bridges(network, cores.axes, cover, max_gap) if max_gap else None
+    if bridges is not None:
+        cover = fill_pinholes(seen | cover_of_mask(bridges), max_gap)
+        network = find_network(cover, min_branch)
+        cores = find_cores(network, cover)
+    centre_lines = find_centre_lines(network, cores, cover)
 
-    cores = centre_lines.cores
     if image is not None:
-        widths = measure_widths(cores, _shades(source))
+        widths = measure_widths(centre_lines.cores, _shades(source))
         centre_lines = centre_lines._replace(widths=widths)
-    is_seen = sample(seen, cores.points) > 0
+    is_seen = sample(cover_of_mask(mask_of(seen)), centre_lines.cores.points) > 0
     return measure_lines(network, centre_lines, is_seen, scale, min_length, seen.shape)
 
 
-def _mark_lines(raster: Raster, threshold: float | None, invert: bool) -> Mask:
-    """Return the pixels that are on a line. Missing ones are not."""
+def _mark_lines(raster: Raster, threshold: float | None, invert: bool) -> Cover:
+    """Return the cover of the lines. Missing pixels are on none."""
     raster = without_opaque_alpha(raster)
     missing = raster.find_missing()
     known = raster.pixels if missing is None else raster.pixels[~missing]
     if not known.size:
-        return np.zeros(raster.shape[:2], bool)
+        return np.zeros(raster.shape[:2], np.uint8)
     low, high = known.min(), known.max()
     is_mask = not ((known > low) & (known < high)).any()
     if threshold is None and is_mask and low < high:
-        lines = (raster.pixels == (low if invert else high)).any(axis=2)
+        cover = cover_of_mask((raster.pixels == (low if invert else high)).any(axis=2))
     else:
-        lines = _threshold(raster, threshold, invert, high)
-    lines = lines if missing is None else lines & ~missing
-    if np.count_nonzero(lines) > _MAX_LINE_SHARE * lines.size:
+        cover = _threshold(raster, threshold, invert, high)
+    if missing is not None:
+        cover[missing] = 0
+    if np.count_nonzero(mask_of(cover)) > _MAX_LINE_SHARE * cover.size:
         raise ValueError(
             "Most of mask is marked, so it seems to show the ground and not the lines. "
             "Switch invert (--invert). To trace a photograph, find its lines with a "
             "model first (--model)."
         )
-    return np.ascontiguousarray(lines)
+    return cover
 
 
 def _threshold(
     raster: Raster, threshold: float | None, invert: bool, high: Any
-) -> Mask:
+) -> Cover:
     if threshold is not None:
         check_number(threshold, "threshold", above=0, at_most=1)
     if (
@@ -157,13 +166,13 @@ def _threshold(
             "first (--model), or choose the band that holds their map (--channels)."
         )
     strength = check_edge_map(raster, "mask", invert=invert, check_inverted=False)
-    lines = strength >= np.float32(threshold or _USUAL_THRESHOLD)
-    if threshold is None and strength.any() and not lines.any():
+    cover = cover_of_map(strength, np.float32(threshold or _USUAL_THRESHOLD))
+    if threshold is None and strength.any() and not mask_of(cover).any():
         raise ValueError(
             f"mask reaches only {high:g}, less than half of its range. For a faint "
             "map, pass a threshold (--threshold); for numbered lines, pass labels > 0."
         )
-    return lines
+    return cover
 
 
 def _shades(image: Raster) -> NDArray[np.float32]:

@@ -5,6 +5,7 @@ cut into *arcs* at the junctions where three labels meet, each arc is simplified
 and both of its polygons keep the same corners.
 """
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -46,7 +47,8 @@ def _trace_rings(labels: NDArray[np.int32]) -> _Rings:
     shapes = import_extra("rasterio.features", "geo").shapes(labels, labels > 0, 4)
     pieces = sorted(shapes, key=lambda piece: piece[1])
     outlines = [ring for piece, _ in pieces for ring in piece["coordinates"]]
-    turns = np.array([point for ring in outlines for point in ring], np.int64)
+    numbers = chain.from_iterable(chain.from_iterable(outlines))
+    turns = np.fromiter(numbers, float).astype(np.int64).reshape(-1, 2)
     lasts = offsets_of(np.array([len(ring) for ring in outlines]))[1:] - 1
 
     # GDAL lists only the turns, but a junction may lie on a straight stretch.

@@ -14,6 +14,7 @@ _MIN_TOLERANCE = 0.5
 def simplify_arcs(points: Points, offsets: Indices, tolerance: float) -> Flags:
     """Mark the points to keep, of arcs that touch one another only at their ends.
 
+    The points are the corners of pixels, as (column, row), and each step is one side.
     Each arc is simplified alone, and the segments that then conflict are done again
     more finely. That ends at the latest with the arcs as they were.
     """
@@ -43,63 +44,68 @@ def owners_of(offsets: Indices) -> Indices:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
-def _find_conflicts(
-    points: Points, firsts: Indices, lasts: Indices
-) -> NDArray[np.bool_]:
-    """Mark the segments, each of which stands for the points between its two."""
-    shapely = import_extra("shapely", "geo")
-    ends = np.stack([points[firsts], points[lasts]], axis=1)
-    segments = shapely.linestrings(ends)
-    one, other = shapely.STRtree(segments).query(segments)
-    one, other = one[one != other], other[one != other]
+def _find_conflicts(points: Points, firsts: Indices, lasts: Indices) -> Flags:
+    """Mark the segments, each of which stands for the points between its two.
 
-    # 1. Segments with a common end conflict if they leave it in one direction.
-    corners = ends @ [1, 1j]
-    is_joined, is_faulty = np.zeros(len(one), bool), np.zeros(len(ends), bool)
-    for i, j in (0, 0), (0, 1), (1, 0), (1, 1):
-        joint = corners[one, i]
-        turn = (corners[one, 1 - i] - joint) * (corners[other, 1 - j] - joint).conj()
-        is_common = joint == corners[other, j]
-        is_faulty[one[is_common & (turn.imag == 0) & (turn.real > 0)]] = True
-        is_joined |= is_common
+    Two segments cross only if one has swept over an end of the other on its way from
+    the true arc (Saalfeld, 1999). Or else they coincide.
+    """
+    # A point as one number, which orders the points row by row.
+    width = int(points[:, 0].max()) + 1
+    keys = (points[:, 1] * width + points[:, 0]).astype(np.int64)
+    ends = np.sort([keys[firsts], keys[lasts]], axis=0)
+    vertices, ends = np.unique(ends.ravel(), return_inverse=True)
+    low, high = ends.reshape(2, -1)
+    _, twins, n_twins = np.unique(
+        low * len(vertices) + high, return_inverse=True, return_counts=True
+    )
+    is_faulty = n_twins[twins] > 1
 
-    # 2. Any others conflict if they touch.
-    one, other = one[~is_joined], other[~is_joined]
-    is_faulty[one[shapely.intersects(segments[one], segments[other])]] = True
-
-    # 3. A segment must not have swept over a vertex on its way from the true arc.
-    bent = np.flatnonzero(~is_faulty & (lasts - firsts > 1))
-    if len(bent):
-        is_swept = _sweeps_over(points, firsts[bent], lasts[bent], np.unique(corners))
-        is_faulty[bent[is_swept]] = True
+    runs = points.take(indices_of(firsts, lasts + 1), axis=0)
+    offsets = offsets_of(lasts + 1 - firsts)
+    run, vertex = _find_near(runs, offsets, vertices, width)
+    is_foreign = (vertex != low[run]) & (vertex != high[run])
+    run, vertex = run[is_foreign], vertex[is_foreign]
+    rows, columns = np.divmod(vertices[vertex], width)
+    is_faulty[run[_is_swept(runs, offsets, run, columns + 1j * rows)]] = True
     return is_faulty
 
 
-def _sweeps_over(
-    points: Points, firsts: Indices, lasts: Indices, vertices: NDArray[np.complex128]
-) -> Flags:
-    """Mark the runs of points that enclose a vertex between them and their chord."""
-    shapely = import_extra("shapely", "geo")
-    runs, offsets = (
-        points[indices_of(firsts, lasts + 1)],
-        offsets_of(lasts + 1 - firsts),
+def _find_near(
+    runs: Points, offsets: Indices, vertices: Indices, width: int
+) -> tuple[Indices, Indices]:
+    """Pair each run of points with the indices of the vertices in its bounding box."""
+    (left, top), (right, bottom) = (
+        each.reduceat(runs, offsets[:-1]).astype(np.int64).T
+        for each in (np.minimum, np.maximum)
     )
-    corners = [each.reduceat(runs, offsets[:-1]) for each in (np.minimum, np.maximum)]
-    tree = shapely.STRtree(shapely.points(vertices.real, vertices.imag))
-    run, vertex = tree.query(shapely.linestrings(np.stack(corners, axis=1)))
-    near = vertices[vertex]
-    is_foreign = (near != points[firsts[run]] @ [1, 1j]) & (
-        near != points[lasts[run]] @ [1, 1j]
-    )
-    run, near = run[is_foreign], near[is_foreign]
+    rows = indices_of(top, bottom + 1)
+    run = owners_of(offsets_of(bottom + 1 - top))
+    starts = vertices.searchsorted(rows * width + left[run])
+    stops = vertices.searchsorted(rows * width + right[run], "right")
+    return run.repeat(stops - starts), indices_of(starts, stops)
 
-    # Polygons are slow to make, and few runs have a foreign vertex in their box.
-    is_swept = np.zeros(len(firsts), bool)
-    if len(run):
-        doubtful, which = np.unique(run, return_inverse=True)
+
+def _is_swept(
+    runs: Points, offsets: Indices, run: Indices, places: NDArray[np.complex128]
+) -> Flags:
+    """Tell whether each place lies between its run of points and that run's chord."""
+    shapely = import_extra("shapely", "geo")
+    # 1. Polygons are slow to make, and few places are as near to a chord as its run.
+    points, owners = runs.view(complex)[:, 0], owners_of(offsets)
+    origins = points[offsets[:-1]]
+    turns = (points[offsets[1:] - 1] - origins).conj()
+    asides = np.abs(((points - origins[owners]) * turns[owners]).imag)
+    reach = np.maximum.reduceat(asides, offsets[:-1])
+    is_swept: Flags = np.abs(((places - origins[run]) * turns[run]).imag) <= reach[run]
+
+    # 2. Test those.
+    if is_swept.any():
+        doubtful, which = np.unique(run[is_swept], return_inverse=True)
         starts, stops = offsets[doubtful], offsets[doubtful + 1]
         in_rings = owners_of(offsets_of(stops - starts))
         rings = shapely.linearrings(runs[indices_of(starts, stops)], indices=in_rings)
+        near = places[is_swept]
         areas = shapely.polygons(rings)[which]
-        is_swept[run[shapely.intersects_xy(areas, near.real, near.imag)]] = True
+        is_swept[is_swept] = shapely.intersects_xy(areas, near.real, near.imag)
     return is_swept

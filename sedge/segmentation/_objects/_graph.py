@@ -5,12 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 import sedge.segmentation._objects._graph_kernels as _kernels
 from sedge._merging._linkage import merge_by_mean
-from sedge._merging._roots import find_roots
+from sedge._merging._roots import group_nodes, number_roots
 
 #: For each region, its number after merging. The background is 0, and stays so.
 Groups = NDArray[np.int32]
@@ -148,7 +146,7 @@ class Linkage:
         )
         parents = np.arange(n_regions + n_merges)
         parents[self._children[:n_merges]] = parents[n_regions:, None].copy()
-        return _number_roots(parents)[:n_regions]
+        return number_roots(parents)[:n_regions]
 
 
 def absorb(
@@ -160,15 +158,5 @@ def absorb(
     order = np.lexsort((np.tile(costs, 2), sides[:, 0]))
     _, cheapest = np.unique(sides[order, 0], return_index=True)
     own, other = sides[order[cheapest]].T
-    links = sparse.coo_array(
-        (is_absorbed[own], (own, other)), shape=(len(graph.regions),) * 2
-    )
-    links.eliminate_zeros()
-    groups: Groups = connected_components(links, directed=False)[1]
-    return groups
-
-
-def _number_roots(parents: NDArray[np.intp]) -> Groups:
-    """Give each node of a forest the rank of its root, which is its own parent."""
-    is_root = parents == np.arange(len(parents))
-    return (np.cumsum(is_root, dtype=np.int32) - 1)[find_roots(parents)]
+    links = np.column_stack([own, other])[is_absorbed[own]]
+    return group_nodes(links, len(graph.regions))

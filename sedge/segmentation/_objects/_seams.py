@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+
+from sedge._merging._roots import group_nodes
 
 Box = tuple[slice, ...]
 
@@ -96,9 +97,7 @@ def number_objects(
     ends = [np.empty((2, 0), np.int64)]
     for chunks, pairs in zip(neighbours, links, strict=True):
         ends.append(pairs + starts[list(chunks), None])
-    first, second = np.hstack(ends)
-    graph = sparse.coo_array((np.ones(len(first)), (first, second)), (starts[-1],) * 2)
-    _, objects = connected_components(graph, directed=False)
+    objects = group_nodes(np.hstack(ends).T, starts[-1])
     is_used = np.concatenate(used)
     ids = np.zeros(len(objects), np.int32)
     ids[is_used] = np.unique(objects[is_used], return_inverse=True)[1] + 1
