@@ -1,7 +1,9 @@
 """Smooth a photograph as much as its noise or its compression calls for.
 
 Both faults make false edges mostly in the colour, which holds little fine detail of its
-own. So the colour is blurred widely, and the lightness only a little.
+own. So the colour is blurred more than the lightness. JPEG also rounds the colour of
+whole areas to a few shades. A wide blur evens those out, but may move a pixel only as
+far as the rounding did, so that the real edges of colour stay.
 """
 
 import math
@@ -23,28 +25,39 @@ _JPEG_BLOCK = 8
 _BLOCK_STEPS = 6, 40
 # Noise is read in runs of this length, from the share of them that are flattest.
 _RUN, _FLAT_SHARE = 16, 0.1
+# If fewer runs than this are left, the image is judged with its flat areas.
+_MIN_RUNS = 40
 _TILE_SIDE = 512
 
-# For each fault: what is measured of it, and then the blur of the lightness and of the
-# colour in pixels. They are linear in between, so that a video does not flicker.
-# The first level is above that of clean photographs.
-_FOR_NOISE = (2.6, 7, 21), (0, 0.6, 1), (0, 2, 3)
-_FOR_GREY_NOISE = (9, 11, 27), (0, 0.8, 1.2), (0, 0, 0)
-_FOR_BLOCKS = (0.06, 0.2, 0.3), (0, 0.5, 0.8), (0, 3, 7)
+# For each fault: what is measured of it, and then each field of `Denoising`. They are
+# linear in between, so that a video does not flicker. The first level is above that of
+# clean photographs.
+_FOR_NOISE = (2.6, 7, 21), (0, 0.6, 1), (0, 2, 3), (0, 0, 0)
+_FOR_GREY_NOISE = (9, 11, 27), (0, 0.8, 1.2), (0, 0, 0), (0, 0, 0)
+_FOR_BLOCKS = (0.06, 0.15, 0.28), (0, 0.4, 0.6), (0, 1.5, 2), (0, 3, 6)
+# In pixels. A little over half of a block of colour, which is 16 across.
+_WIDE_BLUR = 10
 # A narrower Gaussian changes no byte.
 _LEAST_BLUR = 0.25
+# The shares of the lightness. They are nearly JPEG's, so its faults of colour stay out,
+# and they round nothing in bytes, so every platform measures alike.
+_RED, _GREEN, _BLUE = 5 / 16, 9 / 16, 2 / 16
 
 
 class Denoising(NamedTuple):
-    """The standard deviations of two blurs, in pixels."""
+    """How much to smooth."""
 
+    #: The standard deviations of two blurs, in pixels.
     lightness: float
     colour: float
+    #: How far the colour may then move towards its wide blur, in 255ths.
+    rounding: float = 0
 
     @property
     def footprint(self) -> Footprint:
         """What a crop needs."""
-        return Footprint(_radius(max(self)), 1)
+        widest = max(self.lightness, self.colour, _WIDE_BLUR if self.rounding else 0)
+        return Footprint(_radius(widest), 1)
 
     def apply(self, image: Any) -> NDArray[Any]:
         """Smooth a whole (H, W, C) image, which may be one that is read lazily."""
@@ -62,8 +75,10 @@ class Denoising(NamedTuple):
         lightness, colours = _separate(crop)
         planes = [_blurred(lightness, self.lightness)]
         if colours:
-            red, blue = (_blurred(each, self.colour) for each in colours)
-            planes = [planes[0] + each for each in (red, -(red + blue) / 2, blue)]
+            white = full_scale(crop.dtype)
+            red, blue = (self._smooth_colour(each, white) for each in colours)
+            green = (_RED * red + _BLUE * blue) / -_GREEN
+            planes = [planes[0] + each for each in (red, green, blue)]
         inner = relative(window, context)
         out = crop[inner].copy()  # with any alpha
         for band, plane in enumerate(planes):
@@ -72,9 +87,19 @@ class Denoising(NamedTuple):
             out[..., band] = plane[inner].clip(0, full_scale(crop.dtype))
         return out
 
+    def _smooth_colour(self, plane: Floats, white: float) -> Floats:
+        near = _blurred(plane, self.colour)
+        if not self.rounding:
+            return near
+        limit = np.float32(self.rounding * white / 255)
+        return near + (_blurred(plane, _WIDE_BLUR) - near).clip(-limit, limit)
 
-def choose_denoising(image: Any) -> Denoising | None:
-    """Measure the faults of a grey or RGB image, and return None if it has none."""
+
+def choose_denoising(image: Any, missing: Any = None) -> Denoising | None:
+    """Measure the faults of a grey or RGB image, and return None if it has none.
+
+    ``missing`` marks the pixels that were filled in. Both may be read lazily.
+    """
     is_readable = image.dtype.kind in "uf" and image.shape[2] <= 4
     if min(image.shape[:2]) < _MIN_SIDE or not is_readable:
         return None
@@ -82,18 +107,21 @@ def choose_denoising(image: Any) -> Denoising | None:
     tables = _FOR_NOISE, _FOR_GREY_NOISE, _FOR_BLOCKS
     levels = [math.inf] * len(tables)
     for axis in range(2):
+        lines = _sample_lines(image, axis)
+        gaps = None if missing is None else _sample_lines(missing, axis)
         with np.errstate(invalid="ignore", over="ignore"):  # Infinity is refused later.
-            levels = list(map(min, _measure(_sample_lines(image, axis)), levels))
-        blurs = [
-            [np.interp(level, known, sigmas) for sigmas in both]
-            for level, (known, *both) in zip(levels, tables, strict=True)
+            levels = list(map(min, _measure(lines, gaps), levels))
+        remedies = [
+            [np.interp(level, known, values) for values in fields]
+            for level, (known, *fields) in zip(levels, tables, strict=True)
             if level > known[0]
         ]
-        if not blurs:
+        if not remedies:
             return None
     # Rounding hides the last bits of the sums, in which platforms differ.
-    denoising = Denoising(*np.max(blurs, axis=0).round(2).tolist())
-    return denoising if max(denoising) >= _LEAST_BLUR else None
+    denoising = Denoising(*np.max(remedies, axis=0).round(2).tolist())
+    is_felt = max(denoising.lightness, denoising.colour) >= _LEAST_BLUR
+    return denoising if is_felt else None
 
 
 def _refuse_measurements(crop: NDArray[Any]) -> None:
@@ -120,7 +148,7 @@ def _sample_lines(image: Any, axis: int) -> NDArray[Any]:
     return np.asarray(image[spans[axis], spans[1 - axis]]).swapaxes(0, axis)
 
 
-def _measure(lines: NDArray[Any]) -> list[float]:
+def _measure(lines: NDArray[Any], gaps: NDArray[np.bool_] | None) -> list[float]:
     """Return the noise of the colour and of the lightness, and the blockiness.
 
     Noise is the median step between neighbours in 255ths. Blockiness is how much
@@ -130,11 +158,26 @@ def _measure(lines: NDArray[Any]) -> list[float]:
     planes = np.stack([lightness, colours[0] if colours else 0 * lightness])
     steps = np.abs(planes[..., 1:] - planes[..., :-1])
     steps *= 255 / full_scale(lines.dtype)
-    medians = np.sort(steps.reshape(2, -1, _RUN))[..., _RUN // 2]
+    runs = steps.reshape(2, len(lines), -1, _RUN)
+
+    # 1. A flat border, a blown-out sky or a filled gap shows no fault. Leave out their
+    # runs, and the runs beside those, which lie partly in them.
+    is_blank = ~runs[0].any(axis=-1)
+    if gaps is not None:
+        is_blank |= gaps[:, 1:].reshape(runs[0].shape).any(axis=-1)
+    is_kept = ~is_blank
+    is_kept[:, 1:] &= ~is_blank[:, :-1]
+    is_kept[:, :-1] &= ~is_blank[:, 1:]
+    if np.count_nonzero(is_kept) < _MIN_RUNS:
+        is_kept[:] = True
+
+    # 2. Measure the others.
+    medians = np.sort(runs[:, is_kept])[..., _RUN // 2]
     grey_noise, colour_noise = np.sort(medians)[:, int(_FLAT_SHARE * medians.shape[1])]
     lone = steps[0].ravel()
     is_lone = (lone > _BLOCK_STEPS[0]) & (lone < _BLOCK_STEPS[1])
     is_lone[1:-1] &= lone[1:-1] > lone[:-2] + lone[2:]
+    is_lone = is_lone.reshape(runs[0].shape)[is_kept]
     shares = np.sort(is_lone.reshape(-1, _JPEG_BLOCK).mean(axis=0))
     return [colour_noise, grey_noise, shares[-1] - shares[_JPEG_BLOCK // 2]]
 
@@ -144,8 +187,8 @@ def _separate(image: NDArray[Any]) -> tuple[Floats, list[Floats]]:
     if image.shape[2] < 3:
         return image[..., 0].astype(np.float32), []
     red, green, blue = (image[..., band].astype(np.float32) for band in range(3))
-    # These weights are exact, so that grey as RGB gives what grey does.
-    lightness = (red + blue) / np.float32(4) + green / np.float32(2)
+    # Written so that grey as RGB gives exactly what grey does.
+    lightness = green + _RED * (red - green) + _BLUE * (blue - green)
     return lightness, [red - lightness, blue - lightness]
 
 

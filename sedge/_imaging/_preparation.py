@@ -112,16 +112,16 @@ class InputRules:
             pixels = conversion(raster.pixels)
         if missing is not None and not raster.is_cut_out:
             pixels = fill_missing(pixels, missing, self.depth)
-        if denoising := self.choose_denoising(pixels):
+        if denoising := self.choose_denoising(pixels, missing):
             pixels = denoising.apply(pixels)
         return Raster(pixels, missing=missing, is_cut_out=raster.is_cut_out)
 
-    def choose_denoising(self, pixels: Any) -> Denoising | None:
+    def choose_denoising(self, pixels: Any, missing: Any) -> Denoising | None:
         """Return how to smooth converted and filled pixels, if at all."""
         if not check_choice(self.denoise, "denoise", (True, False)):
             return None
         self._refuse_other_bands("denoise")
-        return choose_denoising(pixels)
+        return choose_denoising(pixels, missing)
 
     def _refuse_other_bands(self, parameter: str) -> None:
         if self.n_bands not in (None, 1, 3) or self.depth is not None:

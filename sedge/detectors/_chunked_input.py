@@ -65,7 +65,7 @@ def prepare_chunks(
     pixels, missing = apply(conversion, raster.pixels), raster.missing
     if missing is not None:
         pixels = _fill_missing(pixels, missing, rules.depth)
-    if denoising := rules.choose_denoising(pixels):
+    if denoising := rules.choose_denoising(pixels, missing):
         smooth, footprint = denoising.in_window, denoising.footprint
         pixels = map_windows(smooth, pixels, footprint, pixels.dtype, keep_bands=True)
 

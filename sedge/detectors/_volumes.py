@@ -63,7 +63,7 @@ def prepare_volume(
     shape = volume.shape[:3]
     voxels = prepared.pixels.reshape(*shape, -1)
     # Slice by slice, or the foot of each would bleed into the top of the next.
-    if denoising := rules.choose_denoising(prepared.pixels):
+    if denoising := rules.choose_denoising(prepared.pixels, prepared.missing):
         voxels = np.stack([denoising.apply(each) for each in voxels])
     missing = None if prepared.missing is None else prepared.missing.reshape(shape)
     return voxels, missing

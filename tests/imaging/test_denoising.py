@@ -11,6 +11,7 @@ from skimage import data
 
 import sedge
 from sedge._imaging._denoising import Denoising, choose_denoising
+from sedge._imaging._preparation import InputRules
 
 
 @pytest.fixture(scope="module")
@@ -40,15 +41,48 @@ def test_a_worse_fault_is_smoothed_more(cat):
     assert choose_denoising(noisy(cat[..., :1])).lightness > 0.5
     blocks = compressed(cat)
     for image in blocks, np.rot90(blocks[3:, 5:]):
-        assert choose_denoising(image).colour > 3
+        assert choose_denoising(image).rounding > 3
+
+
+@pytest.mark.parametrize("spoil", [noisy, compressed])
+def test_a_flat_border_hides_no_fault(cat, spoil):
+    image = spoil(cat)
+    framed = np.pad(image, [(40, 100), (152, 70), (0, 0)], constant_values=255)
+    assert_allclose(choose_denoising(framed), choose_denoising(image), rtol=0.2)
+    assert choose_denoising(np.pad(cat, [(40, 100), (152, 70), (0, 0)])) is None
+
+
+def test_a_masked_area_hides_no_fault(cat):
+    image, missing = noisy(cat), np.zeros(cat.shape[:2], bool)
+    missing[:, 70:140] = True
+    raster = sedge.Raster(image, missing=missing)
+    known = InputRules(denoise=True).prepare(raster).pixels[:, :60]
+    assert np.std(known - 1.0 * cat[:, :60]) < 0.6 * np.std(image - 1.0 * cat)
+    model = sedge.load_pretrained()
+    chunked = sedge.detect_chunked(model, raster, chunks=110)
+    assert_array_equal(chunked, model.detect(raster))
+
+
+def test_a_rounded_colour_is_evened_out_and_a_real_edge_is_kept():
+    def steepest(step):
+        image = np.full((8, 80, 3), 0.4, np.float32)
+        image[:, 40:, 2] += step / 255
+        smooth = Denoising(0, 2, rounding=6).apply(image)
+        return np.diff(smooth[4, :, 2] - smooth[4, :, 1]).max() * 255 / step
+
+    assert steepest(10) < 0.06
+    assert steepest(100) > 0.15
 
 
 def test_smoothing_equals_scipys_and_tiles_leave_no_seam():
     image = np.random.default_rng(0).random((30, 600, 3), np.float32)
-    lightness = (image @ [0.25, 0.5, 0.25])[..., None]
+    lightness = (image @ [5, 9, 2] / 16)[..., None]
     expected = ndimage.gaussian_filter(lightness, 0.8, truncate=2.5, axes=(0, 1))
     colours = ndimage.gaussian_filter(image - lightness, 2, truncate=2.5, axes=(0, 1))
     assert_allclose(Denoising(0.8, 2).apply(image), expected + colours, atol=1e-5)
+    rounded = Denoising(0.8, 2, rounding=6)
+    window = np.s_[0:30, 0:600]
+    assert_array_equal(rounded.apply(image), rounded.in_window(image, window, window))
 
 
 @pytest.mark.parametrize("spoil", [noisy, compressed])
