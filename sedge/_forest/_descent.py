@@ -112,10 +112,10 @@ class CompiledTrees:
             The bytes between samples, down and across.
         trees : ndarray of shape (period, period, n_trees)
             The trees of each row and column, repeated over the grid, or `NO_TREE`.
-        out : ndarray of shape (n_columns, n_rows, n_trees)
+        out : ndarray of shape (n_trees, n_rows, n_columns)
             Receives the values of the leaves.
         """
-        (down, across), (n_columns, n_rows, n_trees) = steps, out.shape
+        (down, across), (n_trees, n_rows, n_columns) = steps, out.shape
         last = (n_rows - 1) * down + (n_columns - 1) * across
         if min(steps) < 0 or last + self._reach >= data.size:
             raise IndexError("A sample reaches outside the data.")

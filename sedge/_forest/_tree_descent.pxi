@@ -1,10 +1,10 @@
 # Send many samples down many trees.
 
 cdef enum:
-    DESCENT_BATCH = 1024  # walkers, which at 16 bytes each stay in the first cache
+    DESCENT_BATCH = 512  # walkers, which at 16 bytes each stay in the first cache
     GROUP = 8  # walkers whose nodes are kept in registers
     CACHED_STEPS = 5  # in one pass: more waste work in leaves, fewer mean more passes
-    FETCHED_STEPS = 4  # likewise where each step waits for its node
+    FETCHED_STEPS = 5  # likewise where each step waits for its node
     CACHED_TABLE_NODES = 8192  # a table's tree of this size takes 64 kB
     STRIP_ROWS = 16  # of a grid: with their patches' margins, they fit the second cache
     STEP_SHIFT = 9  # a feature less a threshold stays within this many bits
@@ -171,20 +171,20 @@ def descend_grid(
     const int32_t[:, :, ::1] roots,
     int32_t[:, :, ::1] values,
 ):
-    """Fill `values[column, row, k]` from the tree `roots[row, column, k]`, or with 0.
+    """Fill `values[k, row, column]` from the tree `roots[row, column, k]`, or with 0.
 
     `roots` repeats over the grid, and is negative where there is no tree. The sample in
     a row and column has the address `row * down + column * across`.
     """
-    cdef Py_ssize_t n_columns = values.shape[0], n_rows = values.shape[1]
-    cdef Py_ssize_t n_trees = values.shape[2], period = roots.shape[0]
+    cdef Py_ssize_t n_trees = values.shape[0], n_rows = values.shape[1]
+    cdef Py_ssize_t n_columns = values.shape[2], period = roots.shape[0]
     cdef Py_ssize_t top = 0, row, column, k, n = 0
     cdef const Node* table = <const Node*>&nodes[0, 0]
     cdef int32_t* out = &values[0, 0, 0]
     cdef int32_t root = -1
     cdef Batch batch
     cdef Run run
-    run.sample_step, run.place_step = period * across, period * n_rows * n_trees
+    run.sample_step, run.place_step = period * across, period
     with nogil:
         memset(out, 0, n_columns * n_rows * n_trees * sizeof(int32_t))
         # All trees visit a strip while it is in the cache. Each takes its samples one
@@ -200,7 +200,7 @@ def descend_grid(
                         if roots[row % period, column, k] == root:
                             run.first.node = table + root
                             run.first.sample = &data[row * down + column * across]
-                            run.place = (column * n_rows + row) * n_trees + k
+                            run.place = (k * n_rows + row) * n_columns + column
                             run.count = (n_columns - column + period - 1) // period
                             n = add_run(&batch, n, run, table, out)
         walk_to_leaves(&batch, n, table, False, out)

@@ -1,6 +1,6 @@
 /* Vector primitives on `floats`, which is 16 single-precision numbers.
  *
- * No operation mixes lanes, so every branch gives the same results, bit for bit.
+ * Every branch gives the same results, bit for bit.
  * AVX-512 takes the AVX2 branch.
  */
 #ifndef SEDGE_SIMD_FLOATS_H
@@ -32,6 +32,12 @@ PRIMITIVE void floats_store(float *to, floats a) {
     _mm256_storeu_ps(to + 8, a.half[1]);
 }
 PRIMITIVE floats floats_add(floats a, floats b) { EACH_HALF(floats, _mm256_add_ps(a.half[i], b.half[i])); }
+PRIMITIVE __m256 add_pairs(floats a) {
+    __m256 sums = _mm256_add_ps(
+        _mm256_shuffle_ps(a.half[0], a.half[1], 0x88), _mm256_shuffle_ps(a.half[0], a.half[1], 0xDD));
+    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(sums), 0xD8));
+}
+PRIMITIVE floats floats_add_pairs(floats a, floats b) { EACH_HALF(floats, add_pairs(i ? b : a)); }
 PRIMITIVE floats floats_subtract(floats a, floats b) { EACH_HALF(floats, _mm256_sub_ps(a.half[i], b.half[i])); }
 PRIMITIVE floats floats_multiply(floats a, floats b) { EACH_HALF(floats, _mm256_mul_ps(a.half[i], b.half[i])); }
 PRIMITIVE floats floats_divide(floats a, floats b) { EACH_HALF(floats, _mm256_div_ps(a.half[i], b.half[i])); }
@@ -55,6 +61,11 @@ PRIMITIVE void floats_store(float *to, floats a) {
     for (int i = 0; i < 4; i++) _mm_storeu_ps(to + 4 * i, a.part[i]);
 }
 PRIMITIVE floats floats_add(floats a, floats b) { EACH_PART(floats, _mm_add_ps(a.part[i], b.part[i])); }
+PRIMITIVE floats floats_add_pairs(floats a, floats b) {
+    __m128 p[8] = {a.part[0], a.part[1], a.part[2], a.part[3], b.part[0], b.part[1], b.part[2], b.part[3]};
+    EACH_PART(floats, _mm_add_ps(
+        _mm_shuffle_ps(p[2 * i], p[2 * i + 1], 0x88), _mm_shuffle_ps(p[2 * i], p[2 * i + 1], 0xDD)));
+}
 PRIMITIVE floats floats_subtract(floats a, floats b) { EACH_PART(floats, _mm_sub_ps(a.part[i], b.part[i])); }
 PRIMITIVE floats floats_multiply(floats a, floats b) { EACH_PART(floats, _mm_mul_ps(a.part[i], b.part[i])); }
 PRIMITIVE floats floats_divide(floats a, floats b) { EACH_PART(floats, _mm_div_ps(a.part[i], b.part[i])); }
@@ -76,6 +87,10 @@ PRIMITIVE void floats_store(float *to, floats a) {
     for (int i = 0; i < 4; i++) vst1q_f32(to + 4 * i, a.part[i]);
 }
 PRIMITIVE floats floats_add(floats a, floats b) { EACH_PART(floats, vaddq_f32(a.part[i], b.part[i])); }
+PRIMITIVE floats floats_add_pairs(floats a, floats b) {
+    float32x4_t p[8] = {a.part[0], a.part[1], a.part[2], a.part[3], b.part[0], b.part[1], b.part[2], b.part[3]};
+    EACH_PART(floats, vpaddq_f32(p[2 * i], p[2 * i + 1]));
+}
 PRIMITIVE floats floats_subtract(floats a, floats b) { EACH_PART(floats, vsubq_f32(a.part[i], b.part[i])); }
 PRIMITIVE floats floats_multiply(floats a, floats b) { EACH_PART(floats, vmulq_f32(a.part[i], b.part[i])); }
 PRIMITIVE floats floats_divide(floats a, floats b) { EACH_PART(floats, vdivq_f32(a.part[i], b.part[i])); }
@@ -98,6 +113,9 @@ PRIMITIVE floats floats_load(const float *from) { EACH(floats, from[i]); }
 PRIMITIVE floats floats_load_words(const int16_t *from) { EACH(floats, (float)from[i]); }
 PRIMITIVE void floats_store(float *to, floats a) { memcpy(to, &a, sizeof a); }
 PRIMITIVE floats floats_add(floats a, floats b) { EACH(floats, a.lane[i] + b.lane[i]); }
+PRIMITIVE floats floats_add_pairs(floats a, floats b) {
+    EACH(floats, i < 8 ? a.lane[2 * i] + a.lane[2 * i + 1] : b.lane[2 * i - 16] + b.lane[2 * i - 15]);
+}
 PRIMITIVE floats floats_subtract(floats a, floats b) { EACH(floats, a.lane[i] - b.lane[i]); }
 PRIMITIVE floats floats_multiply(floats a, floats b) { EACH(floats, a.lane[i] * b.lane[i]); }
 PRIMITIVE floats floats_divide(floats a, floats b) { EACH(floats, a.lane[i] / b.lane[i]); }

@@ -12,6 +12,7 @@ cdef extern from "_simd_floats.h" nogil:
     floats floats_load_words(const int16_t* source)
     void floats_store(float* target, floats a)
     floats floats_add(floats a, floats b)
+    floats floats_add_pairs(floats a, floats b)  # of neighbours, in a and then in b
     floats floats_subtract(floats a, floats b)
     floats floats_multiply(floats a, floats b)
     floats floats_divide(floats a, floats b)

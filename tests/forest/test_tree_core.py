@@ -285,7 +285,7 @@ def test_descent_of_a_grid_equals_that_of_a_list(instruction_set, shape, period)
     trees = CompiledTrees(*join_trees(stored), OFFSETS, 1 + np.arange(9))
     data = random.integers(256, size=4000, dtype=np.uint8)
     pattern = random.choice([NO_TREE, 0, 1, 2], (period, period, 2))
-    found = np.full((*shape[::-1], 2), -1, np.int32)
+    found = np.full((2, *shape), -1, np.int32)
     trees.descend_grid(data, (101, 3), pattern, found)
 
     rows, columns = np.indices(shape).reshape(2, -1)
@@ -293,7 +293,7 @@ def test_descent_of_a_grid_equals_that_of_a_list(instruction_set, shape, period)
     expected = np.take_along_axis(
         trees.descend(data, 101 * rows + 3 * columns), asked, 0
     )
-    assert_array_equal(found[columns, rows].T, expected * (asked != NO_TREE))
+    assert_array_equal(found[:, rows, columns], expected * (asked != NO_TREE))
     with pytest.raises(IndexError):
         trees.descend_grid(data[: 101 * rows[-1] + 1], (101, 3), pattern, found)
 

@@ -79,6 +79,8 @@ int main(void) {
     CHECK_WORDS(words_add_where(W(0), W(1), bits + at / 8));
     CHECK_WORDS(words_multiply_high(W(0), W(1)));
     CHECK_WORDS(words_greater(W(0), W(1)));
+    CHECK_WORDS(words_load_rows(word_inputs[0] + SIZE - 16 - at, -16));
+    CHECK(LANES, words_store_rows(out.words + SIZE - 16 - at, -16, W(0)));
     CHECK(LANES, out.sums[at / 32] += words_sum(W(0)));
 
     CHECK_BITMAP(bitmap_and(B(0), B(1)));
@@ -91,6 +93,7 @@ int main(void) {
     CHECK_FLOATS(floats_splat(float_inputs[0][at]));
     CHECK_FLOATS(floats_load_words(word_inputs[0] + at));
     CHECK_FLOATS(floats_add(F(0), F(1)));
+    CHECK_FLOATS(floats_add_pairs(F(0), F(1)));
     CHECK_FLOATS(floats_subtract(F(0), F(1)));
     CHECK_FLOATS(floats_multiply(F(0), F(1)));
     CHECK_FLOATS(floats_divide(F(0), F(1)));

@@ -44,7 +44,7 @@ def band_sources(
     continues as its mirror image.
     """
     (down, rows), (across, columns) = (
-        _mirrored_crop(span.start - reach, span.stop + reach, size)
+        mirrored_crop(span.start - reach, span.stop + reach, size)
         for span, size in zip(window, image.shape[:2], strict=True)
     )
     crop = rows_for_kernel(image[down, across])
@@ -52,12 +52,12 @@ def band_sources(
     if not 0 <= first_column <= len(columns) - crop.shape[1]:
         raise ValueError("The window lies mostly outside the image.")
 
-    for group, read, scaling in _readings(bands, image.dtype, crop.shape[2]):
+    for group, read, scaling in band_readings(bands, image.dtype, crop.shape[2]):
         yield group, BandSource(crop, rows, columns, first_column, read, scaling)
 
 
 @lru_cache(maxsize=64)
-def _mirrored_crop(start: int, stop: int, size: int) -> tuple[slice, NDArray[np.int32]]:
+def mirrored_crop(start: int, stop: int, size: int) -> tuple[slice, NDArray[np.int32]]:
     """Return the part of an axis that a range draws on, and its indices in that."""
     indices = mirrored(start, stop, size)
     first = int(indices.min())
@@ -65,7 +65,7 @@ def _mirrored_crop(start: int, stop: int, size: int) -> tuple[slice, NDArray[np.
 
 
 @lru_cache(maxsize=16)
-def _readings(
+def band_readings(
     bands: Bands, dtype: np.dtype[Any], n_stored: int
 ) -> list[tuple[list[int], NDArray[np.int32], NDArray[np.float32]]]:
     """List each group, with its ``bands`` and ``scaling`` in a `BandSource`."""

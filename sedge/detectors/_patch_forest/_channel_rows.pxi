@@ -22,6 +22,7 @@ cdef enum:
     RING = 16  # the power of two that holds the 9 rows of a blur of radius 4
     N_GRADIENT_CHANNELS = 5  # the magnitude, and its share in each of four orientations
     VECTOR = 16  # floats in the widest vector, which is also a cache line
+    LEAD = 8  # floats before a row that belong to it: a blur's 4, and more to align
     MAX_RANGES = 8  # values are clipped this many training ranges from the lower end
 
 cdef union FloatBits:
@@ -29,7 +30,7 @@ cdef union FloatBits:
     int32_t bits
 
 # The last rows of a plane, a power of two of them. Row y is at
-# rows + (y & mask) * pitch.
+# rows + (y & mask) * pitch, and has room for LEAD more values at each end.
 cdef struct Ring:
     float* rows
     Py_ssize_t pitch
@@ -54,9 +55,9 @@ cdef inline float* row(const Ring* ring, int y) noexcept nogil:
 cdef float* take_row(float** memory, Py_ssize_t width) noexcept nogil:
     """Start on a workspace: align it to a cache line, and take one long row of it."""
     cdef float* start = memory[0] + (-<size_t>memory[0] & 63) // sizeof(float)
-    # Loops that round up to 64 bytes of output read well past the row's end.
-    memory[0] = start + padded(width) + 8 * VECTOR
-    return start
+    # Loops that round up to 64 bytes of output read well past the row's ends.
+    memory[0] = start + padded(width) + 10 * VECTOR
+    return start + 2 * VECTOR
 
 
 cdef Ring take_ring(float** memory, int n_rows, Py_ssize_t width) noexcept nogil:
@@ -98,13 +99,18 @@ cdef inline float triangle_at(const float* x) noexcept nogil:
     return triangle(x[-4], x[-3], x[-2], x[-1], x[0], x[1], x[2], x[3], x[4])
 
 
+cdef inline Py_ssize_t padded_end(Py_ssize_t n) noexcept nogil:
+    """Return where whole vectors end that start at -LEAD, and pass a row's end by 4."""
+    return padded(LEAD + n + 4) - LEAD
+
+
 cdef void blur_down_4(const Ring* ring, int y, int n, float_output out) noexcept nogil:
-    """Blur row `y` vertically by a triangle of radius 4, whose weights sum to 25."""
+    """Blur row `y`, and 4 values beyond each end, vertically by a triangle."""
     cdef const float* r[9]
     cdef Py_ssize_t x
     for x in range(9):
         r[x] = row(ring, y + x - 4)
-    for x in range(padded(n)):
+    for x in range(-LEAD, padded_end(n)):
         out[x] = triangle(
             r[0][x], r[1][x], r[2][x], r[3][x], r[4][x], r[5][x], r[6][x], r[7][x],
             r[8][x],
@@ -126,28 +132,16 @@ cdef inline void scale_band(
 
 
 cdef void read_band(
-    const pixel* source,
-    Py_ssize_t step,
-    int n,
-    const float* scaling,
-    const int32_t* columns,
-    int width,
-    int first,
-    float* out,
+    const pixel* source, Py_ssize_t step, int n, const float* scaling, float* out
 ) noexcept nogil:
-    """Put a band's row at `first`, and mirror it to both sides."""
-    cdef Py_ssize_t x
+    """Scale a band's row, whose values lie `step` apart."""
     # Only a constant step lets the compiler vectorise the loads.
     if step == 3:
-        scale_band(source, 3, n, scaling, out + first)
+        scale_band(source, 3, n, scaling, out)
     elif step == 1:
-        scale_band(source, 1, n, scaling, out + first)
+        scale_band(source, 1, n, scaling, out)
     else:
-        scale_band(source, step, n, scaling, out + first)
-    for x in range(first):
-        out[x] = out[first + columns[x]]
-    for x in range(first + n, width):
-        out[x] = out[first + columns[x]]
+        scale_band(source, step, n, scaling, out)
 
 
 cdef inline float cube_root(float y) noexcept nogil:
@@ -194,34 +188,34 @@ cdef void rgb_to_luv(
 
 
 cdef inline void keep_steepest(
-    const Ring* plane,
+    const Ring* planes,
+    int n_planes,
     int y,
     int n,
-    bint first,
-    bint last,
     float_output magnitude,
     float_output dx,
     float_output dy,
 ) noexcept nogil:
-    """Keep a plane's gradient where it is steeper than those of earlier planes.
-
-    Magnitudes stay squared until the `last` plane.
-    """
-    cdef const float* above = row(plane, y - 1)
-    cdef const float* middle = row(plane, y)
-    cdef const float* below = row(plane, y + 1)
+    """Do the work of `differentiate`. A constant `n_planes` unrolls the inner loop."""
+    cdef const float* above[3]
+    cdef const float* middle[3]
+    cdef const float* below[3]
     cdef float across, down, squared, kept, kept_across, kept_down
-    cdef Py_ssize_t x
-    for x in range(1, 1 + padded(n - 2)):
-        across, down = middle[x + 1] - middle[x - 1], below[x] - above[x]
-        squared = across * across + down * down
-        if not first:
-            kept, kept_across, kept_down = magnitude[x], dx[x], dy[x]
-            across = across if squared > kept else kept_across
-            down = down if squared > kept else kept_down
-            squared = squared if squared > kept else kept
-        dx[x], dy[x] = across, down
-        magnitude[x] = <float>0.5 * sqrtf(squared) if last else squared
+    cdef Py_ssize_t x, k
+    for k in range(n_planes):
+        above[k], below[k] = row(planes + k, y - 1), row(planes + k, y + 1)
+        middle[k] = row(planes + k, y)
+    for x in range(padded(n)):
+        kept = kept_across = kept_down = 0
+        for k in range(n_planes):
+            across = middle[k][x + 1] - middle[k][x - 1]
+            down = below[k][x] - above[k][x]
+            squared = across * across + down * down
+            kept_across = across if k == 0 or squared > kept else kept_across
+            kept_down = down if k == 0 or squared > kept else kept_down
+            kept = squared if k == 0 or squared > kept else kept
+        dx[x], dy[x] = kept_across, kept_down
+        magnitude[x] = <float>0.5 * sqrtf(kept)
 
 
 cdef void differentiate(const Gradient* gradient, int y) noexcept nogil:
@@ -229,13 +223,10 @@ cdef void differentiate(const Gradient* gradient, int y) noexcept nogil:
     cdef float* magnitude = row(&gradient.magnitude, y)
     cdef float* dx = row(&gradient.dx, y)
     cdef float* dy = row(&gradient.dy, y)
-    cdef int n = gradient.width
     if gradient.n_bands == 1:
-        keep_steepest(&gradient.planes[0], y, n, True, True, magnitude, dx, dy)
+        keep_steepest(gradient.planes, 1, y, gradient.width, magnitude, dx, dy)
     else:
-        keep_steepest(&gradient.planes[0], y, n, True, False, magnitude, dx, dy)
-        keep_steepest(&gradient.planes[1], y, n, False, False, magnitude, dx, dy)
-        keep_steepest(&gradient.planes[2], y, n, False, True, magnitude, dx, dy)
+        keep_steepest(gradient.planes, 3, y, gradient.width, magnitude, dx, dy)
 
 
 cdef void share_among_bins(
@@ -253,8 +244,7 @@ cdef void share_among_bins(
     """Do the work of `orient`. `surround` is the magnitude, blurred vertically."""
     cdef float strength, across, down, t, diagonal, straight
     cdef Py_ssize_t x
-    # The difference loses 1 pixel on each side, and the blur 4.
-    for x in range(5, 5 + padded(n - 10)):
+    for x in range(padded(n)):
         # Divide by the mean magnitude nearby (the weights sum to 25 x 25). The paper's
         # 0.01 keeps the noise of flat areas from being amplified.
         strength = magnitude[x] / (

@@ -21,6 +21,17 @@ cdef enum:
     WORKSPACE_ROWS = 360  # more than all the rings together, in rows of the window
 
 
+cdef void mirror_columns(
+    float* line, const int32_t* columns, int first, int n, int width
+) noexcept nogil:
+    """Fill a line to both sides of the `n` values that start at `first`."""
+    cdef Py_ssize_t x
+    for x in range(first):
+        line[x] = line[first + columns[x]]
+    for x in range(first + n, width):
+        line[x] = line[first + columns[x]]
+
+
 cdef inline void gaussian(
     const Ring* plane,
     int y,
@@ -130,6 +141,7 @@ def compute_channels(
     cdef Gradient[N_SCALES] gradients
     cdef uint16_t[:, ::1] box_sums = np.zeros((n_channels, n_out + 64), np.uint16)
     cdef uint16_t* sums
+    cdef float* line
     cdef float[::1] workspace = np.zeros(WORKSPACE_ROWS * (width + 34), np.float32)
     cdef float* memory = &workspace[0]
     cdef float* temporary = take_row(&memory, width)
@@ -146,16 +158,15 @@ def compute_channels(
         for y in range(rows.shape[0]):
             # 1. Scale the bands, and convert RGB to LUV.
             for band in range(n_bands):
+                line = row(&scaled[band], y)
                 read_band(
                     &image[rows[y], 0, bands[band]],
                     image.shape[2],
                     image.shape[1],
                     &scaling[band, 0],
-                    &columns[0],
-                    width,
-                    first_column,
-                    row(&scaled[band], y),
+                    line + first_column,
                 )
+                mirror_columns(line, &columns[0], first_column, image.shape[1], width)
             if n_bands == 3:
                 rgb_to_luv(
                     row(&scaled[0], y), row(&scaled[1], y), row(&scaled[2], y), width,

@@ -3,6 +3,7 @@
 Channels live on a grid of cells, each 2 x 2 pixels, and are stored as bytes.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,20 @@ from numpy.typing import NDArray
 from sedge._imaging._bands import Bands
 from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
-from sedge._runtime._windows import Window, shape_of
-from sedge.detectors._patch_forest._band_sources import band_gains, band_sources
+from sedge._runtime._windows import Window, rows_for_kernel, shape_of
+from sedge.detectors._patch_forest._band_sources import (
+    band_gains,
+    band_readings,
+    mirrored_crop,
+)
 from sedge.detectors._patch_forest._features import ChannelLayout, PatchLayout
 
 _kernels = VectorKernels("sedge.detectors._structured._channel_kernels")
 
 #: What a tree sees: 16 x 16 cells, and a 5 x 5 grid of them for self-similarities.
 PATCH = PatchLayout(16, (2, 5, 8, 11, 14))
-#: Pixels of context that a cell's channels need on each side: the kernel's 9 cells.
+#: Pixels of context that a cell's channels need on each side: 5 cells for the
+#: gradient at half size, and 4 for the blur.
 CHANNEL_REACH = 18
 #: The most cells across that `compute_channels` takes. A tile of 512 pixels fits.
 PITCH = 320
@@ -30,6 +36,7 @@ MAX_GUIDES = 8
 # byte, at full and at half resolution.
 _GRADIENT_GAINS = [100, 128, 128, 128, 128] * 2
 _GRADIENT_NAMES = ["magnitude", "0°", "45°", "90°", "135°"]
+_WORDS_PER_LINE = 32
 
 
 def channel_layout(bands: Bands) -> ChannelLayout:
@@ -93,16 +100,56 @@ def compute_channels(
         raise ValueError(f"A window of {height} x {width} is odd or too wide.")
     channels = channel_layout(bands).borrow(height // 2, buffers)
     n_guides = min(len(bands), MAX_GUIDES) if with_guide else 0
-    guide = buffers.borrow((n_guides, height, width), np.int16)
+    guide = buffers.borrow((height, n_guides, row_pitch(width)), np.int16)
+    guide = guide.transpose(1, 0, 2)[..., :width]
+    crop, top, left = _crop(image, window)
     first = 0
-    for group, source in band_sources(image, bands, window, CHANNEL_REACH):
-        gains = band_gains(group) + _GRADIENT_GAINS
+    for group, read, scaling in band_readings(bands, crop.dtype, crop.shape[2]):
+        gains = _gains(len(group))
+        last = first + len(gains)
         _kernels.compute_channels(
-            *source,
-            np.array(gains, np.float32),
-            channels[:, 0, first:],
-            channels[:, 1, first:],
+            crop,
+            top // 2,
+            left // 2,
+            width // 2,
+            read,
+            scaling,
+            gains,
+            channels[:, :, first:last],
             guide[group[0] : group[-1] + 1],
         )
-        first += len(gains)
+        first = last
     return channels, guide
+
+
+def row_pitch(width: int) -> int:
+    """Round a row of 16-bit values up to an odd number of cache lines.
+
+    The rows under a mask then fall into different sets of the cache.
+    """
+    return (-(-width // _WORDS_PER_LINE) | 1) * _WORDS_PER_LINE
+
+
+@lru_cache
+def _gains(n_bands: int) -> NDArray[np.float32]:
+    return np.array(band_gains([*range(n_bands)]) + _GRADIENT_GAINS, np.float32)
+
+
+def _crop(image: NDArray[Any], window: Window) -> tuple[NDArray[Any], int, int]:
+    """Return the pixels that a window's channels need, and its corner in them."""
+    (down, rows, top), (across, columns, left) = map(_context, window, image.shape)
+    return rows_for_kernel(image[down, across][rows][:, columns]), top, left
+
+
+def _context(span: slice, size: int) -> tuple[slice, Any, int]:
+    """Return the part of an axis to read, an index of that, and the span's start in it.
+
+    Where a span passes the border, the kernel copies finished channels from the part
+    inside. If that part is too short, it is given the mirrored pixels instead.
+    """
+    start, stop = span.start - CHANNEL_REACH, span.stop + CHANNEL_REACH
+    inside = min(span.stop, size) - max(span.start, 0)
+    if inside < max(-span.start, span.stop - size, CHANNEL_REACH):
+        return *mirrored_crop(start, stop, size), CHANNEL_REACH
+    start = max(start, 0)
+    return slice(start, stop), slice(None), span.start - start

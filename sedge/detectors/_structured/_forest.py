@@ -110,7 +110,7 @@ class EdgeForest:
         n_fitted, cells = len(self._trees.roots), voting.stride // 2
         row, column = (axis[0] // voting.stride % len(_DITHER) for axis in grid)
         voters = _choose_voters(voting, n_fitted, row, column)
-        shape = len(grid.columns), len(grid.rows), voters.shape[2]
+        shape = voters.shape[2], len(grid.rows), len(grid.columns)
         leaves = buffers.borrow(shape, np.int32)
         steps = cells * channels.strides[0], cells
         self._trees.descend_grid(channels, steps, voters, leaves)

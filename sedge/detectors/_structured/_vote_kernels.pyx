@@ -1,10 +1,9 @@
 # sedge: vectorised
 """Sharpen the leaves' masks and add up their edges.
 
-Patches are taken a column at a time. The 16 pixels across that a column covers are
-stored row after row, so each patch in it is 256 consecutive words. A mask has a word
-for each of its columns, with the top row in the sign bits. So a comparison with 0
-selects the pixels of a row, and doubling brings up the next row.
+Patches are taken a row at a time. A vector holds one or two of a patch's rows of 16
+pixels. A mask has a word for each of its columns, with the top row in the sign bits. So
+a comparison with 0 selects the pixels of a row, and doubling brings up the next row.
 """
 
 from libc.math cimport fabsf
@@ -29,9 +28,11 @@ from sedge._runtime._simd cimport (
     words_and,
     words_greater,
     words_load,
+    words_load_rows,
     words_multiply_high,
     words_splat,
     words_store,
+    words_store_rows,
     words_subtract,
     words_sum,
 )
@@ -52,28 +53,35 @@ cdef enum:
 
 cdef struct Vote:
     int32_t leaf  # its code
-    int32_t offset  # of its patch in the column
+    int32_t left  # its patch's first column
 
-# A pixel is nearer to the second of two colours if its weighted sum exceeds the limit.
-cdef struct Test:
-    int16_t[MAX_GUIDES] weights
-    int16_t limit
+# A batch of votes on its way through the stages. Each stage runs over all of them, so
+# the processor can overlap their long chains of dependent steps. Single numbers have
+# the vote as their last index, so that the arithmetic on them vectorises.
+cdef struct Batch:
+    uint16_t[BATCH][MAX_SEGMENTS][SIDE] segments
+    # Of each segment. At first, the whole patch stands in for segment 0.
+    int32_t[MAX_SEGMENTS][BATCH] areas
+    int32_t[MAX_SEGMENTS][MAX_GUIDES][BATCH] sums
+    # For each pair of segments s < t: a pixel is nearer to t's mean colour than to s's
+    # if its weighted sum exceeds the limit.
+    int32_t[MAX_PAIRS][MAX_GUIDES][BATCH] weights
+    int32_t[MAX_PAIRS][BATCH] limits
+    uint16_t[BATCH][MAX_PAIRS][SIDE] nearer
+    uint16_t[BATCH][SIDE] edges
 
-# A vote on its way through the stages. Each stage runs over a whole batch, so the
-# processor can overlap the votes' long chains of dependent steps.
-cdef struct Sharpening:
-    uint16_t[MAX_SEGMENTS][SIDE] segments
-    int32_t[MAX_SEGMENTS][MAX_GUIDES] sums  # of the whole patch, then of later segments
-    Test[MAX_PAIRS] tests
-    uint16_t[MAX_PAIRS][SIDE] nearer  # for s < t: nearer to t's mean than to s's
-    uint16_t[SIDE] edges
+# Colours, with the words from one row to the next and from one band to the next.
+cdef struct Guide:
+    const int16_t* pixels
+    Py_ssize_t pitch, band_step
 
-# What the votes of one column of patches read and write.
-cdef struct Column:
+# What the votes of one row of patches read and write.
+cdef struct Strip:
     const uint16_t* masks
-    int16_t* guide
-    uint16_t* votes
-    Py_ssize_t size  # of one band of the guide, in words
+    Guide guide
+    uint16_t* column_sums  # of each band of the guide, over the strip's 16 rows
+    uint16_t* totals
+    Py_ssize_t pitch  # of both
     int n_guides, sharpen
 
 
@@ -145,110 +153,134 @@ cdef inline void swap_bits(
     b[0] ^= changes
 
 
-cdef inline const uint16_t* mask_of(const Column* column, Vote vote) noexcept nogil:
-    return column.masks + <Py_ssize_t>(vote.leaf >> MASK_SHIFT) * 2 * SIDE
+cdef inline const uint16_t* mask_of(const Strip* strip, Vote vote) noexcept nogil:
+    return strip.masks + <Py_ssize_t>(vote.leaf >> MASK_SHIFT) * 2 * SIDE
 
 
-cdef inline void unpack(const uint16_t* mask, int n, Sharpening* work) noexcept nogil:
+cdef inline void unpack(
+    const uint16_t* mask, int n, Batch* batch, int i
+) noexcept nogil:
     """Turn a mask's two bit planes into the pixels of each of its `n` segments."""
     cdef bitmap low = bitmap_load(mask), high = bitmap_load(mask + <int>SIDE)
-    bitmap_store(work.segments[0], bitmap_not(bitmap_or(low, high)))
-    bitmap_store(work.segments[1], bitmap_without(low, high))
+    bitmap_store(batch.segments[i][0], bitmap_not(bitmap_or(low, high)))
+    bitmap_store(batch.segments[i][1], bitmap_without(low, high))
     if n > 2:
-        bitmap_store(work.segments[2], bitmap_without(high, low))
-        bitmap_store(work.segments[3], bitmap_and(low, high))
+        bitmap_store(batch.segments[i][2], bitmap_without(high, low))
+        bitmap_store(batch.segments[i][3], bitmap_and(low, high))
+
+
+cdef inline words load_pixels(
+    Guide guide, Py_ssize_t left, Py_ssize_t band, Py_ssize_t v
+) noexcept nogil:
+    """Load a band's `v`th vector of the patch that starts at a column."""
+    cdef Py_ssize_t top = v * (LANES // SIDE) * guide.pitch
+    return words_load_rows(
+        guide.pixels + left + top + band * guide.band_step, guide.pitch
+    )
+
+
+cdef inline uint32_t sum_row(const uint16_t* row) noexcept nogil:
+    """Add up 16 words. A vector that spans two rows holds them twice."""
+    return words_sum(words_load_rows(row, 0)) // <uint32_t>(LANES // SIDE)
 
 
 cdef inline void sum_segments(
-    const int16_t* patch, Py_ssize_t size, int n_guides, int n, Sharpening* work
+    const Strip* strip, Py_ssize_t left, int n_guides, int n, Batch* batch, int i
 ) noexcept nogil:
     """Add up each band over the patch, and over each segment but the first."""
-    cdef words[MAX_GUIDES] everywhere, inside
+    cdef words[MAX_GUIDES] inside
     cdef words mask, chosen, pixels
     cdef Py_ssize_t s, band, v
+    batch.areas[0][i] = AREA
+    for band in range(n_guides):
+        batch.sums[0][band][i] = sum_row(strip.column_sums + band * strip.pitch + left)
     for s in range(1, n):
-        mask = load_mask(work.segments[s])
+        batch.areas[s][i] = bitmap_count(bitmap_load(batch.segments[i][s]))
+        mask = load_mask(batch.segments[i][s])
         for band in range(n_guides):
-            everywhere[band] = inside[band] = words_splat(0)
+            inside[band] = words_splat(0)
         for v in range(AREA // LANES):
             chosen = take_pixels(&mask)
             for band in range(n_guides):
-                pixels = words_load(patch + band * size + v * LANES)
-                everywhere[band] = words_add(everywhere[band], pixels)
+                pixels = load_pixels(strip.guide, left, band, v)
                 inside[band] = words_add(inside[band], words_and(pixels, chosen))
         for band in range(n_guides):
-            work.sums[0][band] = words_sum(everywhere[band])
-            work.sums[s][band] = words_sum(inside[band])
+            batch.sums[s][band][i] = words_sum(inside[band])
 
 
-cdef inline void find_tests(int n_guides, int n, Sharpening* work) noexcept nogil:
+cdef inline void find_tests(int n_guides, int n, Batch* batch, int size) noexcept nogil:
     """Find the segments' mean colours, and from them a test for each pair."""
-    cdef float[MAX_SEGMENTS][MAX_GUIDES] means
-    cdef float share
-    cdef int s, t, band, count, n_left = AREA
+    cdef float[MAX_SEGMENTS][MAX_GUIDES][BATCH] means
+    cdef Py_ssize_t s, t, band, i
     # The first segment has what the others leave.
     for s in range(1, n):
-        count = bitmap_count(bitmap_load(work.segments[s]))
-        n_left -= count
-        share = <float>1 / max(count, 1)
+        for i in range(size):
+            batch.areas[0][i] -= batch.areas[s][i]
         for band in range(n_guides):
-            work.sums[0][band] -= work.sums[s][band]
-            means[s][band] = work.sums[s][band] * share
-    share = <float>1 / max(n_left, 1)
-    for band in range(n_guides):
-        means[0][band] = work.sums[0][band] * share
+            for i in range(size):
+                batch.sums[0][band][i] -= batch.sums[s][band][i]
+    for s in range(n):
+        for band in range(n_guides):
+            for i in range(size):
+                means[s][band][i] = batch.sums[s][band][i] * (
+                    <float>1 / max(batch.areas[s][i], 1)
+                )
     for t in range(n):
         for s in range(t):
-            find_test(means[s], means[t], n_guides, &work.tests[t * (t - 1) // 2 + s])
+            find_test(means[s], means[t], n_guides, t * (t - 1) // 2 + s, batch, size)
 
 
 cdef inline void find_test(
-    const float* first, const float* second, int n_guides, Test* test
+    float[][BATCH] first,
+    float[][BATCH] second,
+    int n_guides,
+    int pair,
+    Batch* batch,
+    int size,
 ) noexcept nogil:
     """Weigh by the means' difference, scaled to fill 16 bits, and cut midway."""
-    cdef float largest = 1, middle = 0, scale
+    cdef float largest, middle, scale
     cdef int32_t weight
-    cdef int band
-    for band in range(n_guides):
-        largest = max(largest, fabsf(second[band] - first[band]))
-    scale = <float>32767 / largest
-    for band in range(n_guides):
-        weight = <int32_t>((second[band] - first[band]) * scale)
-        test.weights[band] = weight
-        middle = middle + weight * (first[band] + second[band])
-    # Each product in `apply_test` is rounded down, by a half on average.
-    test.limit = <int32_t>(middle * <float>(0.5 / 65536)) - n_guides // 2
+    cdef Py_ssize_t band, i
+    for i in range(size):
+        largest, middle = 1, 0
+        for band in range(n_guides):
+            largest = max(largest, fabsf(second[band][i] - first[band][i]))
+        scale = <float>32767 / largest
+        for band in range(n_guides):
+            weight = <int32_t>((second[band][i] - first[band][i]) * scale)
+            batch.weights[pair][band][i] = weight
+            middle = middle + weight * (first[band][i] + second[band][i])
+        # Each product in `apply_test` is rounded down, by a half on average.
+        batch.limits[pair][i] = <int32_t>(middle * <float>(0.5 / 65536)) - n_guides // 2
 
 
 cdef inline void apply_test(
-    const int16_t* patch, Py_ssize_t size, int n_guides, const Test* test, uint16_t* out
+    Guide guide, Py_ssize_t left, int n_guides, int pair, Batch* batch, int i
 ) noexcept nogil:
-    """Mark the pixels that pass a test."""
+    """Mark the pixels that are nearer to the second segment of a pair."""
     cdef words[MAX_GUIDES] weights
-    cdef words total, limit = words_splat(test.limit), marked = words_splat(0)
+    cdef words limit = words_splat(batch.limits[pair][i]), marked = words_splat(0)
+    cdef words total, pixels
     cdef Py_ssize_t band, v
     for band in range(n_guides):
-        weights[band] = words_splat(test.weights[band])
+        weights[band] = words_splat(batch.weights[pair][band][i])
     for v in range(AREA // LANES):
         total = words_splat(0)
         for band in range(n_guides):
-            total = words_add(
-                total,
-                words_multiply_high(
-                    words_load(patch + band * size + v * LANES), weights[band]
-                ),
-            )
+            pixels = load_pixels(guide, left, band, v)
+            total = words_add(total, words_multiply_high(pixels, weights[band]))
         append_pixels(&marked, words_greater(total, limit))
-    store_mask(out, marked)
+    store_mask(batch.nearer[i][pair], marked)
 
 
-cdef inline void move_borders(int n, int n_steps, Sharpening* work) noexcept nogil:
+cdef inline void move_borders(int n, int n_steps, Batch* batch, int i) noexcept nogil:
     """Give each pixel to the nearest of the segments that touch it; mark edges."""
     cdef bitmap[MAX_SEGMENTS] segments, reach
     cdef bitmap nearer, edges
     cdef int s, t, pair
     for s in range(n):
-        segments[s] = bitmap_load(work.segments[s])
+        segments[s] = bitmap_load(batch.segments[i][s])
     # Every segment grows by a pixel, then yields where a nearer one has grown too.
     for _ in range(n_steps):
         for s in range(n):
@@ -257,7 +289,7 @@ cdef inline void move_borders(int n, int n_steps, Sharpening* work) noexcept nog
         pair = 0
         for t in range(n):
             for s in range(t):
-                nearer = bitmap_load(work.nearer[pair])
+                nearer = bitmap_load(batch.nearer[i][pair])
                 segments[s] = bitmap_without(segments[s], bitmap_and(reach[t], nearer))
                 segments[t] = bitmap_without(
                     segments[t], bitmap_without(reach[s], nearer)
@@ -269,152 +301,142 @@ cdef inline void move_borders(int n, int n_steps, Sharpening* work) noexcept nog
         edges = bitmap_or(
             edges, bitmap_without(bitmap_dilate(segments[s]), segments[s])
         )
-    bitmap_store(work.edges, edges)
+    bitmap_store(batch.edges[i], edges)
 
 
-cdef inline void sharpen_batch(
-    const Column* column,
-    const Vote* votes,
-    int n_votes,
-    int n,
-    int n_guides,
-    Sharpening* work,
+cdef inline void compare_colours(
+    const Strip* strip, const Vote* votes, int size, int n, int n_guides, Batch* batch
 ) noexcept nogil:
     """For each vote and pair of segments, mark which mean each pixel is nearer to."""
     cdef int i, pair
-    for i in range(n_votes):
-        sum_segments(column.guide + votes[i].offset, column.size, n_guides, n, work + i)
-    for i in range(n_votes):
-        find_tests(n_guides, n, work + i)
-    for i in range(n_votes):
+    for i in range(size):
+        sum_segments(strip, votes[i].left, n_guides, n, batch, i)
+    find_tests(n_guides, n, batch, size)
+    for i in range(size):
         for pair in range(n * (n - 1) // 2):
-            apply_test(
-                column.guide + votes[i].offset,
-                column.size,
-                n_guides,
-                &work[i].tests[pair],
-                work[i].nearer[pair],
-            )
+            apply_test(strip.guide, votes[i].left, n_guides, pair, batch, i)
+
+
+cdef inline void add_edges(
+    const uint16_t* mask, Vote vote, uint16_t* totals, Py_ssize_t pitch
+) noexcept nogil:
+    """Add a vote's weight to the totals, at the pixels of a mask."""
+    cdef words weight = words_splat(vote.leaf & WEIGHT_BITS), edges = load_mask(mask)
+    cdef words added, total
+    cdef uint16_t* target = totals + vote.left
+    for _ in range(AREA // LANES):
+        added = words_and(take_pixels(&edges), weight)
+        total = words_add(words_load_rows(target, pitch), added)
+        words_store_rows(target, pitch, total)
+        target += (LANES // SIDE) * pitch
 
 
 cdef inline void cast_votes(
-    const Column* column, const Vote* votes, int n_votes, int n
+    const Strip* strip, const Vote* votes, int n_votes, int n
 ) noexcept nogil:
     """Add up votes whose masks all have `n` segments."""
-    cdef Sharpening[BATCH] work
-    cdef uint16_t* target
-    cdef words weight, edges, added
+    cdef Batch batch
     cdef int i, size
     while n_votes:
         size = min(n_votes, <int>BATCH)
         for i in range(size):
-            unpack(mask_of(column, votes[i]), n, &work[i])
-        if column.sharpen and column.n_guides == 3:  # a constant unrolls the loops
-            sharpen_batch(column, votes, size, n, 3, work)
-        elif column.sharpen:
-            sharpen_batch(column, votes, size, n, column.n_guides, work)
+            unpack(mask_of(strip, votes[i]), n, &batch, i)
+        if strip.sharpen and strip.n_guides == 3:  # a constant unrolls the loops
+            compare_colours(strip, votes, size, n, 3, &batch)
+        elif strip.sharpen:
+            compare_colours(strip, votes, size, n, strip.n_guides, &batch)
         for i in range(size):
-            move_borders(n, column.sharpen, &work[i])
+            move_borders(n, strip.sharpen, &batch, i)
         for i in range(size):
-            weight = words_splat(votes[i].leaf & WEIGHT_BITS)
-            target = column.votes + votes[i].offset
-            edges = load_mask(work[i].edges)
-            for _ in range(AREA // LANES):
-                added = words_and(take_pixels(&edges), weight)
-                words_store(target, words_add(words_load(target), added))
-                target += <int>LANES
+            add_edges(batch.edges[i], votes[i], strip.totals, strip.pitch)
         votes += size
         n_votes -= size
 
 
-cdef inline void add_row(const uint16_t* votes, uint32_t* totals) noexcept nogil:
-    """Add one row of a column's votes to the totals."""
-    cdef uint32_t[SIDE] added  # A copy overlaps nothing, so the loops vectorise.
-    cdef Py_ssize_t x
-    for x in range(SIDE):
-        added[x] = votes[x]
-    for x in range(SIDE):
-        totals[x] += added[x]
+cdef void slide_sums(
+    const Strip* strip, Py_ssize_t n_new, Py_ssize_t width
+) noexcept nogil:
+    """Add a strip's last rows to the sums. Unless all are new, drop as many above."""
+    cdef const int16_t* new
+    cdef uint16_t* sums
+    cdef Py_ssize_t band, y, x, to_old = -SIDE * strip.guide.pitch
+    for band in range(strip.n_guides):
+        sums = strip.column_sums + band * strip.pitch
+        for y in range(SIDE - n_new, SIDE):
+            new = strip.guide.pixels + band * strip.guide.band_step
+            new += y * strip.guide.pitch
+            for x in range(width):
+                sums[x] += new[x] - (new[x + to_old] if n_new < SIDE else 0)
 
 
 def vote(
-    const int32_t[:, :, ::1] leaves,
+    const int32_t[:, :, :] leaves,
     int stride,
     const uint16_t[:, :, ::1] masks,
     const int16_t[:, :, :] guide,
     int sharpen,
-    uint32_t[:, ::1] totals,
+    uint16_t[:, ::1] totals,
 ):
     """Fill `totals` with the sum of the weighted edges of every patch's leaves.
 
-    The patch in column c and row r of the grid covers `totals` and each band of
-    `guide` from (r, c) x stride. Its leaves are `leaves[c, r]`.
+    The patch in row r and column c of the grid covers `totals` and each band of
+    `guide` from (r, c) x stride. Its leaves are `leaves[:, r, c]`. The rows of `leaves`
+    and `guide` are contiguous.
     """
-    cdef Py_ssize_t n_rows = leaves.shape[1], n_trees = leaves.shape[2]
-    cdef Py_ssize_t height = (n_rows - 1) * stride + SIDE, capacity = n_rows * n_trees
-    cdef Py_ssize_t c, r, tree, y, band
-    cdef int16_t[::1] memory = np.zeros(
-        (guide.shape[0] + 1) * height * SIDE + 32, np.int16
+    cdef Py_ssize_t n_trees = leaves.shape[0], n_columns = leaves.shape[2]
+    cdef Py_ssize_t r, c, tree
+    # List 0 holds a row's votes, and list k those whose mask has k + 1 segments.
+    cdef int32_t[:, :, ::1] lists = np.empty(
+        (MAX_SEGMENTS, n_trees * n_columns + 1, 2), np.int32
     )
-    # List 0 holds a column's votes, and list k those whose mask has k + 1 segments.
-    cdef int32_t[:, :, ::1] lists = np.empty((MAX_SEGMENTS, capacity + 1, 2), np.int32)
     cdef Vote* found = <Vote*>&lists[0, 0, 0]
     cdef Vote* by_size[MAX_SEGMENTS]
     cdef int[MAX_SEGMENTS] counts
-    cdef int32_t leaf
-    cdef int i, n_found, kind
-    cdef Column column
-    column.masks = &masks[0, 0, 0]
-    column.size = height * SIDE
-    # The votes start on a cache line, and the guide follows them.
-    column.votes = <uint16_t*>&memory[0] + (-<size_t>&memory[0] & 63) // 2
-    column.guide = <int16_t*>column.votes + column.size
-    column.n_guides, column.sharpen = guide.shape[0], sharpen
+    cdef const int32_t* codes
+    cdef Py_ssize_t i, n_found, kind
+    cdef uint16_t[::1] column_sums = np.zeros(MAX_GUIDES * totals.shape[1], np.uint16)
+    cdef Strip strip
+    strip.column_sums = &column_sums[0]
+    strip.masks = &masks[0, 0, 0]
+    strip.guide = Guide(NULL, guide.strides[1] // 2, guide.strides[0] // 2)
+    strip.pitch = totals.shape[1]
+    strip.n_guides, strip.sharpen = guide.shape[0], sharpen
     for kind in range(MAX_SEGMENTS):
         by_size[kind] = <Vote*>&lists[kind, 0, 0]
 
     with nogil:
         memset(&totals[0, 0], 0, totals.shape[0] * totals.strides[0])
-        for c in range(leaves.shape[0]):
+        for r in range(leaves.shape[1]):
             # 1. Collect the leaves that vote. Code 0 is overwritten, without a branch.
             n_found = 0
-            for r in range(n_rows):
-                for tree in range(n_trees):
-                    leaf = leaves[c, r, tree]
-                    found[n_found] = Vote(leaf, r * stride * SIDE)
-                    n_found += leaf != 0
-            if n_found == 0:
-                continue
+            for tree in range(n_trees):
+                codes = &leaves[tree, r, 0]
+                for c in range(n_columns):
+                    found[n_found] = Vote(codes[c], c * stride)
+                    n_found += codes[c] != 0
 
             # 2. Sort them by number of segments, so that each list's loops unroll.
             memset(counts, 0, sizeof(counts))
             for i in range(n_found):
-                prefetch(mask_of(&column, found[i]))
+                prefetch(mask_of(&strip, found[i]))
                 kind = max(found[i].leaf >> SEGMENTS_SHIFT & 3, 1)
                 by_size[kind][counts[kind]] = found[i]
                 counts[kind] += 1
 
-            # 3. Copy the guide under the column, and sharpen and add up the votes.
-            for band in range(column.n_guides):
-                for y in range(height):
-                    bitmap_store(
-                        column.guide + band * column.size + y * SIDE,
-                        bitmap_load(&guide[band, y, c * stride]),
-                    )
-            cast_votes(&column, by_size[1], counts[1], 2)
-            cast_votes(&column, by_size[2], counts[2], 3)
-            cast_votes(&column, by_size[3], counts[3], 4)
-
-            # 4. Move the column's 16-bit sums to the totals.
-            for y in range(height):
-                add_row(column.votes + y * SIDE, &totals[y, c * stride])
-            memset(column.votes, 0, column.size * sizeof(uint16_t))
+            # 3. Sharpen the votes, and add them up.
+            if sharpen:
+                strip.guide.pixels = &guide[0, r * stride, 0]
+                slide_sums(&strip, stride if r else SIDE, guide.shape[2])
+            strip.totals = &totals[r * stride, 0]
+            cast_votes(&strip, by_size[1], counts[1], 2)
+            cast_votes(&strip, by_size[2], counts[2], 3)
+            cast_votes(&strip, by_size[3], counts[3], 4)
 
 
 cdef void blend_rows(
-    const uint32_t* above,
-    const uint32_t* middle,
-    const uint32_t* below,
+    const int32_t* above,
+    const int32_t* middle,
+    const int32_t* below,
     const float* row_scales,
     const float* column_scales,
     Py_ssize_t n,
@@ -424,35 +446,43 @@ cdef void blend_rows(
     cdef float a = row_scales[0], b = 2 * row_scales[1], c = row_scales[2]
     cdef Py_ssize_t x
     for x in range(n):
-        out[x] = column_scales[x] * (
-            (a * <int32_t>above[x] + c * <int32_t>below[x]) + b * <int32_t>middle[x]
-        )
+        out[x] = column_scales[x] * ((a * above[x] + c * below[x]) + b * middle[x])
 
 
 def average(
-    const uint32_t[:, :] totals,
+    const uint16_t[:, :, :] totals,
     const float[::1] row_scales,
     const float[::1] column_scales,
     float gain,
     float[:, :] out,
 ):
-    """Scale the totals, blur them by [1, 2, 1] each way, and raise the weak ones.
+    """Add up planes of totals, scale them, blur by [1, 2, 1], and raise the weak ones.
 
     The last step has slope `gain` at 0, and keeps 1 at 1, so it flattens no crest.
     `out` is one pixel smaller on every side. Rows of both must be contiguous.
     """
-    cdef Py_ssize_t width = out.shape[1], x, y
+    cdef Py_ssize_t width = out.shape[1], plane, x, y
+    cdef int32_t[:, ::1] sums = np.empty((3, width + 2), np.int32)
     cdef float[::1] blended = np.empty(width + 2, np.float32)
     cdef float* line = &blended[0]
+    cdef const uint16_t* source
+    cdef int32_t* total
     cdef float* target
     cdef float mean
     with nogil:
-        for y in range(out.shape[0]):
+        for y in range(totals.shape[1]):
+            total = &sums[y % 3, 0]
+            for plane in range(totals.shape[0]):
+                source = &totals[plane, y, 0]
+                for x in range(width + 2):
+                    total[x] = source[x] + (total[x] if plane else 0)
+            if y < 2:
+                continue
             blend_rows(
-                &totals[y, 0], &totals[y + 1, 0], &totals[y + 2, 0],
-                &row_scales[y], &column_scales[0], width + 2, line,
+                &sums[(y - 2) % 3, 0], &sums[(y - 1) % 3, 0], total,
+                &row_scales[y - 2], &column_scales[0], width + 2, line,
             )
-            target = &out[y, 0]
+            target = &out[y - 2, 0]
             for x in range(width):
                 mean = (line[x] + line[x + 2]) + (line[x + 1] + line[x + 1])
                 mean = gain * mean / (gain * mean + (<float>1 - mean))

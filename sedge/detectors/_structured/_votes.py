@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sedge._runtime._buffers import Buffers, aligned_empty
 from sedge._runtime._dispatch import VectorKernels
 from sedge._runtime._windows import Window
+from sedge.detectors._structured._channels import row_pitch
 
 _kernels = VectorKernels("sedge.detectors._structured._vote_kernels")
 
@@ -18,7 +19,7 @@ MASK_SIDE = 16
 MASK_RADIUS = MASK_SIDE // 2
 #: The weight of a leaf that is sure of its edge: all six bits that its code has for it.
 FULL_WEIGHT = 63
-#: With more trees a column's 16-bit sums could overflow.
+#: The most trees that may vote for a patch, far above any that still gain.
 MAX_VOTING_TREES = 128
 #: What the rest of a leaf's code can number.
 MAX_MASKS = 2**23 - 2
@@ -28,6 +29,8 @@ _MASK_SHIFT = 8
 _SEGMENTS_SHIFT = 6
 # Patches disagree by a pixel or two, so even a sure edge gets a part of the votes.
 _GAIN = 4
+# Up to 64 patches cover a pixel, and the votes of this many trees still fit 16 bits.
+_TREES_PER_PLANE = 16
 
 
 class Grid(NamedTuple):
@@ -98,7 +101,7 @@ def vote(
 
     Parameters
     ----------
-    leaves : ndarray of shape (n_columns, n_rows, most trees)
+    leaves : ndarray of shape (most trees, n_rows, n_columns)
         Entries of `leaf_codes` for each patch.
     n_trees : float
         The mean number of trees that a patch asked.
@@ -126,7 +129,11 @@ def vote(
     across = _coverage(grid.columns, window[1].start, window[1].stop)
     # 16 is the sum of the final blur's weights.
     scale = np.float32(1 / (16 * FULL_WEIGHT * n_trees))
+    firsts = range(0, len(leaves), _TREES_PER_PLANE)
+    _, height, width = guide.shape
     with Buffers() as buffers:
-        totals = buffers.borrow(guide.shape[1:], np.uint32)
-        _kernels.vote(leaves, grid.rows.step, masks, guide, sharpen, totals)
-        _kernels.average(totals[rows, columns], scale / down, 1 / across, _GAIN, out)
+        totals = buffers.borrow((len(firsts), height, row_pitch(width)), np.uint16)
+        for first, plane in zip(firsts, totals, strict=True):
+            some = leaves[first : first + _TREES_PER_PLANE]
+            _kernels.vote(some, grid.rows.step, masks, guide, sharpen, plane)
+        _kernels.average(totals[:, rows, columns], scale / down, 1 / across, _GAIN, out)

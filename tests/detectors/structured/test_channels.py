@@ -90,6 +90,35 @@ def test_channels_equal_numpy(instruction_set, photo, shape):
     assert_allclose(guide[:, 16:-16, 16:-16], expected, atol=0.51)
 
 
+@pytest.mark.parametrize(
+    ("shape", "window"),
+    [
+        ((18, 19, 3), np.s_[-16:34, -16:34]),
+        ((37, 40, 3), np.s_[-16:52, -16:56]),
+        ((45, 33, 1), np.s_[-16:60, -16:48]),
+        ((90, 91, 3), np.s_[20:50, 74:106]),
+        ((90, 91, 3), np.s_[-16:16, 2:70]),
+        ((5, 61, 3), np.s_[-16:20, -16:76]),
+        ((19, 700, 1), np.s_[-16:34, -16:624]),
+        ((19, 609, 1), np.s_[-16:34, -16:624]),
+    ],
+)
+def test_copied_margins_equal_those_of_a_mirrored_image(instruction_set, shape, window):
+    image = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    mirrored = np.pad(image, [(PAD, PAD), (PAD, PAD), (0, 0)], mode="symmetric")
+    moved = tuple(slice(span.start + PAD, span.stop + PAD) for span in window)
+    bands = unit_bands(shape[2], shape[2] == 3)
+    with Buffers() as buffers:
+        found, guide = compute_channels(image, bands, window, buffers, with_guide=True)
+        expected, expected_guide = compute_channels(
+            mirrored, bands, moved, buffers, with_guide=True
+        )
+        written = np.s_[..., :-1, : guide.shape[2] // 2]
+        assert_array_equal(found[written], expected[written])
+        assert_array_equal(guide, expected_guide)
+        assert not found[:, 0, -1].any()
+
+
 def test_each_extra_band_gets_its_own_channels(photo):
     image = np.dstack([photo, photo[::-1, :, 0]])[:40, :50]
     both, _ = channels_of(image, unit_bands(4, True))

@@ -9,6 +9,7 @@ from scipy import ndimage
 from sedge._imaging._resample import linear_taps, resample
 from sedge.detectors._structured._votes import (
     FULL_WEIGHT,
+    MAX_VOTING_TREES,
     Grid,
     leaf_codes,
     turn_masks,
@@ -73,10 +74,23 @@ def test_votes_equal_numpy(instruction_set, sharpen, n_guides, stride):
     found = np.empty(shape, np.float32)
     masks = pack(segments)
     leaves = leaf_codes(masks, np.arange(12), weights)[chosen]
+    leaves = leaves.T.copy()
     vote(leaves, 3, grid, turn_masks(masks), guide, sharpen, window, found)
     # The kernel compares colours in 16 bits, so a near tie may go the other way.
     assert np.mean(np.abs(found - expected) < 1e-6) >= (0.9 if sharpen else 1)
     assert_allclose(found, expected, atol=0.06)
+
+
+@pytest.mark.parametrize("n_trees", [16, 17, MAX_VOTING_TREES])
+def test_many_sure_votes_do_not_overflow(instruction_set, n_trees):
+    shape, window = (40, 40), (slice(0, 40), slice(0, 40))
+    grid = Grid.covering(window, shape, 2)
+    masks = pack(np.indices((1, 16, 16)).sum(axis=0) % 2)  # an edge at every pixel
+    code = leaf_codes(masks, np.arange(1), np.uint8([FULL_WEIGHT]))
+    leaves = np.tile(code, (n_trees, *map(len, grid)))
+    guide, found = np.empty((0, 56, 56), np.int16), np.empty(shape, np.float32)
+    vote(leaves, n_trees, grid, turn_masks(masks), guide, 0, window, found)
+    assert_allclose(found, 1, atol=1e-6)
 
 
 @pytest.mark.parametrize("scale", ["1/4", "1/2", "2/3", "3/2", "2"])
