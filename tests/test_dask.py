@@ -188,10 +188,19 @@ def test_counts_in_another_dtype_are_read_as_in_training(training, photo, dtype)
     )
 
 
+def test_a_detector_that_is_not_resized_stays_local(shipped, photo):
+    for inner in shipped, sedge.Multiscale(sedge.GradientDetector()):
+        whole = sedge.Resized(inner, None)
+        edges = chunked(whole, photo, chunks=100, nms=True)
+        assert_array_equal(edges, whole.detect(photo, nms=True))
+
+
 def test_bad_input_is_refused_with_the_remedy(shipped, photo):
     for detector, image, message in [
         (sedge.CannyDetector(), photo, "whole image.*local detector"),
         (sedge.Multiscale(sedge.load_pretrained("gpb")), photo, "whole image"),
+        (sedge.Resized(shipped), photo, "whole image"),
+        (sedge.Resized(sedge.CannyDetector(), None), photo, "whole image"),
         (sedge.load_pretrained().set_params(stride=0), photo, "stride"),
         (shipped, "scan.zarr", "zarr.open_array"),
         (shipped, photo[None], "one page at a time"),

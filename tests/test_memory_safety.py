@@ -201,7 +201,7 @@ def detecting(name, **options):
 
 def objects(draw, models):
     model = copy.copy(models["objects"])
-    model.set_params(**draw.parameters(threshold=[None, 0, 1], min_size=[None, 0, 99]))
+    model.set_params(**draw.parameters(threshold=[None, 0, 1], min_area=[None, 0, 99]))
     spacing = draw((1, 1, 1), (3, 1, 1), (0.1, 1, 2), (99, 1, 1))
 
     def segment_volume(voxels):

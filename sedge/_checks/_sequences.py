@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._checks._raster import Raster
+from sedge._checks._volume import Volume
+
 
 def check_sequence(items: Any, name: str, noun: str, remedy: str = "") -> Sequence[Any]:
     """Return a non-empty sequence, reading none of its items.
@@ -42,6 +45,13 @@ def check_sequence(items: Any, name: str, noun: str, remedy: str = "") -> Sequen
 
 def check_images(X: Any, method: str = "detect") -> Sequence[Any]:
     """Return ``X`` as a sequence of images; ``method`` is the call for just one."""
+    is_picture = hasattr(X, "__array_interface__") and not isinstance(X, Iterable)
+    if isinstance(X, Raster | Volume) or is_picture:
+        noun = "volume" if isinstance(X, Volume) else "image"
+        raise ValueError(
+            f"X must be a sequence of {noun}s, got one {type(X).__name__}. Pass "
+            f"[{noun}], or call {method}({noun})."
+        )
     if getattr(X, "ndim", None) in (2, 3):
         raise ValueError(
             f"X must be a sequence of images, got one array of shape {X.shape}. For "

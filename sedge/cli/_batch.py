@@ -254,16 +254,13 @@ class Batch:
     def _summarise(self, outcomes: dict[Task, _Outcome]) -> int:
         """Account for every file that was found, and return the exit status."""
         quiet, n_tasks = self._args.quiet, len(self.tasks)
-        n_written = list(outcomes.values()).count("written")
+        written = [task for task in self.tasks if outcomes[task] == "written"]
         n_current = list(outcomes.values()).count("current")
         failed = sorted(t.source for t in self.tasks if outcomes[t] == "failed")
-        if not quiet and (n_written or n_current):
-            what = f"{count(n_written, 'file')} to {self._args.output}"
-            if n_written == n_tasks == 1:
-                what = str(self.tasks[0].target)
+        if not quiet and (written or n_current):
             seconds = time.perf_counter() - self._start
             current = f"; {n_current:,} done already" if n_current else ""
-            say(f"Wrote {what} in {seconds:.1f} s{current}.")
+            say(f"Wrote {self._describe(written)} in {seconds:.1f} s{current}.")
         for sentence in self._sources.describe_skipped(quiet=quiet):
             say(sentence)
         if unreadable := self._sources.unreadable:
@@ -272,6 +269,25 @@ class Batch:
         if failed and n_tasks > 1:
             say(f"sedge: {len(failed)} of {n_tasks} files failed: {some_of(failed)}")
         return 1 if failed or unreadable else 0
+
+    def _describe(self, written: list[Task]) -> str:
+        """Name all the files of a lone task, or else the folders of many."""
+        if len(written) == len(self.tasks) == 1:
+            return _and(self._outputs_of(written[0]))
+        output = Path(self._args.output)
+        what = f"{count(len(written), 'file')} to {self._args.output}"
+        folders = {
+            output / path.relative_to(output).parts[0]
+            for task in written
+            for path in self._outputs_of(task)
+            if path != task.target
+        }
+        return f"{what}, with {_and(sorted(folders))}," if folders else what
+
+
+def _and(paths: Sequence[Path]) -> str:
+    *others, last = map(str, paths)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def max_pixels_side_by_side(*, is_tiled: bool) -> int:

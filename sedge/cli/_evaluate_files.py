@@ -12,6 +12,7 @@ import sedge
 from sedge import io
 from sedge.cli._console import count, say, some_of
 from sedge.cli._evaluate_options import given
+from sedge.cli._record import holds_side_results
 
 Content = Literal["edges", "ucm", "labels", "segmentations"]
 
@@ -159,7 +160,7 @@ def report_skipped(folder: Path, *, stores: bool = False) -> None:
     found = io.scan_folder(folder, stores=stores)
     skipped = {
         "file": found.other_files,
-        "subfolder": found.subfolders,
+        "subfolder": [sub for sub in found.subfolders if not holds_side_results(sub)],
         "broken link": found.unreadable,
     }
     for noun, paths in skipped.items():

@@ -21,6 +21,8 @@ from sedge.cli._paths import fold_name
 from sedge.io import atomic_write
 
 RECORD_NAME = ".sedge-outputs"
+# The subfolders in which commands keep their further results apart from the main ones.
+_EXTRA_FOLDERS = ("overlays", "measurements", "ucm2")
 
 # 128 bits: no two files will agree by accident, and lines stay short.
 _N_DIGITS = 32
@@ -76,6 +78,17 @@ def read_record(folder: Path) -> dict[str, list[Entry]]:
                 entry = Entry(*words)
                 entries[entry.name].append(entry)
     return dict(entries)
+
+
+def holds_side_results(folder: Path) -> bool:
+    """Tell whether a command filled a folder with overlays, tables or scores.
+
+    Nobody takes those for inputs, so passing over them needs no mention.
+    """
+    if folder.name in _EXTRA_FOLDERS:
+        return any(folder.rglob(RECORD_NAME))
+    records = read_record(folder).values()
+    return {entry.command for entries in records for entry in entries} == {"evaluate"}
 
 
 def add_entry(folder: Path, entry: Entry) -> None:

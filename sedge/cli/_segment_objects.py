@@ -39,7 +39,7 @@ class FromObjectModel(Steps):
         if not hasattr(model, "ndim_"):
             raise ValueError(f"{args.model} holds a model that was never fitted.")
         self._args = args
-        options = {"threshold": args.threshold, "min_size": args.min_area}
+        options = {"threshold": args.threshold, "min_area": args.min_area}
         self._model = model.set_params(
             **{name: value for name, value in options.items() if value is not None}
         )

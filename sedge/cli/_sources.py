@@ -11,6 +11,7 @@ from pathlib import Path, PurePath
 from sedge import io
 from sedge.cli._console import count, some_of
 from sedge.cli._paths import fold_name
+from sedge.cli._record import holds_side_results
 
 # What a shell's `photos/*` brings along, and a listing of `photos` leaves out.
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", ".ds_store")
@@ -129,7 +130,9 @@ def _scan(
     sources.other_files += contents.other_files
     sources.unreadable += contents.unreadable
     sources.subfolders += [
-        sub for sub in contents.subfolders if sub.resolve() != results
+        sub
+        for sub in contents.subfolders
+        if sub.resolve() != results and not holds_side_results(sub)
     ]
 
     # Earlier results are no input, unless the folder that was given lies among them.

@@ -21,6 +21,7 @@ from sedge.cli._options import (
     whole_number,
 )
 from sedge.cli._outputs import Outputs, add_overwrite_argument
+from sedge.cli._record import holds_side_results
 from sedge.cli._train_classes import (
     check_class_options,
     describe_classes,
@@ -264,7 +265,11 @@ def _report_skipped(X: Any, y: Any, args: argparse.Namespace) -> None:
     inputs = {
         path.absolute() for path in [*args.labels, *args.bands, args.depth] if path
     }
-    folders = [path for path in contents.subfolders if path.absolute() not in inputs]
+    folders = [
+        path
+        for path in contents.subfolders
+        if path.absolute() not in inputs and not holds_side_results(path)
+    ]
     for paths, noun, reason in [
         (X.skipped, "image", " with no labels"),
         (

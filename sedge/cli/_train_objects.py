@@ -107,5 +107,5 @@ def _describe(model: Any) -> str:
     ground = "on a background" if model.has_background_ else "with no background"
     return (
         f"Objects in {model.ndim_}-D {ground}: threshold {model.threshold_:.2f}, least "
-        f"size {model.min_size_:.0f}"
+        f"size {model.min_area_:.0f}"
     )

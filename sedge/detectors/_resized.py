@@ -14,6 +14,7 @@ from sedge._checks._types import EdgeMap, ImageLike, Images, Target, Targets
 from sedge._imaging._holes import find_holes
 from sedge._imaging._preparation import InputRules
 from sedge._imaging._resizing import resize, scales_between
+from sedge._runtime._windows import Footprint, Window
 from sedge.detectors._base import BaseEdgeDetector
 from sedge.detectors._input import Pairs
 from sedge.detectors._traits import Traits
@@ -117,10 +118,16 @@ class Resized(DetectorWrapper):
         scales = scales_between(shape, self._shape_for(shape))
         return [resize_annotation(each, scales) for each in annotations]
 
+    def _footprint(self) -> Footprint | None:
+        return self._inner()._footprint() if self._checked_size() is None else None
+
+    def _detect_window(self, image: NDArray[Any], window: Window, out: EdgeMap) -> None:
+        self._inner()._detect_window(image, window, out)
+
     def _traits(self) -> Traits:
         inner = self._inner()._traits()._replace(working_size=None, oriented=False)
         if self._checked_size() is None:
-            return inner._replace(footprint=None)
+            return inner
         return inner._replace(footprint=None, thin=False, size_limit=None)
 
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:

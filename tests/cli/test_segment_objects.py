@@ -167,3 +167,25 @@ def test_a_faint_page_stays_faint_in_chunks(segment):
     assert segment("a.zarr -o b.tif") == segment("a.zarr -o c.tif --chunks 200") == 0
     whole, chunked = (io.read_volume(name).array for name in ("b.tif", "c.tif"))
     assert_array_equal(chunked > 0, whole > 0)
+
+
+def test_every_result_is_named_and_none_counts_as_skipped(
+    model_file, tmp_path, monkeypatch, capsys
+):
+    def run(line):
+        assert main(line.replace("MODEL", model_file.as_posix()).split()) == 0
+        return capsys.readouterr().err.replace("\\", "/")
+
+    monkeypatch.chdir(tmp_path)
+    for folder, array in ("in", IMAGE), ("truth", np.uint8(DISCS)):
+        Path(folder).mkdir()
+        for name in "ab":
+            io.write_image(f"{folder}/{name}.png", array)
+    said = run("segment in/a.png -m MODEL -o a.tif --measure")
+    assert said.startswith("Wrote a.tif, a-overlay.png and a.csv in ")
+    said = run("segment in -m MODEL -o out --measure")
+    assert said.startswith("Wrote 2 files to out, with out/measurements and out/overl")
+    for _ in range(2):
+        assert "skipped" not in run("evaluate out truth --objects -o out/scores")
+    Path("truth/overlays").mkdir()
+    assert "skipped 1 subfolder in truth" in run("evaluate out truth --objects")

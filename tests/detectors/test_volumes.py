@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 import sedge
 from sedge import Volume
@@ -62,3 +63,16 @@ def test_denoising_mixes_no_slice_into_the_next(detector):
     voxels, _ = prepare_volume(detector._input_rules(), volume, "volume")
     assert voxels[:, 50].std() < 15
     assert_allclose(voxels[:, [0, -1]].mean(axis=(2, 3)), [[40, 215]] * 3, atol=8)
+
+
+@pytest.mark.parametrize(
+    ("one", "advice"),
+    [
+        (Volume(box()), r"Pass \[volume\], or call detect\(volume\)"),
+        (sedge.Raster(box()[0]), r"Pass \[image\], or call detect\(image\)"),
+        (Image.fromarray(box()[0]), r"Pass \[image\], or call detect\(image\)"),
+    ],
+)
+def test_one_in_place_of_several_gets_advice_that_works(detector, one, advice):
+    with pytest.raises(ValueError, match=advice):
+        detector.predict(one)

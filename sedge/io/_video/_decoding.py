@@ -29,7 +29,7 @@ _SALVAGE = "To keep what can be read, run `ffmpeg -i FILE whole.mp4`."
 _ORIENTATIONS = [[[1, 2], [4, 3]], [[5, 6], [8, 7]]]
 
 
-class Decoder:
+class VideoDecoder:
     """The main video stream of an open file."""
 
     def __init__(self, path: Path, container: Any, max_pixels: float | None) -> None:
@@ -130,7 +130,7 @@ class Decoder:
 
 
 @contextmanager
-def open_decoder(path: Path, max_pixels: float | None) -> Iterator[Decoder]:
+def open_decoder(path: Path, max_pixels: float | None) -> Iterator[VideoDecoder]:
     """Open a local file, and make FFmpeg's errors in the block name it."""
     av = import_extra("av", "video")
     options = {
@@ -143,7 +143,7 @@ def open_decoder(path: Path, max_pixels: float | None) -> Iterator[Decoder]:
         with av.open(
             f"file:{path}", container_options=options, metadata_errors="replace"
         ) as container:
-            yield Decoder(path, container, max_pixels)
+            yield VideoDecoder(path, container, max_pixels)
     except av.FFmpegError as error:
         raise ValueError(
             f"Cannot read {path}: it is damaged, or is no video ({error.strerror})."

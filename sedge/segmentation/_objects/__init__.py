@@ -18,8 +18,8 @@ wall, rim
     An object's boundary with another object, and with the background.
 
 Segmenting runs `_first_stage`, `_fragments`, `_graph` and `_merger`. Fitting reads its
-input in `_examples`, multiplies it in `_variation`, and turns strokes into objects in
-`_strokes`. `_training` holds pieces out from the first stage, and on their cues
-`_learning` tries rules, which `_truth` scores. `_chunked` and `_seams` segment what
-is larger than memory.
+input in `_examples`, judges it in `_lessons`, multiplies it in `_variation`, and turns
+strokes into objects in `_strokes`. `_training` holds pieces out from the first stage,
+and on their cues `_learning` tries rules, which `_truth` scores. `_chunked` and
+`_seams` segment what is larger than memory.
 """

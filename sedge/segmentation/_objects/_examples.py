@@ -73,6 +73,14 @@ class Example(NamedTuple):
         ignore = self.labels.ignore
         return np.ones(self.labels.shape, bool) if ignore is None else ~ignore
 
+    def usable(self) -> NDArray[np.bool_]:
+        """Mark the labelled pixels that the image does not miss."""
+        image, labelled = self.image, self.labelled()
+        raster = as_one_image(image) if isinstance(image, Volume) else image
+        if (missing := raster.find_missing()) is None or raster.is_cut_out:
+            return labelled
+        return labelled & ~missing.reshape(labelled.shape)
+
     def crop(self, spans: Sequence[slice]) -> "Example":
         """Copy a part. It keeps the exposure of the whole."""
         return self._moved(lambda array: array[tuple(spans)])

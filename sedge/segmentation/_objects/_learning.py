@@ -156,14 +156,14 @@ def _choose_threshold(
 ) -> tuple[Partition, Choice]:
     """Choose how far to merge, as though the later steps dropped all debris."""
     linkage = Linkage(start.graph, costs)
-    min_size = truth.size_of(_SIZE_SHARE.usual)
+    min_area = truth.size_of(_SIZE_SHARE.usual)
 
     scores: dict[int, float] = {}  # by the number of regions, as thresholds often agree
 
     def score(threshold: float) -> float:
         merges = linkage.cut(threshold)
         if (count := int(merges.max())) not in scores:
-            groups = start.merged(merges).without_small(min_size).groups
+            groups = start.merged(merges).without_small(min_area).groups
             scores[count] = truth.score(groups * (truth.owners(groups)[0] != 0)[groups])
         return scores[count]
 
@@ -179,7 +179,7 @@ def _choose_size(truth: Truth, merged: Partition, threshold: Choice) -> _Outcome
         _slack(truth) / 2,
     )
     merger = Merger(None, threshold.value, truth.size_of(share))
-    return _Outcome(merger, merged, merged.without_small(merger.min_size).groups, score)
+    return _Outcome(merger, merged, merged.without_small(merger.min_area).groups, score)
 
 
 class _Rows(NamedTuple):
@@ -255,8 +255,8 @@ def _learn_contacts(truth: Truth, forests: _Forests) -> _Outcome | None:
 
 def _learn_objects(truth: Truth, forests: _Forests, merged: _Outcome) -> _Outcome:
     """Fit a forest that tells true objects from debris, and choose how strict it is."""
-    min_size = truth.size_of(_SPECK_SHARE)
-    graph, groups = partition = merged.partition.without_small(min_size)
+    min_area = truth.size_of(_SPECK_SHARE)
+    graph, groups = partition = merged.partition.without_small(min_area)
     owners, ious = truth.owners(groups)
     rows = _Rows(describe_regions(graph), ious[1:] >= 0.5, truth.halves(groups)[1:])
     known = rows.take(owners[1:] >= 0)
@@ -271,7 +271,7 @@ def _learn_objects(truth: Truth, forests: _Forests, merged: _Outcome) -> _Outcom
     if score < merged.score - _FOREST_HANDICAP:
         return merged
     merger = merged.merger._replace(
-        min_size=min_size, object_forest=forests.fit(known), min_confidence=least
+        min_area=min_area, object_forest=forests.fit(known), min_confidence=least
     )
     return _Outcome(
         merger, partition, partition.without(confidences < least).groups, score

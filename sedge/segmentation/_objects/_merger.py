@@ -42,13 +42,13 @@ class Partition(NamedTuple):
         """Merge while the mean cost of the cheapest contact is below a threshold."""
         return self.merged(Linkage(self.graph, costs).cut(threshold))
 
-    def without_small(self, min_size: float) -> "Partition":
+    def without_small(self, min_area: float) -> "Partition":
         """Join each small region to a neighbour, or else to the background."""
         regions = self
         # Two small regions may choose each other, and still be small.
         while True:
             graph = regions.graph
-            is_small = graph.sizes < min_size
+            is_small = graph.sizes < min_area
             if not is_small[graph.pairs[graph.is_inner]].any():
                 return regions.without(is_small[1:])
             regions = regions.merged(absorb(graph, mean_strengths(graph), is_small))
@@ -69,7 +69,7 @@ class Merger(NamedTuple):
     contact_forest: StructuredForestClassifier | None
     #: Contacts that cost less are removed.
     threshold: float
-    min_size: float
+    min_area: float
     #: Gives the probability that a region is a true object.
     object_forest: StructuredForestClassifier | None = None
     min_confidence: float = 0
@@ -87,7 +87,7 @@ class Merger(NamedTuple):
                     [probabilities(self.contact_forest, each) for each in tables]
                 )
                 regions = regions.merged_below(costs, threshold)
-        regions = regions.without_small(self.min_size)
+        regions = regions.without_small(self.min_area)
         if self.object_forest is not None:
             confidences = probabilities(
                 self.object_forest, describe_regions(regions.graph)

@@ -33,8 +33,9 @@ from sedge.segmentation._objects._first_stage import (
     FirstStage,
 )
 from sedge.segmentation._objects._fragments import Fragmenter, voxel_depth
+from sedge.segmentation._objects._lessons import find_fault, has_background
 from sedge.segmentation._objects._merger import Merger
-from sedge.segmentation._objects._training import Trainer, has_background
+from sedge.segmentation._objects._training import Trainer
 
 # Walls are rare, and need a little favour. More of it speckles the objects with them.
 _CLASS_BALANCE = 0.3
@@ -69,8 +70,8 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         What the bands mean to both defaults, as in `sedge.StructuredEdgeDetector`.
     threshold : float, optional
         In [0, 1], to replace ``threshold_``. Higher values merge more.
-    min_size : int, optional
-        In pixels or voxels, to replace ``min_size_``.
+    min_area : int, optional
+        In pixels or voxels, to replace ``min_area_``.
     n_jobs : int, optional
         Number of threads, -1 for all. Results do not depend on it.
     random_state : int or RandomState, optional
@@ -96,14 +97,14 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         their boundary's mean strength told that better.
     threshold_ : float
         Regions merge while that probability, or else that strength, is below this.
-    min_size_ : float
+    min_area_ : float
         Smaller regions join a neighbour, or else the background. In a volume it counts
         cubes as wide as a pixel.
     object_forest_ : StructuredForestClassifier or None
         Gives the probability that a region is a true object.
     min_confidence_ : float
         Regions with a lower probability become background.
-    plain_threshold_, plain_min_size_ : float
+    plain_threshold_, plain_min_area_ : float
         The best threshold and size without either forest.
     object_width_ : float
         The width in pixels that few of the labelled objects exceed.
@@ -119,7 +120,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
 
     Notes
     -----
-    ``threshold``, ``min_size`` and ``n_jobs`` apply at once, so they can be changed
+    ``threshold``, ``min_area`` and ``n_jobs`` apply at once, so they can be changed
     after ``fit``.
 
     Examples
@@ -143,7 +144,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         colour: bool | str = "auto",
         depth_channel: int | str | None = "auto",
         threshold: float | None = None,
-        min_size: int | None = None,
+        min_area: int | None = None,
         n_jobs: int | None = None,
         random_state: RandomStateLike = None,
         verbose: bool = False,
@@ -155,7 +156,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         self.colour = colour
         self.depth_channel = depth_channel
         self.threshold = threshold
-        self.min_size = min_size
+        self.min_area = min_area
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -181,6 +182,8 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         random = np.random.default_rng(seed)
         images = check_images(X, "segment")
         pieces = read_pieces(images, list_targets(y, len(images)), random)
+        if fault := find_fault(pieces):
+            raise ValueError(fault)
         classifier, detector = self._first_stage_to_fit(pieces, seed)
         background = has_background(pieces, self.background)
         trainer = Trainer(
@@ -202,11 +205,11 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         self.edge_share_, self.min_foreground_ = learned.fragmenter
         self.contact_forest_ = learned.merger.contact_forest
         self.threshold_ = learned.merger.threshold
-        self.min_size_ = learned.merger.min_size
+        self.min_area_ = learned.merger.min_area
         self.object_forest_ = learned.merger.object_forest
         self.min_confidence_ = learned.merger.min_confidence
         self.plain_threshold_ = learned.plain.threshold
-        self.plain_min_size_ = learned.plain.min_size
+        self.plain_min_area_ = learned.plain.min_area
         self.object_width_ = learned.object_width
         is_strokes = isinstance(pieces[0].labels, Scribbles)
         self.held_out_score_ = None if is_strokes else learned.score
@@ -326,17 +329,17 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
             merger = Merger(
                 self.contact_forest_,
                 self.threshold_,
-                self.min_size_,
+                self.min_area_,
                 self.object_forest_,
                 self.min_confidence_,
             )
         else:  # The forests know sizes and shapes in the other number of axes.
             power = 3 / 2 if is_volume else 2 / 3
-            merger = Merger(None, self.plain_threshold_, self.plain_min_size_**power)
+            merger = Merger(None, self.plain_threshold_, self.plain_min_area_**power)
         if self.threshold is not None:
             merger = merger._replace(threshold=self.threshold)
-        if self.min_size is not None:
-            merger = merger._replace(min_size=self.min_size * depth)
+        if self.min_area is not None:
+            merger = merger._replace(min_area=self.min_area * depth)
         return merger
 
     def _check_parameters(self) -> None:
@@ -350,8 +353,8 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         check_choice(self.background, "background", ("auto", True, False))
         if self.threshold is not None:
             check_number(self.threshold, "threshold", at_least=0, at_most=1)
-        if self.min_size is not None:
-            check_number(self.min_size, "min_size", integer=True, at_least=0)
+        if self.min_area is not None:
+            check_number(self.min_area, "min_area", integer=True, at_least=0)
         count_threads(self.n_jobs)
 
     def _check_state(self) -> None:
@@ -375,7 +378,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
             "min_confidence_",
         ):
             check_number(getattr(self, name), name, at_least=0, at_most=1)
-        for name in "min_size_", "plain_min_size_", "object_width_":
+        for name in "min_area_", "plain_min_area_", "object_width_":
             check_number(getattr(self, name), name, at_least=0, at_most=2**40)
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,16 +1,15 @@
 """The steps of a fit: hold pieces out, fit the first stage, and learn to merge."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy import ndimage
 from sklearn.base import clone
 
 from sedge._annotations import Scribbles
-from sedge._annotations._scribbles import BACKGROUND, BOUNDARY, INSIDE
 from sedge._checks._raster import Raster
 from sedge._checks._volume import Volume
 from sedge._pixel_classifier import PixelClassifier
@@ -20,6 +19,7 @@ from sedge.detectors._structured import StructuredEdgeDetector
 from sedge.segmentation._objects._examples import Example, NamedParts, deal
 from sedge.segmentation._objects._first_stage import Cues, FirstStage, pixel_classes
 from sedge.segmentation._objects._learning import Learned, learn_rules
+from sedge.segmentation._objects._lessons import find_fault
 from sedge.segmentation._objects._strokes import choose_strength, guess_objects
 from sedge.segmentation._objects._variation import Variation
 
@@ -36,9 +36,6 @@ _TRAINING_COPIES, _HELD_OUT_COPIES = 3_000_000, 2_000_000
 _PLANE_PIXELS = 1_500_000
 # The later steps learn from about so many pixels of each fold, at most.
 _HELD_OUT_PIXELS = 4_000_000
-# A tissue has no background if this share of its zeros are within so many pixels of an
-# object, and they are at most this share of all. They are then membranes or paths.
-_NEAR_SHARE, _MAX_WALL_REACH, _MAX_WALL_SHARE = 0.85, 4, 1 / 3
 
 
 @dataclass(frozen=True)
@@ -73,9 +70,16 @@ class Trainer:
     def _guess_objects(self, pieces: list[Example]) -> list[Example]:
         """Replace strokes by the objects that a classifier of strokes finds."""
         stage, (first, second) = self._cross_fit(pieces, "Learning strokes")
-        return guess_objects(
+        guessed = guess_objects(
             self._look_at(stage, pieces), choose_strength([*first, *second])
         )
+        if find_fault(guessed):
+            raise ValueError(
+                "The strokes divide no image into objects, since those inside (2) look "
+                "like the others. Check that they lie on their image, and draw more on "
+                "the background (1) or on boundaries (3)."
+            )
+        return guessed
 
     def _cross_fit(
         self, pieces: list[Example], title: str
@@ -93,13 +97,11 @@ class Trainer:
         for used in with_progress(
             [pieces, second, first], title if self.verbose else None
         ):
-            try:
-                stages.append(self._fit_first_stage(used, *stages[:1]))
-            except ValueError:
-                if used is pieces:
-                    raise
-                # All labels sufficed, so half of them are too few, as one object is.
-                stages.append(stages[0])
+            stages.append(
+                self._fit_half(used, stages[0])
+                if stages
+                else self._fit_first_stage(used)
+            )
         seen = []
         for stage, own in zip(stages[1:], (first, second), strict=True):
             is_unseen = stage is not stages[0]
@@ -114,6 +116,21 @@ class Trainer:
                     viewer, self._copies(fold, _HELD_OUT_COPIES * _lack(fold))
                 )
         return stages[0], seen
+
+    def _fit_half(self, pieces: list[Example], whole: FirstStage) -> FirstStage:
+        """Fit on a fold, or return the stage of all pieces if that cannot be done."""
+        if find_fault(pieces):  # There is one object, or one stroke of a kind.
+            return whole
+        try:
+            return self._fit_first_stage(pieces, whole)
+        except ValueError as error:
+            warnings.warn(
+                "The first stage could not be fitted on half of the labels, so the "
+                "later steps are tuned on labels that it has seen. Label objects in "
+                f"more places. Of that half, it said: {error}",
+                stacklevel=2,
+            )
+            return whole
 
     def _look_at(
         self, stage: FirstStage, pieces: list[Example]
@@ -130,8 +147,6 @@ class Trainer:
         self, pieces: list[Example], like: FirstStage | None = None
     ) -> FirstStage:
         """Fit both models, keeping what the detector of ``like`` chose for itself."""
-        if not pieces:
-            raise ValueError("There are no labels to learn from.")
         images = self._as_images(pieces)
         # Each image lies another way, since a forest knows only the directions it saw.
         copies = [image.turned(way) for way, image in enumerate(images)]
@@ -199,41 +214,3 @@ def _lack(pieces: Sequence[Example]) -> float:
     """Return the share by which the objects fall short of plenty."""
     n_objects = sum(np.count_nonzero(np.unique(piece.labels.array)) for piece in pieces)
     return max(1 - int(n_objects) / _PLENTY, 0)
-
-
-def has_background(pieces: Sequence[Example], background: bool | str) -> bool:
-    """Settle the parameter ``background``, and refuse labels that teach nothing."""
-    if pieces and isinstance(pieces[0].labels, Scribbles):
-        drawn = set(np.concatenate([np.unique(piece.labels.array) for piece in pieces]))
-        if INSIDE not in drawn or not drawn & {BACKGROUND, BOUNDARY}:
-            raise ValueError(
-                "Scribbles need strokes inside objects (2), and on the background (1) "
-                f"or on boundaries (3), but y has only {sorted(map(int, drawn - {0}))}."
-            )
-        is_shown = is_wide = BACKGROUND in drawn
-    else:
-        if not any(piece.labels.array.any() for piece in pieces):
-            raise ValueError(
-                "y has no object to learn from: every pixel is 0 or unlabelled."
-            )
-        n_labelled, n_zeros, n_near = np.sum([*map(_count_zeros, pieces)], axis=0)
-        is_shown = n_zeros > 0
-        is_wide = (
-            n_zeros > _MAX_WALL_SHARE * n_labelled or n_near < _NEAR_SHARE * n_zeros
-        )
-    if background == "auto":
-        return bool(is_wide)
-    if background and not is_shown:
-        raise ValueError("background=True, but y labels no pixel as background.")
-    return bool(background)
-
-
-def _count_zeros(piece: Example) -> list[int]:
-    """Count the labelled pixels, the zeros among them, and those near an object."""
-    is_object, is_labelled = piece.labels.array > 0, piece.labelled()
-    is_zero = is_labelled & ~is_object
-    is_near = ndimage.maximum_filter(is_object, 2 * _MAX_WALL_REACH + 1, axes=(-2, -1))
-    return [
-        int(np.count_nonzero(mask))
-        for mask in (is_labelled, is_zero, is_zero & is_near)
-    ]

@@ -30,7 +30,7 @@ def test_chunks_give_the_objects_of_the_whole(model, draw_cells, chunks):
 def test_an_object_may_span_many_chunks(model):
     image = np.random.default_rng(0).normal(40, 8, (120, 120)).astype(np.uint8)
     image[10:110, 12:28] = image[10:110, 92:108] = image[94:110, 12:108] = 180
-    merging = model._shallow_copy().set_params(threshold=1, min_size=100)
+    merging = model._shallow_copy().set_params(threshold=1, min_area=100)
     merging.object_forest_ = None  # It has seen only round cells.
     found = segment_chunked(merging, da.from_array(image, 25), chunks=40, margin=12)
     assert found.max().compute() == 1

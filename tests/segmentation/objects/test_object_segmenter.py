@@ -58,7 +58,7 @@ def test_threshold_and_size_apply_at_once(model, draw_cells):
     image, labels = draw_cells(1)
     changed = pickle.loads(pickle.dumps(model))
     assert changed.set_params(threshold=0).segment(image).max() > labels.max()
-    assert changed.set_params(min_size=10**5).segment(image).max() == 0
+    assert changed.set_params(min_area=10**5).segment(image).max() == 0
 
 
 def test_it_is_stored_and_threads_change_nothing(model, draw_cells, tmp_path):
@@ -75,8 +75,8 @@ def test_a_search_keeps_a_shipped_detector(draw_cells):
     X, y = zip(*(draw_cells(seed, (48, 64)) for seed in range(2)), strict=True)
     shipped = sedge.load_pretrained()
     model = ObjectSegmenter(shipped, n_patches=500, random_state=0)
-    search = GridSearchCV(model, {"min_size": [10, 9999]}, cv=[([0], [1])]).fit(X, y)
-    assert search.best_params_ == {"min_size": 10}
+    search = GridSearchCV(model, {"min_area": [10, 9999]}, cv=[([0], [1])]).fit(X, y)
+    assert search.best_params_ == {"min_area": 10}
     assert search.best_estimator_.detector_.nodes_ is shipped.nodes_
 
 
@@ -178,6 +178,9 @@ def test_bad_labels_are_named(draw_cells):
     relabelled = np.stack([(labels + 50 * z) * (labels > 0) for z in range(6)])
     for X, y, message in [
         ([image], [0 * labels], "no object"),
+        ([image], [sedge.Objects(1 + 0 * labels)], "no outline"),
+        ([np.ma.masked_where(labels, image)], [labels], "objects of y lie on missing"),
+        ([image * np.nan], [Scribbles(1 + (labels > 0))], "others lie on missing"),
         ([image], [labels.T], "transposed"),
         ([image], [image], "photograph"),
         ([image], [find_boundaries(draw_cells(0, radius=25)[1])], "outlines"),
@@ -192,6 +195,26 @@ def test_bad_labels_are_named(draw_cells):
             ObjectSegmenter().fit(X, y)
     with pytest.raises(ValueError, match="no pixel as background"):
         ObjectSegmenter(background=True).fit([image], [labels + 1])
+
+
+def test_strokes_that_divide_nothing_are_named(small_segmenter):
+    strokes = np.zeros((64, 80), np.uint8)
+    strokes[10, 5:12], strokes[20, 60:70] = 2, 1
+    with pytest.raises(ValueError, match="strokes divide no image"):
+        small_segmenter().fit([np.full((64, 80), 7, np.uint8)], [Scribbles(strokes)])
+
+
+def test_a_fold_that_fails_is_reported_with_its_cause(small_segmenter, draw_cells):
+    class NeedsRoom(sedge.GradientDetector):
+        def fit(self, X, y=None):
+            if X[0].shape[0] * X[0].shape[1] < image.size:
+                raise ValueError("too small")
+            return self
+
+    image, labels = draw_cells(0, (48, 64))
+    with pytest.warns(UserWarning, match="half of the labels.*too small"):
+        model = small_segmenter(detector=NeedsRoom()).fit([image], [labels])
+    assert model.held_out_score_ is None
 
 
 def test_a_detector_may_work_at_another_scale_on_a_wide_image(draw_cells):
