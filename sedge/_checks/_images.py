@@ -1,6 +1,7 @@
 """Checks of images, with errors that name the remedy."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -119,7 +120,12 @@ def check_image(image: ArrayLike, name: str = "image") -> NDArray[Any]:
 
 def full_scale(dtype: np.dtype[Any]) -> float:
     """Return the value of white in an image of this dtype."""
-    return 1.0 if dtype.kind == "f" else float(np.iinfo(dtype).max)
+    return 1.0 if dtype.kind == "f" else _largest_integer(dtype)
+
+
+@cache
+def _largest_integer(dtype: np.dtype[Any]) -> float:
+    return float(np.iinfo(dtype).max)
 
 
 def as_float(image: NDArray[Any]) -> NDArray[np.float32]:

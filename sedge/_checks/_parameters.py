@@ -18,7 +18,9 @@ def check_number(
     at_most: float = math.inf,
 ) -> Any:
     """Return a parameter as an int or a float, if it is finite and in range."""
-    if not isinstance(value, bool) and isinstance(value, Integral if integer else Real):
+    # The built-in types come first, since the abstract ones are slow to test.
+    kinds = (int, Integral) if integer else (float, int, Real)
+    if not isinstance(value, bool) and isinstance(value, kinds):
         number = int(value) if integer else float(value)  # type: ignore[call-overload]
         if at_least <= number <= at_most and above < number < math.inf:
             return number

@@ -1,6 +1,6 @@
 """Pixels together with what their file, or their owner, declares about them."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
@@ -147,7 +147,7 @@ class Raster:
 
     def replace(self, **facts: Any) -> Self:
         """Return a raster with some attributes changed, sharing the others."""
-        return replace(self, **facts)
+        return type(self)(**vars(self) | facts)
 
     def find_missing(self) -> NDArray[np.bool_] | None:
         """Mark the pixels that are masked, no-data or NaN; None if there are none."""

@@ -14,13 +14,16 @@ from numpy.typing import NDArray
 
 from sedge._checks._images import RANGE_SLACK, full_scale
 from sedge._imaging._filters import Floats, blur, gaussian_taps, mirror
+from sedge._runtime._dispatch import VectorKernels
 from sedge._runtime._windows import Footprint, Window, relative, split, whole
+
+_kernels = VectorKernels("sedge._imaging._exposure_kernels")
 
 # The sample is so many rows and as many columns, through the middle of the image.
 _N_LINES, _MAX_LINE = 12, 2048
 # A smaller image has too few blocks to be judged.
 _MIN_SIDE = 96
-_JPEG_BLOCK = 8
+_JPEG_BLOCK = 8  # as in the kernel, like _RUN
 # In 255ths. Mild JPEG's steps between blocks are smaller, and a drawn grid's larger.
 _BLOCK_STEPS = 6, 40
 # Noise is read in runs of this length, from the share of them that are flattest.
@@ -155,30 +158,18 @@ def _measure(lines: NDArray[Any], gaps: NDArray[np.bool_] | None) -> list[float]
     likelier a lone step is at one place in every eight than at the others.
     """
     lightness, colours = _separate(lines)
-    planes = np.stack([lightness, colours[0] if colours else 0 * lightness])
-    steps = np.abs(planes[..., 1:] - planes[..., :-1])
-    steps *= 255 / full_scale(lines.dtype)
-    runs = steps.reshape(2, len(lines), -1, _RUN)
-
-    # 1. A flat border, a blown-out sky or a filled gap shows no fault. Leave out their
-    # runs, and the runs beside those, which lie partly in them.
-    is_blank = ~runs[0].any(axis=-1)
-    if gaps is not None:
-        is_blank |= gaps[:, 1:].reshape(runs[0].shape).any(axis=-1)
-    is_kept = ~is_blank
-    is_kept[:, 1:] &= ~is_blank[:, :-1]
-    is_kept[:, :-1] &= ~is_blank[:, 1:]
-    if np.count_nonzero(is_kept) < _MIN_RUNS:
-        is_kept[:] = True
-
-    # 2. Measure the others.
-    medians = np.sort(runs[:, is_kept])[..., _RUN // 2]
-    grey_noise, colour_noise = np.sort(medians)[:, int(_FLAT_SHARE * medians.shape[1])]
-    lone = steps[0].ravel()
-    is_lone = (lone > _BLOCK_STEPS[0]) & (lone < _BLOCK_STEPS[1])
-    is_lone[1:-1] &= lone[1:-1] > lone[:-2] + lone[2:]
-    is_lone = is_lone.reshape(runs[0].shape)[is_kept]
-    shares = np.sort(is_lone.reshape(-1, _JPEG_BLOCK).mean(axis=0))
+    colour = colours[0] if colours else np.zeros_like(lightness)
+    medians, n_lone = _kernels.measure_runs(
+        np.ascontiguousarray(lightness),
+        np.ascontiguousarray(colour),
+        np.zeros(colour.shape, np.uint8) if gaps is None else gaps.astype("u1", "C"),
+        255 / full_scale(lines.dtype),
+        *_BLOCK_STEPS,
+        _MIN_RUNS,
+    )
+    n_runs = medians.shape[1]
+    grey_noise, colour_noise = np.sort(medians)[:, int(_FLAT_SHARE * n_runs)].tolist()
+    shares = sorted(count / (n_runs * _RUN // _JPEG_BLOCK) for count in n_lone)
     return [colour_noise, grey_noise, shares[-1] - shares[_JPEG_BLOCK // 2]]
 
 

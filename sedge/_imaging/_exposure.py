@@ -279,18 +279,17 @@ def _robust_ends(sample: NDArray[Any], may_be_stuck: bool) -> tuple[float, float
     Hot pixels, their clusters and faulty columns are neither. Nor is a patch at the top
     of a uint16 whose other values have fewer bits, as a stuck area or a scale bar is.
     """
-    # NumPy sorts floats with vector instructions, and bytes without.
-    exact_float = np.promote_types(sample.dtype, np.float32)
-    values = sample.ravel()[::_PERCENTILE_STEP].astype(exact_float)
-    values.sort()
+    # Bytes are quickest by the stable sort, a radix sort, and floats by the default.
+    kind = "stable" if sample.dtype == np.uint8 else None
+    values = np.sort(sample.ravel()[::_PERCENTILE_STEP], kind=kind)
     n_beyond = int(_TAIL * len(values))
     top = 255 if sample.dtype == np.uint8 else math.inf
     darkest, brightest = _kernels.solid_ends(sample, top)
     if may_be_stuck and brightest == _TOP_OF_UINT16:
         _, below = _kernels.solid_ends(sample, _TOP_OF_UINT16 - 1)
         brightest = below if below < NARROW_PEAK * _TOP_OF_UINT16 else brightest
-    darkest = min(darkest, sample.dtype.type(values[n_beyond]).item())
-    brightest = max(brightest, sample.dtype.type(values[-1 - n_beyond]).item())
+    darkest = min(darkest, values[n_beyond].item())
+    brightest = max(brightest, values[-1 - n_beyond].item())
     if darkest >= brightest:  # A clean drawing may hold nothing but a few thin lines.
         return sample.min().item(), sample.max().item()
     return darkest, brightest

@@ -1,8 +1,17 @@
 # sedge: vectorised
-"""Measure a sample of an image, and stretch a range of values over [0, 1] or a byte."""
+"""Measure the exposure and faults of a sample, and stretch a range of values."""
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, fabsf, sqrt
 from libc.stdint cimport uint8_t, uint16_t
+
+from sedge._runtime._simd_floats cimport (
+    floats,
+    floats_add,
+    floats_load,
+    floats_splat,
+    floats_store,
+    floats_where_greater,
+)
 
 import numpy as np
 
@@ -26,6 +35,8 @@ cdef enum:
     # Noise is read between pixels this far apart, since compression, demosaicing and
     # interpolation make closer ones alike.
     NOISE_DISTANCE = 4
+    RUN = 16  # steps between neighbours, of which a median is taken: one `floats`
+    JPEG_BLOCK = 8
 
 
 def solid_ends(const sample_t[:, :, ::1] sample, sample_t ceiling):
@@ -131,6 +142,99 @@ def measure_blocks(
 cdef inline sample_t finer(sample_t a, sample_t b) noexcept nogil:
     """Return the smaller of two steps, where 0 stands for none."""
     return b if (b > 0) & ((b < a) | (a == 0)) else a
+
+
+cdef void take_steps(
+    const float[:, ::1] lines, float gain, float* out
+) noexcept nogil:
+    """Write the sizes of the steps between neighbours, line after line."""
+    cdef Py_ssize_t n = lines.shape[1] - 1, x, y
+    cdef const float* line
+    for y in range(lines.shape[0]):
+        line = &lines[y, 0]
+        for x in range(n):
+            out[y * n + x] = fabsf(line[x + 1] - line[x]) * gain
+
+
+cdef inline float median_of_run(const float* steps) noexcept nogil:
+    """Return the greatest step that exceeds at most half. It takes no branches."""
+    cdef floats run = floats_load(steps), n_below = floats_splat(0), is_above
+    cdef float[RUN] lower_half
+    cdef float median = 0
+    cdef Py_ssize_t i
+    for i in range(RUN):
+        is_above = floats_where_greater(run, floats_splat(steps[i]), floats_splat(1))
+        n_below = floats_add(n_below, is_above)
+    floats_store(
+        lower_half, floats_where_greater(floats_splat(RUN // 2 + 1), n_below, run)
+    )
+    for i in range(RUN):
+        median = max(median, lower_half[i])
+    return median
+
+
+def measure_runs(
+    const float[:, ::1] lightness,
+    const float[:, ::1] colour,
+    const uint8_t[:, ::1] is_gap,
+    float gain,
+    float least_lone,
+    float most_lone,
+    Py_ssize_t min_runs,
+):
+    """Measure the steps along some lines, each one pixel longer than whole runs.
+
+    Returns the median step of each run, times `gain`, in the lightness and in the
+    colour. Also counts the lone steps at each place in a block: those between the two
+    bounds that exceed both their neighbours together. A flat border, a blown-out sky or
+    a filled gap shows no fault, so their runs are left out if `min_runs` remain.
+    """
+    cdef Py_ssize_t n_across = lightness.shape[1] // RUN, run, i, n_kept = 0
+    cdef Py_ssize_t n_runs = lightness.shape[0] * n_across
+    cdef float[:, ::1] steps = np.zeros((2, n_runs * RUN + 2), np.float32)
+    cdef uint8_t[::1] is_kept = np.ones(n_runs, np.uint8)
+    cdef int[RUN] n_lone
+    cdef const float* step
+    cdef const uint8_t* gaps
+    cdef bint is_flat, has_gap
+    take_steps(lightness, gain, &steps[0, 1])
+    take_steps(colour, gain, &steps[1, 1])
+
+    # 1. Leave out the blank runs, and those beside them, which lie partly in the blank.
+    for run in range(n_runs):
+        step = &steps[0, 1 + run * RUN]
+        gaps = &is_gap[run // n_across, 1 + run % n_across * RUN]
+        is_flat, has_gap = True, False
+        for i in range(RUN):
+            is_flat &= step[i] == 0
+            has_gap |= gaps[i]
+        if is_flat or has_gap:
+            is_kept[run - (run % n_across > 0)] = is_kept[run] = False
+            is_kept[run + (run % n_across < n_across - 1)] = False
+    for run in range(n_runs):
+        n_kept += is_kept[run]
+    if n_kept < min_runs:
+        is_kept[:], n_kept = True, n_runs
+
+    # 2. Measure the others.
+    found = np.empty((2, n_kept), np.float32)
+    cdef float[:, ::1] medians = found
+    for i in range(RUN):
+        n_lone[i] = 0
+    for run in range(n_runs):
+        if not is_kept[run]:
+            continue
+        n_kept -= 1
+        step = &steps[0, 1 + run * RUN]
+        medians[0, n_kept] = median_of_run(step)
+        medians[1, n_kept] = median_of_run(&steps[1, 1 + run * RUN])
+        for i in range(RUN):
+            n_lone[i] += (
+                (step[i] > least_lone)
+                & (step[i] < most_lone)
+                & (step[i] > step[i - 1] + step[i + 1])
+            )
+    return found, [n_lone[i] + n_lone[i + JPEG_BLOCK] for i in range(JPEG_BLOCK)]
 
 
 def stretch(const source_t[::1] values, float black, float gain, target_t[::1] out):

@@ -1,6 +1,7 @@
 """Run work on several threads or workers, with optional progress."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -95,6 +96,23 @@ def map_threads(
     for other in started:
         other.result()
     return results
+
+
+class SharedStep:
+    """Work that other parts of a job need, done once by the first thread to call it.
+
+    A later call returns when it is done. If it failed, that call tries again, so no
+    thread waits for ever.
+    """
+
+    def __init__(self, work: Callable[[], object]) -> None:
+        self._work, self._lock, self._is_done = work, threading.Lock(), False
+
+    def __call__(self) -> None:
+        with self._lock:
+            if not self._is_done:
+                self._work()
+                self._is_done = True
 
 
 def with_progress(

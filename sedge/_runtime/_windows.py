@@ -54,18 +54,26 @@ def shape_of(window: Window) -> tuple[int, int]:
 
 def relative(inner: Window, outer: Window) -> Window:
     """Express a window in the coordinates of one that holds it."""
-    rows, columns = (
-        slice(a.start - b.start, a.stop - b.start)
-        for a, b in zip(inner, outer, strict=True)
+    (rows, columns), top, left = inner, outer[0].start, outer[1].start
+    return (
+        slice(rows.start - top, rows.stop - top),
+        slice(columns.start - left, columns.stop - left),
     )
-    return rows, columns
+
+
+def count_useful_threads(window: Window, n_jobs: int | None) -> int:
+    """Turn ``n_jobs`` into a number of threads that a window is large enough for."""
+    most = math.prod(shape_of(window)) // _MIN_PIXELS_PER_THREAD
+    return min(count_threads(n_jobs), most) if most > 1 else 1
 
 
 def split(window: Window, max_side: int, n_threads: int = 1) -> list[Window]:
     """Cut a window into even tiles, enough to keep the threads equally busy."""
     height, width = shape_of(window)
     n_down, n_across = math.ceil(height / max_side), math.ceil(width / max_side)
-    n_threads = max(1, min(n_threads, height * width // _MIN_PIXELS_PER_THREAD))
+    n_threads = count_useful_threads(window, n_threads)
+    if n_down == n_across == n_threads == 1:
+        return [window]
 
     # Add cuts until the threads get the same number of tiles, or so many that one
     # more hardly matters.
@@ -77,10 +85,11 @@ def split(window: Window, max_side: int, n_threads: int = 1) -> list[Window]:
         else:
             n_down += 1
     rows, columns = window
-    return list(product(_even_spans(rows, n_down), _even_spans(columns, n_across)))
+    return list(product(even_spans(rows, n_down), even_spans(columns, n_across)))
 
 
-def _even_spans(span: slice, count: int) -> list[slice]:
+def even_spans(span: slice, count: int) -> list[slice]:
+    """Cut a span into parts whose lengths differ by 1 at most."""
     length = span.stop - span.start
     cuts = [span.start + length * index // count for index in range(count + 1)]
     return [slice(start, stop) for start, stop in pairwise(cuts)]
@@ -101,7 +110,7 @@ def map_strips(
         tops = range(0, n_rows, max_rows)
         strips = [slice(top, min(top + max_rows, n_rows)) for top in tops]
     elif n_rows > 0:
-        strips = _even_spans(slice(0, n_rows), min(count_threads(n_jobs), n_rows))
+        strips = even_spans(slice(0, n_rows), min(count_threads(n_jobs), n_rows))
     else:
         strips = []
     map_threads(function, strips, n_jobs)
@@ -115,7 +124,9 @@ def mirrored(start: int, stop: int, size: int) -> NDArray[np.int32]:
 
 def for_kernel(crop: NDArray[Any]) -> NDArray[Any]:
     """Return a checked crop as contiguous, aligned uint8, uint16 or float32."""
-    return np.require(crop, np.float32 if crop.dtype.kind == "f" else None, ["C", "A"])
+    dtype = np.float32 if crop.dtype.kind == "f" else None
+    contiguous = np.asanyarray(crop, dtype, order="C")
+    return contiguous if contiguous.flags.aligned else contiguous.copy()
 
 
 def rows_for_kernel(crop: NDArray[Any]) -> NDArray[Any]:

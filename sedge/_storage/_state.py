@@ -4,6 +4,7 @@ import copy
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -88,7 +89,7 @@ class StorableMixin(_HasCache):
     def _fitted_attributes(self) -> dict[str, Any]:
         # The copy guards against a thread that sets an attribute meanwhile.
         attributes = vars(self).copy()
-        return {name: attributes[name] for name in attributes if name.endswith("_")}
+        return {name: attributes[name] for name in _fitted_names(*attributes)}
 
     def _derived(self, compile_state: Callable[[], Compiled]) -> Compiled:
         """Return ``compile_state()``, cached until a fitted attribute is replaced.
@@ -145,6 +146,11 @@ class StorableMixin(_HasCache):
             raise ValueError(
                 f"This {type(self).__name__} cannot be restored: {error}"
             ) from error
+
+
+@lru_cache
+def _fitted_names(*names: str) -> list[str]:
+    return [name for name in names if name.endswith("_")]
 
 
 def _same_objects(first: list[Any], second: list[Any]) -> bool:

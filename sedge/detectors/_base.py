@@ -19,7 +19,13 @@ from sedge._checks._volume import Volume
 from sedge._imaging._preparation import hidden_pixels, known_weights
 from sedge._imaging._thinning import suppress
 from sedge._runtime._parallel import count_threads, map_images, map_threads
-from sedge._runtime._windows import Footprint, Window, split, whole
+from sedge._runtime._windows import (
+    Footprint,
+    Window,
+    count_useful_threads,
+    split,
+    whole,
+)
 from sedge.detectors._input import ImageInputMixin
 from sedge.detectors._traits import Traits
 from sedge.detectors._volumes import detect_volume
@@ -115,7 +121,7 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         """Compute the unthinned map of a prepared (H, W, C) image."""
         edges = np.empty(image.shape[:2], np.float32)
-        n_jobs = count_threads(n_jobs)
+        n_jobs = count_useful_threads(whole(image.shape), n_jobs)
         tiles = split(whole(image.shape), TILE_SIDE, n_jobs)
         map_threads(lambda at: self._detect_window(image, at, edges[at]), tiles, n_jobs)
         return edges
@@ -150,14 +156,17 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
 
     # The steps that every entry point takes.
 
-    def _prepare(self, image: ImageLike, name: str, *, shrinks: bool = False) -> Raster:
-        """Check the size too, at the working size if the caller ``shrinks`` to that."""
+    def _prepare(self, image: ImageLike, name: str) -> Raster:
+        return super()._prepare(_within_limit(image, name, self.traits, None), name)
+
+    def _prepare_to_shrink(
+        self, image: ImageLike, name: str
+    ) -> tuple[Raster, tuple[int, int]]:
+        """Prepare an image, and return it with its shape at the working size."""
         traits = self.traits
-        if traits.size_limit is not None:
-            image = as_raster(image, name)
-            size = traits.working_size if shrinks else None
-            traits.size_limit.check(working_shape(image.shape, size), name)
-        return super()._prepare(image, name)
+        size = traits.working_size
+        prepared = super()._prepare(_within_limit(image, name, traits, size), name)
+        return prepared, working_shape(prepared.shape, size)
 
     def _effective_jobs(self) -> int | None:
         return self.n_jobs
@@ -214,9 +223,8 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
             count_threads(n_jobs)  # refuses a bad value before the work starts
         if isinstance(image, Volume):
             return detect_volume(self, image, name, n_jobs, nms=nms)
-        prepared = self._prepare(image, name, shrinks=True)
         # Only here, so a wrapper that resizes gets the sizes that it asks for.
-        shape = working_shape(prepared.shape, self._traits().working_size)
+        prepared, shape = self._prepare_to_shrink(image, name)
         edges = self._detect_at(shape, prepared.pixels, n_jobs, nms=nms)
         return clear_missing(edges, prepared)
 
@@ -316,6 +324,21 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def fits_one_tile(shape: tuple[int, ...]) -> bool:
+    """Tell whether an image is cut only to give more threads a part of it."""
+    return max(shape[:2]) <= TILE_SIDE
+
+
+def _within_limit(
+    image: ImageLike, name: str, traits: Traits, working_size: int | None
+) -> ImageLike:
+    """Refuse an image that is too large for a detector, even at a working size."""
+    if traits.size_limit is not None:
+        image = as_raster(image, name)
+        traits.size_limit.check(working_shape(image.shape, working_size), name)
+    return image
 
 
 def _thinned(edges: EdgeMap, n_jobs: int | None) -> EdgeMap:

@@ -128,7 +128,7 @@ class GlobalPbDetector(PbDetector):
         working = working_shape(shape, self.traits.working_size)
         if working == shape[:2]:
             return super().detect_oriented(image)
-        prepared = self._prepare(image, "image", shrinks=True)
+        prepared, _ = self._prepare_to_shrink(image, "image")
         n_jobs = self._effective_jobs()
         stacks = []
 

@@ -10,6 +10,7 @@ from scipy import ndimage
 from skimage import data
 
 import sedge
+from sedge._imaging import _denoising
 from sedge._imaging._denoising import Denoising, choose_denoising
 from sedge._imaging._preparation import InputRules
 
@@ -28,6 +29,30 @@ def compressed(image, quality=10):
     file = io.BytesIO()
     Image.fromarray(image).save(file, "JPEG", quality=quality)
     return np.asarray(Image.open(file))
+
+
+def plain_measure(lines, gaps):
+    lightness = lines @ np.array([5, 9, 2]) / 16
+    steps = np.abs(np.diff([lightness, lines[..., 0] - lightness]))
+    runs = steps.reshape(2, len(lines), -1, 16)
+    is_blank = ~runs[0].any(axis=-1) | gaps[:, 1:].reshape(runs[0].shape).any(axis=-1)
+    is_kept = ~ndimage.binary_dilation(is_blank, [[1, 1, 1]])
+    is_kept |= is_kept.sum() < 40
+    medians = np.sort(np.sort(runs[:, is_kept])[..., 8])
+    grey_noise, colour_noise = medians[:, int(0.1 * medians.shape[1])]
+    lone = steps[0].ravel()
+    is_lone = (lone > 6) & (lone < 40) & (lone > np.convolve(lone, [1, 0, 1], "same"))
+    shares = is_lone.reshape(runs[0].shape)[is_kept].reshape(-1, 8).mean(axis=0)
+    return [colour_noise, grey_noise, shares.max() - np.sort(shares)[4]]
+
+
+@pytest.mark.parametrize("spoil", [noisy, compressed])
+@pytest.mark.parametrize("gap_share", [0, 0.005, 0.5])
+def test_measures_equal_numpy(instruction_set, cat, spoil, gap_share):
+    lines = spoil(cat)[::7, :193].copy()
+    lines[:5, 50:120] = 255
+    gaps = np.random.default_rng(0).random(lines.shape[:2]) < gap_share
+    assert_allclose(_denoising._measure(lines, gaps), plain_measure(lines, gaps))
 
 
 def test_clean_pictures_are_left_alone(cat):

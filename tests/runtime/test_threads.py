@@ -1,18 +1,31 @@
 """Threads that share one model, which matters most where there is no GIL."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from numpy.testing import assert_array_equal
 
 import sedge
-from sedge._runtime._parallel import map_threads
+from sedge._runtime._parallel import SharedStep, map_threads
 
 
 def test_each_item_is_worked_on_once():
     seen = []
     map_threads(seen.append, range(20_000), 4)
     assert sorted(seen) == list(range(20_000))
+
+
+def test_a_shared_step_runs_once_and_its_callers_wait_for_it():
+    done = []
+    step = SharedStep(lambda: done.append(time.sleep(0.02)))
+    assert map_threads(lambda _: step() or len(done), range(4), 4) == [1] * 4
+
+
+def test_a_shared_step_that_fails_leaves_nobody_waiting():
+    step = SharedStep(lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        map_threads(lambda _: step(), range(4), 4)
 
 
 @pytest.mark.parametrize("name", ["se", "refined-fast"])

@@ -39,6 +39,7 @@ _GRADIENT_NAMES = ["magnitude", "0°", "45°", "90°", "135°"]
 _WORDS_PER_LINE = 32
 
 
+@lru_cache(maxsize=16)
 def channel_layout(bands: Bands) -> ChannelLayout:
     """Describe the channels: each band, and ten gradient channels for each group."""
     n_channels = len(bands) + len(_GRADIENT_GAINS) * len(bands.groups)
@@ -95,13 +96,35 @@ def compute_channels(
     guide : ndarray of shape (n_guides, 2 * n_rows, 2 * n_columns)
         The first bands, lightly blurred, in 12 bits.
     """
+    channels, guide = borrow_channels(bands, window, buffers, with_guide=with_guide)
+    fill_channels(image, bands, window, channels, guide)
+    return channels, guide
+
+
+def borrow_channels(
+    bands: Bands, window: Window, buffers: Buffers, *, with_guide: bool
+) -> tuple[NDArray[np.uint8], NDArray[np.int16]]:
+    """Return the arrays of `compute_channels`, not yet filled."""
     height, width = shape_of(window)
     if height % 2 or width % 2 or width > 2 * PITCH:
         raise ValueError(f"A window of {height} x {width} is odd or too wide.")
     channels = channel_layout(bands).borrow(height // 2, buffers)
     n_guides = min(len(bands), MAX_GUIDES) if with_guide else 0
     guide = buffers.borrow((height, n_guides, row_pitch(width)), np.int16)
-    guide = guide.transpose(1, 0, 2)[..., :width]
+    return channels, guide.transpose(1, 0, 2)[..., :width]
+
+
+def fill_channels(
+    image: NDArray[Any],
+    bands: Bands,
+    window: Window,
+    channels: NDArray[np.uint8],
+    guide: NDArray[np.int16],
+) -> None:
+    """Fill what `borrow_channels` returned, or the rows of it that a window spans."""
+    height, width = shape_of(window)
+    if (2 * len(channels), width) != guide.shape[1:] or height != guide.shape[1]:
+        raise ValueError("The arrays do not match the window.")
     crop, top, left = _crop(image, window)
     first = 0
     for group, read, scaling in band_readings(bands, crop.dtype, crop.shape[2]):
@@ -119,7 +142,6 @@ def compute_channels(
             guide[group[0] : group[-1] + 1],
         )
         first = last
-    return channels, guide
 
 
 def row_pitch(width: int) -> int:

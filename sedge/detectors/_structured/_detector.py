@@ -16,9 +16,9 @@ from sedge._forest._growing import draw_seeds
 from sedge._forest._nodes import check_trees
 from sedge._imaging._deferred import check_for_windows
 from sedge._imaging._preparation import LevelExposure
-from sedge._runtime._windows import Footprint, Window
+from sedge._runtime._windows import Footprint, Window, count_useful_threads, whole
 from sedge._storage._state import check_stored_array
-from sedge.detectors._base import BaseEdgeDetector
+from sedge.detectors._base import BaseEdgeDetector, fits_one_tile
 from sedge.detectors._multiscale import detect_resized, scaled_footprint
 from sedge.detectors._patch_forest._augmentation import Augment
 from sedge.detectors._patch_forest._training_set import TrainingSet
@@ -420,6 +420,15 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
             return footprint
         return scaled_footprint(footprint, Fraction(self.scale_))
 
+    def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
+        if self.scale_ != 1 or not fits_one_tile(image.shape):
+            return super()._detect(image, n_jobs)
+        window, edges = whole(image.shape), np.empty(image.shape[:2], np.float32)
+        self._detect_unscaled(
+            image, window, edges, count_useful_threads(window, n_jobs)
+        )
+        return edges
+
     def _detect_window(self, image: NDArray[Any], window: Window, out: EdgeMap) -> None:
         if self.scale_ == 1:
             self._detect_unscaled(image, window, out)
@@ -428,9 +437,9 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
             detect_resized(self._detect_unscaled, footprint, image, scale, window, out)
 
     def _detect_unscaled(
-        self, image: NDArray[Any], window: Window, out: EdgeMap
+        self, image: NDArray[Any], window: Window, out: EdgeMap, n_threads: int = 1
     ) -> None:
         voting = self._voting()
         if not self.step_edges_:
             voting = voting._replace(sharpen=0)
-        self._forest().detect(image, window, voting, out)
+        self._forest().detect(image, window, voting, out, n_threads)

@@ -1,7 +1,9 @@
 """Run a fitted forest of Structured Edges over a window of an image."""
 
 import math
-from functools import lru_cache
+import operator
+from functools import lru_cache, partial
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,18 +13,22 @@ from sedge._checks._types import EdgeMap
 from sedge._forest._descent import NO_TREE, CompiledTrees
 from sedge._imaging._bands import Bands
 from sedge._runtime._buffers import Buffers
-from sedge._runtime._windows import Footprint, Window, relative, split
+from sedge._runtime._parallel import SharedStep, map_threads
+from sedge._runtime._windows import Footprint, Window, even_spans, relative, split
 from sedge.detectors._structured._channels import (
     CHANNEL_REACH,
     PATCH,
     PITCH,
+    borrow_channels,
     channel_layout,
-    compute_channels,
+    fill_channels,
 )
 from sedge.detectors._structured._votes import (
     MASK_RADIUS,
     MASK_SIDE,
     Grid,
+    average_votes,
+    borrow_totals,
     leaf_codes,
     turn_masks,
     vote,
@@ -32,6 +38,8 @@ from sedge.detectors._structured._votes import (
 _MAX_TILE_SIDE = 2 * (PITCH - PATCH.side) - MASK_SIDE
 # A patch of 16 cells reaches 16 pixels to each side of its centre.
 _PATCH_RADIUS = PATCH.side
+# A strip of so many rows of patches keeps the masks of its two neighbours apart.
+_MIN_STRIP_ROWS = MASK_SIDE // 2
 # Bayer's matrix, which repeats over the grid of patches. Cut into 2, 4, 8 or 16 equal
 # runs, its numbers put the patches of each group as far apart as they can be.
 _DITHER = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]])
@@ -79,46 +87,117 @@ class EdgeForest:
         layout = channel_layout(bands)
         offsets = PATCH.offsets(layout.n_channels, layout.strides)
         codes = leaf_codes(masks, leaf_masks, leaf_weights)
-        self._trees = CompiledTrees(nodes, roots, offsets, codes)
-        self._masks = turn_masks(masks)
+        self.trees = CompiledTrees(nodes, roots, offsets, codes)
+        self.masks = turn_masks(masks)
 
     def detect(
-        self, image: NDArray[Any], window: Window, voting: Voting, out: EdgeMap
+        self,
+        image: NDArray[Any],
+        window: Window,
+        voting: Voting,
+        out: EdgeMap,
+        n_threads: int = 1,
     ) -> None:
-        """Write the edges of ``image[window]`` to ``out``."""
+        """Write the edges of ``image[window]`` to ``out``. Threads share each tile."""
         for tile in split(window, _MAX_TILE_SIDE):
             with Buffers() as buffers:
-                tile_out = out[relative(tile, window)]
-                self._detect_tile(image, tile, voting, tile_out, buffers)
+                election = _Election(self, image, tile, voting, n_threads, buffers)
+                election.hold(out[relative(tile, window)])
 
-    def _detect_tile(
+
+class _Election:
+    """The votes of the patches that touch a tile, in strips that threads can share.
+
+    Tiles of their own would make each thread compute the channels of a wide margin, and
+    leave one idle while the other has the busier half of the image.
+    """
+
+    def __init__(
         self,
+        forest: EdgeForest,
         image: NDArray[Any],
         tile: Window,
         voting: Voting,
-        out: EdgeMap,
+        n_threads: int,
         buffers: Buffers,
     ) -> None:
-        # 1. Compute the channels of every patch whose mask touches the tile.
-        grid = Grid.covering(tile, image.shape, voting.stride)
-        seen = grid.surroundings(_PATCH_RADIUS)
-        channels, guide = compute_channels(
-            image, self.bands, seen, buffers, with_guide=voting.sharpen > 0
+        self._forest, self._image, self._tile = forest, image, tile
+        self._voting, self._n_threads = voting, n_threads
+        self._grid = Grid.covering(tile, image.shape, voting.stride)
+        self._seen = self._grid.surroundings(_PATCH_RADIUS)
+        self._channels, self._guide = borrow_channels(
+            forest.bands, self._seen, buffers, with_guide=voting.sharpen > 0
+        )
+        self._n_trees = min(voting.n_trees, len(forest.trees.roots))
+        self._totals = borrow_totals(
+            self._seen, math.ceil(self._n_trees), min(n_threads, 2), buffers
         )
 
-        # 2. Find their leaves, each in the trees whose turn it is.
-        n_fitted, cells = len(self._trees.roots), voting.stride // 2
-        row, column = (axis[0] // voting.stride % len(_DITHER) for axis in grid)
-        voters = _choose_voters(voting, n_fitted, row, column)
-        shape = voters.shape[2], len(grid.rows), len(grid.columns)
-        leaves = buffers.borrow(shape, np.int32)
-        steps = cells * channels.strides[0], cells
-        self._trees.descend_grid(channels, steps, voters, leaves)
+    def hold(self, out: EdgeMap) -> None:
+        """Write the tile's map."""
+        cells, rows = slice(0, len(self._channels)), slice(0, len(self._grid.rows))
+        if self._n_threads == 1:
+            self._prepare(cells)
+            self._vote(rows, 0)
+        else:
+            self._share_out(cells, rows)
+        average_votes(
+            self._totals, self._seen, self._n_trees, self._grid, self._tile, out
+        )
 
-        # 3. Sharpen the leaves' masks, and average their edges.
-        guide = guide[:, *relative(grid.surroundings(MASK_RADIUS), seen)]
-        n_trees = min(voting.n_trees, n_fitted)
-        vote(leaves, n_trees, grid, self._masks, guide, voting.sharpen, tile, out)
+    def _share_out(self, cells: slice, rows: slice) -> None:
+        """Give each thread a part of the channels, and then strips as it falls free."""
+        parts = even_spans(cells, self._n_threads)
+        steps = [SharedStep(partial(self._prepare, part)) for part in parts]
+        step = self._voting.stride // 2
+
+        def vote_when_ready(index: int, rows: slice) -> None:
+            first, last = step * rows.start, step * (rows.stop - 1) + PATCH.side
+            for part, prepare in zip(parts, steps, strict=True):
+                if part.start < last and first < part.stop:
+                    prepare()
+            self._vote(rows, index % 2)  # since neighbours' masks overlap
+
+        strips = enumerate(_shrinking_strips(rows.stop, self._n_threads))
+        votes = [partial(vote_when_ready, *strip) for strip in strips]
+        map_threads(operator.call, [*steps, *votes], self._n_threads)
+
+    def _prepare(self, cells: slice) -> None:
+        """Fill some rows of the channels and the guide, and clear their totals."""
+        top, pixels = self._seen[0].start, slice(2 * cells.start, 2 * cells.stop)
+        window = slice(top + pixels.start, top + pixels.stop), self._seen[1]
+        channels, guide = self._channels[cells], self._guide[:, pixels]
+        fill_channels(self._image, self._forest.bands, window, channels, guide)
+        self._totals[:, :, pixels].fill(0)
+
+    def _vote(self, rows: slice, layer: int) -> None:
+        """Add the votes of some rows of patches to a layer of the totals."""
+        forest, voting, stride = self._forest, self._voting, self._voting.stride
+        centres, columns = self._grid.rows[rows], self._grid.columns
+        top = stride * rows.start
+        with Buffers() as buffers:
+            # 1. Find their leaves, each in the trees whose turn it is.
+            row, column = (at[0] // stride % len(_DITHER) for at in (centres, columns))
+            voters = _choose_voters(voting, len(forest.trees.roots), row, column)
+            shape = voters.shape[2], len(centres), len(columns)
+            leaves = buffers.borrow(shape, np.int32)
+            steps = stride // 2 * self._channels.strides[0], stride // 2
+            forest.trees.descend_grid(self._channels[top // 2 :], steps, voters, leaves)
+
+            # 2. Sharpen the leaves' masks, and add up their edges.
+            rim = _PATCH_RADIUS - MASK_RADIUS
+            guide = self._guide[:, top + rim :, rim:-rim]
+            totals = self._totals[layer, :, top + rim :, rim:]
+            vote(leaves, stride, forest.masks, guide, voting.sharpen, totals)
+
+
+def _shrinking_strips(n_rows: int, n_threads: int) -> list[slice]:
+    """Cut rows into long strips and then short ones, so that threads end together."""
+    cuts = [0]
+    while cuts[-1] < n_rows:
+        length = max((n_rows - cuts[-1]) // (n_threads + 1), _MIN_STRIP_ROWS)
+        cuts.append(min(cuts[-1] + length, n_rows))
+    return list(starmap(slice, pairwise(cuts)))
 
 
 def interleave_trees(

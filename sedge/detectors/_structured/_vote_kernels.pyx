@@ -375,16 +375,16 @@ def vote(
     const uint16_t[:, :, ::1] masks,
     const int16_t[:, :, :] guide,
     int sharpen,
-    uint16_t[:, ::1] totals,
+    uint16_t[:, :] totals,
 ):
-    """Fill `totals` with the sum of the weighted edges of every patch's leaves.
+    """Add the weighted edges of every patch's leaves to `totals`.
 
     The patch in row r and column c of the grid covers `totals` and each band of
-    `guide` from (r, c) x stride. Its leaves are `leaves[:, r, c]`. The rows of `leaves`
-    and `guide` are contiguous.
+    `guide` from (r, c) x stride. Its leaves are `leaves[:, r, c]`. The rows of all
+    three are contiguous.
     """
     cdef Py_ssize_t n_trees = leaves.shape[0], n_columns = leaves.shape[2]
-    cdef Py_ssize_t r, c, tree
+    cdef Py_ssize_t pitch = totals.strides[0] // 2, r, c, tree
     # List 0 holds a row's votes, and list k those whose mask has k + 1 segments.
     cdef int32_t[:, :, ::1] lists = np.empty(
         (MAX_SEGMENTS, n_trees * n_columns + 1, 2), np.int32
@@ -394,18 +394,16 @@ def vote(
     cdef int[MAX_SEGMENTS] counts
     cdef const int32_t* codes
     cdef Py_ssize_t i, n_found, kind
-    cdef uint16_t[::1] column_sums = np.zeros(MAX_GUIDES * totals.shape[1], np.uint16)
+    cdef uint16_t[::1] column_sums = np.zeros(MAX_GUIDES * pitch, np.uint16)
     cdef Strip strip
     strip.column_sums = &column_sums[0]
     strip.masks = &masks[0, 0, 0]
     strip.guide = Guide(NULL, guide.strides[1] // 2, guide.strides[0] // 2)
-    strip.pitch = totals.shape[1]
-    strip.n_guides, strip.sharpen = guide.shape[0], sharpen
+    strip.pitch, strip.n_guides, strip.sharpen = pitch, guide.shape[0], sharpen
     for kind in range(MAX_SEGMENTS):
         by_size[kind] = <Vote*>&lists[kind, 0, 0]
 
     with nogil:
-        memset(&totals[0, 0], 0, totals.shape[0] * totals.strides[0])
         for r in range(leaves.shape[1]):
             # 1. Collect the leaves that vote. Code 0 is overwritten, without a branch.
             n_found = 0

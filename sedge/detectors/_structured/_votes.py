@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sedge._runtime._buffers import Buffers, aligned_empty
 from sedge._runtime._dispatch import VectorKernels
-from sedge._runtime._windows import Window
+from sedge._runtime._windows import Window, relative, shape_of
 from sedge.detectors._structured._channels import row_pitch
 
 _kernels = VectorKernels("sedge.detectors._structured._vote_kernels")
@@ -51,8 +51,11 @@ class Grid(NamedTuple):
 
     def surroundings(self, radius: int) -> Window:
         """Return the window that holds a square around every centre."""
-        rows, columns = (slice(axis[0] - radius, axis[-1] + radius) for axis in self)
-        return rows, columns
+        rows, columns = self
+        return (
+            slice(rows[0] - radius, rows[-1] + radius),
+            slice(columns[0] - radius, columns[-1] + radius),
+        )
 
 
 def leaf_codes(
@@ -79,61 +82,73 @@ def turn_masks(masks: NDArray[np.uint16]) -> NDArray[np.uint16]:
 
 
 @lru_cache(maxsize=64)
-def _coverage(centres: range, start: int, stop: int) -> NDArray[np.float32]:
-    """Count the patches over each pixel of a span and its rim."""
+def _shares(centres: range, start: int, stop: int, whole: float) -> NDArray[np.float32]:
+    """Divide a number among the patches over each pixel of a span and its rim."""
     pixels = np.arange(start - 1, stop + 1) - centres.start
     last = np.minimum((pixels + MASK_RADIUS) // centres.step, len(centres) - 1)
     before_first = np.maximum((pixels - MASK_RADIUS) // centres.step, -1)
-    return (last - before_first).astype(np.float32)
+    return np.float32(whole) / (last - before_first).astype(np.float32)
+
+
+def borrow_totals(
+    covered: Window, n_trees: int, n_layers: int, buffers: Buffers
+) -> NDArray[np.uint16]:
+    """Return an array, not yet cleared, for the votes in a window.
+
+    The shape is (n_layers, n_planes, height, a little over the width). Threads can vote
+    at once in different layers, and each plane takes the votes of some of the trees.
+    """
+    height, width = shape_of(covered)
+    n_planes = math.ceil(n_trees / _TREES_PER_PLANE)
+    return buffers.borrow((n_layers, n_planes, height, row_pitch(width)), np.uint16)
 
 
 def vote(
     leaves: NDArray[np.int32],
-    n_trees: float,
-    grid: Grid,
+    stride: int,
     masks: NDArray[np.uint16],
     guide: NDArray[np.int16],
     sharpen: int,
-    window: Window,
-    out: NDArray[np.float32],
+    totals: NDArray[np.uint16],
 ) -> None:
-    """Average the edges of the leaves' masks, sharpened, over a window.
+    """Add up the edges of the leaves' masks, sharpened.
 
     Parameters
     ----------
     leaves : ndarray of shape (most trees, n_rows, n_columns)
         Entries of `leaf_codes` for each patch.
-    n_trees : float
-        The mean number of trees that a patch asked.
-    grid : Grid
-        Where the patches are.
+    stride : int
+        The pixels between patches.
     masks : ndarray of shape (n_masks, 2, 16)
         Two bit planes that number each leaf's segments, from `turn_masks`.
     guide : ndarray of shape (n_guides, height, width)
-        The colours to sharpen by, over all the masks of the grid.
+        The colours to sharpen by, from the corner of the first mask.
     sharpen : int
         How far borders may move.
-    window : tuple of slice
-        The pixels wanted.
-    out : ndarray
-        Receives them.
+    totals : ndarray of shape (n_planes, height, width)
+        A layer of `borrow_totals`, from the same corner.
     """
+    for plane, first in enumerate(range(0, len(leaves), _TREES_PER_PLANE)):
+        some = leaves[first : first + _TREES_PER_PLANE]
+        _kernels.vote(some, stride, masks, guide, sharpen, totals[plane])
+
+
+def average_votes(
+    totals: NDArray[np.uint16],
+    covered: Window,
+    n_trees: float,
+    grid: Grid,
+    window: Window,
+    out: NDArray[np.float32],
+) -> None:
+    """Turn totals, from ``n_trees`` a patch on average, into a window's map."""
     # The final blur needs a rim of 1 px around the window.
-    covered = grid.surroundings(MASK_RADIUS)
-    rows, columns = (
-        slice(span.start - 1 - held.start, span.stop + 1 - held.start)
-        for span, held in zip(window, covered, strict=True)
-    )
-    # Dividing by the patches over each pixel keeps the image's border from fading.
-    down = _coverage(grid.rows, window[0].start, window[0].stop)
-    across = _coverage(grid.columns, window[1].start, window[1].stop)
-    # 16 is the sum of the final blur's weights.
-    scale = np.float32(1 / (16 * FULL_WEIGHT * n_trees))
-    firsts = range(0, len(leaves), _TREES_PER_PLANE)
-    _, height, width = guide.shape
-    with Buffers() as buffers:
-        totals = buffers.borrow((len(firsts), height, row_pitch(width)), np.uint16)
-        for first, plane in zip(firsts, totals, strict=True):
-            some = leaves[first : first + _TREES_PER_PLANE]
-            _kernels.vote(some, grid.rows.step, masks, guide, sharpen, plane)
-        _kernels.average(totals[:, rows, columns], scale / down, 1 / across, _GAIN, out)
+    rows, columns = relative(window, covered)
+    planes = totals.reshape(-1, *totals.shape[2:])
+    planes = planes[:, rows.start - 1 : rows.stop + 1, columns.start - 1 :]
+    # Dividing by the patches over each pixel keeps the image's border from fading. 16
+    # is the sum of the final blur's weights.
+    scale = 1 / (16 * FULL_WEIGHT * n_trees)
+    down = _shares(grid.rows, window[0].start, window[0].stop, scale)
+    across = _shares(grid.columns, window[1].start, window[1].stop, 1)
+    _kernels.average(planes, down, across, _GAIN, out)

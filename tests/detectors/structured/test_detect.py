@@ -101,6 +101,18 @@ def test_any_size_works_and_tiles_leave_no_seam(
         assert_array_equal(model.detect(image), edges)
 
 
+@pytest.mark.parametrize("shape", [(231, 226), (65, 512), (512, 67)])
+@pytest.mark.parametrize(
+    ("n_jobs", "settings"),
+    [(2, {}), (3, {"stride": 6, "sharpen": 0}), (8, {"stride": 8, "n_trees_eval": 3})],
+)
+def test_threads_that_share_a_tile_give_the_same_map(photo, shape, n_jobs, settings):
+    image = np.tile(photo, (9, 9, 1))[: shape[0], : shape[1]]
+    model = shipped(**settings)
+    expected = model.detect(image)
+    assert_array_equal(model.set_params(n_jobs=n_jobs).detect(image), expected)
+
+
 @pytest.mark.parametrize(
     ("n_trees_eval", "n_groups"), [(1, 8), (1.5, 4), (2, 4), (3, 2), (9, 2)]
 )

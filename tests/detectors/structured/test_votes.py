@@ -7,10 +7,14 @@ from PIL import Image
 from scipy import ndimage
 
 from sedge._imaging._resample import linear_taps, resample
+from sedge._runtime._buffers import Buffers
+from sedge._runtime._windows import shape_of
 from sedge.detectors._structured._votes import (
     FULL_WEIGHT,
     MAX_VOTING_TREES,
     Grid,
+    average_votes,
+    borrow_totals,
     leaf_codes,
     turn_masks,
     vote,
@@ -26,6 +30,16 @@ def random_segments(random, n_segments):
 def pack(segments):
     planes = np.stack([segments & 1, segments >> 1], axis=1)
     return np.packbits(planes, axis=-1, bitorder="little").view(np.uint16)[..., 0]
+
+
+def map_of_votes(leaves, grid, masks, guide, sharpen, window):
+    covered, edges = grid.surroundings(8), np.empty(shape_of(window), np.float32)
+    with Buffers() as buffers:
+        totals = borrow_totals(covered, len(leaves), 1, buffers)
+        totals.fill(0)
+        vote(leaves, grid.rows.step, turn_masks(masks), guide, sharpen, totals[0])
+        average_votes(totals, covered, len(leaves), grid, window, edges)
+    return edges
 
 
 def plain_edges(segments, colours, sharpen):
@@ -71,11 +85,9 @@ def test_votes_equal_numpy(instruction_set, sharpen, n_guides, stride):
     mean = ndimage.convolve(totals / counts, blur)[8:25, 8:30]
     expected = 4 * mean / (1 + 3 * mean)
 
-    found = np.empty(shape, np.float32)
     masks = pack(segments)
-    leaves = leaf_codes(masks, np.arange(12), weights)[chosen]
-    leaves = leaves.T.copy()
-    vote(leaves, 3, grid, turn_masks(masks), guide, sharpen, window, found)
+    leaves = leaf_codes(masks, np.arange(12), weights)[chosen].T.copy()
+    found = map_of_votes(leaves, grid, masks, guide, sharpen, window)
     # The kernel compares colours in 16 bits, so a near tie may go the other way.
     assert np.mean(np.abs(found - expected) < 1e-6) >= (0.9 if sharpen else 1)
     assert_allclose(found, expected, atol=0.06)
@@ -83,13 +95,12 @@ def test_votes_equal_numpy(instruction_set, sharpen, n_guides, stride):
 
 @pytest.mark.parametrize("n_trees", [16, 17, MAX_VOTING_TREES])
 def test_many_sure_votes_do_not_overflow(instruction_set, n_trees):
-    shape, window = (40, 40), (slice(0, 40), slice(0, 40))
-    grid = Grid.covering(window, shape, 2)
+    window = slice(0, 40), slice(0, 40)
+    grid = Grid.covering(window, (40, 40), 2)
     masks = pack(np.indices((1, 16, 16)).sum(axis=0) % 2)  # an edge at every pixel
     code = leaf_codes(masks, np.arange(1), np.uint8([FULL_WEIGHT]))
     leaves = np.tile(code, (n_trees, *map(len, grid)))
-    guide, found = np.empty((0, 56, 56), np.int16), np.empty(shape, np.float32)
-    vote(leaves, n_trees, grid, turn_masks(masks), guide, 0, window, found)
+    found = map_of_votes(leaves, grid, masks, np.empty((0, 56, 56), "i2"), 0, window)
     assert_allclose(found, 1, atol=1e-6)
 
 
