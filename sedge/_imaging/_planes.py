@@ -4,8 +4,8 @@ Where voxels are longer along one axis, the planes are stretched to about square
 so that a 2-D method sees the same shapes in each view.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,14 @@ from sedge._runtime._parallel import map_threads
 _MAX_STRETCH = 4
 #: A side view of fewer slices shows no shapes.
 MIN_SLICES = 4
+# A sheet has at most so many rows, or one plane. That is a tile of most methods.
+_SHEET_ROWS = 512
+# Each plane of a sheet is mirrored this far, to keep its neighbour's detail away.
+_SEAM = 8
+# For each axis, the order that brings it to the front.
+_AXES = (0, 1, 2), (1, 0, 2), (2, 0, 1)
+
+Part = TypeVar("Part")
 
 
 class Plane(NamedTuple):
@@ -59,7 +67,33 @@ class Plane(NamedTuple):
 
     def slab_of(self, array: NDArray[Any]) -> NDArray[Any]:
         """Return a view of the planes that it stands for, along the first axis."""
-        return np.moveaxis(array, self.axis, 0)[self.slab]
+        return array.transpose(_AXES[self.axis])[self.slab]
+
+
+class Sheet(NamedTuple):
+    """Successive planes of one view, unfolded like a concertina into one image.
+
+    A local method reads a wide mirrored margin around an image, which for a small plane
+    is most of the work. Here the next plane, upside down, stands in for that margin.
+    """
+
+    planes: list[Plane]
+
+    def join(self, cut: Callable[[Plane], NDArray[Any]]) -> NDArray[Any]:
+        """Return the sheet's pixels, given a function for those of a plane."""
+        images = [cut(plane) for plane in self.planes]
+        if len(images) == 1:
+            return images[0]
+        rows = np.pad(np.arange(len(images[0])), _SEAM, mode="symmetric")
+        parts = [image[rows[:: (-1) ** index]] for index, image in enumerate(images)]
+        return np.concatenate(parts)[_SEAM:-_SEAM]
+
+    def split(self, result: NDArray[Any]) -> Iterator[tuple[Plane, NDArray[Any]]]:
+        """Yield each plane with its part of a result, the right way up."""
+        pitch = (len(result) + 2 * _SEAM) // len(self.planes)
+        for index, plane in enumerate(self.planes):
+            part = result[index * pitch : (index + 1) * pitch - 2 * _SEAM]
+            yield plane, part[:: (-1) ** index]
 
 
 def stretch_factors(spacing: Sequence[float]) -> list[int]:
@@ -83,12 +117,19 @@ def list_views(shape: Sequence[int], spacing: Sequence[float]) -> list[list[Plan
     return views
 
 
+def list_sheets(planes: list[Plane], shape: Sequence[int]) -> list[Sheet]:
+    """Join the planes of one view of a volume into as few sheets as hold them."""
+    height = shape[1 if planes[0].axis == 0 else 0] * planes[0].stretch[0]
+    count = max((_SHEET_ROWS + 2 * _SEAM) // (height + 2 * _SEAM), 1)
+    return [Sheet(planes[at : at + count]) for at in range(0, len(planes), count)]
+
+
 def visit_planes(
-    function: Callable[[Plane], object], views: list[list[Plane]], n_jobs: int | None
+    function: Callable[[Part], object], views: list[list[Part]], n_jobs: int | None
 ) -> None:
-    """Call a function with each plane. It may write to that plane's slab."""
-    for planes in views:
-        map_threads(function, planes, n_jobs)
+    """Call a function with each plane or sheet. It may write to their slabs."""
+    for parts in views:
+        map_threads(function, parts, n_jobs)
 
 
 def interpolate_axis(plane: NDArray[Any], axis: int, length: int) -> NDArray[Any]:

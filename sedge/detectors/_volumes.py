@@ -1,8 +1,7 @@
 """Find the boundaries of a volume with a 2-D detector, along its three axes."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,8 @@ from sedge._checks._declared import as_raster
 from sedge._checks._raster import Exposure, Raster
 from sedge._checks._volume import Volume
 from sedge._imaging._exposure import join_exposures, measure_exposure
-from sedge._imaging._planes import Plane, list_views, visit_planes
+from sedge._imaging._holes import fill_missing
+from sedge._imaging._planes import Plane, Sheet, list_sheets, list_views, visit_planes
 from sedge._imaging._preparation import InputRules
 from sedge._imaging._thinning import suppress
 
@@ -52,21 +52,44 @@ def measure_volume(volume: Volume, measure: Callable[[Raster], Exposure]) -> Exp
     return join_exposures([measure(each) for each in slices])
 
 
-def prepare_volume(
-    rules: InputRules, volume: Volume, name: str
-) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
-    """Return converted and filled (Z, H, W, C) voxels, and which were missing."""
+class PreparedVolume(NamedTuple):
+    """A volume in a model's values, whose planes are filled each as an image is."""
+
+    #: (Z, H, W, C), with each slice filled.
+    voxels: NDArray[Any]
+    missing: NDArray[np.bool_] | None
+    #: None if nothing is to be filled, as around a cut-out.
+    gaps: NDArray[np.bool_] | None
+    depth_band: int | None
+
+    def pixels(self, plane: Plane) -> NDArray[Any]:
+        """Cut a plane and stretch it."""
+        pixels = self.voxels[plane.key]
+        # The fillings of two slices do not match, which a side view would see as edges.
+        if plane.axis and self.gaps is not None and self.gaps[plane.key].any():
+            pixels = fill_missing(pixels, self.gaps[plane.key], self.depth_band)
+        return plane.interpolate(pixels)
+
+
+def prepare_volume(rules: InputRules, volume: Volume, name: str) -> PreparedVolume:
+    """Judge and convert a volume as a whole, and fill and denoise each slice alone."""
     volume = in_memory(volume)
     exposure = measure_volume(volume, lambda at: measure_as_read(as_raster(at), rules))
-    stacked = as_one_image(volume).replace(exposure=exposure)
-    prepared = replace(rules, denoise=False).prepare(stacked, name)
+    stacked, convert = rules.judge(
+        as_one_image(volume).replace(exposure=exposure), name
+    )
     shape = volume.shape[:3]
-    voxels = prepared.pixels.reshape(*shape, -1)
-    # Slice by slice, or the foot of each would bleed into the top of the next.
-    if denoising := rules.choose_denoising(prepared.pixels, prepared.missing):
+    voxels = convert(stacked.pixels).reshape(*shape, -1)
+    missing = None if stacked.missing is None else stacked.missing.reshape(shape)
+    gaps = None if stacked.is_cut_out else missing
+    if gaps is not None:
+        voxels = voxels.copy()
+        for z in np.flatnonzero(gaps.any(axis=(1, 2))):
+            voxels[z] = fill_missing(voxels[z], gaps[z], rules.depth)
+    filled = voxels.reshape(-1, *voxels.shape[2:])
+    if denoising := rules.choose_denoising(filled, stacked.missing):
         voxels = np.stack([denoising.apply(each) for each in voxels])
-    missing = None if prepared.missing is None else prepared.missing.reshape(shape)
-    return voxels, missing
+    return PreparedVolume(voxels, missing, gaps, rules.depth)
 
 
 def detect_volume(
@@ -76,11 +99,13 @@ def detect_volume(
     n_jobs: int | None,
     *,
     nms: bool,
+    in_sheets: bool = False,
 ) -> NDArray[np.float32]:
     """Return the (Z, H, W) strengths of a volume's boundaries.
 
     A surface is invisible in the view that lies along it, and crosses the other two. So
-    a voxel's strength is the mean of its two strongest views.
+    a voxel's strength is the mean of its two strongest views. With ``in_sheets``, a
+    local detector is quicker on small planes, but differs a little at their frame.
     """
     shape = volume.shape[:3]
     views = list_views(shape, volume.spacing)
@@ -88,24 +113,29 @@ def detect_volume(
         for plane, *_ in views:
             sides = np.delete(shape, plane.axis) * plane.stretch
             size_limit.check(tuple(sides.tolist()), f"A plane of {name}")
-    voxels, missing = prepare_volume(detector._input_rules(), volume, name)
+    prepared = prepare_volume(detector._input_rules(), volume, name)
     total, weakest = np.zeros(shape, np.float32), np.ones(shape, np.float32)
 
-    def add(plane: Plane) -> None:
-        pixels = detector._check_image(plane.pixels(voxels), name)
-        edges = plane.shrink(detector._detect_checked(pixels, 1), np.max)
-        plane.slab_of(total)[...] += edges
-        np.minimum(plane.slab_of(weakest), edges, out=plane.slab_of(weakest))
+    def add(sheet: Sheet) -> None:
+        pixels = detector._check_image(sheet.join(prepared.pixels), name)
+        for plane, part in sheet.split(detector._detect_checked(pixels, 1)):
+            edges = plane.shrink(part, np.max)
+            plane.slab_of(total)[...] += edges
+            np.minimum(plane.slab_of(weakest), edges, out=plane.slab_of(weakest))
 
-    visit_planes(add, views, n_jobs)
+    if in_sheets and detector.traits.footprint is not None:
+        sheets = [list_sheets(planes, shape) for planes in views]
+    else:
+        sheets = [[Sheet([plane]) for plane in planes] for planes in views]
+    visit_planes(add, sheets, n_jobs)
     if len(views) > 1:
         total -= weakest
         total *= 0.5
         total.clip(0, 1, out=total)  # against rounding
     if nms:
         total *= _find_crests(total, len(views), n_jobs)
-    if missing is not None:
-        total[missing] = 0
+    if prepared.missing is not None:
+        total[prepared.missing] = 0
     return total
 
 

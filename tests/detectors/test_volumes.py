@@ -7,6 +7,7 @@ from PIL import Image
 
 import sedge
 from sedge import Volume
+from sedge._imaging._planes import list_sheets, list_views
 from sedge.detectors._volumes import prepare_volume
 
 
@@ -56,11 +57,35 @@ def test_missing_voxels_make_no_edges(detector):
     assert detector.detect(Volume(box(), nodata=200)).max() < 0.05
 
 
+@pytest.mark.parametrize("gap", [np.s_[:, :3], np.s_[9], np.s_[9:12, 2:], np.s_[0, :9]])
+def test_a_gap_is_filled_from_what_lies_beside_it(gap):
+    """The bright foot of one slice is no neighbour of the next one's dark top."""
+    voxels = np.ma.masked_array(np.full((20, 40, 40), 40, np.uint8), mask=False)
+    voxels[:, 30:] = 200
+    voxels[gap] = np.ma.masked
+    edges = sedge.GradientDetector().detect(Volume(voxels))
+    assert edges[:, :12].max() < 0.01 < edges[3, 30].min()
+
+
+@pytest.mark.parametrize("spacing", [(1, 1, 1), (3, 1, 1)])
+@pytest.mark.parametrize("shape", [(5, 3, 70), (30, 300, 2)])
+def test_sheets_give_back_each_plane(shape, spacing):
+    voxels = np.random.default_rng(0).random(shape)
+    for planes in list_views(shape, spacing):
+        sheets = list_sheets(planes, shape)
+        assert [plane for sheet in sheets for plane in sheet.planes] == planes
+        for sheet in sheets:
+            joined = sheet.join(lambda plane: plane.pixels(voxels))
+            assert len(joined) <= 512
+            for plane, part in sheet.split(joined):
+                assert_array_equal(part, plane.pixels(voxels))
+
+
 def test_denoising_mixes_no_slice_into_the_next(detector):
     noise = np.random.default_rng(0).normal(0, 20, (3, 100, 100))
     ramps = (np.linspace(40, 215, 100)[:, None] + noise).clip(0, 255).astype(np.uint8)
     volume = Volume(ramps, value_range=(0, 255))
-    voxels, _ = prepare_volume(detector._input_rules(), volume, "volume")
+    voxels = prepare_volume(detector._input_rules(), volume, "volume").voxels
     assert voxels[:, 50].std() < 15
     assert_allclose(voxels[:, [0, -1]].mean(axis=(2, 3)), [[40, 215]] * 3, atol=8)
 

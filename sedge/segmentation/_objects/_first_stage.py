@@ -12,7 +12,7 @@ from sedge._checks._images import full_scale
 from sedge._checks._limits import SizeLimit
 from sedge._checks._types import ImageLike
 from sedge._checks._volume import Volume
-from sedge._imaging._planes import Plane, list_views, visit_planes
+from sedge._imaging._planes import Sheet, list_sheets, list_views, visit_planes
 from sedge._pixel_classifier import PixelClassifier
 from sedge.detectors._base import BaseEdgeDetector
 from sedge.detectors._structured import StructuredEdgeDetector
@@ -108,21 +108,25 @@ class FirstStage(NamedTuple):
 
     def _look_at_volume(self, volume: Volume, name: str, n_jobs: int | None) -> Cues:
         """Average the cues over the volume's views."""
-        voxels, missing = prepare_volume(self.classifier._input_rules(), volume, name)
-        views = list_views(voxels.shape, volume.spacing)
-        planes = np.zeros((N_CUES, *voxels.shape[:3]), np.uint8)
+        prepared = prepare_volume(self.classifier._input_rules(), volume, name)
+        shape = volume.shape[:3]
+        views = [list_sheets(each, shape) for each in list_views(shape, volume.spacing)]
+        planes = np.zeros((N_CUES, *shape), np.uint8)
 
-        def add(plane: Plane) -> None:
-            pixels = self.classifier._check_image(plane.pixels(voxels), name)
-            for cue, shares in self._classify(pixels, 1).items():
-                part = _to_bytes(plane.shrink(shares, np.mean), 255 // len(views))
-                plane.slab_of(planes[cue])[...] += part
+        def add(sheet: Sheet) -> None:
+            pixels = self.classifier._check_image(sheet.join(prepared.pixels), name)
+            for cue, result in self._classify(pixels, 1).items():
+                for plane, shares in sheet.split(result):
+                    part = _to_bytes(plane.shrink(shares, np.mean), 255 // len(views))
+                    plane.slab_of(planes[cue])[...] += part
 
         visit_planes(add, views, n_jobs)
         if self.detector is not None:
-            edges = detect_volume(self.detector, volume, name, n_jobs, nms=False)
+            edges = detect_volume(
+                self.detector, volume, name, n_jobs, nms=False, in_sheets=True
+            )
             _to_bytes(edges, 255, planes[EDGE_CUE])
-        return Cues(planes, missing, volume.spacing)
+        return Cues(planes, prepared.missing, volume.spacing)
 
 
 def _to_bytes(

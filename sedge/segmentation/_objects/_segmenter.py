@@ -41,6 +41,9 @@ from sedge.segmentation._objects._training import Trainer
 _CLASS_BALANCE = 0.3
 # Half of either model's usual trees. The later steps average over many pixels.
 _N_TREES = 4
+# A volume's thin processes need a cleaner map of walls. Twice the classifier's trees
+# give that for a tenth more time, and four times as many give no more.
+_N_TREES_IN_VOLUMES = 8
 
 
 class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
@@ -230,8 +233,10 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         }
         classifier = self.classifier
         if classifier is None:
+            is_volume = isinstance(pieces[0].image, Volume)
+            n_trees = _N_TREES_IN_VOLUMES if is_volume else _N_TREES
             classifier = PixelClassifier(
-                _N_TREES, class_balance=_CLASS_BALANCE, **shared
+                n_trees, class_balance=_CLASS_BALANCE, **shared
             )
         if self.detector is not None:
             return classifier, self._detector_to_fit()
