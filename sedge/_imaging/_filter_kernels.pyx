@@ -247,3 +247,21 @@ def nearest_centres(
             for i in range(n):
                 out[start + i] = <uint8_t>nearest[i]
             start += n
+
+
+def move_centres(
+    const float[:, ::1] samples,
+    const uint8_t[::1] labels,
+    double[:, ::1] sums,
+    float[:, ::1] centres,
+):
+    """Average each label's samples. `sums` is zeroed, with a last column to count."""
+    cdef Py_ssize_t i, k, n_features = samples.shape[0]
+    with nogil:
+        for i in range(samples.shape[1]):
+            sums[labels[i], n_features] += 1
+            for k in range(n_features):
+                sums[labels[i], k] += samples[k, i]
+        for i in range(centres.shape[0]):
+            for k in range(n_features if sums[i, n_features] else 0):
+                centres[i, k] = <float>(sums[i, k] / sums[i, n_features])

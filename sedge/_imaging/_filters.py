@@ -123,3 +123,9 @@ def nearest_centres(samples: Floats, centres: Floats) -> NDArray[np.uint8]:
     block = np.zeros((len(samples), _kernels.BLOCK_SIZE), np.float32)
     _kernels.nearest_centres(samples, centres, block, labels)
     return labels
+
+
+def move_centres(samples: Floats, labels: NDArray[np.uint8], centres: Floats) -> None:
+    """Move each centre to the mean of its columns of ``samples``, if it has any."""
+    sums = np.zeros((len(centres), len(samples) + 1))
+    _kernels.move_centres(samples, labels, sums, centres)

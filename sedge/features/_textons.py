@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from sedge._imaging._filters import (
     correlate,
     luminance,
     mirror,
+    move_centres,
     nearest_centres,
     rotated_grid,
 )
@@ -237,14 +238,18 @@ def _sample_responses(
     return np.vstack([correlate(patches, k.reshape(-1, 1)) for k in _filter_bank()])
 
 
+@lru_cache(maxsize=16)
+def fixed_draw(seed: int, stop: int, size: int) -> NDArray[np.intp]:
+    """Draw indices below ``stop``. They are kept, since seeding takes 0.2 ms."""
+    indices = np.random.RandomState(seed).randint(stop, size=size).astype(np.intp)
+    indices.flags.writeable = False
+    return indices
+
+
 def k_means(samples: Floats, n_clusters: int, seed: int) -> Floats:
     """Run Lloyd's iterations on columns, with the same result on every processor."""
-    chosen = np.random.RandomState(seed).randint(samples.shape[1], size=n_clusters)
+    chosen = fixed_draw(seed, samples.shape[1], n_clusters)
     centres = np.ascontiguousarray(samples[:, chosen].T)
     for _ in range(_N_ITERATIONS):
-        labels = nearest_centres(samples, centres).astype(np.intp)
-        counts = np.bincount(labels, minlength=n_clusters)
-        sums = np.array([np.bincount(labels, row, n_clusters) for row in samples]).T
-        used = counts > 0
-        centres[used] = sums[used] / counts[used, None]
+        move_centres(samples, nearest_centres(samples, centres), centres)
     return centres

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from sedge._checks._images import full_scale
 from sedge._imaging._bands import Bands
-from sedge._imaging._filters import Floats, mirror
+from sedge._imaging._filters import Floats
 from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
-from sedge.detectors._refined._grids import empty, halve
+from sedge.detectors._refined._grids import empty
 from sedge.features._lab import lab_planes
 
 _kernels = VectorKernels("sedge.detectors._refined._candidate_kernels")
@@ -28,25 +28,17 @@ class Slopes(NamedTuple):
     grain_sin: Floats
     slope: Floats
 
-    @classmethod
-    def of(cls, plane: Floats, buffers: Buffers | None = None) -> "Slopes":
-        """Describe a C-contiguous plane."""
-        full_size = empty((len(cls._fields), *plane.shape), buffers)
-        padded_row = np.empty(plane.shape[1] + 2, np.float32)
-        _kernels.describe_slopes(plane, padded_row, full_size)
-        return cls._make(halve(each, buffers) for each in full_size)
-
 
 class Appearance(NamedTuple):
-    """An image as planes from 0 to 255, whatever its bands and dtype."""
+    """An image as stacks of planes from 0 to 255, whatever its bands and dtype."""
 
     #: One for each band, with CIELAB in place of RGB. The first stands for lightness.
-    channels: list[Floats]
+    channels: NDArray[np.uint8]
     #: The same, and the bands themselves, at half size.
-    half_channels: list[Floats]
-    half_bands: list[Floats]
-    #: Of the first channel.
-    slopes: Slopes
+    half_channels: Floats
+    half_bands: Floats
+    #: The fields of `Slopes`, for the first channel.
+    slopes: Floats
     #: Whether the first three bands are RGB.
     colour: bool
 
@@ -55,28 +47,41 @@ class Appearance(NamedTuple):
         cls, image: NDArray[Any], bands: Bands, buffers: Buffers | None = None
     ) -> "Appearance":
         """Describe an image as `Bands.check_image` returns it."""
-        levels = _as_bytes(image, bands)
-        planes = list(np.moveaxis(levels, -1, 0))
-        half_bands = [halve(plane, buffers) for plane in planes]
-        if bands.colour:
-            planes[:3] = lab_planes(levels[..., :3])
-        channels = empty((len(planes), *levels.shape[:2]), buffers)
-        np.stack(planes, out=channels)
-        return cls(
-            channels=list(channels),
-            half_channels=[halve(channel, buffers) for channel in channels],
-            half_bands=half_bands,
-            slopes=Slopes.of(channels[0], buffers),
-            colour=bands.colour,
-        )
+        levels = np.ascontiguousarray(as_bytes(image, bands))
+        channels = np.moveaxis(levels, -1, 0)
+        if not bands.colour:
+            channels = np.ascontiguousarray(channels)
+        elif len(bands) == 3:
+            channels = lab_planes(levels)
+        else:
+            channels = np.concatenate([lab_planes(levels[..., :3]), channels[3:]])
+
+        shape = len(bands), *_half_shape(channels[0])
+        half_bands, half_channels = empty(shape, buffers), empty(shape, buffers)
+        _halve_bytes(levels, half_bands)
+        for channel, half in zip(channels, half_channels, strict=True):
+            _halve_bytes(channel[..., None], half[None])
+        slopes = describe_slopes(channels[0], buffers)
+        return cls(channels, half_channels, half_bands, slopes, bands.colour)
 
 
-def central_differences(plane: Floats) -> tuple[Floats, Floats]:
-    """Return a plane's change per pixel, downward and rightward."""
-    padded = mirror(plane, 1)
-    down = padded[2:, 1:-1] - padded[:-2, 1:-1]
-    right = padded[1:-1, 2:] - padded[1:-1, :-2]
-    return down * 0.5, right * 0.5
+def describe_slopes(plane: NDArray[np.uint8], buffers: Buffers | None = None) -> Floats:
+    """Stack the fields of `Slopes` for a C-contiguous plane."""
+    n_fields, width = len(Slopes._fields), plane.shape[1]
+    lines = np.empty((4, width + 3), np.float32)
+    recent = np.empty((n_fields, 4, width), np.float32)
+    out = empty((n_fields, *_half_shape(plane)), buffers)
+    _kernels.describe_slopes(plane, lines, recent, out)
+    return out
+
+
+def _half_shape(plane: NDArray[Any]) -> tuple[int, int]:
+    return (plane.shape[0] + 1) // 2, (plane.shape[1] + 1) // 2
+
+
+def _halve_bytes(image: NDArray[np.uint8], out: Floats) -> None:
+    _, width, n_bands = image.shape
+    _kernels.halve_bytes(image, np.empty((width + 3) * n_bands, np.uint16), out)
 
 
 def norm(first: Floats, *others: Floats) -> Floats:
@@ -87,7 +92,7 @@ def norm(first: Floats, *others: Floats) -> Floats:
     return np.sqrt(squares, out=squares)
 
 
-def _as_bytes(image: NDArray[Any], bands: Bands) -> NDArray[np.uint8]:
+def as_bytes(image: NDArray[Any], bands: Bands) -> NDArray[np.uint8]:
     """Map the range of each band to 0 to 255."""
     image = np.broadcast_to(image, (*image.shape[:2], len(bands)))
     if image.dtype == np.uint8 and (bands.ranges == (0, 1)).all():

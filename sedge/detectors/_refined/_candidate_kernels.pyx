@@ -5,12 +5,6 @@ A grid has the axes (row, column, channel), so that one cell is one vector. `pos
 has a column for each candidate: its place and its unit normal.
 """
 
-from libc.math cimport copysignf, fabsf, floorf, sqrtf
-from libc.stdint cimport int32_t, uint8_t
-from libc.string cimport memcpy
-
-from sedge._runtime._simd cimport float_output
-
 cdef enum:
     BLOCK = 64  # candidates located at once
     MAX_BINS = 64

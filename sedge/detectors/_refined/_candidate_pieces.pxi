@@ -1,5 +1,10 @@
 # Cut crests into pieces, link those along their contours, and draw their values.
 
+from libc.math cimport copysignf, fabsf, floorf, sqrtf
+from libc.stdint cimport int32_t, uint8_t
+
+from sedge._runtime._simd cimport float_output
+
 
 cdef struct Crests:
     # `index` numbers the crest pixels of an image, and is -1 elsewhere. The others
@@ -16,7 +21,14 @@ cdef inline int list_neighbours(
     """List the crest pixels among the nine around one, and count them."""
     cdef Py_ssize_t y, x, row = <Py_ssize_t>crests.poses[ROW][pixel]
     cdef Py_ssize_t column = <Py_ssize_t>crests.poses[COLUMN][pixel]
+    cdef const int32_t* middle = crests.index + row * crests.width + column
     cdef int n = 0
+    if 0 < row < crests.height - 1 and 0 < column < crests.width - 1:
+        for y in range(-1, 2):  # These loops unroll.
+            for x in range(-1, 2):
+                out[n] = middle[y * crests.width + x]
+                n += out[n] >= 0
+        return n
     for y in range(max(row - 1, 0), min(row + 2, crests.height)):
         for x in range(max(column - 1, 0), min(column + 2, crests.width)):
             out[n] = crests.index[y * crests.width + x]
@@ -165,6 +177,14 @@ cdef inline float halving_weight(Py_ssize_t place, Py_ssize_t size) noexcept nog
     return 0.875 if place == size - 1 and size % 2 else 0.375
 
 
+cdef inline void add_four(
+    const float* values, float weight, float_output out
+) noexcept nogil:
+    cdef int k
+    for k in range(4):
+        out[k] += weight * values[k]
+
+
 def paint_halved(
     const Py_ssize_t[::1] pixels,
     const Py_ssize_t[::1] owners,
@@ -175,27 +195,32 @@ def paint_halved(
 ):
     """Add to `out` what `halve` makes of an image that is 0 but at some flat indices.
 
-    There it holds the rows of `values` that `owners` names.
+    Those ascend. There it holds the rows of four `values` that `owners` names.
     """
     cdef Py_ssize_t rows[2]
     cdef Py_ssize_t columns[2]
     cdef float row_weights[2]
     cdef float column_weights[2]
-    cdef Py_ssize_t i, y, x, a, b, k
+    cdef Py_ssize_t i, x, a, b, y = 0
+    cdef const float* value
     cdef float weight
+    if not values.shape[1] == out.shape[2] == 4:
+        raise ValueError("The grid must have 4 channels.")
     row_weights[1] = column_weights[1] = 0.125
     with nogil:
         for i in range(pixels.shape[0]):
             # 1. Along each axis, a pixel reaches its own cell and the nearest other.
-            y, x = pixels[i] // width, pixels[i] % width
+            while pixels[i] >= (y + 1) * width:
+                y += 1
+            x = pixels[i] - y * width
             rows[0], columns[0] = y // 2, x // 2
             rows[1] = min(max(y // 2 + 2 * (y % 2) - 1, 0), out.shape[0] - 1)
             columns[1] = min(max(x // 2 + 2 * (x % 2) - 1, 0), out.shape[1] - 1)
             row_weights[0] = halving_weight(y, height)
             column_weights[0] = halving_weight(x, width)
             # 2. Add its values to those four cells.
+            value = &values[owners[i], 0]
             for a in range(2):
                 for b in range(2):
                     weight = row_weights[a] * column_weights[b]
-                    for k in range(values.shape[1]):
-                        out[rows[a], columns[b], k] += weight * values[owners[i], k]
+                    add_four(value, weight, &out[rows[a], columns[b], 0])

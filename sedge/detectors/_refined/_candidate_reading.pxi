@@ -1,5 +1,9 @@
 # Interpolate grids around candidates, and compare the histograms found there.
 
+from libc.stdint cimport int32_t
+
+from sedge._runtime._simd cimport float_output
+
 
 cdef struct Places:
     # For each point: its upper left cell, the steps to the cells right of and below

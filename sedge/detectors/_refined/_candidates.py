@@ -81,7 +81,8 @@ class Candidates:
         pixels = np.flatnonzero(thin > FAINTEST)
 
         # The kernels take places and normals as the rows of one array, the poses.
-        places = np.divmod(pixels, edges.shape[1])
+        rows = pixels // edges.shape[1]  # several times as quick as divmod
+        places = rows, pixels - rows * edges.shape[1]
         poses = np.array([*places, *(n.take(pixels) for n in normals)], np.float32)
         pieces = _cut_up(edges, pixels, poses, piece_size)
         self.pixels, self.owners, self._poses = pieces
@@ -191,7 +192,7 @@ class Candidates:
         return thin
 
     def paint_grid(self, channels: Sequence[Floats], buffers: Buffers) -> Grid:
-        """Draw several values per candidate as a grid's channels, and halve it."""
+        """Draw four values per candidate as a grid's channels, and halve it."""
         grid = Grid.allocate(self.edges.shape, len(channels), 2, buffers)
         grid.values.fill(0)
         values = np.stack(channels, axis=1)

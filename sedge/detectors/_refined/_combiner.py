@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 
 from sedge._imaging._filters import Floats
 from sedge._runtime._buffers import Buffers
+from sedge._runtime._parallel import count_threads
 from sedge._runtime._windows import map_strips
 from sedge.detectors._refined._boosted_trees import BoostedTrees
 from sedge.detectors._refined._candidates import Cues
@@ -18,8 +19,8 @@ from sedge.detectors._refined._sklearn_trees import read_trees
 #: `BoostedTrees` or `Perceptron`. It is a plain dict so that `sedge.save` can store it.
 Combiner = dict[str, Any]
 
-# Candidates that a thread scores at once. All their cues take 1.5 MB.
-_CANDIDATES_PER_TASK = 2048
+# The most candidates that a thread scores at once. All their cues take 3 MB.
+_CANDIDATES_PER_TASK = 4096
 
 
 def default_regressor(n_iterations: int, n_rows: int, seed: int) -> RegressorMixin:
@@ -86,11 +87,13 @@ def combine(combiner: Combiner, cues: Cues, n_jobs: int | None) -> Floats:
     def fill(some: slice) -> None:
         with Buffers() as buffers:
             table = buffers.borrow((len(columns), some.stop - some.start), np.float32)
-            for row, values in zip(table, columns, strict=True):
-                row[:] = values[some]
+            np.concatenate([values[some] for values in columns], out=table.ravel())
             scores[some] = predict(combiner, table)
 
-    map_strips(fill, len(scores), n_jobs, max_rows=_CANDIDATES_PER_TASK)
+    per_thread = len(scores) // count_threads(n_jobs) + 1
+    map_strips(
+        fill, len(scores), n_jobs, max_rows=min(per_thread, _CANDIDATES_PER_TASK)
+    )
     return scores
 
 

@@ -94,8 +94,9 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
     n_iterations : int, default=150
         Trees of the default combiner, or tens of batches for the perceptron.
     degrade : bool, default=False
-        Also learn from a mirrored copy of each image with noise, JPEG's blocks, few
-        levels or no colour. It is for photographs, and doubles the time of measuring.
+        Also learn from three mirrored copies of each image: in heavy JPEG, in grey, and
+        with noise or few levels. It is for photographs, and measuring takes four times
+        as long. If they are RGB, the model also tints grey images by their texture.
     cv : int, default=3
         Folds of consecutive images, at most one per image. Each stage learns from
         what the earlier ones say of images that they were fitted without.
@@ -128,6 +129,8 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         The curve from the last pass's scores to shares of annotators.
     scales_, cues_, piece_size_, n_textures_
         The parameters as they were fitted.
+    tint_ : bool
+        Whether an image that lacks colour is tinted by its texture.
     band_ranges_, colour_, depth_channel_
         As in `StructuredEdgeDetector`.
 
@@ -151,6 +154,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
     # What a model has that was stored without these attributes.
     piece_size_: int = 1
     n_textures_: int = 64
+    tint_: bool = False
 
     def __init__(
         self,
@@ -255,12 +259,13 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         self.cues_ = [str(group) for group in self.cues]
         self.piece_size_ = int(self.piece_size)
         self.n_textures_ = int(self.n_textures)
+        self.tint_ = plan.design.tint
         self._set_bands(bands)
         self._forget_shipped()
         return self
 
     def _check_parameters(self) -> None:
-        _check_design(check_detector(self.detector), self._design_to_fit())
+        _check_design(check_detector(self.detector), self._design_to_fit(False))
         check_choice(self.degrade, "degrade", (True, False))
         check_number(
             self.n_passes, "n_passes", integer=True, above=0, at_most=_MAX_PASSES
@@ -284,7 +289,7 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
         is_unset = self.tolerance is None and self.max_distance is None
         return Plan(
             bands=bands,
-            design=self._design_to_fit(),
+            design=self._design_to_fit(bool(self.degrade and bands.colour)),
             n_passes=self.n_passes if gains_from_passes else 1,
             rows_per_image=self.n_samples / n_images,
             degrade=self.degrade,
@@ -296,15 +301,19 @@ class RefinedEdgeDetector(HoldsDetectorMixin, FittedBandsMixin, BaseEdgeDetector
             seed=as_random_state(self.random_state).randint(2**30),
         )
 
-    def _design_to_fit(self) -> Design:
-        return Design(self.scales, self.cues, self.piece_size, self.n_textures)
+    def _design_to_fit(self, tint: bool) -> Design:
+        return Design(self.scales, self.cues, self.piece_size, self.n_textures, tint)
 
     def _design(self) -> Design:
-        return Design(self.scales_, self.cues_, self.piece_size_, self.n_textures_)
+        return Design(
+            self.scales_, self.cues_, self.piece_size_, self.n_textures_, self.tint_
+        )
 
     def _check_state(self) -> None:
         _check_design(check_detector(self.detector_), self._design())
-        self._bands()
+        bands = self._bands()
+        is_rgb = bands.colour and len(bands) == 3
+        check_choice(self.tint_, "tint_", (True, False) if is_rgb else (False,))
         if not isinstance(self.combiners_, list) or not (
             1 <= len(self.combiners_) <= _MAX_PASSES
         ):
@@ -378,7 +387,7 @@ def _survey(
 
 
 def _check_design(detector: BaseEdgeDetector, design: Design) -> None:
-    scales, groups, piece_size, n_textures = design
+    scales, groups, piece_size, n_textures, _ = design
     check_number(n_textures, "n_textures", integer=True)
     check_choice(n_textures, "n_textures", (16, 32, 48, 64))
     check_number(

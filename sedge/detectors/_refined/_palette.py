@@ -5,17 +5,17 @@ one material. An edge between them is texture, however strong it is.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sedge._imaging._filters import Floats, nearest_centres
 from sedge._runtime._buffers import Buffers
-from sedge.detectors._refined._appearance import Appearance
+from sedge.detectors._refined._appearance import Appearance, Slopes
 from sedge.detectors._refined._candidates import SIDE_CELLS, Candidates, Cues
 from sedge.detectors._refined._grids import Grid, compare_rows, empty, halve, multiply
-from sedge.features._textons import k_means
+from sedge.features._textons import fixed_draw, k_means
 
 # Pixels that k-means sees: at least 32 for each cluster, at any size of image.
 _N_SAMPLES = 2048
@@ -38,7 +38,7 @@ class Clustering(NamedTuple):
     """What a `Palette` clusters."""
 
     #: Gives the planes whose values are clustered.
-    features: Callable[[Appearance], list[Floats]]
+    features: Callable[[Appearance, Buffers], Floats]
     #: A multiple of 16, and at most 64, for the kernels.
     n_labels: int
     #: The side in pixels of an entry of the planes, 1 or 2.
@@ -50,20 +50,24 @@ class Clustering(NamedTuple):
         return Grid.allocate(shape, self.n_labels, _FINEST_CELL, buffers)
 
 
-def _weigh_chroma(channels: list[Floats], colour: bool) -> list[Floats]:
-    if not colour:
-        return channels
-    lightness, a, b, *others = channels
-    return [lightness, a * _CHROMA_GAIN, b * _CHROMA_GAIN, *others]
+def _weigh_chroma(channels: NDArray[Any], colour: bool, out: Floats) -> Floats:
+    out[...] = channels
+    if colour:
+        out[1:3] *= _CHROMA_GAIN
+    return out
 
 
-def _colour_features(appearance: Appearance) -> list[Floats]:
-    return _weigh_chroma(appearance.channels, appearance.colour)
+def _colour_features(appearance: Appearance, buffers: Buffers) -> Floats:
+    channels = appearance.channels
+    return _weigh_chroma(channels, appearance.colour, empty(channels.shape, buffers))
 
 
-def _texture_features(appearance: Appearance) -> list[Floats]:
-    colours = _weigh_chroma(appearance.half_channels, appearance.colour)
-    return [*colours, _ROUGHNESS_GAIN * appearance.slopes.roughness]
+def _texture_features(appearance: Appearance, buffers: Buffers) -> Floats:
+    channels = appearance.half_channels
+    out = empty((len(channels) + 1, *channels.shape[1:]), buffers)
+    _weigh_chroma(channels, appearance.colour, out[:-1])
+    np.multiply(Slopes(*appearance.slopes).roughness, _ROUGHNESS_GAIN, out=out[-1])
+    return out
 
 
 #: Single pixels, by their colour.
@@ -99,7 +103,9 @@ class Palette:
         self, clustering: Clustering, appearance: Appearance, finest: Grid
     ) -> None:
         self.n_labels, self.cell = clustering.n_labels, clustering.cell
-        self.labels = _cluster(clustering.features(appearance), self.n_labels)
+        with Buffers() as buffers:
+            features = clustering.features(appearance, buffers)
+            self.labels = _cluster(features, self.n_labels)
         finest.count_labels(self.labels, self.cell)
         self.histograms = finest.pyramid(_COARSEST_CELL)
         self.mixing = self.average(self.histograms[8])
@@ -115,9 +121,9 @@ class Palette:
         labels = candidates.labels_beside(self.labels, reach, self.cell).astype(np.intp)
         return np.minimum(*labels) * self.n_labels + np.maximum(*labels)
 
-    def without_texture(self, half_bands: list[Floats]) -> Floats:
+    def without_texture(self, half_bands: Floats) -> Floats:
         """Paint a half-size image in the mean colours of each label's surroundings."""
-        label_colours = self.average(Grid.stack(half_bands, 2).halved())
+        label_colours = self.average(Grid.stack(list(half_bands), 2).halved())
         surrounding_colours = multiply(self.mixing, label_colours)
         with Buffers() as buffers:
             shape = *self.labels.shape, len(half_bands)
@@ -193,14 +199,12 @@ def texture_cues(candidates: Candidates, palette: Palette) -> Cues:
     return cues
 
 
-def _cluster(planes: list[Floats], n_labels: int) -> NDArray[np.uint8]:
+def _cluster(planes: Floats, n_labels: int) -> NDArray[np.uint8]:
     """Label each entry of some planes. The seeds are fixed, so detection repeats."""
-    with Buffers() as buffers:
-        stacked = np.stack(planes, out=empty((len(planes), *planes[0].shape), buffers))
-        samples = stacked.reshape(len(planes), -1)
-        some = np.random.RandomState(0).randint(samples.shape[1], size=_N_SAMPLES)
-        centres = k_means(samples.take(some, axis=1), n_labels, 0)
-        return nearest_centres(samples, centres).reshape(planes[0].shape)
+    samples = planes.reshape(len(planes), -1)
+    some = fixed_draw(0, samples.shape[1], _N_SAMPLES)
+    centres = k_means(samples.take(some, axis=1), n_labels, 0)
+    return nearest_centres(samples, centres).reshape(planes[0].shape)
 
 
 def _describe_layout(candidates: Candidates, palette: Palette) -> dict[str, Floats]:

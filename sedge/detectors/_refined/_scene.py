@@ -16,6 +16,7 @@ from sedge.detectors._refined._appearance import Appearance
 from sedge.detectors._refined._candidates import Candidates, Cues
 from sedge.detectors._refined._grids import Grid
 from sedge.detectors._refined._palette import Clustering, Palette
+from sedge.detectors._refined._tint import tint_by_texture
 
 # A smaller scale's map is too blurred to say where an edge lies, and weighs less.
 _LEAST_SHARP_SCALE = 0.5
@@ -38,6 +39,8 @@ class Design(NamedTuple):
     group_names: Sequence[str]
     piece_size: int
     n_textures: int
+    #: Whether an image without colour is tinted by its texture.
+    tint: bool
 
 
 class Scene:
@@ -52,7 +55,7 @@ class Scene:
     detector : edge detector
         The fitted first stage.
     design : Design
-        The scales at which it runs, and the size of a candidate.
+        The scales at which it runs, the size of a candidate, and any tint.
     clusterings : dict of Clustering
         The palettes to make, by name.
     buffers : Buffers
@@ -78,6 +81,8 @@ class Scene:
         buffers: Buffers,
         n_jobs: int | None,
     ) -> None:
+        if design.tint:
+            image = tint_by_texture(image, bands)
         self._image, self._bands, self._detector = image, bands, detector
         self._piece_size = design.piece_size
         self.appearance = appearance = Appearance.of(image, bands, buffers)
@@ -127,7 +132,7 @@ class Scene:
             for name, palette in self.palettes.items()
         }
         if self.appearance.colour:
-            views["chroma"] = _without_shading(half_bands)
+            views["chroma"] = _without_shading(list(half_bands))
 
         low, high = self._bands.ranges.T
         for name, view in views.items():

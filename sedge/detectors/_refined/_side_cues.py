@@ -11,9 +11,12 @@ import numpy as np
 
 from sedge._imaging._filters import Floats
 from sedge._runtime._buffers import Buffers
-from sedge.detectors._refined._appearance import Appearance, central_differences, norm
+from sedge._runtime._dispatch import VectorKernels
+from sedge.detectors._refined._appearance import Appearance, Slopes, norm
 from sedge.detectors._refined._candidates import Candidates, Cues
 from sedge.detectors._refined._grids import Grid
+
+_kernels = VectorKernels("sedge.detectors._refined._candidate_kernels")
 
 # The profile reaches so many pixels to each side. Each of its samples is the sum of
 # two, this far ahead and behind on the contour, against noise.
@@ -24,7 +27,7 @@ _N_AVERAGED_LINKS = 8
 
 
 class _Statistics(NamedTuple):
-    """What `contrast_cues` averages over cells: as planes, or read at candidates."""
+    """What `contrast_cues` averages over cells, as read at the candidates."""
 
     #: The fields of `Slopes`, for the lightness.
     roughness: Floats
@@ -36,17 +39,13 @@ class _Statistics(NamedTuple):
     mottle: Floats
     squared_lightness: Floats
     #: The channels, and then two chromaticities if they are a colour image's.
-    means: list[Floats] | Floats
+    means: Floats
 
     @classmethod
     def unpack(cls, rows: Floats) -> "_Statistics":
-        """Name the rows that were read from a grid of `planes`."""
+        """Name the rows that were read from the grid of `_measure_statistics`."""
         n_single = len(cls._fields) - 1
         return cls._make([*rows[:n_single], rows[n_single:]])
-
-    def planes(self) -> list[Floats]:
-        """List the planes one by one."""
-        return [*self[:-1], *self.means]  # type: ignore[list-item]
 
     def grain(self) -> Floats:
         """Return the dominant direction: length 1 for stripes, and 0 for none."""
@@ -62,9 +61,8 @@ def contrast_cues(candidates: Candidates, appearance: Appearance) -> Cues:
     n_channels = len(appearance.channels)
     cues: Cues = {}
     with Buffers() as buffers:
-        planes = _measure_statistics(appearance)
-        grids = Grid.stack(planes.planes(), 2, buffers).pyramid(32, buffers)
-        image_means = [plane.mean() for plane in planes.means[:n_channels]]
+        grids = _measure_statistics(appearance, buffers).pyramid(32, buffers)
+        image_means = [plane.mean() for plane in appearance.half_channels]
 
         for cell in (2, 4, 8, 16):
             light, dark = map(_Statistics.unpack, candidates.sides(grids[cell]))
@@ -84,7 +82,8 @@ def contrast_cues(candidates: Candidates, appearance: Appearance) -> Cues:
             here = _Statistics.unpack(candidates.read(grids[cell]))
             cues[f"detail at {cell}"] = here.detail
             cues[f"focus at {cell}"] = here.detail / (here.roughness + 0.1)
-        cues["relative detail"] = cues["detail at 32"] / (planes.detail.mean() + 0.01)
+    mean_detail = Slopes(*appearance.slopes).detail.mean()
+    cues["relative detail"] = cues["detail at 32"] / (mean_detail + 0.01)
     return cues
 
 
@@ -123,27 +122,17 @@ def average_along(candidates: Candidates, cues: Cues) -> Cues:
     }
 
 
-def _measure_statistics(appearance: Appearance) -> _Statistics:
-    """Compute the planes, at half size."""
-    lightness, *others = appearance.half_channels
-    other_slopes = [np.zeros_like(lightness)]  # a grey image has no others
-    for channel in others:
-        other_slopes += central_differences(channel)
-    means = list(appearance.half_channels)
-    if appearance.colour:
-        means += _chromaticities(*appearance.half_bands[:3])
-    return _Statistics(
-        *appearance.slopes,
-        mottle=np.sqrt(norm(*other_slopes)),
-        squared_lightness=lightness**2,
-        means=means,
+def _measure_statistics(appearance: Appearance, buffers: Buffers | None) -> Grid:
+    """Compute the fields of `_Statistics` in cells of 2 x 2 pixels."""
+    channels, bands = appearance.half_channels, appearance.half_bands
+    depth = len(_Statistics._fields) - 1 + len(channels) + 2 * appearance.colour
+    grid = Grid.allocate(appearance.channels[0].shape, depth, 2, buffers)
+    width = channels.shape[2]
+    line, rows = np.empty(width + 2, np.float32), np.empty((depth, width), np.float32)
+    _kernels.gather_statistics(
+        appearance.slopes, channels, bands, line, rows, grid.values
     )
-
-
-def _chromaticities(red: Floats, green: Floats, blue: Floats) -> list[Floats]:
-    """Return two colour ratios, which a shadow changes little."""
-    yellow = (red + green) / 2
-    return [(red - green) / (red + green + 16), (yellow - blue) / (yellow + blue + 16)]
+    return grid
 
 
 def _compare_textures(light: _Statistics, dark: _Statistics, axes: Floats) -> Cues:

@@ -45,15 +45,29 @@ from sedge.detectors._wrappers import check_detector, is_shipped
 _BASE_CHANCE = 0.03
 # Rows on which a combiner's stored form is compared with its regressors.
 _N_CHECKED_ROWS = 1000
-# Most degraded copies have a fault, since the images themselves are learned as well.
-_FAULTS = Faults(noise=0.3, jpeg=0.3, levels=0.1, grey=0.25)
-# Such a copy gives this many rows for each of its image's. More cost clean accuracy.
-_DEGRADED_SHARE = 0.5
 # A step of the perceptron takes far less time, and learns far less, than a tree.
 _STEPS_PER_ITERATION = 10
 
 #: Fits a first stage to some images and their annotations.
 FitDetector = Callable[[Sequence[Any], Sequence[Any]], BaseEdgeDetector]
+
+
+class _Copy(NamedTuple):
+    """One form in which each image is learned."""
+
+    #: None for the image as it is.
+    faults: Faults | None
+    #: Its rows, for each of the image's own.
+    share: float
+
+
+# With ``degrade``, all of these are learned. Heavy JPEG changes the cues the most.
+_COPIES = (
+    _Copy(None, share=1),
+    _Copy(Faults(noise=0, jpeg=1, levels=0, grey=0, best_quality=22), share=1),
+    _Copy(Faults(noise=0.1, jpeg=0.1, levels=0, grey=1), share=0.7),
+    _Copy(Faults(noise=0.6, jpeg=0, levels=0.2, grey=0), share=0.6),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,10 +128,11 @@ class Rows(NamedTuple):
 
 
 class _Example(NamedTuple):
-    """One training image, or its degraded copy, as a task for a thread or a worker."""
+    """One training image, or a degraded copy, as a task for a thread or a worker."""
 
     number: int
-    is_degraded: bool
+    #: An index into `_COPIES`.
+    copy: int
     image: NamedItem
     annotations: NamedItem
     fold: Fold
@@ -203,10 +218,10 @@ def fit_passes(
     """Return a combiner for each pass, and the calibration of the last one's scores."""
     named_images, named_y = named_items(images, "X"), named_items(y, "y")
     examples = [
-        _Example(index, is_degraded, named_images[index], named_y[index], fold)
+        _Example(index, copy, named_images[index], named_y[index], fold)
         for fold in folds
         for index in fold.indices
-        for is_degraded in ([False, True] if plan.degrade else [False])
+        for copy in range(len(_COPIES) if plan.degrade else 1)
     ]
     combiners = []
     for number in range(1, plan.n_passes + 1):
@@ -240,11 +255,12 @@ def fit_passes(
 def _measure(plan: Plan, example: _Example) -> Rows:
     """Measure the cues of the next pass, for the candidates drawn from one image."""
     # Each example has its own generator, so threads do not change the result.
-    random = np.random.default_rng([plan.seed, example.number, example.is_degraded])
+    random = np.random.default_rng([plan.seed, example.number, example.copy])
     fold, name = example.fold, example.image.name
     pixels = plan.bands.check_image(example.image.read(), name)
-    if example.is_degraded:
-        pixels = _degrade(pixels, plan.bands, fold.detector._input_rules(), random)
+    if faults := _COPIES[example.copy].faults:
+        rules = fold.detector._input_rules()
+        pixels = _degrade(pixels, faults, plan.bands, rules, random)
     fold.detector._check_image(pixels, name)
 
     with Buffers() as buffers:
@@ -256,7 +272,11 @@ def _measure(plan: Plan, example: _Example) -> Rows:
 
 
 def _degrade(
-    pixels: NDArray[Any], bands: Bands, rules: InputRules, random: np.random.Generator
+    pixels: NDArray[Any],
+    faults: Faults,
+    bands: Bands,
+    rules: InputRules,
+    random: np.random.Generator,
 ) -> Floats:
     """Mirror a photograph, give it a fault, and prepare it as detection would."""
     low, high = bands.ranges[0]
@@ -264,7 +284,7 @@ def _degrade(
     values = np.divide(pixels[:, ::-1], full_scale(pixels.dtype), dtype=np.float32)
     shares = ((values - low) / (high - low)).clip(0, 1)
     rgb = np.broadcast_to(shares, (*shares.shape[:2], 3))
-    spoilt = np.rint(255 * add_faults(rgb, random, _FAULTS)[..., : shares.shape[2]])
+    spoilt = np.rint(255 * add_faults(rgb, random, faults)[..., : shares.shape[2]])
     plain = InputRules(rules.level_exposure, denoise=rules.denoise)
     return low + (high - low) * as_float(plain.prepare(spoilt.astype(np.uint8)).pixels)
 
@@ -278,10 +298,10 @@ def _draw(
     # 1. Match their pixels with the annotations, as the benchmark would.
     item = example.annotations
     annotations = check_annotations(item.read(), candidates.edges.shape, item.name)
-    n_rows = plan.rows_per_image
-    if example.is_degraded:
+    faults, share = _COPIES[example.copy]
+    n_rows = share * plan.rows_per_image
+    if faults:
         annotations = [each.crop(*np.s_[:, ::-1]) for each in annotations]
-        n_rows *= _DEGRADED_SHARE
     matches = match_boundaries(
         annotations,
         candidates.paint(np.ones(len(candidates))),

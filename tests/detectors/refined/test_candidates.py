@@ -5,7 +5,7 @@ from scipy import ndimage
 
 import sedge
 from sedge._imaging._bands import Bands
-from sedge.detectors._refined._appearance import Appearance, Slopes
+from sedge.detectors._refined._appearance import Appearance, describe_slopes
 from sedge.detectors._refined._candidates import Candidates
 from sedge.detectors._refined._context_cues import contour_cues, region_cues
 from sedge.detectors._refined._grids import Grid, compare_rows, halve, multiply
@@ -16,14 +16,19 @@ from sedge.detectors._refined._palette import (
     colour_cues,
     texture_cues,
 )
-from sedge.detectors._refined._side_cues import contrast_cues, profile_cues
+from sedge.detectors._refined._side_cues import (
+    _measure_statistics,
+    contrast_cues,
+    profile_cues,
+)
 
 RGB = Bands(np.float32([[0, 1]] * 3), colour=True)
+WHITE = np.float32(255)
 
 
 def observe(image, strength=2, piece_size=1):
     appearance = Appearance.of(np.atleast_3d(image), RGB)
-    slope = ndimage.gaussian_gradient_magnitude(appearance.channels[0] / 255, 1)
+    slope = ndimage.gaussian_gradient_magnitude(appearance.channels[0] / WHITE, 1)
     edges = np.minimum(strength * slope, 1)
     return Candidates(edges, appearance.half_channels[0], piece_size, None), appearance
 
@@ -110,7 +115,8 @@ def test_multiplying(instruction_set, width):
     random = np.random.default_rng(0)
     left = random.random((150, 20), np.float32).round(0)
     right = random.random((150, width), np.float32)
-    assert_allclose(multiply(left.T, right), left.T @ right, rtol=1e-5)
+    for laid_out in left.T, left.T.copy():
+        assert_allclose(multiply(laid_out, right), left.T @ right, rtol=1e-5)
 
 
 def test_links_against_a_plain_search(instruction_set, photo):
@@ -139,15 +145,36 @@ def test_links_against_a_plain_search(instruction_set, photo):
     assert_array_equal(found.links, [*expected, 2 * n])
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (2, 41), (19, 8)])
+@pytest.mark.parametrize("shape", [(1, 1), (2, 41), (19, 8), (6, 3)])
 def test_slopes(instruction_set, shape):
-    plane = 255 * np.random.default_rng(0).random(shape, np.float32)
+    levels = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    plane = levels.astype(float)
     down, right = (ndimage.correlate1d(plane, [-0.5, 0, 0.5], axis) for axis in (0, 1))
     slope = np.hypot(down, right)
     grain = (right + 1j * down) ** 2 / (slope + 1)
-    detail = np.abs(ndimage.laplace(plane.astype(float))) ** 0.5
+    detail = np.abs(ndimage.laplace(plane)) ** 0.5
     expected = [slope**0.5, detail, grain.real, grain.imag, slope]
-    assert_allclose(Slopes.of(plane), list(map(halve, expected)), atol=2e-3)
+    assert_allclose(describe_slopes(levels), list(map(halve, expected)), atol=2e-3)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (2, 41, 1), (19, 8, 3), (6, 35, 5)])
+def test_statistics_of_cells(instruction_set, shape):
+    image = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    bands = Bands(np.float32([[0, 1]] * shape[2]), colour=shape[2] > 1)
+    found = Appearance.of(image, bands)
+    assert_array_equal(found.half_bands, list(map(halve, image.transpose(2, 0, 1))))
+    assert_array_equal(found.half_channels, list(map(halve, found.channels)))
+
+    lightness, others = found.half_channels[0], found.half_channels[1:]
+    slopes = [ndimage.correlate1d(others, [-0.5, 0, 0.5], axis) for axis in (1, 2)]
+    mottle = np.square(slopes).sum(axis=(0, 1)) ** 0.25
+    expected = [*found.slopes, mottle, lightness**2, *found.half_channels]
+    if bands.colour:
+        red, green, blue = found.half_bands[:3]
+        for first, second in (red, green), ((red + green) / 2, blue):
+            expected.append((first - second) / (first + second + 16))
+    grid = _measure_statistics(found, None)
+    assert_allclose(grid.values, np.dstack(expected), rtol=1e-5)
 
 
 @pytest.mark.parametrize("size", [2, 5, 32])
@@ -180,7 +207,7 @@ def test_a_straight_crest_is_cut_evenly_and_linked_in_order(instruction_set):
 def test_painting_a_halved_grid(instruction_set, shape):
     edges = np.random.default_rng(0).random(shape, np.float32)
     found = Candidates(edges, halve(edges), 3, None)
-    channels = [found.strengths, found.downs]
+    channels = [found.strengths, found.downs, found.rights, found.rows / 50]
     expected = Grid.stack([found.paint(each) for each in channels]).halved()
     assert expected.values.any()
     assert_allclose(found.paint_grid(channels, None).values, expected.values, atol=1e-6)

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import sedge
 from sedge._imaging._bands import Bands
+from sedge._imaging._degradation import Faults
 from sedge._imaging._preparation import InputRules
 from sedge.detectors._refined import _sklearn_trees, _training
 from sedge.detectors._refined._calibration import fit_calibration
@@ -162,7 +163,8 @@ def test_degraded_copies_are_learned_with_their_own_labels(scratched, monkeypatc
     monkeypatch.setattr(_training, "_measure", measure)
     refined(degrade=True, cues=[], n_iterations=1, tolerance=2).fit(X, y)
     matched = [rows.drawn.shares @ rows.drawn.weights for rows in measured]
-    assert_allclose(matched[1::2], matched[::2], rtol=0.25)
+    for copies in np.reshape(matched, (2, 4)):
+        assert_allclose(copies[1:], copies[0], rtol=0.3)
     assert measured[0].table.shape != measured[1].table.shape
 
     with_depth = [
@@ -172,6 +174,19 @@ def test_degraded_copies_are_learned_with_their_own_labels(scratched, monkeypatc
     forest = sedge.StructuredEdgeDetector(1, n_patches=500, depth_channel=3, scale=1)
     with pytest.raises(ValueError, match="degrade=True is for"):
         refined(forest, degrade=True).fit(with_depth, y)
+
+
+def test_only_colour_models_that_learn_faults_tint_grey_images(scratched):
+    X, y = (part[:2] for part in scratched)
+    greys = [image[..., 1] for image in X]
+    settings = {"cues": [], "n_iterations": 2, "tolerance": 2}
+    assert not refined(**settings).fit(X, y).tint_
+    assert not refined(degrade=True, **settings).fit(greys, y).tint_
+    model = refined(degrade=True, **settings).fit(X, y)
+    plain = copy.deepcopy(model)
+    plain.tint_ = False
+    assert_array_equal(model.detect(X[0]), plain.detect(X[0]))
+    assert not np.array_equal(model.detect(greys[0]), plain.detect(greys[0]))
 
 
 def test_fit_reads_an_image_twice_and_once_for_each_pass(scratched):
@@ -377,6 +392,7 @@ def test_a_huge_image_is_refused(model, shape):
         lambda m: m.scales_.append(1e6),
         lambda m: setattr(m, "piece_size_", 200),
         lambda m: m.cues_.append("sound"),
+        lambda m: setattr(m, "tint_", "blue"),
     ],
 )
 def test_damaged_models_are_refused_at_load(model, damage):
@@ -420,7 +436,7 @@ def test_shipped_models_gain_and_are_calibrated(data_dir, name, gain):
 def test_a_degraded_copy_keeps_floats_in_their_own_unit():
     heights = np.tile(np.linspace(100, 900, 32, dtype=np.float32), (32, 1))[..., None]
     bands = Bands(np.float32([[100, 900]]))
-    copy = _degrade(heights, bands, InputRules(), np.random.default_rng(0))
+    copy = _degrade(heights, Faults(), bands, InputRules(), np.random.default_rng(0))
     assert np.abs(copy[:, ::-1] - heights).mean() < 80
 
 
