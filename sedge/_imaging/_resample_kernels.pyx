@@ -64,24 +64,26 @@ cdef void blend_deep_columns(
             add_row(line + columns[tap] * n, n, 1, weights[tap], out + x * n)
 
 
-cdef void blend_colour_pairs(
+cdef inline void blend_colours(
     const float* line,
     const int32_t* columns,
     const float* weights,
     Py_ssize_t width,
+    int n_taps,
     float_output out,
 ) noexcept nogil:
-    """Do the commonest case four floats at a time; the next pixel overwrites one."""
-    cdef float[4] left, right, total  # Copies keep GCC from loading float by float.
-    cdef float to_left, to_right
-    cdef Py_ssize_t x, channel
-    for x in range(width):
-        memcpy(left, line + 3 * <Py_ssize_t>columns[2 * x], sizeof(left))
-        memcpy(right, line + 3 * <Py_ssize_t>columns[2 * x + 1], sizeof(right))
-        to_left, to_right = weights[2 * x], weights[2 * x + 1]
-        for channel in range(4):
-            total[channel] = left[channel] * to_left + right[channel] * to_right
-        memcpy(out + 3 * x, total, sizeof(total))
+    """Blend three channels as four floats; the next pixel overwrites the fourth."""
+    cdef float[4] source, total  # Copies keep GCC from loading float by float.
+    cdef Py_ssize_t tap, channel
+    for _ in range(width - 1):
+        for tap in range(n_taps):
+            memcpy(source, line + 3 * <Py_ssize_t>columns[tap], sizeof(source))
+            for channel in range(4):
+                source[channel] *= weights[tap]
+                total[channel] = source[channel] + (total[channel] if tap else 0)
+        memcpy(out, total, sizeof(total))
+        columns, weights, out = columns + n_taps, weights + n_taps, out + 3
+    blend_columns(line, columns, weights, 1, n_taps, 3, out)
 
 
 def resample(
@@ -98,8 +100,8 @@ def resample(
     Each row of `source` is contiguous.
     """
     cdef int n_channels = source.shape[2], n_taps = columns.shape[1]
-    cdef Py_ssize_t n = source.shape[1] * n_channels, width = out.shape[1], x, y, tap
-    # `blend_colour_pairs` reads one float past the last pixel.
+    cdef Py_ssize_t n = source.shape[1] * n_channels, width = out.shape[1], y, tap
+    # `blend_colours` reads one float past the last pixel.
     cdef float[::1] line_memory = np.zeros(n + 1, np.float32)
     cdef float* line = &line_memory[0]
     cdef const int32_t* at = &columns[0, 0]
@@ -117,11 +119,11 @@ def resample(
             # 2. Blend its columns. Enlarging takes 2 taps, and halving takes 4.
             target = &out[y, 0, 0]
             if n_channels == 3 and n_taps == 2:
-                # The last pixel has no next one to overwrite its fourth float.
-                x = width - 1
-                blend_colour_pairs(line, at, weights, x, target)
-                target += 3 * x
-                blend_columns(line, at + 2 * x, weights + 2 * x, 1, 2, 3, target)
+                blend_colours(line, at, weights, width, 2, target)
+            elif n_channels == 3 and n_taps == 4:
+                blend_colours(line, at, weights, width, 4, target)
+            elif n_channels == 3:
+                blend_colours(line, at, weights, width, n_taps, target)
             elif n_channels == 1 and n_taps == 2:
                 blend_columns(line, at, weights, width, 2, 1, target)
             elif n_channels == 1 and n_taps == 4:

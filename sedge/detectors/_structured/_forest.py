@@ -3,7 +3,6 @@
 import math
 import operator
 from functools import lru_cache, partial
-from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +39,7 @@ _MAX_TILE_SIDE = 2 * (PITCH - PATCH.side) - MASK_SIDE
 _PATCH_RADIUS = PATCH.side
 # A strip of so many rows of patches keeps the masks of its two neighbours apart.
 _MIN_STRIP_ROWS = MASK_SIDE // 2
+_SHARE_IN_LONG_STRIPS = 0.8
 # Bayer's matrix, which repeats over the grid of patches. Cut into 2, 4, 8 or 16 equal
 # runs, its numbers put the patches of each group as far apart as they can be.
 _DITHER = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]])
@@ -158,7 +158,7 @@ class _Election:
                     prepare()
             self._vote(rows, index % 2)  # since neighbours' masks overlap
 
-        strips = enumerate(_shrinking_strips(rows.stop, self._n_threads))
+        strips = enumerate(_strips(rows.stop, self._n_threads))
         votes = [partial(vote_when_ready, *strip) for strip in strips]
         map_threads(operator.call, [*steps, *votes], self._n_threads)
 
@@ -168,7 +168,7 @@ class _Election:
         window = slice(top + pixels.start, top + pixels.stop), self._seen[1]
         channels, guide = self._channels[cells], self._guide[:, pixels]
         fill_channels(self._image, self._forest.bands, window, channels, guide)
-        self._totals[:, :, pixels].fill(0)
+        self._totals[:, :, pixels].view(np.uint8).fill(0)  # as fast as memset
 
     def _vote(self, rows: slice, layer: int) -> None:
         """Add the votes of some rows of patches to a layer of the totals."""
@@ -191,13 +191,17 @@ class _Election:
             vote(leaves, stride, forest.masks, guide, voting.sharpen, totals)
 
 
-def _shrinking_strips(n_rows: int, n_threads: int) -> list[slice]:
-    """Cut rows into long strips and then short ones, so that threads end together."""
-    cuts = [0]
-    while cuts[-1] < n_rows:
-        length = max((n_rows - cuts[-1]) // (n_threads + 1), _MIN_STRIP_ROWS)
-        cuts.append(min(cuts[-1] + length, n_rows))
-    return list(starmap(slice, pairwise(cuts)))
+def _strips(n_rows: int, n_threads: int) -> list[slice]:
+    """Cut rows into a long strip for each thread, and then some short ones.
+
+    The short ones let the threads end together. More would cost more than they save.
+    """
+    middle = round(_SHARE_IN_LONG_STRIPS * n_rows)
+    strips = []
+    for part in slice(0, middle), slice(middle, n_rows):
+        most = (part.stop - part.start) // _MIN_STRIP_ROWS
+        strips += even_spans(part, max(min(n_threads, most), 1))
+    return strips
 
 
 def interleave_trees(
