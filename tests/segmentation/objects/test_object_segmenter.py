@@ -151,11 +151,12 @@ def test_objects_connect_in_a_volume(small_segmenter, draw_cells, monkeypatch):
     shape, spacing = (10, 32, 48), (3, 1, 1)
     voxels, labels = draw_cells(0, shape, 7, spacing)
     model = small_segmenter().fit([Volume(voxels, spacing)], [labels])
-    voxels, labels = draw_cells(1, shape, 7, spacing)
-    first, second = model.predict([Volume(voxels, spacing)] * 2)
+    # Of one volume's dozen objects, a single merged pair would cost 0.13.
+    drawn = [draw_cells(seed, shape, 7, spacing) for seed in (1, 2, 3, 4, 1)]
+    *found, again = model.predict([Volume(voxels, spacing) for voxels, _ in drawn])
     assert model.ndim_ == 3
-    assert f1(labels, first) > 0.85
-    assert_array_equal(first, second)
+    assert f1([labels for _, labels in drawn[:-1]], found) > 0.85
+    assert_array_equal(found[0], again)
 
 
 def test_a_model_of_images_segments_a_volume(model, draw_cells):
