@@ -47,10 +47,11 @@ def film(
         f"file:{name}", "w", container_options={"movflags": "faststart"}
     ) as out:
         stream = out.add_stream(codec, rate, dict(options), time_base=tick)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = layout
+        context = stream.codec_context
+        context.height, context.width = frames[0].shape[:2]
+        context.pix_fmt = layout
         for key, value in {"color_range": 1 + full_range, **settings}.items():
-            setattr(stream.codec_context, key, value)
+            setattr(context, key, value)
         if turn:
             stream.set_display_rotation(*turn)
         for index, pixels in enumerate(frames):
@@ -71,7 +72,7 @@ def probe(name):
         return {
             "times": [frame.time for frame in frames],
             "rate": stream.average_rate,
-            "size": (stream.height, stream.width),
+            "size": (stream.codec_context.height, stream.codec_context.width),
             "rotation": frames[0].rotation,
             "aspect": stream.sample_aspect_ratio or 1,
         }
@@ -79,6 +80,14 @@ def probe(name):
 
 def detect(words):
     return main(["detect", *words.split()])
+
+
+def test_tags_need_not_be_utf_8():
+    film("a.mp4", [RAMP])
+    content = Path("a.mp4").read_bytes()
+    assert b"VideoHandler" in content
+    Path("b.mp4").write_bytes(content.replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert_array_equal(*(list(io.read_video(name)) for name in ("a.mp4", "b.mp4")))
 
 
 @pytest.mark.parametrize("full_range", [False, True])

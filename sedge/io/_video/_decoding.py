@@ -43,8 +43,8 @@ class VideoDecoder:
                 f"Cannot read {path}: PyAV has no decoder for its codec. Export it as "
                 "H.264."
             )
-        self._check_size(self.stream)
-        self.stream.thread_type = "AUTO"
+        self._check_size(self.stream.codec_context)
+        self.stream.codec_context.thread_type = "AUTO"
         self._converter = self._av.video.reformatter.VideoReformatter()
 
     def frames(self) -> Iterator[tuple[Any, NDArray[Any]]]:
@@ -137,12 +137,12 @@ def open_decoder(path: Path, max_pixels: float | None) -> Iterator[VideoDecoder]
         "format_whitelist": f"{_CONTAINERS},{_BARE_STREAMS}",
         "fflags": "-genpts",  # PyAV's guesses of missing times are out of order in AVI
     }
+    # Before version 19, PyAV refuses a file whose title is not in UTF-8 unless told.
+    lenient = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
     path.open("rb").close()  # for Python's own errors about the file
     try:
         # The prefix keeps FFmpeg from taking "rtp:1.mp4" for an address.
-        with av.open(
-            f"file:{path}", container_options=options, metadata_errors="replace"
-        ) as container:
+        with av.open(f"file:{path}", container_options=options, **lenient) as container:
             yield VideoDecoder(path, container, max_pixels)
     except av.FFmpegError as error:
         raise ValueError(

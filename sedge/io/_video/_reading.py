@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -153,17 +153,15 @@ def read_video(
     stamps: list[int | None] = []
     with open_decoder(path, max_pixels) as decoder:
         stream = decoder.stream
-        rate = stream.guessed_rate or stream.average_rate or _DEFAULT_RATE
-        aspect = stream.sample_aspect_ratio or Fraction(1)
+        rate = _as_fraction(stream.guessed_rate or stream.average_rate or _DEFAULT_RATE)
+        aspect = _as_fraction(stream.sample_aspect_ratio or 1)
         title = "Measuring" if verbose else None
         for frame, pixels in with_progress(
             decoder.frames(), title, stream.frames or None
         ):
             if not stamps:
-                matrix, tick = (
-                    display_matrix(frame),
-                    frame.time_base or stream.time_base,
-                )
+                matrix = display_matrix(frame)
+                tick = _as_fraction(frame.time_base or stream.time_base)
             stamps.append(frame.best_effort_timestamp)
             meter.add(pixels)
     tick, ticks = _choose_clock(stamps, frame.duration, tick, rate)
@@ -182,6 +180,11 @@ def read_video(
         _ticks=ticks,
         _exposures=meter.steady_exposures(mean_rate),
     )
+
+
+def _as_fraction(ratio: Any) -> Fraction:
+    """Convert PyAV's own kind of ratio, which lacks some of a Fraction's arithmetic."""
+    return Fraction(ratio.numerator, ratio.denominator)
 
 
 def _choose_clock(

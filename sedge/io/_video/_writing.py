@@ -164,7 +164,8 @@ class _Encoder:
         self._stream = container.add_stream(
             codec, like.frame_rate, options, time_base=like._tick
         )
-        self._stream.thread_type = "AUTO"
+        self._codec = self._stream.codec_context
+        self._codec.thread_type = "AUTO"
         self._turn = 1
         if has_rotation:
             self._stream.set_display_matrix(like._display_matrix)
@@ -184,28 +185,28 @@ class _Encoder:
                 stacklevel=4,
             )
         elif aspect != 1:
-            self._stream.codec_context.sample_aspect_ratio = aspect
-        self._stream.height, self._stream.width = height, width
+            self._codec.sample_aspect_ratio = aspect
+        self._codec.height, self._codec.width = height, width
 
     def _set_colours(self, suffix: str, kind: tuple[int, int]) -> None:
-        stream = self._stream
+        codec = self._codec
         self._array_format = _OF_ARRAY[kind]
-        self._conversion: dict[str, Any] = {"width": stream.width, "threads": 1}
+        self._conversion: dict[str, Any] = {"width": codec.width, "threads": 1}
         if suffix == _LOSSLESS:
-            stream.pix_fmt, stream.color_range = _OF_FFV1[kind], _FULL_RANGE
+            codec.pix_fmt, codec.color_range = _OF_FFV1[kind], _FULL_RANGE
         else:
             # All players take 4:2:0 in the limited range, where H.264 has no odd sizes.
-            is_odd = suffix != ".webm" and (stream.height % 2 or stream.width % 2)
-            stream.pix_fmt = "yuv444p" if is_odd else "yuv420p"
-            stream.color_range, stream.colorspace = _LIMITED_RANGE, _BT709
+            is_odd = suffix != ".webm" and (codec.height % 2 or codec.width % 2)
+            codec.pix_fmt = "yuv444p" if is_odd else "yuv420p"
+            codec.color_range, codec.colorspace = _LIMITED_RANGE, _BT709
             self._conversion["dst_color_range"] = _LIMITED_RANGE
             self._conversion["dst_colorspace"] = "ITU709"
-        self._conversion["format"] = stream.pix_fmt
+        self._conversion["format"] = codec.pix_fmt
 
     def write(self, index: int, pixels: NDArray[Any]) -> None:
         """Encode the frame at an index."""
         stored = np.ascontiguousarray(turn_upright(pixels, self._turn))
-        if stored.ndim == 2 and self._stream.color_range == _LIMITED_RANGE:
+        if stored.ndim == 2 and self._codec.color_range == _LIMITED_RANGE:
             frame = self._grey_frame(stored)
         else:
             frame = self._av.VideoFrame.from_ndarray(stored, self._array_format)
@@ -218,7 +219,7 @@ class _Encoder:
     def _grey_frame(self, shades: NDArray[np.uint8]) -> Any:
         """Fill the planes, since FFmpeg's own conversion is slower and tints grey."""
         height, width = shades.shape
-        frame = self._av.VideoFrame(width, height, self._stream.pix_fmt)
+        frame = self._av.VideoFrame(width, height, self._codec.pix_fmt)
         frame.color_range, frame.colorspace = _LIMITED_RANGE, _BT709
         luma, *chromas = (
             np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)
