@@ -57,6 +57,7 @@ def _lab_tables() -> list[Floats]:
     linear = np.where(coded > 0.04045, ((coded + 0.055) / 1.055) ** 2.4, coded / 12.92)
     relative_to_white = _XYZ_FROM_RGB / _XYZ_FROM_RGB.sum(axis=1, keepdims=True)
     contributions = _ROOT_STEPS * linear[:, None] * relative_to_white.T[:, None]
+    contributions = np.pad(contributions, [(0, 0), (0, 0), (0, 1)])  # to fill a vector
 
     # 2. The CIE's cube root, which is a straight line near black.
     light = np.arange(_ROOT_STEPS + 1) / _ROOT_STEPS

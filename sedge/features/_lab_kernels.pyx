@@ -19,7 +19,7 @@ def lab_levels(
 ):
     """Convert `rgb` (H, W, 3) to `out` (3, H, W).
 
-    `contributions[channel, value]` sum to three indices into `cube_root`, and the
+    `contributions[channel, value]` sum to three indices into `cube_root` and a 0. The
     rows of `to_levels` hold the gain and the offset of L, a and b.
     """
     cdef Py_ssize_t y, block, start, n, x, i, width = rgb.shape[1]
@@ -29,6 +29,7 @@ def lab_levels(
     cdef const float* blue
     cdef uint8_t* levels
     cdef float gain, offset
+    cdef int steps[BLOCK][4]
     cdef float root[3]
     cdef float lab[3][BLOCK]
     with nogil:
@@ -36,17 +37,18 @@ def lab_levels(
             for block in range((width + BLOCK - 1) // BLOCK):
                 start = block * BLOCK
                 n = min(<Py_ssize_t>BLOCK, width - start)
+                # 1. Add up what each band gives to X, Y and Z, as one vector.
                 for x in range(n):
-                    # 1. Look up what each band adds to X, Y and Z.
                     pixel = &rgb[y, start, 0] + 3 * x
-                    red = &contributions[0, 0, 0] + 3 * pixel[0]
-                    green = &contributions[1, 0, 0] + 3 * pixel[1]
-                    blue = &contributions[2, 0, 0] + 3 * pixel[2]
+                    red = &contributions[0, 0, 0] + 4 * pixel[0]
+                    green = &contributions[1, 0, 0] + 4 * pixel[1]
+                    blue = &contributions[2, 0, 0] + 4 * pixel[2]
+                    for i in range(4):
+                        steps[x][i] = <int>(red[i] + green[i] + blue[i] + <float>0.5)
+                for x in range(n):
                     # 2. Look up the cube roots of the sums.
                     for i in range(3):
-                        root[i] = cube_root[
-                            <int>(red[i] + green[i] + blue[i] + <float>0.5)
-                        ]
+                        root[i] = cube_root[steps[x][i]]
                     # 3. L comes from Y, a from X - Y, and b from Y - Z.
                     lab[0][x] = root[1]
                     lab[1][x], lab[2][x] = root[0] - root[1], root[1] - root[2]

@@ -278,8 +278,8 @@ def gather_statistics(
                 )
 
             # 3. Deal them out to the cells.
-            if depth == 12:  # RGB's, which as a constant unrolls the loop
-                interleave(&rows[0, 0], 12, n, &out[y, 0, 0])
+            if depth == RGB_STATISTICS:
+                interleave(&rows[0, 0], RGB_STATISTICS, n, &out[y, 0, 0])
             else:
                 interleave(&rows[0, 0], depth, n, &out[y, 0, 0])
 

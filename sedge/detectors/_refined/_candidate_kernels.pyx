@@ -9,6 +9,7 @@ cdef enum:
     BLOCK = 64  # candidates located at once
     MAX_BINS = 64
     MAX_PIECE = 64  # pixels
+    RGB_STATISTICS = 12  # channels of the largest common grid; it gets its own loops
 
 cdef enum:  # the rows of `poses`
     ROW, COLUMN, DOWN, RIGHT

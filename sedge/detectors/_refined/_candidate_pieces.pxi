@@ -2,6 +2,7 @@
 
 from libc.math cimport copysignf, fabsf, floorf, sqrtf
 from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memset
 
 from sedge._runtime._simd cimport float_output
 
@@ -224,3 +225,77 @@ def paint_halved(
                 for b in range(2):
                     weight = row_weights[a] * column_weights[b]
                     add_four(value, weight, &out[rows[a], columns[b], 0])
+
+
+cdef enum:
+    REACH = 3  # of the blur in `spread`
+    N_TAPS = 2 * REACH + 1
+
+
+cdef void weigh_rows(
+    const float** rows, const float* taps, Py_ssize_t n, float_output out
+) noexcept nogil:
+    cdef Py_ssize_t x, k
+    cdef float total
+    for x in range(n):
+        total = 0
+        for k in range(N_TAPS):
+            total += taps[k] * rows[k][x]
+        out[x] = total
+
+
+def spread(
+    const float[:, ::1] edges,
+    const Py_ssize_t[::1] pixels,
+    const Py_ssize_t[::1] starts,
+    const float[::1] values,
+    const int32_t[::1] rows,
+    const int32_t[::1] columns,
+    const float[::1] taps,
+    float least_value,
+    float least_strength,
+    float[:, :, ::1] recent,
+    float[:, ::1] out,
+):
+    """Scale `edges` by the ratio of two blurred thin maps: of `values` and of itself.
+
+    `starts` says where each row begins in `pixels`. `rows` and `columns` index the map
+    with a mirrored margin of `REACH`. For each thin map, `recent` holds the last
+    `N_TAPS` rows and one more, with that margin.
+    """
+    cdef Py_ssize_t step, y, x, i, k, plane, width = edges.shape[1]
+    cdef const float* sources[N_TAPS]
+    cdef float* lines[2]
+    cdef float gain
+    for plane in range(2):
+        lines[plane] = &recent[plane, N_TAPS, REACH]
+    with nogil:
+        for step in range(rows.shape[0]):
+            # 1. Draw one row of each thin map.
+            y = rows[step]
+            for plane in range(2):
+                memset(lines[plane], 0, width * sizeof(float))
+            for i in range(starts[y], starts[y + 1]):
+                x = pixels[i] - y * width
+                lines[0][x], lines[1][x] = values[i], edges[y, x]
+
+            # 2. Mirror its ends, and blur along it.
+            for plane in range(2):
+                for k in range(REACH):
+                    lines[plane][k - REACH] = lines[plane][columns[k]]
+                    lines[plane][width + k] = lines[plane][columns[REACH + width + k]]
+                for k in range(N_TAPS):
+                    sources[k] = lines[plane] + k - REACH
+                weigh_rows(sources, &taps[0], width, &recent[plane, step % N_TAPS, 0])
+
+            # 3. Blur down the last rows, and scale the map at the middle one.
+            y = step - 2 * REACH
+            if y < 0:
+                continue
+            for plane in range(2):
+                for k in range(N_TAPS):
+                    sources[k] = &recent[plane, (y + k) % N_TAPS, 0]
+                weigh_rows(sources, &taps[0], width, lines[plane])
+            for x in range(width):
+                gain = edges[y, x] / (lines[1][x] + least_strength)
+                out[y, x] = min((lines[0][x] + least_value) * gain, <float>1)

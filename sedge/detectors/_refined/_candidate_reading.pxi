@@ -75,10 +75,29 @@ cdef inline float blend(Square at, Py_ssize_t k) noexcept nogil:
     return upper + at.down * (lower - upper)
 
 
-cdef inline void blend_four(Square at, float_output out) noexcept nogil:
+cdef inline void blend_many(Square at, int n, float_output out) noexcept nogil:
     cdef Py_ssize_t k
-    for k in range(4):
+    for k in range(n):
         out[k] = blend(at, k)
+
+
+cdef inline void read_channels(
+    const float* grid,
+    Py_ssize_t depth,
+    const Places* at,
+    int n_points,
+    int n_channels,
+    Py_ssize_t stride,
+    float_output out,
+) noexcept nogil:
+    """Blend a constant number of channels as vectors, and deal them out to rows."""
+    cdef float blended[BLOCK * RGB_STATISTICS]
+    cdef Py_ssize_t i, k
+    for i in range(n_points):
+        blend_many(square_at(grid, depth, at, i), n_channels, &blended[n_channels * i])
+    for k in range(n_channels):
+        for i in range(n_points):
+            out[k * stride + i] = blended[n_channels * i + k]
 
 
 cdef inline float chi2_term(float first, float second) noexcept nogil:
@@ -124,28 +143,25 @@ def read(
 ):
     """Interpolate every channel at one offset from each candidate."""
     cdef Places at
-    cdef Square square
-    cdef float fours[BLOCK * 4]
+    cdef const float* values
     cdef float* target
-    cdef Py_ssize_t start = 0, depth = grid.shape[2], first, k
-    cdef int i, n
+    cdef Py_ssize_t start = 0, depth = grid.shape[2], stride = out.shape[1], k
+    cdef int n
     with nogil:
         while start < poses.shape[1]:
             n = locate(grid, cell, poses, start, across, along, &at)
-            # 1. Blend four channels as one vector, then deal them out to their rows.
-            for first in range(0, depth - 3, 4):
-                for i in range(n):
-                    square = square_at(&grid[0, 0, first], depth, &at, i)
-                    blend_four(square, &fours[4 * i])
-                for k in range(4):
-                    target = &out[first + k, start]
-                    for i in range(n):
-                        target[i] = fours[4 * i + k]
-            # 2. Blend the remaining channels one by one.
-            for k in range(depth - depth % 4, depth):
-                for i in range(n):
-                    square = square_at(&grid[0, 0, 0], depth, &at, i)
-                    out[k, start + i] = blend(square, k)
+            k = 0
+            while k < depth:
+                values, target = &grid[0, 0, k], &out[k, start]
+                if depth - k >= RGB_STATISTICS:
+                    read_channels(values, depth, &at, n, RGB_STATISTICS, stride, target)
+                    k += RGB_STATISTICS
+                elif depth - k >= 4:
+                    read_channels(values, depth, &at, n, 4, stride, target)
+                    k += 4
+                else:
+                    read_channels(values, depth, &at, n, 1, stride, target)
+                    k += 1
             start += n
 
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._imaging._filters import Floats, blur, mirror
+from sedge._imaging._filters import Floats
 from sedge._imaging._thinning import find_candidates, ridge_normals
 from sedge._runtime._buffers import Buffers
 from sedge._runtime._dispatch import VectorKernels
+from sedge._runtime._windows import mirrored
 from sedge.detectors._refined._grids import Grid
 
 _kernels = VectorKernels("sedge.detectors._refined._candidate_kernels")
@@ -36,11 +37,11 @@ _LEAST_PIECE = 3
 _LEAST_TOTAL = 0.15
 # A link spans at least so many pixels.
 _LEAST_STEP = 3
-# `spread` averages over these taps, about as wide as a forest's ridges.
+# `spread` averages over these seven taps, about as wide as a forest's ridges.
 _SPREAD_TAPS = np.divide([1, 3, 6, 8, 6, 3, 1], 28, dtype=np.float32)
 # It divides two averages. With no candidate near, they are these two, and the map
 # keeps a fifth of its strength.
-_LEAST_VALUE, _LEAST_STRENGTH = np.float32(2e-5), np.float32(1e-4)
+_LEAST_VALUE, _LEAST_STRENGTH = 2e-5, 1e-4
 
 
 class Candidates:
@@ -88,8 +89,7 @@ class Candidates:
         self.pixels, self.owners, self._poses = pieces
         self.rows, self.columns, self.downs, self.rights = self._poses
         self.sizes = np.bincount(self.owners)
-        self._pixel_strengths = edges.take(self.pixels)
-        self.strengths = self.average(self._pixel_strengths)
+        self.strengths = self.sample(edges)
 
         (ahead,), (behind,) = self.sides(Grid.of_plane(half_lightness, 2))
         to_lighter = np.where(ahead < behind, np.float32(-1), np.float32(1))
@@ -184,11 +184,8 @@ class Candidates:
 
     def paint(self, values: NDArray[Any]) -> Floats:
         """Draw a value per candidate as a thin map."""
-        return self._paint_pixels(values.take(self.owners))
-
-    def _paint_pixels(self, by_pixel: NDArray[Any]) -> Floats:
         thin = np.zeros(self.edges.shape, np.float32)
-        thin.ravel()[self.pixels] = by_pixel
+        thin.ravel()[self.pixels] = values.take(self.owners)
         return thin
 
     def paint_grid(self, channels: Sequence[Floats], buffers: Buffers) -> Grid:
@@ -201,21 +198,25 @@ class Candidates:
         )
         return grid
 
-    def spread(self, values: NDArray[Any]) -> Floats:
+    def spread(self, values: Floats) -> Floats:
         """Scale the unthinned map by the local ratio of values to strengths."""
-        spread = self._average_nearby(values.take(self.owners))
-        spread += _LEAST_VALUE
-        spread *= self._edges_per_strength
-        return np.minimum(spread, 1, out=spread)
-
-    @cached_property
-    def _edges_per_strength(self) -> Floats:
-        nearby = self._average_nearby(self._pixel_strengths)
-        return self.edges / (nearby + _LEAST_STRENGTH)
-
-    def _average_nearby(self, by_pixel: NDArray[Any]) -> Floats:
-        padded = mirror(self._paint_pixels(by_pixel), _SPREAD_TAPS.size // 2)
-        return blur(padded, _SPREAD_TAPS)
+        (height, width), n_taps = self.edges.shape, len(_SPREAD_TAPS)
+        reach = n_taps // 2
+        out = np.empty((height, width), np.float32)
+        _kernels.spread(
+            self.edges,
+            self.pixels,
+            np.searchsorted(self.pixels, width * np.arange(height + 1)),
+            values.take(self.owners),
+            mirrored(-reach, height + reach, height),
+            mirrored(-reach, width + reach, width),
+            _SPREAD_TAPS,
+            _LEAST_VALUE,
+            _LEAST_STRENGTH,
+            np.empty((2, n_taps + 1, width + 2 * reach), np.float32),
+            out,
+        )
+        return out
 
 
 def _cut_up(

@@ -189,5 +189,5 @@ def _count_labels(tree: MergeTree, palette: Palette) -> Floats:
     leaves += palette.labels
     counts = np.bincount(leaves.ravel(), minlength=tree.n_leaves * palette.n_labels)
     sums = sum_leaves(tree.children, counts.reshape(tree.n_leaves, -1))
-    sums /= np.maximum(sums.sum(axis=1, keepdims=True), 1)
-    return sums.astype(np.float32)
+    totals = np.maximum(sums.sum(axis=1, keepdims=True), 1)
+    return np.divide(sums, totals, out=np.empty(sums.shape, np.float32))

@@ -244,6 +244,20 @@ def test_spreading_gives_ridges_that_thin_back(candidates):
     assert np.mean(thin.take(candidates.pixels) > 0) > 0.85
 
 
+@pytest.mark.parametrize("shape", [(40, 51), (1, 51), (41, 2)])
+def test_spreading_against_plain_blurs(instruction_set, shape):
+    edges = np.random.default_rng(0).random(shape, np.float32)
+    found = Candidates(edges, halve(edges), 3, None)
+    values = np.abs(found.downs)
+    taps = np.array([1, 3, 6, 8, 6, 3, 1]) / 28
+    scored, strength = (
+        ndimage.correlate(thin, np.outer(taps, taps))
+        for thin in (found.paint(values), edges * found.paint(np.ones(len(found))))
+    )
+    expected = np.minimum(edges * (scored + 2e-5) / (strength + 1e-4), 1)
+    assert_allclose(found.spread(values), expected, atol=1e-5)
+
+
 def test_stripes_count_as_one_material():
     image = np.full((64, 128, 3), (40, 160, 40), np.uint8)
     image[:, :64] = 255 * (np.arange(64)[:, None] // 4 % 2 == 0)
