@@ -65,6 +65,7 @@ def main():
         verbose=True,
     ).fit(X, y)
     model.set_params(level_exposure=True, denoise=True, n_jobs=None, verbose=False)
+    model.set_params(tint=name == "se")
     sedge.save(model, args.output / f"{name}.npz")
 
 

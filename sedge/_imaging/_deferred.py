@@ -1,4 +1,4 @@
-"""Convert and fill a large image a window at a time, so that it is never copied."""
+"""Convert, fill and tint a large image by windows, so that it is never copied."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from sedge._imaging import _holes
 from sedge._imaging._bands import Bands
-from sedge._runtime._windows import Window
+from sedge._imaging._tint import TINT_FOOTPRINT, tint_window
+from sedge._runtime._windows import Window, whole
 
 # Below this a copy is small, and quicker.
 MIN_DEFERRED_PIXELS = 2_000_000
@@ -92,3 +93,21 @@ class DeferredImage:
             return _holes.fill_window(band, self._coarse, _LEVEL, crop, window, context)
 
         return self._bands.convert(self._pixels[context], self._name, fill=fill)
+
+
+def tint_lazily(image: Any) -> Any:
+    """Tint a small checked image now, and a large one as it is sliced."""
+    tinted = TintedImage(image)
+    return tinted if _is_large(image) else tinted[whole(image.shape)]
+
+
+class TintedImage:
+    """A checked grey image whose windows are tinted when they are read."""
+
+    def __init__(self, pixels: Any) -> None:
+        self._pixels = pixels
+        self.shape, self.dtype = (*pixels.shape[:2], 3), pixels.dtype
+
+    def __getitem__(self, window: Window) -> NDArray[Any]:
+        context = TINT_FOOTPRINT.around(window, self.shape)
+        return tint_window(self._pixels[context], window, context)

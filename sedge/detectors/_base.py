@@ -16,8 +16,10 @@ from sedge._checks._raster import Raster
 from sedge._checks._sequences import check_images
 from sedge._checks._types import EdgeMap, ImageLike, Images, Targets
 from sedge._checks._volume import Volume
+from sedge._imaging._deferred import tint_lazily
 from sedge._imaging._preparation import hidden_pixels, known_weights
 from sedge._imaging._thinning import suppress
+from sedge._imaging._tint import needs_tint
 from sedge._runtime._parallel import count_threads, map_images, map_threads
 from sedge._runtime._windows import (
     Footprint,
@@ -141,6 +143,10 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
         """Return the detector to run on an image that was resized by this factor."""
         return self
 
+    def _tints(self) -> bool:
+        """Tell whether a grey photograph is tinted, at the size of detection."""
+        return False
+
     def _traits(self) -> Traits:
         return Traits(
             footprint=self._footprint(),
@@ -207,10 +213,13 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
     ) -> EdgeMap:
         """Detect in a prepared image at any shape, and give a map of its own."""
         if shape == image.shape[:2]:
+            if self._tints() and needs_tint(image):
+                image = tint_lazily(image)
             return (self._detect_thin if nms else self._detect_checked)(image, n_jobs)
 
         def detect(resized: NDArray[Any]) -> EdgeMap:
-            return self._detect_checked(self._check_image(resized, "image"), n_jobs)
+            pixels = self._check_image(resized, "image")
+            return self._detect_at(shape, pixels, n_jobs, nms=False)
 
         bands, on_steps = self._fitted_bands(), self._traits().on_steps
         edges = detect_at(shape, detect, image, bands, on_steps, n_jobs)

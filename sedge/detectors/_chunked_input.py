@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._checks._images import check_shape
+from sedge._checks._images import as_rgb, check_shape
 from sedge._checks._raster import Raster
 from sedge._imaging import _holes
 from sedge._imaging._preparation import ChunkSteps, Conversion, InputRules
+from sedge._imaging._tint import TINT_FOOTPRINT, needs_tint, tint_window
 from sedge._runtime._dask._arrays import (
     Chunked,
     as_chunked,
@@ -74,7 +75,14 @@ def prepare_chunks(
         pixels = apply(detector._check_image, pixels, "image")
     else:
         pixels = bands.check_image(pixels, "image", apply=apply, fill=_fill_band)
-    needs_neighbours = missing is not None or rules.depth is not None or denoising
+    is_tinted = detector._tints() and needs_tint(pixels)
+    if is_tinted:
+        rgb = apply(as_rgb, pixels, "image")
+        pixels = map_windows(
+            tint_window, rgb, TINT_FOOTPRINT, rgb.dtype, keep_bands=True
+        )
+    is_filled = missing is not None or rules.depth is not None
+    needs_neighbours = is_filled or denoising or is_tinted
     read = (
         None if needs_neighbours or is_lazy(source) else partial(_read, source, steps)
     )

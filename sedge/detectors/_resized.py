@@ -124,6 +124,10 @@ class Resized(DetectorWrapper):
     def _detect_window(self, image: NDArray[Any], window: Window, out: EdgeMap) -> None:
         self._inner()._detect_window(image, window, out)
 
+    def _tints(self) -> bool:
+        # Otherwise the detector tints the image once it is resized.
+        return self._checked_size() is None and super()._tints()
+
     def _traits(self) -> Traits:
         inner = self._inner()._traits()._replace(working_size=None, oriented=False)
         if self._checked_size() is None:
@@ -138,7 +142,7 @@ class Resized(DetectorWrapper):
 
     def _detect_thin(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         if self._shape_for(image.shape) == image.shape[:2]:
-            return self._inner()._detect_thin(image, n_jobs)
+            return self._inner()._detect_at(image.shape[:2], image, n_jobs, nms=True)
         return super()._detect_thin(image, n_jobs)
 
 

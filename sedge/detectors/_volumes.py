@@ -118,7 +118,8 @@ def detect_volume(
 
     def add(sheet: Sheet) -> None:
         pixels = detector._check_image(sheet.join(prepared.pixels), name)
-        for plane, part in sheet.split(detector._detect_checked(pixels, 1)):
+        found = detector._detect_at(pixels.shape[:2], pixels, 1, nms=False)
+        for plane, part in sheet.split(found):
             edges = plane.shrink(part, np.max)
             plane.slab_of(total)[...] += edges
             np.minimum(plane.slab_of(weakest), edges, out=plane.slab_of(weakest))

@@ -155,6 +155,9 @@ class DetectorWrapper(HoldsDetectorMixin, BaseEdgeDetector):
     def _input_rules(self) -> InputRules:
         return self._inner()._input_rules()
 
+    def _tints(self) -> bool:
+        return self._inner()._tints()
+
     def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:
         return self._inner()._check_image(image, name)
 

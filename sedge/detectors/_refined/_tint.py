@@ -1,8 +1,4 @@
-"""Give a grey photograph colours that stand for its texture.
-
-A first stage and the cues lean on colour, which in a photograph stays the same across
-an object. So does roughness, roughly. Painted as colour, it is read by all of them.
-"""
+"""Tint a photograph by its texture, for a first stage and the cues alike."""
 
 from typing import Any
 
@@ -11,15 +7,9 @@ from numpy.typing import NDArray
 
 from sedge._checks._images import full_scale
 from sedge._imaging._bands import Bands
-from sedge._imaging._filters import Floats, blur, correlate, gaussian_taps, mirror
+from sedge._imaging._tint import add_tint, measure_roughness
 from sedge.detectors._refined._appearance import as_bytes
 
-# What a unit of roughness adds to red, green and blue, in 255ths. Rough turns yellow
-# and smooth blue, like land and sky. On BSDS500 val, other hues gain half as much.
-_TINT = (3.5, 0, -10.5)
-_LAPLACIAN = np.array([[0, 1, 0], [1, -4, 1], [0, 1, 0]], np.float32)
-# Rounded, since libraries' exponentials differ. A wider blur misplaces the edges.
-_TAPS = gaussian_taps(1.2, 3, np.float64).round(4).astype(np.float32)
 # The tint fades out as the image's own colours spread from the first of these to the
 # second, in 255ths. So a toned print gets it too, and a video does not flicker.
 _COLOUR_SPREADS = (4, 12)
@@ -32,17 +22,10 @@ def tint_by_texture(image: NDArray[Any], bands: Bands) -> NDArray[Any]:
     share = float(np.interp(_colour_spread(image, bands), _COLOUR_SPREADS, (1, 0)))
     if share == 0:
         return image
-    roughness = _roughness(as_bytes(image, bands)[..., 1])
+    roughness = measure_roughness(as_bytes(image, bands)[..., 1])
     roughness -= np.float32(roughness.mean(dtype=np.float64))
-
-    tinted = np.array(np.broadcast_to(image, (*image.shape[:2], 3)), order="C")
     limits = (bands.ranges * np.float64(full_scale(image.dtype))).tolist()
-    for band, (gain, (low, high)) in enumerate(zip(_TINT, limits, strict=True)):
-        if gain:
-            plane = roughness * np.float32(share * gain * (high - low) / 255)
-            plane = (plane + tinted[..., band]).clip(low, high)
-            tinted[..., band] = np.rint(plane) if image.dtype.kind == "u" else plane
-    return tinted
+    return add_tint(image, roughness, share, limits)
 
 
 def _colour_spread(image: NDArray[Any], bands: Bands) -> float:
@@ -52,9 +35,3 @@ def _colour_spread(image: NDArray[Any], bands: Bands) -> float:
     red, green, blue = np.moveaxis(sample, -1, 0)
     # Rounding hides the last bits of the sums, in which platforms differ.
     return round(float(np.sqrt((red - green).var() + (blue - green).var())), 1)
-
-
-def _roughness(levels: NDArray[np.uint8]) -> Floats:
-    """Average the root of the absolute Laplacian over a few pixels."""
-    padded = mirror(levels, 1 + _TAPS.size // 2).astype(np.float32)
-    return blur(np.sqrt(np.abs(correlate(padded, _LAPLACIAN))), _TAPS)

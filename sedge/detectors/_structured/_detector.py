@@ -123,6 +123,9 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
     denoise : bool, default=False
         Smooth a grey or RGB photograph as much as its measured noise, or the blocks of
         heavy JPEG, call for. A clean one stays as it is. The shipped models do.
+    tint : bool, default=False
+        For a model fitted on RGB: paint the texture of a grey photograph as colour, as
+        "se" does. Colour images, and drawings with a few shades, stay as they are.
     warm_start : bool, default=False
         Keep the fitted trees, and let ``fit`` add to them until there are
         ``n_estimators``. The new trees may learn from other images with the same bands.
@@ -168,8 +171,8 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
 
     Notes
     -----
-    The parameters from ``sharpen`` to ``denoise``, and ``n_jobs``, apply at
-    once, so they can be changed after ``fit``.
+    The parameters from ``sharpen`` to ``tint``, and ``n_jobs``, apply at once, so
+    they can be changed after ``fit``.
 
     References
     ----------
@@ -194,12 +197,14 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
         "n_tree_groups",
         "stride",
         "enlarged_stride",
+        "tint",
     )
     _added_parameters: ClassVar = {
         "n_tree_groups": 2,
         "enlarged_stride": 2,
         "level_exposure": False,
         "denoise": False,
+        "tint": False,
         "warm_start": False,
         "augment": False,
         "scale": 1,
@@ -230,6 +235,7 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
         enlarged_stride: int = 4,
         level_exposure: LevelExposure = False,
         denoise: bool = False,
+        tint: bool = False,
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: RandomStateLike = None,
@@ -257,6 +263,7 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
         self.enlarged_stride = enlarged_stride
         self.level_exposure = level_exposure
         self.denoise = denoise
+        self.tint = tint
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -403,6 +410,16 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
 
     def _check_image(self, image: NDArray[Any], name: str) -> NDArray[Any]:
         return check_for_windows(self._forest().bands, image, name)
+
+    def _tints(self) -> bool:
+        if not check_choice(self.tint, "tint", (True, False)):
+            return False
+        if not self.colour_ or self.n_channels_in_ != 3:
+            raise ValueError(
+                "tint is for a model that was fitted on RGB alone, but this one has "
+                "other bands. Set it to False."
+            )
+        return True
 
     def _traits(self) -> Traits:
         return super()._traits()._replace(on_steps=self.step_edges_)
