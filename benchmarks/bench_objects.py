@@ -133,8 +133,10 @@ def compare(name, args):
     for training in trainings:
         detector = None
         if args.network:
-            detector = sedge.NetworkEdgeDetector(init="net-fast", random_state=0)
-        model = ObjectSegmenter(detector, random_state=0)
+            detector = sedge.NetworkEdgeDetector(
+                init="net-fast", random_state=args.seed
+            )
+        model = ObjectSegmenter(detector, random_state=args.seed)
         runs.append(measure(model, training, test, has_background))
         print(name, np.round(runs[-1], 3), flush=True)
         if args.save:
@@ -168,6 +170,7 @@ if __name__ == "__main__":
     parser = make_parser(__doc__)
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument("--network", action="store_true", help="refit net-fast")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("--save", type=Path, help="a folder for the models")
     parser.add_argument("--large", type=Path, help="only time this model on a volume")

@@ -36,10 +36,14 @@ class Plane(NamedTuple):
     stretch: tuple[int, int]
 
     @property
+    def place(self) -> int:
+        """Its index along its axis."""
+        return int(self.slab.start + self.slab.stop - 1) // 2
+
+    @property
     def key(self) -> tuple[Any, ...]:
         """Index the plane in a (Z, H, W, ...) array."""
-        middle = (self.slab.start + self.slab.stop - 1) // 2
-        return (*[slice(None)] * self.axis, middle)
+        return (*[slice(None)] * self.axis, self.place)
 
     def pixels(self, voxels: NDArray[Any]) -> NDArray[Any]:
         """Cut the plane from a volume's values, and stretch it."""
@@ -102,15 +106,22 @@ def stretch_factors(spacing: Sequence[float]) -> list[int]:
     return [int(factor) for factor in np.rint(ratios).clip(1, _MAX_STRETCH)]
 
 
-def list_views(shape: Sequence[int], spacing: Sequence[float]) -> list[list[Plane]]:
-    """List the planes of each view. The planes of one view share no voxel."""
-    factors = stretch_factors(spacing)
+def list_views(
+    shape: Sequence[int], spacing: Sequence[float], *, sparse: bool = False
+) -> list[list[Plane]]:
+    """List the planes of each view. The planes of one view share no voxel.
+
+    Where voxels are about cubes, ``sparse`` takes every second plane. What one view
+    then misses along its axis, the other two see in full.
+    """
+    factors, n_views = stretch_factors(spacing), 3 if shape[0] >= MIN_SLICES else 1
+    least_step = 2 if sparse and n_views > 1 and max(factors) == 1 else 1
     views = []
-    for axis in range(3 if shape[0] >= MIN_SLICES else 1):
+    for axis in range(n_views):
         down, across = (factors[other] for other in range(3) if other != axis)
         # Side views that are stretched n times are taken n times as far apart. That is
         # as close as the slices are, and keeps the work in proportion to the voxels.
-        step = max(factors[0] // factors[axis], 1)
+        step = max(factors[0] // factors[axis], least_step)
         size = shape[axis]
         slabs = [slice(at, min(at + step, size)) for at in range(0, size, step)]
         views.append([Plane(axis, slab, (down, across)) for slab in slabs])
@@ -130,6 +141,22 @@ def visit_planes(
     """Call a function with each plane or sheet. It may write to their slabs."""
     for parts in views:
         map_threads(function, parts, n_jobs)
+
+
+def fill_view(
+    planes: list[Plane], results: Sequence[NDArray[np.uint8]]
+) -> NDArray[np.uint8]:
+    """Make a volume of a result for each plane of a view, and blend between them."""
+    size, last = planes[-1].slab.stop, len(planes) - 1
+    places = np.interp(range(size), [plane.place for plane in planes], range(last + 1))
+    volume = np.empty((size, *results[0].shape), np.uint8)
+    for out, place in zip(volume, places.tolist(), strict=True):
+        before, share = results[int(place)], np.float32(place % 1)
+        if share:
+            out[...] = before * (1 - share) + results[int(place) + 1] * share + 0.5
+        else:
+            out[...] = before
+    return np.moveaxis(volume, 0, planes[0].axis)
 
 
 def interpolate_axis(plane: NDArray[Any], axis: int, length: int) -> NDArray[Any]:

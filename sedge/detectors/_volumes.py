@@ -99,16 +99,16 @@ def detect_volume(
     n_jobs: int | None,
     *,
     nms: bool,
-    in_sheets: bool = False,
+    quick: bool = False,
 ) -> NDArray[np.float32]:
     """Return the (Z, H, W) strengths of a volume's boundaries.
 
     A surface is invisible in the view that lies along it, and crosses the other two. So
-    a voxel's strength is the mean of its two strongest views. With ``in_sheets``, a
-    local detector is quicker on small planes, but differs a little at their frame.
+    a voxel's strength is the mean of its two strongest views. ``quick`` looks at sparse
+    views, and shows them to a local detector in sheets. That gives a coarser map.
     """
     shape = volume.shape[:3]
-    views = list_views(shape, volume.spacing)
+    views = list_views(shape, volume.spacing, sparse=quick)
     if (size_limit := detector.traits.size_limit) is not None:
         for plane, *_ in views:
             sides = np.delete(shape, plane.axis) * plane.stretch
@@ -124,7 +124,7 @@ def detect_volume(
             plane.slab_of(total)[...] += edges
             np.minimum(plane.slab_of(weakest), edges, out=plane.slab_of(weakest))
 
-    if in_sheets and detector.traits.footprint is not None:
+    if quick and detector.traits.footprint is not None:
         sheets = [list_sheets(planes, shape) for planes in views]
     else:
         sheets = [[Sheet([plane]) for plane in planes] for planes in views]

@@ -7,7 +7,7 @@ from PIL import Image
 
 import sedge
 from sedge import Volume
-from sedge._imaging._planes import list_sheets, list_views
+from sedge._imaging._planes import fill_view, list_sheets, list_views
 from sedge.detectors._volumes import prepare_volume
 
 
@@ -79,6 +79,25 @@ def test_sheets_give_back_each_plane(shape, spacing):
             assert len(joined) <= 512
             for plane, part in sheet.split(joined):
                 assert_array_equal(part, plane.pixels(voxels))
+
+
+@pytest.mark.parametrize(
+    ("shape", "spacing", "counts"),
+    [
+        ((9, 20, 31), (1, 1, 1), [5, 10, 16]),
+        ((9, 20, 31), (3, 1, 1), [9, 7, 11]),  # No thick slice is left out,
+        ((3, 20, 31), (1, 1, 1), [3]),  # nor one that no side view shows.
+    ],
+)
+def test_sparse_views_give_back_a_ramp(shape, spacing, counts):
+    ramp = np.tensordot([7, 4, 3], np.indices(shape), 1).astype(np.uint8)
+    views = list_views(shape, spacing, sparse=True)
+    assert [len(planes) for planes in views] == counts
+    for planes in views:
+        filled = fill_view(planes, [ramp[plane.key] for plane in planes])
+        places = np.arange(shape[axis := planes[0].axis])
+        nearest = places.clip(planes[0].place, planes[-1].place)
+        assert_array_equal(filled, ramp.take(nearest, axis))
 
 
 def test_denoising_mixes_no_slice_into_the_next(detector):

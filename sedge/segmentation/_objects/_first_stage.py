@@ -12,8 +12,9 @@ from sedge._checks._images import full_scale
 from sedge._checks._limits import SizeLimit
 from sedge._checks._types import ImageLike
 from sedge._checks._volume import Volume
-from sedge._imaging._planes import Sheet, list_sheets, list_views, visit_planes
+from sedge._imaging._planes import Sheet, fill_view, list_sheets, list_views
 from sedge._pixel_classifier import PixelClassifier
+from sedge._runtime._parallel import map_threads
 from sedge.detectors._base import BaseEdgeDetector
 from sedge.detectors._structured import StructuredEdgeDetector
 from sedge.detectors._volumes import (
@@ -69,14 +70,14 @@ class FirstStage(NamedTuple):
         prepared = self.classifier._prepare(raster, name)
         planes = np.zeros((N_CUES, 1, *raster.shape[:2]), np.uint8)
         for cue, shares in self._classify(prepared.pixels, n_jobs).items():
-            _to_bytes(shares, 255, planes[cue, 0])
+            _to_bytes(shares, planes[cue, 0])
         missing = None if prepared.missing is None else prepared.missing[None]
         if (detector := self.detector) is not None:
             if not self._read_alike(detector):
                 prepared = detector._prepare(raster, name)
             # Not `detect`: a shipped model would shrink a large image, and its objects.
             edges = detector._detect_checked(prepared.pixels, n_jobs)
-            _to_bytes(edges, 255, planes[EDGE_CUE, 0])
+            _to_bytes(edges, planes[EDGE_CUE, 0])
         return Cues(planes, missing, (1, 1, 1))
 
     def _read_alike(self, detector: BaseEdgeDetector) -> bool:
@@ -107,34 +108,44 @@ class FirstStage(NamedTuple):
         return cues
 
     def _look_at_volume(self, volume: Volume, name: str, n_jobs: int | None) -> Cues:
-        """Average the cues over the volume's views."""
+        """Join the cues of the volume's views."""
         prepared = prepare_volume(self.classifier._input_rules(), volume, name)
         shape = volume.shape[:3]
-        views = [list_sheets(each, shape) for each in list_views(shape, volume.spacing)]
+        views = list_views(shape, volume.spacing, sparse=True)
         planes = np.zeros((N_CUES, *shape), np.uint8)
 
-        def add(sheet: Sheet) -> None:
+        def classify(sheet: Sheet) -> dict[int, list[NDArray[np.uint8]]]:
             pixels = self.classifier._check_image(sheet.join(prepared.pixels), name)
-            for cue, result in self._classify(pixels, 1).items():
-                for plane, shares in sheet.split(result):
-                    part = _to_bytes(plane.shrink(shares, np.mean), 255 // len(views))
-                    plane.slab_of(planes[cue])[...] += part
+            return {
+                cue: [
+                    _to_bytes(plane.shrink(shares, np.mean))
+                    for plane, shares in sheet.split(result)
+                ]
+                for cue, result in self._classify(pixels, 1).items()
+            }
 
-        visit_planes(add, views, n_jobs)
+        for view in views:
+            sheets = map_threads(classify, list_sheets(view, shape), n_jobs)
+            for cue in sheets[0]:
+                seen = fill_view(view, [each for cues in sheets for each in cues[cue]])
+                if cue == WALL_CUE:  # The view along a wall does not show it.
+                    np.maximum(planes[cue], seen, out=planes[cue])
+                else:
+                    planes[cue] += seen // len(views)
         if self.detector is not None:
             edges = detect_volume(
-                self.detector, volume, name, n_jobs, nms=False, in_sheets=True
+                self.detector, volume, name, n_jobs, nms=False, quick=True
             )
-            _to_bytes(edges, 255, planes[EDGE_CUE])
+            _to_bytes(edges, planes[EDGE_CUE])
         return Cues(planes, prepared.missing, volume.spacing)
 
 
 def _to_bytes(
-    shares: NDArray[np.float32], full: int, out: NDArray[np.uint8] | None = None
+    shares: NDArray[np.float32], out: NDArray[np.uint8] | None = None
 ) -> NDArray[np.uint8]:
     out = np.empty(shares.shape, np.uint8) if out is None else out
     # Just short of the next value, so that rounding down spreads shares evenly.
-    np.multiply(shares, np.float32(full + 0.9), out=out, casting="unsafe")
+    np.multiply(shares, np.float32(255.9), out=out, casting="unsafe")
     return out
 
 

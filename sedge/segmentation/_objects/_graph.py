@@ -149,6 +149,16 @@ class Linkage:
         return number_roots(parents)[:n_regions]
 
 
+def join_enclosed(graph: RegionGraph, max_share: float) -> Groups:
+    """Join each region to a neighbour that covers more than a share of its surface."""
+    areas = graph.contacts[:, COUNT]
+    surfaces = graph.regions[:, ON_FRAME] + np.bincount(
+        graph.pairs.ravel(), areas.repeat(2), len(graph.regions)
+    )
+    encloses = areas > max_share * surfaces[graph.pairs].min(axis=1)
+    return group_nodes(graph.pairs[encloses & graph.is_inner], len(graph.regions))
+
+
 def absorb(
     graph: RegionGraph, costs: NDArray[np.floating], is_absorbed: NDArray[np.bool_]
 ) -> Groups:

@@ -32,7 +32,7 @@ class Setting(NamedTuple):
     usual: float
 
 
-_EDGE_SHARE = Setting((0.25, 0.5, 0.75), 0.5)
+_EDGE_SHARE = Setting((0, 0.25, 0.5, 0.75), 0.5)
 # A low value costs little, since whole regions of debris are dropped later.
 _FOREGROUND = Setting((0.3, 0.45, 0.6), 0.45)
 _STRENGTH = Setting(np.linspace(0.1, 0.85, 26), 0.5)
@@ -41,6 +41,8 @@ _PROBABILITY = Setting(np.linspace(0.4, 0.75, 8), 0.5)
 _CONFIDENCE = Setting(np.linspace(0, 0.6, 13), 0.4)
 # The least size, as a share of the median object's area.
 _SIZE_SHARE = Setting((0, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4), 0.1)
+# A half of a ball on the frame has two thirds of its surface inside the image.
+_ENCLOSURE = Setting((0.7, 0.8, 0.9, 1), 0.7)
 # Where a forest judges regions, size is among its features. Only specks go before it.
 _SPECK_SHARE = 0.02
 # Two settings' F1 on n objects differ by chance by about this over the root of n.
@@ -125,6 +127,8 @@ def learn_rules(
         best = judged
     if has_background:
         best = _learn_objects(truth, forests, best)
+    else:
+        best = _choose_enclosure(truth, best)
     width = _usual_width([piece.objects for piece in pieces if not piece.is_copy])
     is_honest = all(piece.is_unseen for fold in folds for piece, _ in fold)
     score = truth.score(best.groups, with_copies=False) if is_honest else None
@@ -180,6 +184,18 @@ def _choose_size(truth: Truth, merged: Partition, threshold: Choice) -> _Outcome
     )
     merger = Merger(None, threshold.value, truth.size_of(share))
     return _Outcome(merger, merged, merged.without_small(merger.min_area).groups, score)
+
+
+def _choose_enclosure(truth: Truth, merged: _Outcome) -> _Outcome:
+    """Choose how far one object of a tissue may surround another."""
+    regions = merged.partition.without_small(merged.merger.min_area)
+    share, score = choose(
+        _ENCLOSURE,
+        lambda share: truth.score(regions.without_enclosed(share).groups),
+        _slack(truth) / 2,
+    )
+    merger = merged.merger._replace(max_enclosure=share)
+    return _Outcome(merger, regions, regions.without_enclosed(share).groups, score)
 
 
 class _Rows(NamedTuple):

@@ -11,7 +11,13 @@ from sedge.segmentation._objects._features import (
     describe_regions,
     mean_strengths,
 )
-from sedge.segmentation._objects._graph import Groups, Linkage, RegionGraph, absorb
+from sedge.segmentation._objects._graph import (
+    Groups,
+    Linkage,
+    RegionGraph,
+    absorb,
+    join_enclosed,
+)
 
 #: A forest judges contacts afresh after each of these thresholds, since larger regions
 #: show more of their shape. Sure merges come first, and a mistake cannot be undone.
@@ -53,6 +59,10 @@ class Partition(NamedTuple):
                 return regions.without(is_small[1:])
             regions = regions.merged(absorb(graph, mean_strengths(graph), is_small))
 
+    def without_enclosed(self, max_share: float) -> "Partition":
+        """Join each region, such as an organelle, to one that all but surrounds it."""
+        return self.merged(join_enclosed(self.graph, max_share))
+
     def without(self, is_dropped: NDArray[np.bool_]) -> "Partition":
         """Make the marked ones among regions 1, 2, ... background."""
         if not is_dropped.any():
@@ -73,6 +83,8 @@ class Merger(NamedTuple):
     #: Gives the probability that a region is a true object.
     object_forest: StructuredForestClassifier | None = None
     min_confidence: float = 0
+    #: The most of an object's surface that one neighbour may cover.
+    max_enclosure: float = 1
 
     def group(self, graph: RegionGraph) -> Groups:
         """Return the object of each fragment, from 1, or 0 if it is in none."""
@@ -88,6 +100,7 @@ class Merger(NamedTuple):
                 )
                 regions = regions.merged_below(costs, threshold)
         regions = regions.without_small(self.min_area)
+        regions = regions.without_enclosed(self.max_enclosure)
         if self.object_forest is not None:
             confidences = probabilities(
                 self.object_forest, describe_regions(regions.graph)

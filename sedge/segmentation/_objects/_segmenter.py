@@ -41,9 +41,9 @@ from sedge.segmentation._objects._training import Trainer
 _CLASS_BALANCE = 0.3
 # Half of either model's usual trees. The later steps average over many pixels.
 _N_TREES = 4
-# A volume's thin processes need a cleaner map of walls. Twice the classifier's trees
-# give that for a tenth more time, and four times as many give no more.
-_N_TREES_IN_VOLUMES = 8
+# A volume's thin processes need a cleaner map of walls. More trees give that at little
+# cost, since each patch goes down only a quarter of them.
+_N_TREES_IN_VOLUMES = 16
 
 
 class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
@@ -103,6 +103,9 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
     min_area_ : float
         Smaller regions join a neighbour, or else the background. In a volume it counts
         cubes as wide as a pixel.
+    max_enclosure_ : float
+        In a tissue, a region joins a neighbour that covers more than this share of its
+        surface, as a cell does its organelles. At 1 none does.
     object_forest_ : StructuredForestClassifier or None
         Gives the probability that a region is a true object.
     min_confidence_ : float
@@ -209,6 +212,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         self.contact_forest_ = learned.merger.contact_forest
         self.threshold_ = learned.merger.threshold
         self.min_area_ = learned.merger.min_area
+        self.max_enclosure_ = learned.merger.max_enclosure
         self.object_forest_ = learned.merger.object_forest
         self.min_confidence_ = learned.merger.min_confidence
         self.plain_threshold_ = learned.plain.threshold
@@ -337,6 +341,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
                 self.min_area_,
                 self.object_forest_,
                 self.min_confidence_,
+                self.max_enclosure_,
             )
         else:  # The forests know sizes and shapes in the other number of axes.
             power = 3 / 2 if is_volume else 2 / 3
@@ -381,6 +386,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
             "threshold_",
             "plain_threshold_",
             "min_confidence_",
+            "max_enclosure_",
         ):
             check_number(getattr(self, name), name, at_least=0, at_most=1)
         for name in "min_area_", "plain_min_area_", "object_width_":

@@ -150,7 +150,12 @@ class Trainer:
         images = self._as_images(pieces)
         # Each image lies another way, since a forest knows only the directions it saw.
         copies = [image.turned(way) for way, image in enumerate(images)]
-        copies += self._copies(images, _TRAINING_COPIES * _lack(pieces))
+        wanted = _TRAINING_COPIES * _lack(pieces)
+        if isinstance(pieces[0].image, Volume):
+            # Planes show each object at many sizes and angles, and teach more than
+            # copies do. So those only make up for a small volume.
+            wanted = min(wanted, _PLANE_PIXELS - sum(image.size for image in images))
+        copies += self._copies(images, wanted)
         classifier = clone(self.classifier).set_params(unlabelled=0)
         if isinstance(pieces[0].labels, Scribbles):  # A few pixels need many trees.
             classifier.set_params(n_estimators="auto")

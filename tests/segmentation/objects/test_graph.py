@@ -95,3 +95,15 @@ def test_a_setting_leaves_its_usual_value_only_for_a_clear_gain():
     setting = Setting(range(7), usual=1)
     assert choose(setting, lambda value: value / 1000, slack=0.01).value == 1
     assert choose(setting, lambda value: -abs(value - 4), slack=0.01).value == 4
+
+
+def test_an_enclosed_region_joins_the_one_around_it():
+    labels, cues, relief = random_input((1, 20, 15), 1)
+    labels[0, :, :15], labels[0, :, 15:] = 1, 2
+    labels[0, 3:7, 3:7] = 3  # inside 1
+    labels[0, 12:16, 13:17] = 4  # half in each
+    labels[0, :3, 27:] = 5  # in a corner, with one neighbour
+    labels[0, 17:19, 3:5] = 0  # missing
+    regions = Partition.of_fragments(RegionGraph.measure(labels, cues, relief, 1))
+    assert_array_equal(regions.without_enclosed(0.7).groups, [0, 1, 2, 1, 3, 4])
+    assert_array_equal(regions.without_enclosed(1).groups, range(6))

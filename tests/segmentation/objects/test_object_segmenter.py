@@ -146,15 +146,28 @@ def test_a_costly_detector_is_fitted_once_on_plenty(draw_cells, monkeypatch):
     assert model.score(X[:3], y[:3]) > 0.8
 
 
+def test_labelled_islands_in_a_tissue_stay_objects(small_segmenter, draw_cells):
+    X, y = [], []
+    for image, labels in draw_cells(0, radius=7), draw_cells(1, radius=7):
+        is_ground = labels % 3 > 0
+        X.append(np.where(is_ground, 40, image))
+        y.append(Objects(np.where(is_ground, 1, labels + 1)))
+    model = small_segmenter().fit(X[:1], y[:1])
+    assert not model.has_background_
+    assert model.max_enclosure_ == 1
+    assert model.score(X[1:], y[1:]) > 0.8
+
+
 def test_objects_connect_in_a_volume(small_segmenter, draw_cells, monkeypatch):
     monkeypatch.undo()  # A dozen objects need their copies.
     shape, spacing = (10, 32, 48), (3, 1, 1)
     voxels, labels = draw_cells(0, shape, 7, spacing)
     model = small_segmenter().fit([Volume(voxels, spacing)], [labels])
-    # Of one volume's dozen objects, a single merged pair would cost 0.13.
     drawn = [draw_cells(seed, shape, 7, spacing) for seed in (1, 2, 3, 4, 1)]
     *found, again = model.predict([Volume(voxels, spacing) for voxels, _ in drawn])
     assert model.ndim_ == 3
+    assert f1(drawn[0][1], found[0]) > 0.85
+    # One volume has only a dozen objects, and could pass by luck.
     assert f1([labels for _, labels in drawn[:-1]], found) > 0.85
     assert_array_equal(found[0], again)
 
