@@ -183,7 +183,7 @@ def accuracy(data, length=200, n_angles=36):
         return trace_lines(np.hstack(bars))
 
     on_grid = np.arange(8) * np.pi / 4
-    for width in 2, 3, 5, 9, 15:
+    for width in 2, 3, 4, 5, 9, 15:
         angles = (np.arange(n_angles) + random.random()) * np.pi / n_angles
         lines, aligned = trace(length, width, angles), trace(length, width, on_grid)
         shaded = trace(60, width, [*on_grid, *angles[::4]], fineness=6)

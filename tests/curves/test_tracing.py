@@ -60,7 +60,9 @@ def bars(length, width, tip, angles, fineness=1):
 
 
 @pytest.mark.parametrize("tip", ["round", "square"])
-@pytest.mark.parametrize(("width", "length"), [(2, 230), (3, 250), (5, 340), (9, 200)])
+@pytest.mark.parametrize(
+    ("width", "length"), [(2, 200), (3, 220), (4, 260), (5, 230), (9, 200)]
+)
 def test_lengths_hold_at_any_angle_and_place(tip, width, length):
     """A thin bar must be longer, as its pixels may not show whether a tip is round."""
     angles = [0, 0, 45, 45, 135, *np.arange(1.5, 180, 15)]

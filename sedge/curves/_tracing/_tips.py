@@ -100,4 +100,8 @@ def _fit_tips(pixels: Points, is_set: Mask, radii: Floats) -> Floats:
         room = (most - least).clip(-_MAX_MISS, 1).astype(float)
         ends.append(least + np.maximum(room, 0) / 2)
         weights.append(np.logaddexp(0, room / _DOUBT) * odds)
-    return np.average(ends, axis=(0, 1), weights=weights).clip(0)
+    # Where the pixels allow both shapes, the less likely one gets more than its due.
+    # That bounds the error, and the root does little to odds that are clear.
+    likelihoods = np.sum(weights, axis=1)
+    means = np.average(ends, axis=1, weights=weights)
+    return np.average(means, axis=0, weights=np.sqrt(likelihoods)).clip(0)
