@@ -19,7 +19,7 @@ from common import (
 from sklearn.ensemble import RandomForestClassifier
 
 import sedge
-from sedge._runtime._dispatch import AVAILABLE, use_instruction_set
+from sedge._runtime._dispatch import AVAILABLE, instruction_set, use_instruction_set
 
 
 def variants():
@@ -39,10 +39,10 @@ def in_turns(calls, n_rounds):
     return dict(zip(calls, np.median(rounds, axis=0), strict=True))
 
 
-def detect_each(detector, images, instruction_set=AVAILABLE[-1], n_jobs=1):
+def detect_each(detector, images, build=None, n_jobs=1):
     """Make one pass, so that no image finds its own nodes still in cache."""
     detector.set_params(n_jobs=n_jobs)
-    with use_instruction_set(instruction_set):
+    with use_instruction_set(build or instruction_set()):
         for image in images:
             detector.detect(image)
 
@@ -86,7 +86,7 @@ def detection(args):
         with ThreadPoolExecutor(1) as thread:  # with no working memory to reuse
             detect = detector.set_params(n_jobs=1).detect
             megabytes = thread.submit(peak_megabytes, detect, images[0]).result()
-        alone = times[name, builds[0]]
+        alone = times[name, instruction_set()]
         rows.append(
             [
                 name,
@@ -96,6 +96,7 @@ def detection(args):
                 f"{megabytes:.0f} MB",
             ]
         )
+    print(f"The last four columns are for {instruction_set()}.\n")
     gains = ["Two threads, one image", "Two threads, batch"]
     print_table(["", *builds, "64×64", *gains, "Memory"], rows)
     if args.opencv_model:
@@ -114,26 +115,24 @@ def accuracy(args):
     print()
 
 
-def fit_detector(data, instruction_set):
+def fit_detector(data, build):
     X, y = sedge.datasets.load_bsds500(data, "train")
-    with use_instruction_set(instruction_set):
+    with use_instruction_set(build):
         start = time.perf_counter()
         model = sedge.StructuredEdgeDetector(n_jobs=2, random_state=0).fit(X, y)
         elapsed = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     gigabytes = peak / 1e9 * (1 if sys.platform == "darwin" else 1024)
     ods = model.score(*sedge.datasets.load_bsds500(data, "val"))
-    return [instruction_set, f"{elapsed:.1f} s", f"{gigabytes:.2f} GB", f"{ods:.3f}"]
+    return [build, f"{elapsed:.1f} s", f"{gigabytes:.2f} GB", f"{ods:.3f}"]
 
 
 def training(args):
     rows = []
-    for instruction_set in AVAILABLE[:0:-1] or AVAILABLE:
+    for build in AVAILABLE[:0:-1] or AVAILABLE:
         # A process of its own gives each fit its own peak.
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            rows.append(
-                process.submit(fit_detector, args.data, instruction_set).result()
-            )
+            rows.append(process.submit(fit_detector, args.data, build).result())
     print_table(
         ["8 trees, two threads", "Time", "Peak of the process", "Val ODS"], rows
     )

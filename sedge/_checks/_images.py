@@ -36,7 +36,7 @@ def check_shape(image: ArrayLike, name: str = "image") -> NDArray[Any]:
             f"{name} must have shape (H, W) or (H, W, C) with no empty axis, got "
             f"{array.shape}. For several images, pass a list to predict."
         )
-    array = np.atleast_3d(array)
+    array = with_band_axis(array)
     if array.shape[2] > MAX_CHANNELS:
         raise ValueError(
             f"{name} has shape {array.shape}, which means {array.shape[2]} channels; "
@@ -45,7 +45,14 @@ def check_shape(image: ArrayLike, name: str = "image") -> NDArray[Any]:
         )
     if array.dtype.kind == "b":
         return array * np.uint8(255)
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    if not array.dtype.isnative:
+        return array.astype(array.dtype.newbyteorder("="))
+    return array
+
+
+def with_band_axis(image: NDArray[Any]) -> NDArray[Any]:
+    """View an (H, W) or (H, W, C) image as (H, W, C)."""
+    return image if image.ndim == 3 else image[..., None]
 
 
 def check_layout(
@@ -56,8 +63,9 @@ def check_layout(
     With ``any_integers``, integers that have no white level become plain floats.
     """
     array = check_shape(image, name)
-    if array.dtype.kind != "f" and array.dtype.str[1:] not in ("u1", "u2"):
-        if any_integers and array.dtype.kind in "iu":
+    kind = array.dtype.kind
+    if kind != "f" and (kind != "u" or array.itemsize > 2):
+        if any_integers and kind in "iu":
             return array.astype(np.float32)
         raise ValueError(
             f"{name} has dtype {array.dtype}, whose range is ambiguous. Convert it "

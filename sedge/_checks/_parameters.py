@@ -1,11 +1,14 @@
 """Checks of parameters, with errors that name the remedy."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import lru_cache, wraps
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+
+Checked = TypeVar("Checked")
 
 
 def check_number(
@@ -36,6 +39,20 @@ def check_choice(value: Any, name: str, choices: Collection[Any]) -> Any:
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"{name} must be one of {listed}, got {value!r}.")
     return value
+
+
+def cached_check(check: Callable[..., Checked]) -> Callable[..., Checked]:
+    """Remember what a check of parameters returned, for those read in every call."""
+    cached = lru_cache(typed=True)(check)
+
+    @wraps(check)
+    def call(*values: Any) -> Checked:
+        try:
+            return cached(*values)
+        except TypeError:  # A list or an array is no key, and the check may refuse it.
+            return check(*values)
+
+    return call
 
 
 def as_random_state(random_state: Any) -> np.random.RandomState:

@@ -108,19 +108,20 @@ class Raster:
     exposure: Exposure | None = None
 
     def __post_init__(self) -> None:
-        shape = np.shape(self.pixels)
-        if self.missing is not None and np.shape(self.missing) != shape[:2]:
-            raise ValueError(
-                f"missing must have the image's height and width, {shape[:2]}, got "
-                f"{np.shape(self.missing)}."
-            )
+        if self.missing is not None:
+            shape = np.shape(self.pixels)[:2]
+            if np.shape(self.missing) != shape:
+                raise ValueError(
+                    f"missing must have the image's height and width, {shape}, got "
+                    f"{np.shape(self.missing)}."
+                )
         if self.bit_depth is not None:
             check_number(self.bit_depth, "bit_depth", integer=True, above=0, at_most=64)
         # Lists and arrays, such as np.percentile gives, become tuples to be compared.
         if self.value_range is not None:
             object.__setattr__(self, "value_range", _check_range(self.value_range))
         if self.bands is not None:
-            n_bands = shape[2] if len(shape) == 3 else 1
+            n_bands = np.shape(self.pixels)[2] if np.ndim(self.pixels) == 3 else 1
             if len(self.bands) != n_bands:
                 raise ValueError(
                     f"bands must name a role for each of the {n_bands} bands, got "
@@ -147,10 +148,17 @@ class Raster:
 
     def replace(self, **facts: Any) -> Self:
         """Return a raster with some attributes changed, sharing the others."""
-        return type(self)(**vars(self) | facts)
+        if not facts.keys() <= vars(self).keys():
+            return type(self)(**vars(self) | facts)  # which names the unknown one
+        changed = object.__new__(type(self))  # in a third of the time of __init__
+        vars(changed).update(vars(self), **facts)
+        changed.__post_init__()
+        return changed
 
     def find_missing(self) -> NDArray[np.bool_] | None:
         """Mark the pixels that are masked, no-data or NaN; None if there are none."""
+        if self.missing is None and self.nodata is None and self.dtype.kind != "f":
+            return None
         pixels = np.atleast_3d(self.pixels)
         marks = [] if self.missing is None else [np.asarray(self.missing, bool)]
         if self.nodata is not None:

@@ -168,7 +168,8 @@ def _measure(lines: NDArray[Any], gaps: NDArray[np.bool_] | None) -> list[float]
         _MIN_RUNS,
     )
     n_runs = medians.shape[1]
-    grey_noise, colour_noise = np.sort(medians)[:, int(_FLAT_SHARE * n_runs)].tolist()
+    medians.sort()
+    grey_noise, colour_noise = medians[:, int(_FLAT_SHARE * n_runs)].tolist()
     shares = sorted(count / (n_runs * _RUN // _JPEG_BLOCK) for count in n_lone)
     return [colour_noise, grey_noise, shares[-1] - shares[_JPEG_BLOCK // 2]]
 
@@ -177,10 +178,13 @@ def _separate(image: NDArray[Any]) -> tuple[Floats, list[Floats]]:
     """Return the lightness and, of RGB, how far red and blue are from it."""
     if image.shape[2] < 3:
         return image[..., 0].astype(np.float32), []
-    red, green, blue = (image[..., band].astype(np.float32) for band in range(3))
-    # Written so that grey as RGB gives exactly what grey does.
-    lightness = green + _RED * (red - green) + _BLUE * (blue - green)
-    return lightness, [red - lightness, blue - lightness]
+    if image.dtype not in (np.uint8, np.uint16):
+        image = image.astype(np.float32)
+    planes = np.empty((3, *image.shape[:2]), np.float32)
+    _kernels.separate(
+        image if image.flags.aligned else image.copy(), _RED, _BLUE, planes
+    )
+    return planes[0], [planes[1], planes[2]]
 
 
 def _radius(sigma: float) -> int:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sedge._checks._images import full_scale
+from sedge._checks._images import full_scale, with_band_axis
 from sedge._checks._raster import Exposure, Raster, match_nodata
 from sedge._runtime._dispatch import VectorKernels
 from sedge._runtime._windows import for_kernel
@@ -24,7 +24,7 @@ _kernels = VectorKernels("sedge._imaging._exposure_kernels")
 _BLOCK_SIDE = 12  # as in the kernel
 _BLOCKS_PER_AXIS = 16
 # For Gaussian noise, the standard deviation over the mean absolute difference.
-_NOISE_PER_DIFFERENCE = np.sqrt(np.pi) / 2
+_NOISE_PER_DIFFERENCE = math.sqrt(math.pi) / 2
 # A value that this share of the pixels reach is part of the scene, whatever its shape.
 _TAIL = 0.015
 # That share is read from every so many values. A prime meets all bands and columns.
@@ -72,7 +72,7 @@ def _crop_to_content(
     """Keep the rows and columns near known pixels that are not the background."""
     from scipy.ndimage import maximum_filter1d
 
-    pixels = raster.pixels if raster.ndim == 3 else raster.pixels[..., None]
+    pixels = with_band_axis(raster.pixels)
     values = pixels if bands is None else pixels[..., list(bands)]
     is_shown = values != background
     if values.dtype.kind == "f":
@@ -95,11 +95,13 @@ def _crop_to_content(
 
 
 def _measure_sample(raster: Raster, bands: Sequence[int] | None) -> Exposure:
-    sample = np.atleast_3d(_sample_blocks(raster.pixels))
+    sample = with_band_axis(_sample_blocks(raster.pixels))
     if bands is not None:
         sample = sample[..., bands]
     marked = None if raster.missing is None else _sample_blocks(raster.missing)
-    missing = Raster(sample, missing=marked, nodata=raster.nodata).find_missing()
+    missing = None
+    if marked is not None or raster.nodata is not None or sample.dtype.kind == "f":
+        missing = Raster(sample, missing=marked, nodata=raster.nodata).find_missing()
     if sample.dtype.kind != "u":
         sample = sample.astype(np.float64 if sample.itemsize > 4 else np.float32)
     if missing is not None:
@@ -257,20 +259,35 @@ def levelling_range(raster: Raster, keep_8_bit: bool = False) -> tuple[float, fl
 
 def _sample_blocks(array: Any) -> NDArray[Any]:
     """Join evenly spread blocks into one small image. A tiny image is repeated."""
-    rows = np.concatenate([array[span] for span in _block_spans(array.shape[0])])
-    blocks = [rows[:, span] for span in _block_spans(array.shape[1])]
-    return np.asarray(np.concatenate(blocks, axis=1))
+    height, width, *bands = array.shape
+    is_plain = isinstance(array, np.ndarray) and array.flags.c_contiguous
+    if not is_plain or min(height, width) < _BLOCK_SIDE:
+        rows = np.concatenate([array[span] for span in _block_spans(height)])
+        blocks = [rows[:, span] for span in _block_spans(width)]
+        return np.asarray(np.concatenate(blocks, axis=1))
+    tops, lefts = _block_starts(height), _block_starts(width)
+    shape = _BLOCK_SIDE * len(tops), _BLOCK_SIDE * len(lefts), *bands
+    sample = np.empty(shape, array.dtype)
+    _kernels.copy_blocks(_rows_of_bytes(array), tops, lefts, _rows_of_bytes(sample))
+    return sample
 
 
-@lru_cache(maxsize=16)
+def _rows_of_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.asarray(array).reshape(len(array), -1).view(np.uint8)
+
+
 def _block_spans(size: int) -> list[slice]:
     if size < _BLOCK_SIDE:
         n_whole, rest = divmod(_BLOCK_SIDE, size)
         return [slice(0, size)] * n_whole + [slice(0, rest)] * (rest > 0)
+    return [slice(start, start + _BLOCK_SIDE) for start in _block_starts(size).tolist()]
+
+
+@lru_cache(maxsize=16)
+def _block_starts(size: int) -> NDArray[np.int32]:
     n_blocks = min(math.ceil(size / _BLOCK_SIDE), _BLOCKS_PER_AXIS)
-    last_start, n_gaps = size - _BLOCK_SIDE, max(n_blocks - 1, 1)
-    starts = [index * last_start // n_gaps for index in range(n_blocks)]
-    return [slice(start, start + _BLOCK_SIDE) for start in starts]
+    starts = np.arange(n_blocks) * (size - _BLOCK_SIDE) // max(n_blocks - 1, 1)
+    return starts.astype(np.int32)
 
 
 def _robust_ends(sample: NDArray[Any], may_be_stuck: bool) -> tuple[float, float]:
@@ -281,15 +298,16 @@ def _robust_ends(sample: NDArray[Any], may_be_stuck: bool) -> tuple[float, float
     """
     # Bytes are quickest by the stable sort, a radix sort, and floats by the default.
     kind = "stable" if sample.dtype == np.uint8 else None
-    values = np.sort(sample.ravel()[::_PERCENTILE_STEP], kind=kind)
+    values = sample.ravel()[::_PERCENTILE_STEP].copy()
+    values.sort(kind=kind)
     n_beyond = int(_TAIL * len(values))
     top = 255 if sample.dtype == np.uint8 else math.inf
     darkest, brightest = _kernels.solid_ends(sample, top)
     if may_be_stuck and brightest == _TOP_OF_UINT16:
         _, below = _kernels.solid_ends(sample, _TOP_OF_UINT16 - 1)
         brightest = below if below < NARROW_PEAK * _TOP_OF_UINT16 else brightest
-    darkest = min(darkest, values[n_beyond].item())
-    brightest = max(brightest, values[-1 - n_beyond].item())
+    darkest = min(darkest, values.item(n_beyond))
+    brightest = max(brightest, values.item(-1 - n_beyond))
     if darkest >= brightest:  # A clean drawing may hold nothing but a few thin lines.
         return sample.min().item(), sample.max().item()
     return darkest, brightest
@@ -303,5 +321,6 @@ def _noise_of_flattest(
         blocks = missing.reshape(len(differences), _BLOCK_SIDE, -1, _BLOCK_SIDE)
         is_whole = ~blocks.any(axis=(1, 3))
         differences = differences[is_whole] if is_whole.any() else differences
-    flat = np.sort(differences, axis=None)[int(_FLAT_SHARE * differences.size)]
-    return float(flat * _NOISE_PER_DIFFERENCE)
+    ordered = differences.flatten()
+    ordered.sort()
+    return float(ordered.item(int(_FLAT_SHARE * ordered.size)) * _NOISE_PER_DIFFERENCE)

@@ -2,7 +2,8 @@
 """Measure the exposure and faults of a sample, and stretch a range of values."""
 
 from libc.math cimport INFINITY, fabsf, sqrt
-from libc.stdint cimport uint8_t, uint16_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t
+from libc.string cimport memcpy
 
 from sedge._runtime._simd_floats cimport (
     floats,
@@ -39,6 +40,25 @@ cdef enum:
     JPEG_BLOCK = 8
 
 
+def copy_blocks(
+    const uint8_t[:, ::1] image,
+    const int32_t[::1] tops,
+    const int32_t[::1] lefts,
+    uint8_t[:, ::1] out,
+):
+    """Join the blocks at some rows and columns. Both arrays have rows of bytes."""
+    cdef Py_ssize_t width = out.shape[1] // lefts.shape[0], y, j
+    cdef Py_ssize_t pixel = width // BLOCK
+    cdef const uint8_t* row
+    for y in range(out.shape[0]):
+        row = &image[tops[y // BLOCK] + y % BLOCK, 0]
+        for j in range(lefts.shape[0]):
+            if pixel == 3:  # a constant length needs no call
+                memcpy(&out[y, j * width], row + lefts[j] * 3, 3 * BLOCK)
+            else:
+                memcpy(&out[y, j * width], row + lefts[j] * pixel, width)
+
+
 def solid_ends(const sample_t[:, :, ::1] sample, sample_t ceiling):
     """Return the darkest and brightest values that a whole square reaches in a band.
 
@@ -46,11 +66,11 @@ def solid_ends(const sample_t[:, :, ::1] sample, sample_t ceiling):
     """
     cdef Py_ssize_t n_bands = sample.shape[2], n = sample.shape[1] * n_bands
     cdef Py_ssize_t n_squares = n - (SQUARE - 1) * n_bands, x, y, k
-    cdef sample_t[:, ::1] lines = np.empty((4, n), np.asarray(sample).dtype)
-    cdef sample_t* lows = &lines[0, 0]
-    cdef sample_t* highs = &lines[1, 0]
-    cdef sample_t* floors = &lines[2, 0]
-    cdef sample_t* peaks = &lines[3, 0]
+    cdef bytearray lines = bytearray(4 * n * sizeof(sample_t))
+    cdef sample_t* lows = <sample_t*><char*>lines
+    cdef sample_t* highs = lows + n
+    cdef sample_t* floors = highs + n
+    cdef sample_t* peaks = floors + n
     cdef const sample_t* top
     cdef sample_t low, high, darkest, brightest
     if sample_t is uint8_t:
@@ -98,11 +118,10 @@ def measure_blocks(
     cdef Py_ssize_t n = sample.shape[1], width = n // noise.shape[1], i, j, x, y
     cdef sample_t* block
     # Each column is added up alone, which needs no order within a vector.
-    cdef float[:, ::1] lines = np.empty((2, n), np.float32)
-    cdef float* levels = &lines[0, 0]
-    cdef float* changes = &lines[1, 0]
-    cdef sample_t[::1] steps = np.zeros(n, np.asarray(sample).dtype)
-    cdef sample_t* least = &steps[0]
+    cdef bytearray lines = bytearray(n * (2 * sizeof(float) + sizeof(sample_t)))
+    cdef float* levels = <float*><char*>lines
+    cdef float* changes = levels + n
+    cdef sample_t* least = <sample_t*>(changes + n)
     cdef sample_t step = 0
     cdef double level, change, total = 0, squares = 0
     for i in range(noise.shape[0]):
@@ -142,6 +161,26 @@ def measure_blocks(
 cdef inline sample_t finer(sample_t a, sample_t b) noexcept nogil:
     """Return the smaller of two steps, where 0 stands for none."""
     return b if (b > 0) & ((b < a) | (a == 0)) else a
+
+
+def separate(
+    const source_t[:, :, :] image,
+    float red_share,
+    float blue_share,
+    float[:, :, ::1] out,
+):
+    """Write the lightness of RGB, and how far red and blue are from it."""
+    cdef Py_ssize_t x, y
+    cdef float red, green, blue, lightness
+    with nogil:
+        for y in range(image.shape[0]):
+            for x in range(image.shape[1]):
+                red, green, blue = image[y, x, 0], image[y, x, 1], image[y, x, 2]
+                # Written so that grey as RGB gives exactly what grey does.
+                lightness = green + red_share * (red - green)
+                lightness = lightness + blue_share * (blue - green)
+                out[0, y, x] = lightness
+                out[1, y, x], out[2, y, x] = red - lightness, blue - lightness
 
 
 cdef void take_steps(
@@ -192,7 +231,7 @@ def measure_runs(
     cdef Py_ssize_t n_across = lightness.shape[1] // RUN, run, i, n_kept = 0
     cdef Py_ssize_t n_runs = lightness.shape[0] * n_across
     cdef float[:, ::1] steps = np.zeros((2, n_runs * RUN + 2), np.float32)
-    cdef uint8_t[::1] is_kept = np.ones(n_runs, np.uint8)
+    cdef uint8_t[::1] is_kept = np.empty(n_runs, np.uint8)
     cdef int[RUN] n_lone
     cdef const float* step
     cdef const uint8_t* gaps
@@ -201,6 +240,7 @@ def measure_runs(
     take_steps(colour, gain, &steps[1, 1])
 
     # 1. Leave out the blank runs, and those beside them, which lie partly in the blank.
+    is_kept[:] = True
     for run in range(n_runs):
         step = &steps[0, 1 + run * RUN]
         gaps = &is_gap[run // n_across, 1 + run % n_across * RUN]

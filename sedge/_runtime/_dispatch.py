@@ -27,6 +27,8 @@ def _check_available(name: str) -> str:
 
 
 _current = _check_available(os.environ.get("SEDGE_SIMD") or AVAILABLE[-1])
+# The functions of that build which `VectorKernels` hold as attributes.
+_looked_up: list[tuple["VectorKernels", str]] = []
 
 
 def instruction_set() -> str:
@@ -37,12 +39,20 @@ def instruction_set() -> str:
 @contextmanager
 def use_instruction_set(name: str) -> Iterator[None]:
     """Run the kernels of every thread with one instruction set."""
-    global _current
-    previous, _current = _current, _check_available(name)
+    previous = _current
+    _switch_to(_check_available(name))
     try:
         yield
     finally:
-        _current = previous
+        _switch_to(previous)
+
+
+def _switch_to(name: str) -> None:
+    global _current
+    _current = name
+    while _looked_up:
+        kernels, function = _looked_up.pop()
+        vars(kernels).pop(function, None)
 
 
 @cache
@@ -68,4 +78,8 @@ class VectorKernels:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(_import_build(self._module, _current), name)
+        function = vars(self)[name] = getattr(
+            _import_build(self._module, _current), name
+        )
+        _looked_up.append((self, name))
+        return function

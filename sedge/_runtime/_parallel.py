@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -92,7 +92,8 @@ def map_threads(
         work()
     finally:
         started = [other for other in others if not other.cancel()]
-        wait(started)
+        for other in started:
+            other.exception()  # waits, sooner than `concurrent.futures.wait` returns
     for other in started:
         other.result()
     return results

@@ -89,7 +89,8 @@ PRIMITIVE uint32_t sum_32(__m256i v) {
 
 /* ---- words ---- */
 
-#if defined(SIMD_AVX512)
+/* A kernel that works on runs of 16 words defines SIMD_16_LANES before this file. */
+#if defined(SIMD_AVX512) && !defined(SIMD_16_LANES)
 
 #define LANES 32
 typedef __m512i words;
@@ -306,20 +307,6 @@ PRIMITIVE words words_load(const void *from) { words a; copy_vector(&a, from, si
 PRIMITIVE void words_store(void *to, words a) { copy_vector(to, &a, sizeof a); }
 PRIMITIVE bitmap bitmap_load(const void *from) { bitmap a; copy_vector(&a, from, sizeof a); return a; }
 PRIMITIVE void bitmap_store(void *to, bitmap a) { copy_vector(to, &a, sizeof a); }
-
-#if defined(SIMD_AVX512)
-PRIMITIVE words words_load_rows(const void *from, ptrdiff_t pitch) {
-    words first = _mm512_castsi256_si512(bitmap_load(from));
-    return _mm512_inserti64x4(first, bitmap_load((const int16_t *)from + pitch), 1);
-}
-PRIMITIVE void words_store_rows(void *to, ptrdiff_t pitch, words a) {
-    bitmap_store(to, _mm512_castsi512_si256(a));
-    bitmap_store((int16_t *)to + pitch, _mm512_extracti64x4_epi64(a, 1));
-}
-#else
-#define words_load_rows(from, pitch) words_load(from)
-#define words_store_rows(to, pitch, a) words_store(to, a)
-#endif
 
 #if defined(SIMD_SSE2)
 PRIMITIVE __m128i count_in_nibbles(__m128i x) {

@@ -15,9 +15,6 @@ cdef extern from "_simd.h" nogil:
 
     words words_load(const void* source)
     void words_store(void* target, words a)
-    # Rows of 16 words that lie `pitch` words apart, as many as a vector holds.
-    words words_load_rows(const void* source, Py_ssize_t pitch)
-    void words_store_rows(void* target, Py_ssize_t pitch, words a)
     words words_splat(int16_t a)
     words words_add(words a, words b)
     words words_subtract(words a, words b)

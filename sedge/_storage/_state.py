@@ -91,13 +91,16 @@ class StorableMixin(_HasCache):
         attributes = vars(self).copy()
         return {name: attributes[name] for name in _fitted_names(*attributes)}
 
+    def _list_fitted(self) -> list[str]:
+        return _fitted_names(*vars(self))
+
     def _derived(self, compile_state: Callable[[], Compiled]) -> Compiled:
         """Return ``compile_state()``, cached until a fitted attribute is replaced.
 
         The state is checked before each compilation, so that an attribute which a
         user assigned reaches no kernel unchecked.
         """
-        attributes = list(self._fitted_attributes().values())
+        attributes = list(map(vars(self).get, self._list_fitted()))
         cache = self._compiled_cache()
         entry = cache.entry
         if entry is None or not _same_objects(entry[0], attributes):

@@ -184,14 +184,15 @@ class BaseEdgeDetector(ImageInputMixin, MapTransformerMixin, BaseEstimator):
 
     def _detect_checked(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         """Call ``_detect``, and make its map safe for kernels that work in place."""
-        edges = self._detect(image, n_jobs)
+        edges = np.asarray(self._detect(image, n_jobs), np.float32)
         method = f"{type(self).__name__}._detect"
-        if np.shape(edges) != image.shape[:2]:
+        if edges.shape != image.shape[:2]:
             raise ValueError(
                 f"{method} must return a map of the image's shape, {image.shape[:2]}, "
-                f"but returned {np.shape(edges)}."
+                f"but returned {edges.shape}."
             )
-        edges = np.require(edges, np.float32, ["C", "A", "W"])
+        if not edges.flags.carray:  # contiguous, aligned and writeable
+            edges = edges.copy()
         # sedge's own are held to the range by tests, which spares two serial passes.
         if not type(self).__module__.startswith("sedge."):
             low, high = edges.min(), edges.max()

@@ -55,7 +55,10 @@ class ImageInputMixin(StorableMixin):
         rules = self._input_rules()
         # The forests read windows, and check each as they do, so they need no copy.
         prepared = rules.prepare(image, name, lazily=rules.n_bands is not None)
-        return prepared.replace(pixels=self._check_image(prepared.pixels, name))
+        pixels = self._check_image(prepared.pixels, name)
+        if pixels is prepared.pixels:
+            return prepared
+        return prepared.replace(pixels=pixels)
 
     def find_missing(self, image: ImageLike) -> NDArray[np.bool_] | None:
         """Mark the pixels of an image that this model takes for missing.
@@ -130,7 +133,7 @@ class ImageInputMixin(StorableMixin):
 
     def __sklearn_is_fitted__(self) -> bool:
         # `_training_pairs` sets input_ before the rest of a fit, which may still fail.
-        return bool(self._fitted_attributes().keys() - {"input_"})
+        return self._list_fitted() not in ([], ["input_"])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

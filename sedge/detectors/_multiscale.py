@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,15 +13,17 @@ from sedge._checks._parameters import check_number
 from sedge._checks._types import Images, Targets
 from sedge._imaging._resample import linear_taps, resample
 from sedge._runtime._buffers import Buffers
+from sedge._runtime._parallel import map_threads
 from sedge._runtime._windows import (
     Footprint,
     Window,
+    count_useful_threads,
     relative,
     shape_of,
     split,
     whole,
 )
-from sedge.detectors._base import BaseEdgeDetector, EdgeMap
+from sedge.detectors._base import TILE_SIDE, BaseEdgeDetector, EdgeMap, fits_one_tile
 from sedge.detectors._traits import Traits
 from sedge.detectors._wrappers import DetectorWrapper, check_detector
 
@@ -133,7 +136,7 @@ class Multiscale(DetectorWrapper):
         weights = [
             check_number(weight, "Each of weights", above=0) for weight in weights
         ]
-        fractions = [Fraction(s).limit_denominator(_MAX_DENOMINATOR) for s in scales]
+        fractions = map(_as_fraction, scales)
         shares = [np.float32(weight / sum(weights)) for weight in weights]
         return list(zip(fractions, shares, strict=True))
 
@@ -168,42 +171,95 @@ class Multiscale(DetectorWrapper):
 
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         inner = self._inner()
-        if inner._footprint() is not None:
+        is_local = inner._footprint() is not None
+        if is_local and not fits_one_tile(image.shape):
             return super()._detect(image, n_jobs)
+        window, edges = whole(image.shape), np.empty(image.shape[:2], np.float32)
+        if is_local:
+            self._detect_window(
+                image, window, edges, count_useful_threads(window, n_jobs)
+            )
+            return edges
 
         def detect(resized: NDArray[Any], window: Window, out: EdgeMap) -> None:
             pixels = inner._check_image(resized, "image")
             out[...] = inner._detect_checked(pixels, n_jobs)[window]
 
-        edges = np.empty(image.shape[:2], np.float32)
         everything = Footprint(_MAX_SCALE * max(image.shape), 1)
         levels = [_Level(detect, everything, *at) for at in self._weighted_scales()]
-        _average(levels, image, whole(image.shape), edges)
+        _average(levels, image, window, edges)
         return edges
 
-    def _detect_window(self, image: NDArray[Any], window: Window, out: EdgeMap) -> None:
+    def _detect_window(
+        self, image: NDArray[Any], window: Window, out: EdgeMap, n_threads: int = 1
+    ) -> None:
         levels = self._local_levels()
         enlargement = max(Fraction(1), *(level.scale for level in levels))
         for tile in split(window, int(_MAX_SCALED_SIDE / enlargement)):
-            _average(levels, image, tile, out[relative(tile, window)])
+            _average(levels, image, tile, out[relative(tile, window)], n_threads)
+
+
+@lru_cache
+def _as_fraction(scale: float) -> Fraction:
+    return Fraction(scale).limit_denominator(_MAX_DENOMINATOR)
 
 
 def _average(
-    levels: list[_Level], image: NDArray[Any], window: Window, out: EdgeMap
+    levels: list[_Level],
+    image: NDArray[Any],
+    window: Window,
+    out: EdgeMap,
+    n_threads: int = 1,
 ) -> None:
-    out.fill(0)
+    """Write the levels' weighted sum. It has the same order on any threads."""
+
+    def weigh(level: _Level, part: Window, edges: EdgeMap) -> None:
+        if level.scale == 1:
+            level.detect(image, part, edges)
+        else:
+            detect_resized(
+                level.detect, level.footprint, image, level.scale, part, edges
+            )
+        edges *= level.weight
+
     with Buffers() as buffers:
-        edges = buffers.borrow(out.shape, np.float32)
-        for detect, footprint, scale, weight in levels:
-            if scale == 1:
-                detect(image, window, edges)
-            else:
-                detect_resized(detect, footprint, image, scale, window, edges)
-            edges *= weight
-            out += edges
+        if n_threads == 1:
+            edges = buffers.borrow(out.shape, np.float32)
+            weigh(levels[0], window, out)
+            for level in levels[1:]:
+                weigh(level, window, edges)
+                out += edges
+        else:
+            maps = [out, *buffers.borrow((len(levels) - 1, *out.shape), np.float32)]
+            tasks = [
+                (levels[index], part, maps[index][relative(part, window)])
+                for index, part in _share_levels(levels, window, n_threads)
+            ]
+            map_threads(lambda task: weigh(*task), tasks, n_threads)
+            for edges in maps[1:]:
+                out += edges
     np.minimum(out, 1, out=out)
 
 
+def _share_levels(
+    levels: list[_Level], window: Window, n_threads: int
+) -> list[tuple[int, Window]]:
+    """List the parts of each level, the slowest first, so that threads end together.
+
+    Tiles of the image would have very wide margins at the small scales.
+    """
+    scales = [float(level.scale) for level in levels]
+    work = sum(scale**2 for scale in scales)
+    parts = []
+    # A part of an enlarged image has fewer edges than one of the image itself.
+    for index in sorted(range(len(levels)), key=lambda i: (scales[i] < 1, scales[i])):
+        n_sharing = math.ceil(n_threads * scales[index] ** 2 / work)
+        side = int(TILE_SIDE / scales[index])
+        parts += [(index, part) for part in split(window, side, n_sharing)]
+    return parts
+
+
+@lru_cache
 def scaled_footprint(inner: Footprint, scale: Fraction) -> Footprint:
     """Return the footprint of a detector that runs at this size of the image."""
     reach = math.ceil((inner.reach + _RESAMPLING_REACH) / scale)

@@ -18,6 +18,14 @@ def test_stretch_agrees_with_numpy(instruction_set, dtype):
     assert_allclose(stretch(pixels, 20, 190, np.uint8), 255 * expected, atol=0.502)
 
 
+@pytest.mark.parametrize("shape", [(12, 13), (50, 301, 3), (200, 40, 2)])
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f8"])
+def test_any_layout_gives_the_same_exposure(instruction_set, shape, dtype):
+    pixels = np.random.default_rng(0).uniform(0, 255, shape).astype(dtype)
+    by_slices = measure_exposure(Raster(np.asfortranarray(pixels)))
+    assert measure_exposure(Raster(pixels)) == by_slices
+
+
 def test_noise_and_step_are_measured():
     noise = np.random.default_rng(0).normal(500, 10, (300, 300)).astype(np.uint16)
     exposure = measure_exposure(Raster(noise * np.uint16(16)))

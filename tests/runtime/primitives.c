@@ -79,8 +79,6 @@ int main(void) {
     CHECK_WORDS(words_add_where(W(0), W(1), bits + at / 8));
     CHECK_WORDS(words_multiply_high(W(0), W(1)));
     CHECK_WORDS(words_greater(W(0), W(1)));
-    CHECK_WORDS(words_load_rows(word_inputs[0] + SIZE - 16 - at, -16));
-    CHECK(LANES, words_store_rows(out.words + SIZE - 16 - at, -16, W(0)));
     CHECK(LANES, out.sums[at / 32] += words_sum(W(0)));
 
     CHECK_BITMAP(bitmap_and(B(0), B(1)));

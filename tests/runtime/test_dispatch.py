@@ -18,6 +18,14 @@ def test_each_build_is_a_module_of_its_own(instruction_set):
     assert Path(import_module("sedge._tree").__file__).name.startswith("_tree.")
 
 
+def test_kernels_follow_a_change_of_instruction_set():
+    kernels = _dispatch.VectorKernels("sedge._tree")
+    for name in _dispatch.AVAILABLE:
+        with _dispatch.use_instruction_set(name):
+            build = _dispatch._import_build("sedge._tree", name)
+            assert kernels.descend is build.descend
+
+
 def test_a_missing_build_gives_way_to_the_next_best(tmp_path, monkeypatch):
     for name in "partly_built", "partly_built_avx2":
         (tmp_path / f"{name}.py").touch()

@@ -96,7 +96,8 @@ cdef inline float triangle(
 
 
 cdef inline float triangle_at(const float* x) noexcept nogil:
-    return triangle(x[-4], x[-3], x[-2], x[-1], x[0], x[1], x[2], x[3], x[4])
+    x -= 4
+    return triangle(x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8])
 
 
 cdef inline Py_ssize_t padded_end(Py_ssize_t n) noexcept nogil:

@@ -7,7 +7,7 @@ images of its channels, with the two diagonal orientations swapped, and each ste
 copies the few values that the next needs beyond the border.
 """
 
-from libc.stdint cimport int16_t, int32_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from sedge._runtime._simd cimport byte_output, float_output
@@ -20,8 +20,6 @@ from sedge._runtime._simd_floats cimport (
     floats_splat,
     floats_store,
 )
-
-import numpy as np
 
 include "sedge/detectors/_patch_forest/_channel_rows.pxi"
 
@@ -53,15 +51,38 @@ cdef struct Window:
 cdef int[N_GRADIENT_CHANNELS] TO_TWIN = [0, 0, 2, 0, -2]
 
 
+cdef inline void copy_reversed(
+    value* out, const value* source, Py_ssize_t n
+) noexcept nogil:
+    """Copy values, last first. The two runs do not overlap."""
+    cdef uint64_t eight
+    cdef Py_ssize_t x
+    if value is uint8_t:
+        while n >= 8:
+            n -= 8
+            memcpy(&eight, source + n, 8)
+            eight = reverse_bytes(eight)
+            memcpy(out, &eight, 8)
+            out += 8
+    for x in range(n):
+        out[x] = source[n - 1 - x]
+
+
+cdef inline uint64_t reverse_bytes(uint64_t x) noexcept nogil:
+    """Compilers make one instruction of this."""
+    x = (x & 0x00FF00FF00FF00FFULL) << 8 | x >> 8 & 0x00FF00FF00FF00FFULL
+    x = (x & 0x0000FFFF0000FFFFULL) << 16 | x >> 16 & 0x0000FFFF0000FFFFULL
+    return x << 32 | x >> 32
+
+
 cdef inline void mirror_ends(
     value* line, const value* twin, Axis axis, int start, int stop
 ) noexcept nogil:
     """Continue a line to `start` and `stop`, as the mirror image of its twin."""
-    cdef Py_ssize_t x
-    for x in range(start, 0):
-        line[x] = twin[-1 - x]
-    for x in range(axis.n, stop):
-        line[x] = twin[axis.period - 1 - x]
+    if start < 0:
+        copy_reversed(line + start, twin, -start)
+    if stop > axis.n:
+        copy_reversed(line + axis.n, twin + axis.period - stop, stop - axis.n)
 
 
 cdef inline void extend(
@@ -115,7 +136,8 @@ cdef void blur_down_1(const Ring* ring, int y, int n, float_output out) noexcept
 
 
 cdef inline float blur_1_at(const float* x) noexcept nogil:
-    return (x[-1] + x[1]) + (x[0] + x[0])
+    x -= 1
+    return (x[0] + x[2]) + (x[1] + x[1])
 
 
 cdef void halve(const Ring* ring, int y, int n, float_output out) noexcept nogil:
@@ -139,7 +161,8 @@ cdef void blur_to_bytes(
     Py_ssize_t start,
     Py_ssize_t count,
     float gain,
-    float* temporary,
+    float* narrow,
+    float* wide,
     byte_output fine,
     byte_output coarse,
 ) noexcept nogil:
@@ -147,18 +170,19 @@ cdef void blur_to_bytes(
     cdef Py_ssize_t x
     # The weights of the two blurs sum to 4 x 4 and 25 x 25.
     cdef double divisor = 625.0 / gain
-    blur_down_1(channel, y, n, temporary)
+    # Both first, since a load across two vectors stalls until they have been stored.
+    blur_down_1(channel, y, n, narrow)
+    blur_down_4(channel, y, n, wide)
     for x in range(start, start + padded(count)):
-        fine[x] = to_byte(blur_1_at(temporary + x) * (gain / <float>16))
-    blur_down_4(channel, y, n, temporary)
+        fine[x] = to_byte(blur_1_at(narrow + x) * (gain / <float>16))
     # Models were fitted on the product in double precision. Dividing rounds alike, in
     # half the time, if a float holds the divisor, as for all gradient channels.
     if <float>divisor == divisor:
         for x in range(start, start + padded(count)):
-            coarse[x] = to_byte(triangle_at(temporary + x) / <float>divisor)
+            coarse[x] = to_byte(triangle_at(wide + x) / <float>divisor)
     else:
         for x in range(start, start + padded(count)):
-            coarse[x] = to_byte(triangle_at(temporary + x) * (gain / 625.0))
+            coarse[x] = to_byte(triangle_at(wide + x) * (gain / 625.0))
 
 
 cdef void blur_guide(
@@ -210,9 +234,10 @@ def compute_channels(
     cdef Ring[3] scaled
     cdef Ring[N_GRADIENT_CHANNELS] oriented
     cdef Ring[MAX_CHANNELS] channels
-    cdef float[::1] workspace = np.zeros(WORKSPACE_ROWS * (width + 64), np.float32)
-    cdef float* memory = &workspace[0]
+    cdef bytearray workspace = bytearray(WORKSPACE_ROWS * (width + 64) * sizeof(float))
+    cdef float* memory = <float*><char*>workspace
     cdef float* temporary = take_row(&memory, width)
+    cdef float* spare = take_row(&memory, width)
     cdef Gradient full = take_gradient(&memory, n_bands, width)
     cdef Gradient halved = take_gradient(&memory, n_bands, half)
     for k in range(N_GRADIENT_CHANNELS):
@@ -276,7 +301,7 @@ def compute_channels(
             for k in range(n_channels):
                 blur_to_bytes(
                     &channels[k], cell - LAG, half, start, count, gains[k], temporary,
-                    &out[at, 0, k, 0] - left, &out[at, 1, k, 0] - left,
+                    spare, &out[at, 0, k, 0] - left, &out[at, 1, k, 0] - left,
                 )
             for blur in range(2):
                 for k in range(n_channels):

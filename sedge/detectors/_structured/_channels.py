@@ -160,11 +160,16 @@ def _gains(n_bands: int) -> NDArray[np.float32]:
 def _crop(image: NDArray[Any], window: Window) -> tuple[NDArray[Any], int, int]:
     """Return the pixels that a window's channels need, and its corner in them."""
     (down, rows, top), (across, columns, left) = map(_context, window, image.shape)
-    return rows_for_kernel(image[down, across][rows][:, columns]), top, left
+    crop = image[down, across]
+    if rows is not None:
+        crop = crop[rows]
+    if columns is not None:
+        crop = crop[:, columns]
+    return rows_for_kernel(crop), top, left
 
 
 def _context(span: slice, size: int) -> tuple[slice, Any, int]:
-    """Return the part of an axis to read, an index of that, and the span's start in it.
+    """Return the part of an axis to read, any index of it, and the span's start there.
 
     Where a span passes the border, the kernel copies finished channels from the part
     inside. If that part is too short, it is given the mirrored pixels instead.
@@ -174,4 +179,4 @@ def _context(span: slice, size: int) -> tuple[slice, Any, int]:
     if inside < max(-span.start, span.stop - size, CHANNEL_REACH):
         return *mirrored_crop(start, stop, size), CHANNEL_REACH
     start = max(start, 0)
-    return slice(start, stop), slice(None), span.start - start
+    return slice(start, stop), None, span.start - start

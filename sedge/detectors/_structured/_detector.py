@@ -1,6 +1,5 @@
 """Structured Edges: a forest that maps image patches to segmentation masks."""
 
-import math
 import warnings
 from fractions import Fraction
 from typing import Any, ClassVar, Literal, Self
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from sedge._checks._parameters import check_choice, check_number
+from sedge._checks._parameters import check_choice
 from sedge._checks._types import EdgeMap, Images, RandomStateLike, Targets
 from sedge._forest._growing import draw_seeds
 from sedge._forest._nodes import check_trees
@@ -24,12 +23,7 @@ from sedge.detectors._patch_forest._augmentation import Augment
 from sedge.detectors._patch_forest._training_set import TrainingSet
 from sedge.detectors._structured._channels import PATCH, name_channels
 from sedge.detectors._structured._fitting import EdgeTreesMixin
-from sedge.detectors._structured._forest import (
-    GROUP_COUNTS,
-    EdgeForest,
-    Voting,
-    count_groups,
-)
+from sedge.detectors._structured._forest import EdgeForest
 from sedge.detectors._structured._trials import (
     PILOT_PATCHES,
     PILOT_TREES,
@@ -38,17 +32,10 @@ from sedge.detectors._structured._trials import (
     Detect,
     choose_by_trial,
 )
-from sedge.detectors._structured._votes import (
-    FULL_WEIGHT,
-    MASK_RADIUS,
-    MASK_SIDE,
-    MAX_MASKS,
-    MAX_VOTING_TREES,
-)
+from sedge.detectors._structured._votes import FULL_WEIGHT, MASK_SIDE, MAX_MASKS
+from sedge.detectors._structured._voting import Voting, check_voting
 from sedge.detectors._traits import Traits
 
-# Patches start on cells of 2 pixels, and each pixel needs a few masks over it.
-_STRIDES = (2, 4, 6, 8)
 # What a trial sharpens by if ``sharpen`` is 0, since that may be changed after ``fit``.
 _USUAL_SHARPEN = 2
 
@@ -354,25 +341,14 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
 
     def _voting(self) -> Voting:
         """Check the parameters that apply at prediction time."""
-        # A border that moved by a mask's radius could be anywhere in it.
-        sharpen = check_number(
-            self.sharpen, "sharpen", integer=True, at_least=0, at_most=MASK_RADIUS
+        return check_voting(
+            self.sharpen,
+            self.n_trees_eval,
+            self.stride,
+            self.enlarged_stride,
+            self.n_tree_groups,
+            len(getattr(self, "roots_", ())),  # `fit` calls this before there are trees
         )
-        n_trees = check_number(
-            self.n_trees_eval, "n_trees_eval", at_least=1, at_most=MAX_VOTING_TREES
-        )
-        stride = check_number(self.stride, "stride", integer=True)
-        check_choice(stride, "stride", _STRIDES)
-        check_choice(self.enlarged_stride, "enlarged_stride", _STRIDES)
-        if n_trees % 0.25:
-            raise ValueError(f"n_trees_eval must be a multiple of 1/4, got {n_trees}.")
-        if stride > 4:  # Too few patches cover a pixel for a fraction to even out.
-            n_trees = math.ceil(n_trees)
-        groups = self.n_tree_groups
-        check_choice(groups, "n_tree_groups", ("auto", *GROUP_COUNTS))
-        if groups == "auto":  # `fit` calls this before there are trees
-            groups = count_groups(len(getattr(self, "roots_", ())), math.ceil(n_trees))
-        return Voting(n_trees, stride, sharpen, int(groups))
 
     def _check_state(self) -> None:
         masks, indices, weights = self.masks_, self.leaf_masks_, self.leaf_weights_
@@ -422,7 +398,8 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
         return True
 
     def _traits(self) -> Traits:
-        return super()._traits()._replace(on_steps=self.step_edges_)
+        traits = super()._traits()
+        return traits if self.step_edges_ else traits._replace(on_steps=False)
 
     def _for_scale(self, scale: float) -> Self:
         if scale < 2 or self._voting().stride >= self.enlarged_stride:

@@ -25,7 +25,6 @@ from sedge.detectors._patch_forest._fitting import (
 )
 from sedge.detectors._patch_forest._training_set import TrainingSet
 from sedge.detectors._structured._channels import PATCH, channel_layout, count_features
-from sedge.detectors._structured._forest import interleave_trees
 from sedge.detectors._structured._importances import estimate_gains
 from sedge.detectors._structured._sampling import MaskSampler
 from sedge.detectors._structured._training import (
@@ -37,6 +36,7 @@ from sedge.detectors._structured._training import (
 )
 from sedge.detectors._structured._trials import SCALES, Choice
 from sedge.detectors._structured._votes import MAX_MASKS
+from sedge.detectors._structured._voting import interleave_trees
 
 # The patches of all trees are held at once, at up to 72 bytes each.
 _MAX_TOTAL_PATCHES = 200_000_000

@@ -1,17 +1,20 @@
 # sedge: vectorised
 """Sharpen the leaves' masks and add up their edges.
 
-Patches are taken a row at a time. A vector holds one or two of a patch's rows of 16
-pixels. A mask has a word for each of its columns, with the top row in the sign bits. So
-a comparison with 0 selects the pixels of a row, and doubling brings up the next row.
+Patches are taken a row at a time. A vector holds one of a patch's rows of 16 pixels. A
+mask has a word for each of its columns, with the top row in the sign bits. So a
+comparison with 0 selects the pixels of a row, and doubling brings up the next row.
 """
 
+# Rows are loaded one by one, so AVX-512 would only spend time on joining them.
+cdef extern from *:
+    "#define SIMD_16_LANES"
+
 from libc.math cimport fabsf
-from libc.stdint cimport int16_t, int32_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from sedge._runtime._simd cimport (
-    LANES,
     bitmap,
     bitmap_and,
     bitmap_count,
@@ -28,16 +31,12 @@ from sedge._runtime._simd cimport (
     words_and,
     words_greater,
     words_load,
-    words_load_rows,
     words_multiply_high,
     words_splat,
     words_store,
-    words_store_rows,
     words_subtract,
     words_sum,
 )
-
-import numpy as np
 
 cdef enum:
     SIDE = 16
@@ -85,41 +84,16 @@ cdef struct Strip:
     int n_guides, sharpen
 
 
-cdef inline words load_mask(const uint16_t* mask) noexcept nogil:
-    """Load a mask for `take_pixels`. A vector that spans two rows holds it twice."""
-    cdef uint16_t[LANES] lanes
-    cdef Py_ssize_t x
-    if <int>LANES == <int>SIDE:
-        return words_load(mask)
-    for x in range(SIDE):
-        lanes[x], lanes[x + <int>SIDE] = mask[x], mask[x] << 1
-    return words_load(lanes)
-
-
-cdef inline words take_pixels(words* mask) noexcept nogil:
-    """Remove a mask's first vector of pixels, and return them as -1 or 0."""
+cdef inline words take_row(words* mask) noexcept nogil:
+    """Remove a mask's top row, and return its pixels as -1 or 0."""
     cdef words pixels = words_greater(words_splat(0), mask[0])
-    append_pixels(mask, words_splat(0))
+    append_row(mask, words_splat(0))
     return pixels
 
 
-cdef inline void append_pixels(words* mask, words pixels) noexcept nogil:
-    """Move a mask's rows up, and put in a vector of -1 or 0 at the bottom."""
-    for _ in range(LANES // SIDE):
-        mask[0] = words_add(mask[0], mask[0])
-    mask[0] = words_subtract(mask[0], pixels)
-
-
-cdef inline void store_mask(uint16_t* out, words mask) noexcept nogil:
-    """Store what `append_pixels` has gathered."""
-    cdef uint16_t[LANES] lanes
-    cdef Py_ssize_t x
-    if <int>LANES == <int>SIDE:
-        words_store(out, mask)
-        return
-    words_store(lanes, mask)
-    for x in range(SIDE):
-        out[x] = lanes[x] << 1 | lanes[x + <int>SIDE]
+cdef inline void append_row(words* mask, words pixels) noexcept nogil:
+    """Move a mask's rows up, and put in a row of -1 or 0 at the bottom."""
+    mask[0] = words_subtract(words_add(mask[0], mask[0]), pixels)
 
 
 def turn_masks(const uint16_t[:, :, ::1] masks, uint16_t[:, :, ::1] out):
@@ -169,41 +143,29 @@ cdef inline void unpack(
         bitmap_store(batch.segments[i][3], bitmap_and(low, high))
 
 
-cdef inline words load_pixels(
-    Guide guide, Py_ssize_t left, Py_ssize_t band, Py_ssize_t v
-) noexcept nogil:
-    """Load a band's `v`th vector of the patch that starts at a column."""
-    cdef Py_ssize_t top = v * (LANES // SIDE) * guide.pitch
-    return words_load_rows(
-        guide.pixels + left + top + band * guide.band_step, guide.pitch
-    )
-
-
-cdef inline uint32_t sum_row(const uint16_t* row) noexcept nogil:
-    """Add up 16 words. A vector that spans two rows holds them twice."""
-    return words_sum(words_load_rows(row, 0)) // <uint32_t>(LANES // SIDE)
-
-
 cdef inline void sum_segments(
     const Strip* strip, Py_ssize_t left, int n_guides, int n, Batch* batch, int i
 ) noexcept nogil:
     """Add up each band over the patch, and over each segment but the first."""
     cdef words[MAX_GUIDES] inside
     cdef words mask, chosen, pixels
-    cdef Py_ssize_t s, band, v
+    cdef const int16_t* row
+    cdef Py_ssize_t s, band
     batch.areas[0][i] = AREA
     for band in range(n_guides):
-        batch.sums[0][band][i] = sum_row(strip.column_sums + band * strip.pitch + left)
+        pixels = words_load(strip.column_sums + band * strip.pitch + left)
+        batch.sums[0][band][i] = words_sum(pixels)
     for s in range(1, n):
         batch.areas[s][i] = bitmap_count(bitmap_load(batch.segments[i][s]))
-        mask = load_mask(batch.segments[i][s])
+        mask, row = words_load(batch.segments[i][s]), strip.guide.pixels + left
         for band in range(n_guides):
             inside[band] = words_splat(0)
-        for v in range(AREA // LANES):
-            chosen = take_pixels(&mask)
+        for _ in range(SIDE):
+            chosen = take_row(&mask)
             for band in range(n_guides):
-                pixels = load_pixels(strip.guide, left, band, v)
+                pixels = words_load(row + band * strip.guide.band_step)
                 inside[band] = words_add(inside[band], words_and(pixels, chosen))
+            row += strip.guide.pitch
         for band in range(n_guides):
             batch.sums[s][band][i] = words_sum(inside[band])
 
@@ -262,16 +224,18 @@ cdef inline void apply_test(
     cdef words[MAX_GUIDES] weights
     cdef words limit = words_splat(batch.limits[pair][i]), marked = words_splat(0)
     cdef words total, pixels
-    cdef Py_ssize_t band, v
+    cdef const int16_t* row = guide.pixels + left
+    cdef Py_ssize_t band
     for band in range(n_guides):
         weights[band] = words_splat(batch.weights[pair][band][i])
-    for v in range(AREA // LANES):
+    for _ in range(SIDE):
         total = words_splat(0)
         for band in range(n_guides):
-            pixels = load_pixels(guide, left, band, v)
+            pixels = words_load(row + band * guide.band_step)
             total = words_add(total, words_multiply_high(pixels, weights[band]))
-        append_pixels(&marked, words_greater(total, limit))
-    store_mask(batch.nearer[i][pair], marked)
+        append_row(&marked, words_greater(total, limit))
+        row += guide.pitch
+    words_store(batch.nearer[i][pair], marked)
 
 
 cdef inline void move_borders(int n, int n_steps, Batch* batch, int i) noexcept nogil:
@@ -321,14 +285,13 @@ cdef inline void add_edges(
     const uint16_t* mask, Vote vote, uint16_t* totals, Py_ssize_t pitch
 ) noexcept nogil:
     """Add a vote's weight to the totals, at the pixels of a mask."""
-    cdef words weight = words_splat(vote.leaf & WEIGHT_BITS), edges = load_mask(mask)
-    cdef words added, total
-    cdef uint16_t* target = totals + vote.left
-    for _ in range(AREA // LANES):
-        added = words_and(take_pixels(&edges), weight)
-        total = words_add(words_load_rows(target, pitch), added)
-        words_store_rows(target, pitch, total)
-        target += (LANES // SIDE) * pitch
+    cdef words weight = words_splat(vote.leaf & WEIGHT_BITS), edges = words_load(mask)
+    cdef words added
+    cdef uint16_t* row = totals + vote.left
+    for _ in range(SIDE):
+        added = words_and(take_row(&edges), weight)
+        words_store(row, words_add(words_load(row), added))
+        row += pitch
 
 
 cdef inline void cast_votes(
@@ -386,22 +349,21 @@ def vote(
     cdef Py_ssize_t n_trees = leaves.shape[0], n_columns = leaves.shape[2]
     cdef Py_ssize_t pitch = totals.strides[0] // 2, r, c, tree
     # List 0 holds a row's votes, and list k those whose mask has k + 1 segments.
-    cdef int32_t[:, :, ::1] lists = np.empty(
-        (MAX_SEGMENTS, n_trees * n_columns + 1, 2), np.int32
-    )
-    cdef Vote* found = <Vote*>&lists[0, 0, 0]
+    cdef Py_ssize_t list_size = n_trees * n_columns + 1
+    cdef bytearray lists = bytearray(MAX_SEGMENTS * list_size * sizeof(Vote))
+    cdef Vote* found = <Vote*><char*>lists
     cdef Vote* by_size[MAX_SEGMENTS]
     cdef int[MAX_SEGMENTS] counts
     cdef const int32_t* codes
     cdef Py_ssize_t i, n_found, kind
-    cdef uint16_t[::1] column_sums = np.zeros(MAX_GUIDES * pitch, np.uint16)
+    cdef bytearray column_sums = bytearray(MAX_GUIDES * pitch * sizeof(uint16_t))
     cdef Strip strip
-    strip.column_sums = &column_sums[0]
+    strip.column_sums = <uint16_t*><char*>column_sums
     strip.masks = &masks[0, 0, 0]
     strip.guide = Guide(NULL, guide.strides[1] // 2, guide.strides[0] // 2)
     strip.pitch, strip.n_guides, strip.sharpen = pitch, guide.shape[0], sharpen
     for kind in range(MAX_SEGMENTS):
-        by_size[kind] = <Vote*>&lists[kind, 0, 0]
+        by_size[kind] = found + kind * list_size
 
     with nogil:
         for r in range(leaves.shape[1]):
@@ -460,25 +422,26 @@ def average(
     `out` is one pixel smaller on every side. Rows of both must be contiguous.
     """
     cdef Py_ssize_t width = out.shape[1], plane, x, y
-    cdef int32_t[:, ::1] sums = np.empty((3, width + 2), np.int32)
-    cdef float[::1] blended = np.empty(width + 2, np.float32)
-    cdef float* line = &blended[0]
+    cdef Py_ssize_t n = width + 2
+    cdef bytearray rows = bytearray(n * (3 * sizeof(int32_t) + sizeof(float)))
+    cdef int32_t* sums = <int32_t*><char*>rows
+    cdef float* line = <float*>(sums + 3 * n)
     cdef const uint16_t* source
     cdef int32_t* total
     cdef float* target
     cdef float mean
     with nogil:
         for y in range(totals.shape[1]):
-            total = &sums[y % 3, 0]
+            total = sums + y % 3 * n
             for plane in range(totals.shape[0]):
                 source = &totals[plane, y, 0]
-                for x in range(width + 2):
+                for x in range(n):
                     total[x] = source[x] + (total[x] if plane else 0)
             if y < 2:
                 continue
             blend_rows(
-                &sums[(y - 2) % 3, 0], &sums[(y - 1) % 3, 0], total,
-                &row_scales[y - 2], &column_scales[0], width + 2, line,
+                sums + (y - 2) % 3 * n, sums + (y - 1) % 3 * n, total,
+                &row_scales[y - 2], &column_scales[0], n, line,
             )
             target = &out[y - 2, 0]
             for x in range(width):

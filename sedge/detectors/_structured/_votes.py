@@ -42,12 +42,10 @@ class Grid(NamedTuple):
     @classmethod
     def covering(cls, window: Window, shape: tuple[int, ...], stride: int) -> "Grid":
         """Take the image's patches that overlap the window or its rim of 1 px."""
-        axes = []
-        for span, size in zip(window, shape[:2], strict=True):
-            first = math.ceil(max(span.start - MASK_RADIUS, 0) / stride) * stride
-            last = min(span.stop + MASK_RADIUS, size)
-            axes.append(range(first, last + 1, stride))
-        return cls(*axes)
+        rows, columns = window
+        return cls(
+            _centres(rows, shape[0], stride), _centres(columns, shape[1], stride)
+        )
 
     def surroundings(self, radius: int) -> Window:
         """Return the window that holds a square around every centre."""
@@ -56,6 +54,12 @@ class Grid(NamedTuple):
             slice(rows[0] - radius, rows[-1] + radius),
             slice(columns[0] - radius, columns[-1] + radius),
         )
+
+
+def _centres(span: slice, size: int, stride: int) -> range:
+    first = max(span.start - MASK_RADIUS, 0)
+    last = min(span.stop + MASK_RADIUS, size)
+    return range(first + -first % stride, last + 1, stride)
 
 
 def leaf_codes(

@@ -13,6 +13,7 @@ import sedge
 from sedge import Multiscale, StructuredEdgeDetector
 from sedge._runtime._dispatch import AVAILABLE, use_instruction_set
 from sedge.detectors import _base
+from sedge.detectors._structured._strips import divide
 
 SHIPPED = sedge.load_pretrained()
 
@@ -111,6 +112,37 @@ def test_threads_that_share_a_tile_give_the_same_map(photo, shape, n_jobs, setti
     model = shipped(**settings)
     expected = model.detect(image)
     assert_array_equal(model.set_params(n_jobs=n_jobs).detect(image), expected)
+
+
+@pytest.mark.parametrize("scales", [(0.5, 1, 2), (3, 0.75), (1,)])
+def test_threads_that_share_the_scales_give_the_same_map(photo, scales):
+    image = np.tile(photo, (9, 9, 1))[:190, :261]
+    model = Multiscale(shipped(), scales)
+    expected = model.detect(image)
+    assert_array_equal(model.set_params(n_jobs=2).detect(image), expected)
+
+
+@given(st.integers(1, 300), st.sampled_from([2, 4, 6, 8]), st.integers(2, 20))
+def test_strips_cover_a_tile_and_never_touch_in_one_layer(n_rows, stride, n_threads):
+    parts, strips = divide(n_rows, stride, n_threads)
+    n_votes = np.zeros(n_rows)
+    n_writers = np.zeros((2, stride * (n_rows - 1) + 16))
+    for rows, layer, needed in strips:
+        n_votes[rows] += 1
+        n_writers[layer, stride * rows.start : stride * (rows.stop - 1) + 16] += 1
+        assert parts[needed[0]].start <= stride // 2 * rows.start
+        assert parts[needed[-1]].stop >= stride // 2 * (rows.stop - 1) + 16
+    assert (n_votes == 1).all()
+    assert n_writers.max() == 1
+    assert strips[0].rows.start == 0
+    assert len(parts) == 1 or strips[len(parts) - 1].rows.stop == n_rows
+
+
+@pytest.mark.parametrize("value", [True, 1.0, [1], np.ones(2)])
+def test_a_bad_setting_is_refused_after_an_equal_good_one(photo, value):
+    shipped(sharpen=1).detect(photo)
+    with pytest.raises(ValueError, match="sharpen must be an integer"):
+        shipped(sharpen=value).detect(photo)
 
 
 @pytest.mark.parametrize(
