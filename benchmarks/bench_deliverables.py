@@ -122,19 +122,20 @@ def tracing_rows():
         )
 
 
-def polygon_rows(data, folder):
+def write_with_rasterio(path, labels):
     import pyogrio
     import shapely
     from rasterio.features import shapes
 
-    def peer(labels):
-        found = shapes(labels, labels > 0)
-        pieces = [shapely.geometry.shape(piece) for piece, _ in found]
-        # A coverage needs a vertex wherever a neighbour has one.
-        simple = shapely.coverage_simplify(shapely.segmentize(pieces, 1), 1)
-        options = {"geometry_type": "Polygon", "crs": "EPSG:32632"}
-        pyogrio.raw.write(folder / "b.gpkg", shapely.to_wkb(simple), [], [], **options)
+    found = shapes(labels, labels > 0)
+    pieces = [shapely.geometry.shape(piece) for piece, _ in found]
+    # A coverage needs a vertex wherever a neighbour has one.
+    simple = shapely.coverage_simplify(shapely.segmentize(pieces, 1), 1)
+    options = {"geometry_type": "Polygon", "crs": "EPSG:32632"}
+    pyogrio.raw.write(path, shapely.to_wkb(simple), [], [], **options)
 
+
+def polygon_rows(data, folder):
     fields = read_fields(data)[1].labels.astype(np.int32)
     for n in 1, 4:
         labels = measure.label(np.tile(fields, (n, n))).astype(np.int32)
@@ -142,7 +143,7 @@ def polygon_rows(data, folder):
             f"`write_polygons`, {labels.max():,} fields",
             lambda labels=labels: io.write_polygons(folder / "a.gpkg", labels),
             "rasterio and `coverage_simplify`",
-            lambda labels=labels: peer(labels),
+            lambda labels=labels: write_with_rasterio(folder / "b.gpkg", labels),
         )
 
 

@@ -1,19 +1,18 @@
-"""Time every public function, estimator and command, by size and by kind of image."""
+"""Time every public function, estimator and command by size, beside its peer."""
 
-import contextlib
-import io
+import re
 import tempfile
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 
+import joblib
 import numpy as np
-from common import make_parser, opencv_detector, print_table, seconds
-from PIL import Image
-from sklearn.model_selection import GridSearchCV
+from bench_objects import isbi
+from common import make_parser, print_table, seconds
+from interface_inputs import Inputs, fit_models, mosaic
+from interface_rows import list_detectors, list_rows
 
 import sedge
-from sedge import curves, features, metrics, segmentation
-from sedge.cli import main as run_command
 
 SIZES = {
     "64×64": (64, 64),
@@ -24,172 +23,95 @@ SIZES = {
 BATCH = 4
 
 
-def mosaic(tiles, shape):
-    """Lay pictures side by side, so that a large one has as much detail per pixel."""
-    height, width = tiles[0].shape[:2]
-    n_rows, n_columns = -(-shape[0] // height), -(-shape[1] // width)
-    rows = [
-        np.hstack([tiles[(r * n_columns + c) % len(tiles)] for c in range(n_columns)])
-        for r in range(n_rows)
-    ]
-    whole = np.vstack(rows)
-    top, left = (whole.shape[0] - shape[0]) // 2, (whole.shape[1] - shape[1]) // 2
-    return whole[top : top + shape[0], left : left + shape[1]].copy()
-
-
-def enlarge(array, shape):
-    return np.array(Image.fromarray(array).resize(shape[::-1], Image.NEAREST))
-
-
-class Inputs:
-    """One image and what follows from it, each made when first needed."""
-
-    def __init__(self, image, labels, folder):
-        self.image, self.labels, self.folder = image, labels, folder
-
-    @cached_property
-    def edges(self):
-        return sedge.load_pretrained().detect(self.image)
-
-    @cached_property
-    def thin(self):
-        return sedge.non_max_suppression(self.edges, check_input=False)
-
-    @cached_property
-    def ucm(self):
-        return segmentation.ultrametric_contour_map(self.edges)
-
-    @cached_property
-    def scribbles(self):
-        marks = np.zeros(self.labels.shape, np.uint8)
-        marks[5, 5:20], marks[len(marks) // 2, 30:45] = 1, 2
-        return marks
-
-    def file(self, name):
-        """Write the image, its thinned map or its labels into a folder of its own."""
-        array = getattr(self, name)
-        suffix = "png" if array.dtype.kind == "u" else "tif"
-        path = Path(tempfile.mkdtemp(dir=self.folder), f"a.{suffix}")
-        sedge.io.write_image(path, array)
-        return path
-
-
-def command(*words):
-    with contextlib.redirect_stdout(io.StringIO()):
-        assert run_command([*map(str, words), "--quiet", "--jobs", "1"]) == 0
-
-
-def list_detectors(X, y):
-    names = "se", "sketch-tokens", "pb", "gpb", "refined-fast", "refined"
-    return {
-        "SE, `sharpen=0`": sedge.load_pretrained().set_params(sharpen=0),
-        **{f'`"{name}"`': sedge.load_pretrained(name) for name in names},
-        "`Multiscale`": sedge.Multiscale(sedge.load_pretrained()),
-        "`CannyDetector`": sedge.CannyDetector(),
-        "`GradientDetector`": sedge.GradientDetector(),
-        "`SecondMomentDetector`": sedge.SecondMomentDetector(random_state=0).fit(X, y),
-    }
-
-
-def list_calls(detectors, opencv_model):
-    """Map each name to a function from `Inputs` to a call and its arguments."""
-    calls = {
-        name: lambda i, detector=detector: (detector.detect, i.image)
-        for name, detector in detectors.items()
-    }
-    if opencv_model:
-        from skimage.util import img_as_float32
-
-        detect = opencv_detector(opencv_model).detectEdges
-        calls["OpenCV's `detectEdges`"] = lambda i: (detect, img_as_float32(i.image))
-    shipped = sedge.load_pretrained()
-    search = GridSearchCV(sedge.Prefit(shipped), {"detector__sharpen": [0, 2]}, cv=2)
-    arguments = {
-        sedge.non_max_suppression: lambda i: [i.edges],
-        sedge.edge_orientation: lambda i: [i.edges],
-        features.boundary_cues: lambda i: [i.image],
-        features.texton_map: lambda i: [i.image],
-        features.spectral_boundaries: lambda i: [i.thin],
-        metrics.boundary_scores: lambda i: [[i.labels], [i.thin]],
-        metrics.match_boundaries: lambda i: [i.labels, i.thin],
-        metrics.region_scores: lambda i: [[i.labels], [i.ucm]],
-        segmentation.ultrametric_contour_map: lambda i: [i.edges],
-        segmentation.cut: lambda i: [i.ucm, 0.3],
-        segmentation.segment_from_scribbles: lambda i: [i.ucm, i.scribbles],
-        curves.meaningful_boundaries: lambda i: [i.image],
-        curves.meaningful_edgelets: lambda i: [i.image],
-        curves.line_segments: lambda i: [i.image],
-        curves.link_edges: lambda i: [i.thin],
-        sedge.io.read_image: lambda i: [i.file("image")],
-        sedge.io.write_edge_map: lambda i: [i.folder / "edges.png", i.edges],
-    }
-    for function, given in arguments.items():
-        calls[f"`{function.__name__}`"] = lambda i, f=function, g=given: (f, *g(i))
-    return calls | {
-        "`score`": lambda i: (shipped.score, [i.image], [i.labels]),
-        "Grid search, 2 × 2 scores": lambda i: (
-            search.fit, [i.image] * 2, [i.labels] * 2
-        ),
-        "`sedge detect`": lambda i: (
-            command, "detect", i.file("image"), "-o", i.folder / "edges.png"
-        ),
-        "`sedge segment`": lambda i: (
-            command, "segment", i.file("image"), "-o", i.folder / "regions.png"
-        ),
-        "`sedge evaluate`": lambda i: (
-            command, "evaluate", i.file("thin").parent, i.file("labels").parent
-        ),
-    }  # fmt: skip
-
-
-def milliseconds(function, *arguments, per=1):
+def timed(function, *arguments):
     elapsed = seconds(function, *arguments, repeats=1)
-    if elapsed < 0.3:  # the first call warmed up
-        elapsed = seconds(function, *arguments)
-    value = 1000 * elapsed / per
+    if elapsed < 0.2:  # the first call warmed up
+        repeats = 1 if elapsed > 0.05 else 3 if elapsed > 0.005 else 9
+        elapsed = seconds(function, *arguments, repeats=repeats)
+    return elapsed
+
+
+def figure(value):
+    if np.isnan(value):
+        return ""
     return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
+def by_size(rows, inputs, patience):
+    @cache  # since rows share peers
+    def measure(job):
+        """Time each size, until the next would take too long."""
+        times = []
+        function, *arguments = job(inputs[0])
+        function(*arguments)  # pays for any imports
+        for each, before in zip(inputs, [None, *inputs], strict=False):
+            # The smallest size is mostly overhead, and so predicts nothing.
+            growth = each.labels.size / before.labels.size if len(times) > 1 else 0
+            is_bearable = not growth or growth * times[-1] < patience
+            times.append(timed(*job(each)) if is_bearable else np.nan)
+        return np.array(times)
+
+    for row in rows:
+        times = measure(row.job)
+        ratios = measure(row.peer) / times if row.peer else []
+        gains = ", ".join(figure(ratio) or "–" for ratio in ratios)
+        yield [row.name, *map(figure, 1000 * times), row.peer_name, gains]
+
+
+def by_content(detectors, photos, cells):
+    shape = SIZES["481×321"]
+    images = [
+        mosaic(photos, shape) / 255,
+        np.full((*shape, 3), 128, np.uint8),
+        np.random.default_rng(0).integers(256, size=(*shape, 3), dtype="u1"),
+        np.dstack([mosaic(cells, shape)] * 3),
+    ]
+    batch = [mosaic(photos[index:], shape) for index in range(BATCH)]
+    for name, detector in detectors.items():
+        times = [timed(detector.detect, image) for image in images]
+        times.append(timed(detector.predict, batch) / BATCH)
+        yield [name, *(figure(1000 * each) for each in times)]
 
 
 def main():
     parser = make_parser(__doc__)
-    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=[*SIZES])
-    parser.add_argument(
-        "--kinds-at", choices=SIZES, default="481×321", help="size of the other kinds"
-    )
-    parser.add_argument("--only", default="", help="rows whose name contains this")
+    parser.add_argument("--sizes", nargs="*", choices=SIZES, default=[*SIZES][:3])
+    parser.add_argument("--contents", action="store_true", help="time kinds of image")
+    parser.add_argument("--only", default="", help="a pattern in the names of rows")
+    parser.add_argument("--patience", type=float, default=5, help="seconds for a call")
+    parser.add_argument("--cache", type=Path, help="a folder for the fitted models")
     args = parser.parse_args()
+    if not args.opencv_model:
+        parser.error("The peers need --opencv-model.")
 
     X, y = sedge.datasets.load_bsds500(args.data, "test", n_images=40)
     photos = [image for image in X if image.shape[0] == 321]
     labels = next(truth[0].array for truth in y if truth[0].shape[0] == 321)
-    slices = sedge.io.list_files(args.data / "isbi2012" / "image")
-    cells = [np.dstack([sedge.io.read_image(path)] * 3) for path in slices]
-    shape = SIZES[args.kinds_at]
-    images = {name: mosaic(photos, SIZES[name]) for name in args.sizes} | {
-        "Float": mosaic(photos, shape) / 255,
-        "Flat": np.full((*shape, 3), 128, np.uint8),
-        "Noise": np.random.default_rng(0).integers(256, size=(*shape, 3), dtype="u1"),
-        "Microscope": mosaic(cells, shape),
-    }
-    detectors = list_detectors(X[:5], y[:5])
-    with tempfile.TemporaryDirectory() as folder:
-        inputs = [
-            Inputs(image, enlarge(labels, image.shape[:2]), Path(folder))
-            for image in images.values()
-        ]
-        rows = []
-        for name, call in list_calls(detectors, args.opencv_model).items():
-            if args.only in name:
-                rows.append([name, *(milliseconds(*call(each)) for each in inputs), ""])
-                if name in detectors:
-                    batch = [mosaic(photos[i:], shape) for i in range(BATCH)]
-                    rows[-1][-1] = milliseconds(
-                        detectors[name].predict, batch, per=BATCH
-                    )
-    print(
-        f"Milliseconds on one thread. The last five columns are at {args.kinds_at}.\n"
-    )
-    print_table(["", *images, "In a batch"], rows)
+    cells, truths = isbi(args.data, range(10, 22))
+    insides = [truth.labels > 0 for truth in truths]
+    detectors = list_detectors(X[:2], y[:2])
+    print("Milliseconds on one thread.\n")
+    if args.sizes:
+        models = joblib.Memory(args.cache, verbose=0).cache(fit_models)(args.data)
+        rows = list_rows(detectors, models, args.opencv_model)
+        rows = [row for row in rows if re.search(args.only, row.name)]
+        with tempfile.TemporaryDirectory() as folder:
+            inputs = [
+                Inputs(
+                    mosaic(photos, at),
+                    labels,
+                    mosaic(cells, at),
+                    mosaic(insides, at),
+                    folder,
+                )
+                for at in map(SIZES.get, args.sizes)
+            ]
+            header = ["", *args.sizes, "Peer", "Times as fast"]
+            print_table(header, by_size(rows, inputs, args.patience))
+    if args.contents:
+        chosen = {n: d for n, d in detectors.items() if re.search(args.only, n)}
+        header = ["481×321", "Float", "Flat", "Noise", "Microscope", "In a batch"]
+        print_table(header, by_content(chosen, photos, cells))
 
 
 if __name__ == "__main__":
