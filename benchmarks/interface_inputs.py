@@ -89,10 +89,10 @@ class Inputs:
 
     @cached_property
     def stack(self):
-        """The micrograph's pixels as 8 slices, cut from it side by side."""
-        height, width = len(self.cells) // 2, self.cells.shape[1] // 4
-        parts = self.cells[: 2 * height, : 4 * width].reshape(2, height, 4, width)
-        return parts.swapaxes(1, 2).reshape(8, height, width)
+        """The micrograph's pixels as 16 slices, cut from it side by side."""
+        height, width = len(self.cells) // 4, self.cells.shape[1] // 4
+        parts = self.cells[: 4 * height, : 4 * width].reshape(4, height, 4, width)
+        return parts.swapaxes(1, 2).reshape(16, height, width)
 
     @cached_property
     def table(self):

@@ -245,7 +245,9 @@ def score_rows():
         Row(
             "`semantic_boundary_scores`, 2 classes", on(score_classes, "labels", "thin")
         ),
-        row(metrics.compare, lambda i: [[i.labels], {"a": [i.thin], "b": [i.thin / 2]}]),
+        row(
+            metrics.compare, lambda i: [[i.labels], {"a": [i.thin], "b": [i.thin / 2]}]
+        ),
         row(metrics.crispness, lambda i: [i.edges]),
         row(metrics.region_scores, lambda i: [[i.labels], [i.ucm]]),
         row(metrics.superpixel_scores, lambda i: [[i.labels], [i.objects]]),

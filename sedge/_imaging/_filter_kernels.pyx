@@ -6,8 +6,15 @@ and then failing to vectorise the loop over pixels.
 """
 
 from libc.math cimport INFINITY, fabsf
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t
 from libc.string cimport memcpy
+
+from sedge._runtime._simd cimport float_output
+
+ctypedef fused pixel:
+    uint8_t
+    uint16_t
+    float
 
 cdef enum:
     BLOCK = 64  # pixels whose sums stay in registers
@@ -69,6 +76,79 @@ def correlate(
             for block in range((width + BLOCK - 1) // BLOCK):
                 x = min(block * BLOCK, width - BLOCK)
                 filter_block(&padded[y, x], &offsets[0], &weights[0], &out[y, x], BLOCK)
+
+
+def correlate_in_pairs(
+    const float[:, ::1] padded,
+    Py_ssize_t step,
+    const double[::1] taps,
+    double parity,
+    double[::1] sums,
+    float[:, ::1] out,
+):
+    """Correlate along a line of values `step` apart, in double precision.
+
+    `taps` run up to the centre. Those beyond it are the same, times `parity`. `sums` is
+    scratch for a row.
+    """
+    cdef Py_ssize_t y, x, k, radius = taps.shape[0] - 1, width = out.shape[1]
+    cdef const float* centre
+    cdef const float* before
+    cdef const float* after
+    cdef double* total = &sums[0]
+    cdef double tap
+    with nogil:
+        for y in range(out.shape[0]):
+            centre, tap = &padded[y, 0] + radius * step, taps[radius]
+            for x in range(width):
+                total[x] = centre[x] * tap
+            for k in range(radius):
+                before = centre - (radius - k) * step
+                after = centre + (radius - k) * step
+                tap = taps[k]
+                if tap != 0:
+                    for x in range(width):
+                        total[x] += (before[x] + parity * after[x]) * tap
+            for x in range(width):
+                out[y, x] = <float>total[x]
+
+
+cdef inline float share_of(pixel value, float white) noexcept nogil:
+    if pixel is float:
+        return min(max(value, <float>0), <float>1)
+    else:
+        return value / white
+
+
+cdef inline void mix_row(
+    const pixel* row,
+    Py_ssize_t n_bands,
+    Py_ssize_t n,
+    float white,
+    const float* weights,
+    float_output out,
+) noexcept nogil:
+    """Do the work of `mix_bands`. A constant `n_bands` lets the loads vectorise."""
+    cdef Py_ssize_t x, to_next = n_bands > 1
+    cdef float red = weights[0], green = weights[1], blue = weights[2]
+    for x in range(n):
+        out[x] = (
+            red * share_of(row[x * n_bands], white)
+            + green * share_of(row[x * n_bands + to_next], white)
+        ) + blue * share_of(row[x * n_bands + 2 * to_next], white)
+
+
+def mix_bands(
+    const pixel[:, :, :] image, float white, const float[::1] weights, float[:, ::1] out
+):
+    """Weigh three bands, or one that stands for them. Each row is contiguous."""
+    cdef Py_ssize_t y, n = out.shape[1]
+    with nogil:
+        for y in range(out.shape[0]):
+            if image.shape[2] == 3:
+                mix_row(&image[y, 0, 0], 3, n, white, &weights[0], &out[y, 0])
+            else:
+                mix_row(&image[y, 0, 0], 1, n, white, &weights[0], &out[y, 0])
 
 
 def add_weighted(const float[::1] values, float weight, float[::1] out):

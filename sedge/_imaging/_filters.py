@@ -4,14 +4,15 @@ A plane is a C-contiguous (H, W) array. The filters do not pad: give them a plan
 `mirror`, and they return the part where the kernel fits.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sedge._checks._images import as_float
+from sedge._checks._images import full_scale
 from sedge._runtime._dispatch import VectorKernels
-from sedge._runtime._windows import map_strips
+from sedge._runtime._windows import map_strips, rows_for_kernel
 
 _kernels = VectorKernels("sedge._imaging._filter_kernels")
 
@@ -61,17 +62,59 @@ def blur(padded: Floats, taps: Floats, out: Floats | None = None) -> Floats:
     return correlate(along_rows, taps.reshape(-1, 1), out)
 
 
+def gaussian_radius(sigma: float) -> int:
+    """Return how far `gaussian_filter` reaches."""
+    return int(4 * sigma + 0.5)
+
+
+def gaussian_filter(
+    plane: Floats, sigma: float, orders: tuple[int, int] = (0, 0)
+) -> Floats:
+    """Blur a whole plane, or with an order of 1 take its slope along that axis.
+
+    It rounds as SciPy's function does, so ties fall as in scikit-image's Canny.
+    """
+    source = mirror(np.asarray(plane, np.float32), gaussian_radius(sigma))
+    sums, width = np.empty(source.shape[1]), source.shape[1]
+    passes = (width, (len(plane), width)), (1, plane.shape)
+    for (step, shape), order in zip(passes, orders, strict=True):
+        out = np.empty(shape, np.float32)
+        taps = _half_of_gaussian(sigma, order)
+        _kernels.correlate_in_pairs(source, step, taps, (-1) ** order, sums, out)
+        source = out
+    return source
+
+
+@lru_cache
+def _half_of_gaussian(sigma: float, order: int) -> NDArray[np.float64]:
+    radius = gaussian_radius(sigma)
+    taps = gaussian_taps(sigma, radius, np.float64)[: radius + 1]
+    return taps * np.arange(-radius, 1) / sigma**2 if order else taps
+
+
 def luminance(rgb: NDArray[Any]) -> Floats:
     """Return the grey version of a checked (H, W, 3) image."""
-    red, green, blue = (
-        weight * as_float(rgb[..., band]) for band, weight in enumerate(LUMA_WEIGHTS)
-    )
-    return np.ascontiguousarray(red + green + blue)
+    is_grey = rgb.strides[2] == 0  # as `as_rgb` views it
+    bands = rows_for_kernel(rgb[..., : 1 if is_grey else 3])
+    grey = np.empty(rgb.shape[:2], np.float32)
+    _kernels.mix_bands(bands, full_scale(rgb.dtype), np.float32(LUMA_WEIGHTS), grey)
+    return grey
 
 
 def mirror(plane: NDArray[Any], margin: int) -> NDArray[Any]:
     """Pad a plane with its mirror image."""
-    return np.pad(np.ascontiguousarray(plane), margin, mode="symmetric")
+    if plane.ndim != 2 or not 0 < margin <= min(plane.shape):
+        return np.pad(np.ascontiguousarray(plane), margin, mode="symmetric")
+    # The usual case, in a fifth of the time that `np.pad` takes for a small plane.
+    height, width = plane.shape
+    padded = np.empty((height + 2 * margin, width + 2 * margin), plane.dtype)
+    rows = padded[margin:-margin]
+    rows[:, margin:-margin] = plane
+    rows[:, :margin] = plane[:, margin - 1 :: -1]
+    rows[:, -margin:] = plane[:, : -margin - 1 : -1]
+    padded[:margin] = rows[margin - 1 :: -1]
+    padded[-margin:] = rows[: -margin - 1 : -1]
+    return padded
 
 
 def add_weighted(plane: Floats, weight: float, out: Floats) -> None:

@@ -61,7 +61,9 @@ def add_tint(
 def needs_tint(image: Any) -> bool:
     """Tell whether a checked image, perhaps a lazy one, is a grey photograph."""
     middle, step = image.shape[0] // 2, max(min(image.shape[:2]) // _N_LINES, 1)
-    # The middle row settles it for nearly every image, and is quickly read.
+    # One pixel, or else its row, quickly settles it for nearly every image.
+    if len(set(np.asarray(image[middle : middle + 1, :1]).ravel().tolist())) > 1:
+        return False
     for rows in slice(middle, middle + 1), slice(None, None, step):
         sample = np.asarray(image[rows, ::step])
         if (sample != sample[..., :1]).any():

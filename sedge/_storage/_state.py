@@ -115,13 +115,18 @@ class StorableMixin(_HasCache):
 
     def _shallow_copy(self) -> Self:
         """Copy the parameters at every depth, and share what was fitted or compiled."""
-        copied = object.__new__(type(self))
+        copies = {}
         for name, value in vars(self).items():
             if isinstance(value, StorableMixin):
-                value = value._shallow_copy()
+                copies[name] = value._shallow_copy()
             elif not name.endswith("_"):
-                value = copy.deepcopy(value)
-            vars(copied)[name] = value
+                copies[name] = copy.deepcopy(value)
+        return self._with(**copies)
+
+    def _with(self, /, **attributes: Any) -> Self:
+        """Return a twin with some attributes changed, sharing the others."""
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self), **attributes)
         copied._cache = self._compiled_cache()
         return copied
 

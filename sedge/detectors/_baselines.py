@@ -1,5 +1,6 @@
 """The classic detectors of grey gradients, as soft maps that can be scored."""
 
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +10,14 @@ from sklearn.utils import Tags
 from sedge._checks._parameters import check_choice, check_number
 from sedge._checks._sequences import check_images
 from sedge._checks._types import Images, Targets
-from sedge._imaging._filters import Floats, correlate, luminance, mirror
+from sedge._imaging._filters import (
+    Floats,
+    correlate,
+    gaussian_filter,
+    gaussian_radius,
+    luminance,
+    mirror,
+)
 from sedge._imaging._preparation import LevelExposure
 from sedge._runtime._windows import Footprint
 from sedge.detectors._base import EdgeMap
@@ -216,12 +224,9 @@ class CannyDetector(_FixedDetector):
         return check_number(low, "low_threshold", at_least=0, at_most=high), high
 
     def _detect_crop(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
-        from scipy.ndimage import gaussian_filter
-
         self._check_parameters()
-        smooth = gaussian_filter(luminance(image), self.sigma)
-        step = gaussian_filter(_unit_step(self.sigma), self.sigma)
-        unit = _sobel_magnitude(step).max()
+        sigma = check_sigma(self.sigma)
+        smooth, unit = gaussian_filter(luminance(image), sigma), _sobel_of_step(sigma)
         thresholds = self._thresholds()
         # The slack leaves it to the hysteresis to judge a pixel at the threshold.
         floor = 0.99 * thresholds[0] * unit if thresholds else 0
@@ -241,15 +246,13 @@ def check_sigma(sigma: Any) -> float:
 
 
 def gaussian_reach(sigma: float) -> int:
-    """Return the radius of SciPy's Gaussian, with room for two differences."""
-    return int(4 * sigma + 0.5) + 2
+    """Return the Gaussian's radius, with room for two differences."""
+    return gaussian_radius(sigma) + 2
 
 
 def gaussian_gradient(grey: Floats, sigma: float) -> tuple[Floats, Floats]:
     """Return the derivatives down and right, scaled so that a unit step gives 1."""
-    from scipy.ndimage import gaussian_filter
-
-    gain = 1 / gaussian_filter(_unit_step(sigma), sigma, (0, 1)).max()
+    gain = 1 / _slope_of_step(sigma)
     down, right = (gaussian_filter(grey, sigma, order) for order in [(1, 0), (0, 1)])
     return down * gain, right * gain
 
@@ -309,10 +312,20 @@ def _unit_step(sigma: float) -> Floats:
     return np.array([[0, 1]], np.float32).repeat(gaussian_reach(sigma), axis=1)
 
 
-def _sobel_magnitude(grey: Floats) -> Floats:
-    from scipy.ndimage import sobel
+@lru_cache
+def _slope_of_step(sigma: float) -> np.float32:
+    return gaussian_filter(_unit_step(sigma), sigma, (0, 1)).max()
 
-    return np.hypot(sobel(grey, 0), sobel(grey, 1))
+
+@lru_cache
+def _sobel_of_step(sigma: float) -> np.float32:
+    return _sobel_magnitude(gaussian_filter(_unit_step(sigma), sigma)).max()
+
+
+def _sobel_magnitude(grey: Floats) -> Floats:
+    magnitude = np.empty(grey.shape, np.float32)
+    sobel_magnitude(mirror(grey, 1), magnitude)
+    return magnitude
 
 
 def _sobel5_magnitude(grey: Floats) -> Floats:
@@ -326,7 +339,7 @@ def _sobel5_magnitude(grey: Floats) -> Floats:
 
 def _zero_crossings(grey: Floats, sigma: float) -> Floats:
     """Mark the pixel nearer to each change of the Laplacian's sign with its slope."""
-    from scipy.ndimage import gaussian_filter, laplace
+    from scipy.ndimage import laplace
 
     step, bend = (
         laplace(gaussian_filter(plane, sigma)) for plane in (_unit_step(sigma), grey)

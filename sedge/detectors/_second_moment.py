@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._checks._types import Images, RandomStateLike, Targets
-from sedge._imaging._filters import Floats, luminance
+from sedge._imaging._filters import Floats, gaussian_filter, luminance
 from sedge._imaging._preparation import LevelExposure
 from sedge._runtime._windows import Footprint
 from sedge.detectors._base import EdgeMap
@@ -123,11 +123,9 @@ class SecondMomentDetector(CropDetector):
 
 def _eigenvalue_roots(image: NDArray[Any], sigma: float) -> Floats:
     """Return the roots of the larger and the smaller eigenvalue, as (2, H, W)."""
-    from scipy.ndimage import gaussian_filter
-
     down, right = gaussian_gradient(luminance(image), sigma)
-    products = np.array([down * down, down * right, right * right])
-    vertical, mixed, horizontal = gaussian_filter(products, sigma, axes=(1, 2))
+    products = down * down, down * right, right * right
+    vertical, mixed, horizontal = (gaussian_filter(each, sigma) for each in products)
     mean = (vertical + horizontal) / 2
     spread = np.hypot((vertical - horizontal) / 2, mixed)
     return np.sqrt(np.maximum([mean + spread, mean - spread], 0))

@@ -404,9 +404,7 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
     def _for_scale(self, scale: float) -> Self:
         if scale < 2 or self._voting().stride >= self.enlarged_stride:
             return self
-        sparser = self._shallow_copy()
-        sparser.stride = int(self.enlarged_stride)
-        return sparser
+        return self._with(stride=int(self.enlarged_stride))
 
     def _footprint(self) -> Footprint:
         footprint = self._voting().footprint
