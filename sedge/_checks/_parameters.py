@@ -22,9 +22,9 @@ def check_number(
 ) -> Any:
     """Return a parameter as an int or a float, if it is finite and in range."""
     # The built-in types come first, since the abstract ones are slow to test.
-    kinds = (int, Integral) if integer else (float, int, Real)
+    kinds: Any = (int, Integral) if integer else (float, int, Real)
     if not isinstance(value, bool) and isinstance(value, kinds):
-        number = int(value) if integer else float(value)  # type: ignore[call-overload]
+        number = int(value) if integer else float(value)
         if at_least <= number <= at_most and above < number < math.inf:
             return number
     bounds = {"at least": at_least, "above": above, "at most": at_most}

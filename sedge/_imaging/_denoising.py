@@ -76,7 +76,7 @@ class Denoising(NamedTuple):
         """Smooth a window, given the crop of its context."""
         _refuse_measurements(crop)
         lightness, colours = _separate(crop)
-        planes = [_blurred(lightness, self.lightness)]
+        planes: list[NDArray[Any]] = [_blurred(lightness, self.lightness)]
         if colours:
             white = full_scale(crop.dtype)
             red, blue = (self._smooth_colour(each, white) for each in colours)

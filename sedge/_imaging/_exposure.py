@@ -296,10 +296,9 @@ def _robust_ends(sample: NDArray[Any], may_be_stuck: bool) -> tuple[float, float
     Hot pixels, their clusters and faulty columns are neither. Nor is a patch at the top
     of a uint16 whose other values have fewer bits, as a stuck area or a scale bar is.
     """
-    # Bytes are quickest by the stable sort, a radix sort, and floats by the default.
-    kind = "stable" if sample.dtype == np.uint8 else None
     values = sample.ravel()[::_PERCENTILE_STEP].copy()
-    values.sort(kind=kind)
+    # Bytes are quickest by the stable sort, a radix sort, and floats by the default.
+    values.sort(kind="stable" if sample.dtype == np.uint8 else None)
     n_beyond = int(_TAIL * len(values))
     top = 255 if sample.dtype == np.uint8 else math.inf
     darkest, brightest = _kernels.solid_ends(sample, top)

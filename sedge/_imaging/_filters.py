@@ -97,7 +97,8 @@ def luminance(rgb: NDArray[Any]) -> Floats:
     is_grey = rgb.strides[2] == 0  # as `as_rgb` views it
     bands = rows_for_kernel(rgb[..., : 1 if is_grey else 3])
     grey = np.empty(rgb.shape[:2], np.float32)
-    _kernels.mix_bands(bands, full_scale(rgb.dtype), np.float32(LUMA_WEIGHTS), grey)
+    weights = np.array(LUMA_WEIGHTS, np.float32)
+    _kernels.mix_bands(bands, full_scale(rgb.dtype), weights, grey)
     return grey
 
 

@@ -229,7 +229,7 @@ class CannyDetector(_FixedDetector):
         smooth, unit = gaussian_filter(luminance(image), sigma), _sobel_of_step(sigma)
         thresholds = self._thresholds()
         # The slack leaves it to the hysteresis to judge a pixel at the threshold.
-        floor = 0.99 * thresholds[0] * unit if thresholds else 0
+        floor = float(0.99 * thresholds[0] * unit) if thresholds else 0
         strength = _ridges(smooth, floor)
         strength /= unit
         if thresholds:

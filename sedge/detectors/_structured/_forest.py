@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -156,7 +157,8 @@ class _Election:
             partial(average_after, votes[0], pixels.start, upper),
             partial(average_after, votes[last], lower, pixels.stop),
         ]
-        map_threads(operator.call, [*votes, *fillers], self._n_threads)
+        tasks: list[Callable[[], None]] = [*votes, *fillers]
+        map_threads(operator.call, tasks, self._n_threads)
         average(upper, lower)
 
     def _prepare(self, cells: slice) -> None:
