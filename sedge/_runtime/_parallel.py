@@ -1,10 +1,8 @@
 """Run work on several threads or workers, with optional progress."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -14,11 +12,12 @@ from numpy.typing import NDArray
 from sedge._checks._parameters import check_number
 from sedge._checks._sequences import NamedItem, named_items, object_array
 from sedge._runtime._dask._cluster import cluster_results, is_dask_backend
+from sedge._runtime._workers import Errand
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# The pool starts threads only as they are needed, so this is just a ceiling.
+# Threads start only as they are needed, so this is just a ceiling.
 _MAX_THREADS = 256
 
 
@@ -39,12 +38,6 @@ def _cpu_count() -> int:
     from joblib import cpu_count
 
     return cpu_count()
-
-
-@cache
-def _pool(process_id: int) -> ThreadPoolExecutor:
-    # Keyed by process, since a forked child inherits no threads.
-    return ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="sedge")
 
 
 def map_threads(
@@ -87,15 +80,18 @@ def map_threads(
         finally:
             pending.clear()  # After an error or Ctrl-C, leave the others no work.
 
-    others = [_pool(os.getpid()).submit(work) for _ in range(n_threads - 1)]
+    others = []
     try:
+        for _ in range(n_threads - 1):
+            others.append(Errand(work))
         work()
     finally:
-        started = [other for other in others if not other.cancel()]
-        for other in started:
-            other.exception()  # waits, sooner than `concurrent.futures.wait` returns
-    for other in started:
-        other.result()
+        pending.clear()
+        for other in others:
+            other.finish()
+    for other in others:
+        if other.error is not None:
+            raise other.error
     return results
 
 

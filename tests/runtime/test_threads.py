@@ -1,5 +1,6 @@
 """Threads that share one model, which matters most where there is no GIL."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,6 +15,28 @@ def test_each_item_is_worked_on_once():
     seen = []
     map_threads(seen.append, range(20_000), 4)
     assert sorted(seen) == list(range(20_000))
+
+
+def test_an_error_on_another_thread_reaches_the_caller():
+    both, caller = threading.Barrier(2), threading.current_thread()
+
+    def fail_elsewhere(_):
+        both.wait(30)
+        if threading.current_thread() is not caller:
+            raise KeyError("elsewhere")
+
+    with pytest.raises(KeyError, match="elsewhere"):
+        map_threads(fail_elsewhere, range(2), 2)
+
+
+def test_nested_jobs_end_and_reuse_their_threads():
+    def add(n):
+        return sum(map_threads(abs, range(n), 3))
+
+    before = threading.active_count()
+    for _ in range(100):
+        assert map_threads(add, [3, 4, 5], 3) == [3, 6, 10]
+    assert threading.active_count() <= before + 8
 
 
 def test_a_shared_step_runs_once_and_its_callers_wait_for_it():
