@@ -159,9 +159,8 @@ def large(args):
     for side in 1000, 2000:
         enlarged = transform.resize(image, (side, side), preserve_range=True)
         for name in "pb", "gpb":
-            detect = partial(
-                sedge.load_pretrained(name).detect, enlarged.astype(np.uint8)
-            )
+            at_full_size = sedge.Resized(sedge.load_pretrained(name), None)
+            detect = partial(at_full_size.detect, enlarged.astype(np.uint8))
             memory = peak_megabytes(detect)
             rows.append(
                 [name, side, f"{seconds(detect, repeats=1):.2f}", f"{memory:.0f}"]

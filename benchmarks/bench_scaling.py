@@ -59,7 +59,10 @@ def compare_sizes(photos, model):
     large, rows = mosaic(photos), []
     for kind, nms in [("RGB uint8", False), *product(KINDS, [True])]:
         image, small = KINDS[kind](large), [*map(KINDS[kind], crops_of(large))]
-        for name, detector in ("SE", model), ("Multiscale", sedge.Multiscale(model)):
+        detectors = {"SE+SH": model}
+        if not nms:
+            detectors["SE+MS+SH"] = sedge.Multiscale(model)
+        for name, detector in detectors.items():
             detect = partial(detector.detect, nms=nms)
             usual = min(seconds_per_image(detect, small, 1) for _ in range(2))
             taken, extra = min(measure(detect, image) for _ in range(2))

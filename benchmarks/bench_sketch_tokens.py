@@ -16,7 +16,9 @@ def measure(name, function, images, repeats=3):
 
 
 def main():
-    args = make_parser(__doc__).parse_args()
+    parser = make_parser(__doc__)
+    parser.add_argument("--score", action="store_true", help="score BSDS500 test too")
+    args = parser.parse_args()
     X, y = sedge.datasets.load_bsds500(args.data, "test")
     model = sedge.load_pretrained("sketch-tokens")
     threaded = copy.copy(model).set_params(n_jobs=2)
@@ -35,8 +37,9 @@ def main():
         seconds = opencv_seconds(args.opencv_model, photos)
         rows.append(("OpenCV's detectEdges", f"{1000 * seconds:.1f} ms", ""))
     print_table(["Call", "Time", "Memory"], rows)
-    maps = [model.detect(image, nms=True) for image in X]
-    print(sedge.metrics.boundary_scores(y, maps, nms=False, n_jobs=2))
+    if args.score:
+        maps = [model.detect(image, nms=True) for image in X]
+        print(sedge.metrics.boundary_scores(y, maps, nms=False, n_jobs=2))
 
 
 if __name__ == "__main__":

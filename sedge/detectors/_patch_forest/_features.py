@@ -38,10 +38,13 @@ class ChannelLayout(NamedTuple):
         blur = (self.n_channels + 1) * self.pitch
         return ChannelStrides(self.n_blurs * blur, blur, self.pitch, 1)
 
+    def shape(self, n_rows: int) -> tuple[int, int, int, int]:
+        """Return the shape of so many rows, with the zero channel."""
+        return n_rows, self.n_blurs, self.n_channels + 1, self.pitch
+
     def borrow(self, n_rows: int, buffers: Buffers) -> NDArray[np.uint8]:
         """Return an array in which only the zero channel is filled."""
-        shape = n_rows, self.n_blurs, self.n_channels + 1, self.pitch
-        channels = buffers.borrow(shape, np.uint8)
+        channels = buffers.borrow(self.shape(n_rows), np.uint8)
         channels[:, 0, -1] = 0
         return channels
 

@@ -108,7 +108,7 @@ def borrow_channels(
     height, width = shape_of(window)
     if height % 2 or width % 2 or width > 2 * PITCH:
         raise ValueError(f"A window of {height} x {width} is odd or too wide.")
-    channels = channel_layout(bands).borrow(height // 2, buffers)
+    channels = buffers.borrow(channel_layout(bands).shape(height // 2), np.uint8)
     n_guides = min(len(bands), MAX_GUIDES) if with_guide else 0
     guide = buffers.borrow((height, n_guides, row_pitch(width)), np.int16)
     return channels, guide.transpose(1, 0, 2)[..., :width]
@@ -125,6 +125,7 @@ def fill_channels(
     height, width = shape_of(window)
     if (2 * len(channels), width) != guide.shape[1:] or height != guide.shape[1]:
         raise ValueError("The arrays do not match the window.")
+    channels[:, 0, -1] = 0
     crop, top, left = _crop(image, window)
     first = 0
     for group, read, scaling in band_readings(bands, crop.dtype, crop.shape[2]):
