@@ -14,8 +14,9 @@ from sedge.detectors._structured._votes import MASK_SIDE
 
 # A strip of so many rows of patches keeps the masks of its two neighbours apart.
 _MIN_ROWS = MASK_SIDE // 2
-# Each strip takes this share of the rows that are left in a thread's block.
-_SHARE = 0.6
+# Each strip takes this share of the rows that are left in a thread's block. It is large
+# because a strip that changes hands must fetch its channels from another core's cache.
+_SHARE = 0.85
 
 
 class Strip(NamedTuple):
