@@ -38,6 +38,30 @@ def data_dir():
     return Path(os.environ["SEDGE_DATA"])
 
 
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    """The client of a Dask cluster of two processes. It is not the default one."""
+    if os.name == "nt" and "WINEPREFIX" in os.environ:
+        pytest.skip("Dask hangs under Wine, whose clock is finer than it expects")
+    dask, distributed = map(pytest.importorskip, ["dask", "distributed"])
+    # On a busy machine a stopped worker takes longer to return than the cluster waits.
+    patience = {"distributed.deploy.lost-worker-timeout": "10 minutes"}
+    with (
+        dask.config.set(patience),
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            local_directory=str(tmp_path_factory.mktemp("workers")),
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
 def _draw_scene(random, shape):
     """Discs of flat colours in light noise, and their label map."""
     rows, columns = np.ogrid[: shape[0], : shape[1]]

@@ -19,7 +19,6 @@ from sedge.detectors import _chunked_input
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
-distributed = pytest.importorskip("distributed")
 dask_sizeof = pytest.importorskip("dask.sizeof")
 zarr = pytest.importorskip("zarr")
 
@@ -246,26 +245,6 @@ def test_a_huge_array_is_never_read_whole(shipped, photo, tmp_path):
         with pytest.raises(ValueError, match="detect_chunked"):
             shipped.detect(image)
     assert_array_equal(shipped.detect(da.from_array(photo, 50)), shipped.detect(photo))
-
-
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    # On a busy machine a stopped worker takes longer to return than the cluster waits.
-    patience = {"distributed.deploy.lost-worker-timeout": "10 minutes"}
-    with (
-        dask.config.set(patience),
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            processes=True,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-            local_directory=str(tmp_path_factory.mktemp("workers")),
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
 
 
 @pytest.fixture

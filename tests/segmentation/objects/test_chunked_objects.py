@@ -9,7 +9,6 @@ from sedge.metrics import object_scores
 from sedge.segmentation import segment_chunked
 
 da = pytest.importorskip("dask.array")
-distributed = pytest.importorskip("distributed")
 zarr = pytest.importorskip("zarr")
 
 
@@ -51,23 +50,14 @@ def test_missing_pixels_stay_background(model, draw_cells):
         assert_same_objects(found, model.segment(masked))
 
 
-def test_a_zarr_volume_on_a_cluster(model, draw_cells, tmp_path):
+def test_a_zarr_volume_on_a_cluster(model, draw_cells, client, tmp_path):
     voxels, _ = draw_cells(1, (10, 24, 44), spacing=(2, 1, 1))
     da.from_array(voxels, (1, 24, 44)).to_zarr(str(tmp_path / "in.zarr"))
     volume = sedge.Volume(zarr.open_array(str(tmp_path / "in.zarr")), (2, 1, 1))
-    with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-            local_directory=str(tmp_path),
-        ) as cluster,
-        distributed.Client(cluster),
-    ):
+    with client.as_current():
         found = segment_chunked(model, volume, chunks=(6, 24, 30))
-        found.to_zarr(str(tmp_path / "out.zarr"))
+        assert client.who_has()  # the chunks' objects wait on the workers
+        client.compute(found.to_zarr(tmp_path / "out.zarr", compute=False)).result()
     stored = zarr.open_array(str(tmp_path / "out.zarr"))[...]
     assert_same_objects(stored, model.segment(volume))
 
