@@ -68,6 +68,7 @@ def by_content(detectors, photos, cells):
     ]
     batch = [mosaic(photos[index:], shape) for index in range(BATCH)]
     for name, detector in detectors.items():
+        detector.detect(images[0])  # pays for any imports
         times = [timed(detector.detect, image) for image in images]
         times.append(timed(detector.predict, batch) / BATCH)
         yield [name, *(figure(1000 * each) for each in times)]

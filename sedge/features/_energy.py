@@ -75,9 +75,11 @@ def oriented_energy(
     prepared = prepare_rgb(image)
     cell = int(np.ceil(sigma / _MAX_CELL_SIGMA))
     cells = cell_energy(luminance(prepared.pixels), sigma, cell, n_jobs)
-    out = np.zeros((N_ORIENTATIONS, *prepared.shape[:2]), np.float32)
-    for plane, enlarged in zip(cells, out, strict=True):
-        add_enlarged(plane, cell, enlarged)
+    out = cells
+    if cell > 1:
+        out = np.zeros((N_ORIENTATIONS, *prepared.shape[:2]), np.float32)
+        for plane, enlarged in zip(cells, out, strict=True):
+            add_enlarged(plane, cell, enlarged)
     if prepared.missing is not None:
         out[:, prepared.missing] = 0
     return np.moveaxis(out, 0, -1)
