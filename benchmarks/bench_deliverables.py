@@ -171,7 +171,7 @@ def draw_bar(length, width, angle, is_round, random, fineness):
     return inside.reshape(side, fineness, side, fineness).mean(axis=(1, 3))
 
 
-def accuracy(data, length=200, n_angles=36):
+def accuracy(data, length=200, short=100, n_angles=36):
     """Trace bars at every angle, and exactly along the grid and its diagonals."""
     random, rows = np.random.default_rng(0), []
 
@@ -187,13 +187,14 @@ def accuracy(data, length=200, n_angles=36):
     for width in 2, 3, 4, 5, 9, 15:
         angles = (np.arange(n_angles) + random.random()) * np.pi / n_angles
         lines, aligned = trace(length, width, angles), trace(length, width, on_grid)
-        shaded = trace(60, width, [*on_grid, *angles[::4]], fineness=6)
+        shaded = trace(short, width, [*on_grid, *angles[::4]], fineness=6)
         errors = 100 * abs(np.append(lines.length, aligned.length) / length - 1)
         worst = [abs(each.width - width).max() for each in (lines, aligned, shaded)]
-        numbers = errors.mean(), errors.max(), *worst
+        shaded_error = 100 * abs(shaded.length / short - 1).max()
+        numbers = errors.mean(), errors.max(), *worst, shaded_error
         rows.append([width, *(f"{number:.2f}" for number in numbers)])
     header = ["Width", "Length, mean %", "Worst %", "Width, worst px"]
-    print_table([*header, "Along the grid", "With shades"], rows)
+    print_table([*header, "Along the grid", "With shades", "Their length, %"], rows)
 
 
 def read_fields(data, unlabelled=None):

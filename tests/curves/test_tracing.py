@@ -77,6 +77,14 @@ def test_shades_give_the_width_even_along_the_grid(width):
     assert_allclose(lines.width, [width] * len(angles), atol=0.35)
 
 
+@pytest.mark.parametrize("tip", ["round", "square"])
+@pytest.mark.parametrize("width", [3, 4, 5, 9])
+def test_shades_give_the_length_of_a_short_thin_bar(tip, width):
+    angles = [0, 45, 90, 26.57, 70, 161]
+    lines = trace_lines(bars(40, width, tip, angles, fineness=5))
+    assert_allclose(lines.length, [40] * len(angles), rtol=0.01)
+
+
 @pytest.mark.parametrize("n_diagonals", [1, 2, 3, 12, 13, 22])
 def test_a_staircase_is_as_wide_as_its_area_says(n_diagonals):
     aside = GRID.real - GRID.imag

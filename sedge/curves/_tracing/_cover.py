@@ -14,6 +14,8 @@ from sedge.curves._tracing._ray_kernels import measure_rays, read_points
 
 Cover = NDArray[np.uint8]
 
+#: The cover well inside a line.
+FULL = 255
 #: The cover at the rim of a line, as in the kernel.
 RIM = 127.5
 # The least cover on a line, as an integer, to which bytes are quick to compare.
@@ -22,7 +24,7 @@ _ON_LINE = 128
 
 def cover_of_mask(mask: Mask) -> Cover:
     """Cover the marked pixels fully."""
-    return np.multiply(mask.view(np.uint8), np.uint8(255), order="C")
+    return np.multiply(mask.view(np.uint8), np.uint8(FULL), order="C")
 
 
 def cover_of_map(strength: NDArray[np.float32], threshold: np.float32) -> Cover:

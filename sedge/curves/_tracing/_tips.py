@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sedge.curves._tracing._cover import Cover, cast_rays, mask_of
+from sedge.curves._ranges import Indices
+from sedge.curves._tracing._cover import FULL, Cover, cast_rays, mask_of
 from sedge.curves._tracing._paths import Floats, Mask, Points
 
 # The rays that look for the rim of a tip, in radii from its axis, which is the first.
@@ -22,6 +23,8 @@ _LEFT, _RIGHT = (each.reshape(-1, 1) for each in np.meshgrid(*[_SIDE_SHIFTS] * 2
 # A shape that misses a pixel by this much is e times less likely. A miss of more than
 # the second counts as no worse, since a rough tip fits neither shape.
 _DOUBT, _MAX_MISS = 0.04, 3
+# The shades of a map move an end by one of these, in pixels.
+_END_SHIFTS = np.linspace(-2.5, 2.5, 51, dtype=np.float32)
 # So many tips are fitted at a time, which keeps the arrays in the cache.
 _N_TIPS = 128
 # A thinner line is a chain of single pixels, and ends on the last of them.
@@ -63,15 +66,25 @@ def find_tips(cover: Cover, axes: Axes) -> Points:
     rims = np.round(find_rims(cover, axes))
     pixels = (rims[..., None] + _NEIGHBOURS).reshape(-1, _LANES.size * _NEIGHBOURS.size)
     rows, columns = pixels.imag.astype(np.intp), pixels.real.astype(np.intp)
-    is_set = mask_of(cover.take(rows * cover.shape[1] + columns, mode="clip"))
-    is_set &= (np.minimum(rows, columns) >= 0) & (rows < cover.shape[0])
-    is_set &= columns < cover.shape[1]
+    shades = cover.take(rows * cover.shape[1] + columns, mode="clip")
+    shades *= (np.minimum(rows, columns) >= 0) & (rows < cover.shape[0])
+    shades *= columns < cover.shape[1]
+    is_set = mask_of(shades)
     local = (pixels - axes.anchor[:, None]) * axes.direction.conj()[:, None]
     lengths = np.maximum(axes.along(axes.rough_end), 0)
-    thick = np.flatnonzero(axes.radius >= _MIN_RADIUS)
-    for part in np.array_split(thick, len(thick) // _N_TIPS + 1):
+    is_thick = axes.radius >= _MIN_RADIUS
+    for part in _in_parts(is_thick):
         lengths[part] = _fit_tips(local[part], is_set[part], axes.radius[part])
-    return axes.anchor + axes.direction * lengths
+    is_shaded = ((shades > 0) & (shades < FULL)).any(axis=1)
+    for part in _in_parts(is_thick & is_shaded):
+        ahead = local[part] - lengths[part, None]
+        lengths[part] += _fit_shades(ahead, shades[part], axes.radius[part])
+    return axes.anchor + axes.direction * lengths.clip(0)
+
+
+def _in_parts(is_chosen: Mask) -> list[Indices]:
+    chosen = np.flatnonzero(is_chosen)
+    return [chosen[at : at + _N_TIPS] for at in range(0, len(chosen), _N_TIPS)]
 
 
 def _fit_tips(pixels: Points, is_set: Mask, radii: Floats) -> Floats:
@@ -104,4 +117,22 @@ def _fit_tips(pixels: Points, is_set: Mask, radii: Floats) -> Floats:
     # That bounds the error, and the root does little to odds that are clear.
     likelihoods = np.sum(weights, axis=1)
     means = np.average(ends, axis=1, weights=weights)
-    return np.average(means, axis=0, weights=np.sqrt(likelihoods)).clip(0)
+    return np.average(means, axis=0, weights=np.sqrt(likelihoods))
+
+
+def _fit_shades(pixels: Points, shades: Cover, radii: Floats) -> Floats:
+    """Return how far each end must move, for a tip that gives these shades best.
+
+    The pixels are given from the end that their mask suggests. Shades show the corners
+    of a thin line, which its mask does not.
+    """
+    # The arrays' axes are the shift, the tip and the pixel.
+    along = pixels.real.astype(np.float32) - _END_SHIFTS[:, None, None]
+    across = np.abs(pixels.imag).astype(np.float32)
+    # A pixel whose centre lies on the rim is half covered.
+    reach = radii.astype(np.float32)[:, None] + 0.5
+    square = (reach - across).clip(0, 1) * (0.5 - along).clip(0, 1)
+    rounded = (reach - np.sqrt(along.clip(0) ** 2 + across**2)).clip(0, 1)
+    seen = shades / np.float32(FULL)
+    errors = np.minimum(*(((tip - seen) ** 2).sum(axis=2) for tip in (square, rounded)))
+    return np.asarray(_END_SHIFTS[errors.argmin(axis=0)], float)
