@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sedge._checks._images import RANGE_SLACK, full_scale
 from sedge._imaging._filters import Floats, blur, gaussian_taps, mirror
 from sedge._runtime._dispatch import VectorKernels
-from sedge._runtime._windows import Footprint, Window, relative, split, whole
+from sedge._runtime._windows import Footprint, Window, relative, shape_of, split, whole
 
 _kernels = VectorKernels("sedge._imaging._exposure_kernels")
 
@@ -106,6 +106,12 @@ def choose_denoising(image: Any, missing: Any = None) -> Denoising | None:
     is_readable = image.dtype.kind in "uf" and image.shape[2] <= 4
     if min(image.shape[:2]) < _MIN_SIDE or not is_readable:
         return None
+    if missing is not None:  # Lines across the whole might all miss what is known.
+        box = _box_around_known(missing)
+        height, width = shape_of(box)
+        if height * width < _MIN_SIDE**2 or min(height, width) <= 2 * _RUN:
+            return None
+        image, missing = image[box], missing[box]
     # A fault shows along both axes, and a pattern such as a fence along one.
     tables = _FOR_NOISE, _FOR_GREY_NOISE, _FOR_BLOCKS
     levels = [math.inf] * len(tables)
@@ -138,6 +144,14 @@ def _refuse_measurements(crop: NDArray[Any]) -> None:
             f"values from {low:g} to {high:g}. Set level_exposure=True, or for "
             "measurements denoise=False."
         )
+
+
+def _box_around_known(missing: Any) -> Window:
+    """Return the least window that holds every known pixel. It may be empty."""
+    rows, columns = (np.flatnonzero(~np.asarray(missing.all(axis))) for axis in (1, 0))
+    if not len(rows):
+        return slice(0, 0), slice(0, 0)
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 
 def _sample_lines(image: Any, axis: int) -> NDArray[Any]:

@@ -88,6 +88,20 @@ def test_a_masked_area_hides_no_fault(cat):
     assert_array_equal(chunked, model.detect(raster))
 
 
+@pytest.mark.parametrize("margins", [[(0, 0), (1800, 0)], [(400, 300), (90, 900)]])
+def test_a_small_scene_in_a_large_mask_is_judged_as_it_is_alone(cat, margins):
+    def in_mask(image):
+        missing = np.pad(np.zeros(image.shape[:2], bool), margins, constant_values=True)
+        return np.pad(image, [*margins, (0, 0)]), missing
+
+    image = noisy(cat)
+    assert choose_denoising(image) is not None
+    assert choose_denoising(*in_mask(image)) == choose_denoising(image)
+    assert choose_denoising(*in_mask(cat)) is None
+    for too_little in image[:0], image[:60, :60], image[:12]:
+        assert choose_denoising(*in_mask(too_little)) is None
+
+
 def test_a_rounded_colour_is_evened_out_and_a_real_edge_is_kept():
     def steepest(step):
         image = np.full((8, 80, 3), 0.4, np.float32)
