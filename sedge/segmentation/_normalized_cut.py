@@ -9,6 +9,7 @@ from sedge._imaging._holes import nearest_known
 from sedge._merging._arcs import Arcs
 from sedge._merging._layout import PIXELS, check_ucm
 from sedge._merging._merge_tree import MergeTree
+from sedge._merging._roots import group_nodes
 from sedge.features._spectral import SPECTRAL_LIMIT, spectral_eigenvectors
 from sedge.segmentation._cuts import cut, number_by_appearance
 from sedge.segmentation._scribbles import segment_from_scribbles
@@ -154,8 +155,8 @@ def _largest_pieces(
     Each part of the image that holes cut off keeps a piece, however small.
     """
     first, second = clusters[tree.arcs.regions.T]
-    pieces = _connect(tree, first == second)
-    parts = _connect(tree, (first >= 0) & (second >= 0))
+    pieces = group_nodes(tree.arcs.regions[first == second], tree.n_leaves)
+    parts = group_nodes(tree.arcs.regions[(first >= 0) & (second >= 0)], tree.n_leaves)
 
     # The leaves that stand for the pieces, largest piece first and without holes.
     piece_areas = np.bincount(pieces, areas)
@@ -168,14 +169,3 @@ def _largest_pieces(
     n_others = max(n_pieces - len(largest_of_parts), 0)
     kept = pieces[np.concatenate([leaves[largest_of_parts], others[:n_others]])]
     return np.where(np.isin(pieces, kept), pieces + 1, 0).astype(np.int32)
-
-
-def _connect(tree: MergeTree, is_open: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """Label the sets of leaves that are connected across the open arcs."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    first, second = tree.arcs.regions[is_open].T
-    shape = tree.n_leaves, tree.n_leaves
-    graph = coo_array((np.ones(len(first)), (first, second)), shape)
-    return connected_components(graph, directed=False)[1]
