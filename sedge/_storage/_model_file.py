@@ -163,7 +163,7 @@ def _rebuild(class_name: str, state: dict[str, Any]) -> StorableMixin:
     """Make an estimator from its state, which may name nothing but its own parts."""
     estimator: Any = object.__new__(_storable_class(class_name))
     parameters = set(estimator._get_param_names())
-    for name in state.keys() - parameters - {"format_version"}:
+    for name in state.keys() - parameters - {"format_version", *estimator._renamed}:
         if name.startswith("_") or not name.endswith("_"):
             raise ValueError(f"{name} is not among the parameters of {class_name}")
     estimator.__setstate__(state)

@@ -79,6 +79,8 @@ class StorableMixin(_HasCache):
     #: Parameters that older stored models lack, each with the value that makes such a
     #: model behave as it did. Those of the base classes count too.
     _added_parameters: ClassVar[dict[str, Any]] = {}
+    #: Maps the names that older stored models use to those of today.
+    _renamed: ClassVar[dict[str, str]] = {}
 
     def _migrate(self, version: int) -> None:
         """Update the fitted attributes of a model stored in an older format version."""
@@ -134,7 +136,10 @@ class StorableMixin(_HasCache):
         return {"format_version": FORMAT_VERSION, **vars(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = {name: _in_native_layout(value) for name, value in state.items()}
+        state = {
+            self._renamed.get(name, name): _in_native_layout(value)
+            for name, value in state.items()
+        }
         version = state.pop("format_version", None)
         with self._naming_damage():
             check_format_version(version)

@@ -1,7 +1,7 @@
 """An estimator that learns to find and number objects."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -139,6 +139,14 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
     >>> int(model.segment(0.8 * discs[:, :60]).max())
     4
     """
+
+    _renamed: ClassVar = {
+        "min_size": "min_area",
+        "min_size_": "min_area_",
+        "plain_min_size_": "plain_min_area_",
+    }
+    # What a model has that was stored without this attribute.
+    max_enclosure_: float = 1
 
     def __init__(
         self,
