@@ -80,15 +80,19 @@ def map_threads(
         finally:
             pending.clear()  # After an error or Ctrl-C, leave the others no work.
 
-    others = []
+    others = [Errand(work) for _ in range(n_threads - 1)]
     try:
-        for _ in range(n_threads - 1):
-            others.append(Errand(work))
+        for other in others:
+            other.start()
         work()
-    finally:
+        for other in others:
+            other.finish()
+    except BaseException:
+        # Even if Ctrl-C broke off the wait: they write to the caller's memory.
         pending.clear()
         for other in others:
             other.finish()
+        raise
     for other in others:
         if other.error is not None:
             raise other.error

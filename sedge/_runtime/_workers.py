@@ -16,7 +16,7 @@ if hasattr(os, "register_at_fork"):  # A forked child inherits no threads.
 
 
 class Errand:
-    """Work that another thread starts at once, unless `finish` comes first.
+    """Work for another thread, which is called off if `finish` comes first.
 
     Attributes
     ----------
@@ -28,18 +28,27 @@ class Errand:
         self.error: BaseException | None = None
         self._work: Callable[[], object] | None = work
         self._lock = threading.Lock()
+        self._queue: SimpleQueue[Errand] | None = None
+
+    def start(self) -> None:
+        """Hand the work to a resting thread, or else to a new one."""
         try:
-            self._queue = _resting.pop()
+            queue = _resting.pop()
         except IndexError:
-            self._queue = SimpleQueue()
-            threading.Thread(None, _serve, "sedge", [self._queue], daemon=True).start()
-        self._queue.put(self)
+            queue = SimpleQueue()
+            threading.Thread(None, _serve, "sedge", [queue], daemon=True).start()
+        self._queue = queue
+        queue.put(self)
 
     def finish(self) -> None:
-        """Wait for the work if it has begun, and otherwise call it off."""
+        """Wait for the work if it has begun, and otherwise call it off.
+
+        A second call does no harm.
+        """
         with self._lock:
-            self._work = None
-        _resting.append(self._queue)
+            queue, self._queue, self._work = self._queue, None, None
+        if queue is not None:
+            _resting.append(queue)
 
     def _run(self) -> None:
         with self._lock:

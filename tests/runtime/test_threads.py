@@ -1,5 +1,6 @@
 """Threads that share one model, which matters most where there is no GIL."""
 
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +28,29 @@ def test_an_error_on_another_thread_reaches_the_caller():
 
     with pytest.raises(KeyError, match="elsewhere"):
         map_threads(fail_elsewhere, range(2), 2)
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+def test_ctrl_c_while_waiting_leaves_no_thread_at_work():
+    # Such a thread would write to buffers that the caller's next job borrows.
+    both, caller, ended = threading.Barrier(2), threading.main_thread(), []
+
+    def interrupt_the_caller(_):
+        both.wait(30)
+        if threading.current_thread() is not caller:
+            time.sleep(0.05)
+            signal.pthread_kill(caller.ident, signal.SIGINT)
+            time.sleep(0.1)
+            ended.append(True)
+
+    # A job in the background starts with the signal ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            map_threads(interrupt_the_caller, range(2), 2)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert ended
 
 
 def test_nested_jobs_end_and_reuse_their_threads():
