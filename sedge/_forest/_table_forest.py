@@ -256,10 +256,8 @@ class BaseTableForest(StorableMixin, BaseEstimator, ABC):
         setattr(self, name, value)
 
     def _check_table(self, X: ArrayLike, reset: bool = False) -> Table:
-        if isinstance(X, np.ma.MaskedArray):
+        if isinstance(X, np.ma.MaskedArray):  # scikit-learn reads under the mask
             X = np.where(X.mask, np.nan, X.data)
-        if np.ma.is_masked(X):  # scikit-learn would read the values under the mask
-            X = np.ma.filled(np.ma.asarray(X, float), np.nan)
         # The dtype is kept, since a converted copy could be larger than the forest.
         return validate_data(
             self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
