@@ -416,3 +416,20 @@ def test_chunks_are_levelled_and_filled_as_the_whole(shipped, large, form):
     edges = sedge.detect_chunked(shipped, lazy, chunks=(111, 117), nms=True).compute()
     assert_array_equal(edges, shipped.detect(image, nms=True))
     assert edges.max() > 0.5
+
+
+def test_a_masked_dask_array_keeps_its_mask_when_it_is_read_whole(photo):
+    def lazily(array):
+        return da.from_array(array, chunks=20)
+
+    image = np.ma.masked_array(photo[:50, :50, 0].copy())
+    image[10:30, 10:30] = np.ma.masked
+    detector = sedge.CannyDetector()
+    assert_array_equal(detector.detect(lazily(image)), detector.detect(image))
+
+    ids = np.ma.masked_equal(np.tile([1, 1, 0, 2, 2, 0, 9, 9], (5, 6, 1)), 9)
+    for labels in ids, ids[0]:
+        assert sedge.Objects(lazily(labels)).labels.max() == 2
+        assert sedge.metrics.object_scores(lazily(labels), labels).n_true == 2
+        table = sedge.segmentation.measure_objects(lazily(labels))
+        assert table["label"].tolist() == [1, 2]

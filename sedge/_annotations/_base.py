@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._checks._declared import declared_missing, from_tensor
+from sedge._checks._declared import declared_missing, from_tensor, masked_values
 from sedge._checks._volume import Volume
 
 #: A third axis up to this long holds a colour; a longer one holds annotators.
@@ -134,11 +134,10 @@ def check_pixels_or_voxels(
     array: ArrayLike, ignore: ArrayLike | None, kind: str
 ) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     """Do as `check_pixels`, but return (Z, H, W, 1) values for a volume's labels."""
-    if isinstance(array, Volume):
-        array = array.array
-    values = np.asanyarray(from_tensor(array))
-    if values.ndim != 3 or has_bands(values):
-        return check_pixels(array, ignore, kind)
+    values = masked_values(array)
+    is_volume = isinstance(array, Volume)
+    if values.ndim != 3 or (has_bands(values) and not is_volume):
+        return check_pixels(values if is_volume else array, ignore, kind)
     if ignore is not None:
         if np.shape(ignore) != values.shape:
             raise ValueError(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedge._checks._images import check_shape
-from sedge._checks._raster import Raster
+from sedge._checks._raster import Raster, match_nodata
 from sedge._checks._transparency import apply_alpha
 from sedge._checks._types import ImageLike
 from sedge._checks._volume import Volume
@@ -54,6 +54,29 @@ def from_tensor(value: Any) -> Any:
     return tensor.numpy()
 
 
+def has_masked_chunks(array: object) -> bool:
+    """Tell a Dask array of masked arrays, whose masks `np.asarray` would drop."""
+    # Dask documents _meta as an empty array of its chunks' type.
+    return isinstance(getattr(array, "_meta", None), np.ma.MaskedArray)
+
+
+def read_array(array: Any) -> NDArray[Any]:
+    """Read an array that may be lazy, or a tensor. A masked one stays masked."""
+    is_dask = hasattr(array, "__dask_graph__")
+    return np.asanyarray(array.compute() if is_dask else from_tensor(array))
+
+
+def masked_values(labels: Any) -> NDArray[Any]:
+    """Read labels, and mask those that are the no-data value of their `Volume`."""
+    if not isinstance(labels, Volume):
+        return read_array(labels)
+    values = read_array(labels.array)
+    if labels.nodata is None:
+        return values
+    is_nodata = match_nodata(np.asarray(values), labels.nodata)
+    return np.ma.masked_where(is_nodata, values)  # type: ignore[no-any-return]
+
+
 def declared_missing(image: object) -> NDArray[np.bool_] | None:
     """Mark the missing pixels of a masked array or a `Raster`; None if it has none.
 
@@ -62,6 +85,8 @@ def declared_missing(image: object) -> NDArray[np.bool_] | None:
     """
     if isinstance(image, Raster):
         return as_raster(image).find_missing()
+    if has_masked_chunks(image):
+        image = read_array(image)
     if not isinstance(image, np.ma.MaskedArray) or not np.ma.is_masked(image):
         return None
     mask = np.ma.getmaskarray(image)

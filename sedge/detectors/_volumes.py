@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedge._checks._declared import as_raster
+from sedge._checks._declared import as_raster, read_array
 from sedge._checks._raster import Exposure, Raster
 from sedge._checks._volume import Volume
 from sedge._imaging._exposure import join_exposures, measure_exposure
@@ -24,9 +24,7 @@ _MAX_MEASURED_SLICES = 32
 
 def in_memory(volume: Volume) -> Volume:
     """Read a lazy volume. A masked one stays masked."""
-    array = volume.array
-    voxels = array.compute() if hasattr(array, "compute") else array
-    return volume.replace(array=np.asanyarray(voxels))
+    return volume.replace(array=read_array(volume.array))
 
 
 def as_one_image(volume: Volume) -> Raster:

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from sedge._checks._declared import has_masked_chunks, read_array
 from sedge._checks._raster import Raster
 from sedge._checks._volume import Volume
 from sedge._runtime._extras import import_extra
@@ -134,9 +136,21 @@ def _pages(volume: Volume) -> Iterator[Raster]:
     depth = (getattr(volume.array, "chunks", None) or volume.shape)[0]
     depth = max(depth) if isinstance(depth, tuple) else depth
     for top in range(0, volume.shape[0], depth):
-        slab = volume.array[top : top + depth]
-        for pixels in slab.compute() if hasattr(slab, "compute") else slab:
-            yield Raster(pixels, nodata=volume.nodata)
+        for pixels in read_array(volume.array[top : top + depth]):
+            yield Raster(_filled(pixels, volume.nodata), nodata=volume.nodata)
+
+
+def _filled(voxels: NDArray[Any], nodata: float | None) -> NDArray[Any]:
+    """Give masked voxels the value that stands for them in a file."""
+    if not np.ma.is_masked(voxels):
+        return np.asarray(voxels)
+    if nodata is None and voxels.dtype.kind != "f":
+        raise ValueError(
+            "The volume has masked voxels, but no value for them. Declare one that "
+            "nothing else has, as in sedge.Volume(array, nodata=255), or make them "
+            "background by array.filled(0)."
+        )
+    return np.asarray(np.ma.filled(voxels, np.nan if nodata is None else nodata))
 
 
 def _write_store(
@@ -170,14 +184,11 @@ def _write_store(
 def _in_stored_order(volume: Volume, axes: str) -> Any:
     """Return a volume as a NumPy or Dask array with these axes."""
     array = volume.array
-    if np.ma.is_masked(array):
-        if volume.nodata is None and volume.dtype.kind != "f":
-            raise ValueError(
-                "HDF5 and Zarr hold no mask. Write a TIFF, or choose a value for the "
-                "masked voxels, as by array.filled(0)."
-            )
-        array = array.filled(np.nan if volume.nodata is None else volume.nodata)
-    if not isinstance(array, np.ndarray):
+    if isinstance(array, np.ndarray):
+        array = _filled(array, volume.nodata)
+    elif has_masked_chunks(array):
+        array = array.map_blocks(_filled, volume.nodata, meta=np.empty(0, array.dtype))
+    else:
         array = import_extra("dask.array", "dask").asarray(array)
     banded = array if array.ndim == 4 else array[..., None]
     key = tuple(slice(None) if axis in axes else 0 for axis in "TCZ")

@@ -14,10 +14,9 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from sedge._annotations import Boundaries, Objects, Regions, Scribbles
 from sedge._annotations._base import has_bands
 from sedge._annotations._label_maps import split_if_mask
-from sedge._checks._declared import declared_missing, from_tensor
+from sedge._checks._declared import declared_missing, masked_values
 from sedge._checks._raster import Raster
 from sedge._checks._sequences import naming_errors
-from sedge._checks._volume import Volume
 from sedge.metrics._contingency import label_runs
 
 #: The overlap at which the single scores are reported, as in all the literature.
@@ -93,12 +92,11 @@ def _check_objects(
             f"{name} holds {type(item).__name__}, which do not outline objects. "
             "Pass sedge.Objects or an array of ids, with 0 for the background."
         )
-    if isinstance(item, Volume):
-        item = item.array
+    ids = masked_values(item)
     unlabelled = declared_missing(item) if isinstance(item, Raster) else None
-    if np.ma.is_masked(item):
-        unlabelled = item.mask
-    ids = np.asarray(from_tensor(item))
+    if np.ma.is_masked(ids):
+        unlabelled = np.ma.getmaskarray(ids)
+    ids = np.asarray(ids)
     if unlabelled is not None:
         ids = np.where(unlabelled, False, ids)
     if ids.dtype.kind not in "biuf":

@@ -13,7 +13,7 @@ from scipy import ndimage
 from sedge._annotations import Objects
 from sedge._annotations._base import has_bands
 from sedge._annotations._label_maps import split_if_mask
-from sedge._checks._declared import declared_missing, from_tensor
+from sedge._checks._declared import declared_missing, from_tensor, read_array
 from sedge._checks._raster import Raster, match_nodata
 from sedge._checks._scale import find_scale
 from sedge._checks._volume import Volume
@@ -123,7 +123,7 @@ def _as_ids(labels: Any) -> Any:
             labels = np.where(missing.T, 0, labels.T).T
     ids = labels.array if isinstance(labels, Volume) else from_tensor(labels)
     if not hasattr(ids, "chunks") or ids.dtype == bool:
-        ids = np.asarray(np.ma.filled(ids, 0))
+        ids = np.asarray(np.ma.filled(read_array(ids), 0))
         if isinstance(labels, Volume):
             ids = _without_nodata(ids, labels.nodata)
     if ids.dtype.kind not in "biuf" or ids.ndim not in (2, 3) or 0 in ids.shape:
@@ -162,7 +162,7 @@ def _without_nodata(ids: NDArray[Any], nodata: float | None) -> NDArray[Any]:
 
 
 def _read_ids(ids: Any, box: Box, nodata: float | None) -> NDArray[Any]:
-    part = _without_nodata(np.asarray(ids[box]), nodata)
+    part = _without_nodata(np.ma.filled(read_array(ids[box]), 0), nodata)
     if not part.min() >= 0 or (part.dtype.kind == "f" and (part % 1).any()):
         raise ValueError(
             "labels must be whole numbers from 0 up. Are the arguments swapped?"
@@ -172,7 +172,7 @@ def _read_ids(ids: Any, box: Box, nodata: float | None) -> NDArray[Any]:
 
 def _read_shades(image: Any, pixels: Any, box: Box, ids: NDArray[Any]) -> NDArray[Any]:
     """Read a box of an image's pixels, with NaN for those of objects that it lacks."""
-    shades = np.asanyarray(pixels[box])
+    shades = read_array(pixels[box])
     marks = getattr(image, "missing", None)
     # Each pixel is judged alone, so a volume's slices may lie below one another.
     rows = Raster(

@@ -107,3 +107,16 @@ def test_scribbles():
 def test_bad_volumes_are_refused(shape, spacing, message):
     with pytest.raises(ValueError, match=message):
         Volume(np.zeros(shape), spacing)
+
+
+@pytest.mark.parametrize("kind", [Objects, Scribbles])
+@pytest.mark.parametrize("width", [3, 12])
+def test_the_nodata_value_of_a_volume_is_unlabelled(kind, width):
+    labels = np.zeros((4, 12, width), np.uint8)
+    labels[:, :3], labels[:, 5:8], labels[:, 10:] = 1, 2, 255
+    annotation = kind(Volume(labels, nodata=255))
+    assert annotation.array.max() == 2
+    assert annotation.array.shape == labels.shape
+    is_unlabelled = annotation.unlabelled if kind is Objects else annotation.array == 0
+    assert is_unlabelled[:, 10:].all()
+    assert not is_unlabelled[:, :3].any()

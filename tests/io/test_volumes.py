@@ -266,3 +266,15 @@ def test_a_declared_nodata_value_is_kept(name, nodata):
     io.write_volume(name, io.read_volume("source.tif"))
     assert io.read_volume(name, lazy="tif" not in name).nodata == nodata
     assert_array_equal(io.read_raster(name, page=0).find_missing(), voxels[0] == nodata)
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.h5", "a.zarr"])
+@pytest.mark.parametrize("wrap", [np.asanyarray, da.from_array])
+def test_masked_voxels_are_written_as_missing_or_refused(name, wrap):
+    masked = np.ma.masked_greater(STACK, 3000)
+    io.write_volume(name, wrap(masked.astype(np.float32)))
+    assert_array_equal(np.isnan(np.asarray(io.read_volume(name).array)), masked.mask)
+    io.write_volume(name, Volume(wrap(masked), nodata=5000))
+    assert_array_equal(np.asarray(io.read_volume(name).array), masked.filled(5000))
+    with pytest.raises(ValueError, match=r"Volume\(array, nodata"):
+        io.write_volume(name, wrap(masked))

@@ -169,3 +169,12 @@ def test_the_scores_of_images_refuse_a_volume():
     ids = np.arange(5 * 6 * 7).reshape(5, 6, 7) // 50
     with pytest.raises(ValueError, match="objects of a volume"):
         region_scores([Objects(ids)], [ids[0]])
+
+
+def test_the_nodata_value_of_a_volume_is_no_object():
+    labels = np.zeros((4, 12, 12), np.uint8)
+    labels[:, :3], labels[:, 5:8] = 1, 2
+    with_gap = labels.copy()
+    with_gap[:, 10:] = 255
+    volume = Volume(with_gap, nodata=255)
+    assert object_scores(volume, labels).f1 == object_scores(labels, volume).f1 == 1

@@ -8,6 +8,7 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from sedge._checks._declared import has_masked_chunks
 from sedge._runtime._extras import import_extra
 from sedge._runtime._windows import Footprint, Window, relative
 
@@ -40,8 +41,7 @@ def mask_of(image: Any) -> Any:
     """Return the mask of a masked array, or of a Dask array made of them, or None."""
     if isinstance(image, np.ma.MaskedArray):
         return np.ma.getmaskarray(image)
-    # Dask documents _meta as an empty array of its chunks' type.
-    if isinstance(getattr(image, "_meta", None), np.ma.MaskedArray):
+    if has_masked_chunks(image):
         import dask.array as da
 
         return da.ma.getmaskarray(image)
