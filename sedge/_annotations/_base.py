@@ -12,6 +12,8 @@ from sedge._checks._volume import Volume
 
 #: A third axis up to this long holds a colour; a longer one holds annotators.
 MAX_BANDS = 4
+#: Sets the number of a colour apart from those of greys; pure blue is not white.
+COLOUR_FLAG = 1 << 24
 
 
 class BaseAnnotation:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sedge._annotations._base import check_pixels_or_voxels
+from sedge._annotations._base import COLOUR_FLAG, check_pixels_or_voxels
 
 #: What the values of `Scribbles` mean.
 UNLABELLED, BACKGROUND, INSIDE, BOUNDARY = range(4)
@@ -44,7 +44,8 @@ class Scribbles:
 
     def __init__(self, strokes: ArrayLike) -> None:
         values, hidden = check_pixels_or_voxels(strokes, None, "Scribbles")
-        if values.shape[-1] > 2 and (values[..., 1:3] != values[..., :1]).any():
+        is_rgb = values.shape[-1] > 2 and (values[..., 1:3] != values[..., :1]).any()
+        if is_rgb or (values >= COLOUR_FLAG).any():
             raise ValueError(
                 "Scribbles needs a number for each pixel, but got colours. Give the "
                 "background's strokes 1, those inside objects 2, and boundaries 3."

@@ -41,7 +41,8 @@ def check_shape(image: ArrayLike, name: str = "image") -> NDArray[Any]:
         raise ValueError(
             f"{name} has shape {array.shape}, which means {array.shape[2]} channels; "
             f"the limit is {MAX_CHANNELS}. If it is a stack, pass list(stack) to "
-            "predict or fit. If channels come first, use np.moveaxis(image, 0, -1)."
+            "predict or fit, or sedge.Volume(stack) for one volume. If channels come "
+            "first, use np.moveaxis(image, 0, -1)."
         )
     if array.dtype.kind == "b":
         return array * np.uint8(255)

@@ -137,7 +137,8 @@ class Bands:
             raise ValueError(
                 f"{name} has {image.shape[2]} channels, but this model was fitted on "
                 f"{len(self)}. Pass the same bands in the same order (on the command "
-                "line, by --bands and --depth), or fit a model on images like this one."
+                "line, by --channels, --bands and --depth), or fit a model on images "
+                "like this one. For a volume, pass sedge.Volume(array)."
             )
         return image
 

@@ -14,6 +14,7 @@ import sedge
 from sedge import io
 from sedge.cli._batch import Batch, Process, Task, Writing, add_batch_arguments
 from sedge.cli._inputs import Pages, add_input_arguments, check_input_arguments
+from sedge.cli._models import describe_wrong_model
 
 # The formats that hold floats in any number of bands.
 _PROBABILITY_SUFFIXES = (*io.TIFF_SUFFIXES, ".npy", ".mat")
@@ -72,14 +73,13 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _load_classifier(path: str) -> sedge.PixelClassifier:
-    remedy = "Make one with `sedge train --kind classes`."
+    remedy = "Make a classifier with `sedge train --kind classes`."
     if not Path(path).is_file():
         raise ValueError(f"--model {path} is not a file. {remedy}")
     model = sedge.load(path)
     if not isinstance(model, sedge.PixelClassifier):
-        raise ValueError(
-            f"{path} holds a {type(model).__name__}, not a pixel classifier. {remedy}"
-        )
+        problem = describe_wrong_model(path, model, "a pixel classifier")
+        raise ValueError(f"{problem} {remedy}")
     if not hasattr(model, "classes_"):
         raise ValueError(f"{path} holds a classifier that was never fitted. {remedy}")
     return model

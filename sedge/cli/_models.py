@@ -27,6 +27,12 @@ _BASELINES: dict[str, tuple[str, dict[str, str]]] = {
     "roberts": ("GradientDetector", {"operator": "roberts"}),
 }
 _BLURRED_BASELINES = ("canny", "gradient", "deriche", "laplacian")
+# The commands that run the models which are no detectors.
+_COMMANDS = {
+    "PixelClassifier": "`sedge classify` or `sedge trace`",
+    "Segmenter": "`sedge segment`",
+    "ObjectSegmenter": "`sedge segment`",
+}
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,6 +70,14 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PIXELS",
         help=f"the blur of {', '.join(_BLURRED_BASELINES)} (default: 2)",
     )
+    parser.add_argument(
+        "--hysteresis",
+        type=float,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="make canny's map binary, from two thresholds; a step from black to white "
+        "is 1",
+    )
     add_trunk_argument(parser)
 
 
@@ -77,14 +91,6 @@ def add_trunk_argument(parser: argparse.ArgumentParser) -> None:
         "--trunk-folder",
         metavar="FOLDER",
         help="read a network's pretrained trunk from here, and not from Hugging Face",
-    )
-    parser.add_argument(
-        "--hysteresis",
-        type=float,
-        nargs=2,
-        metavar=("LOW", "HIGH"),
-        help="make canny's map binary, from two thresholds; a step from black to white "
-        "is 1",
     )
 
 
@@ -121,12 +127,19 @@ def _named_model(args: argparse.Namespace) -> BaseEstimator:
     return sedge.load_pretrained(args.model)
 
 
+def describe_wrong_model(source: str, model: object, wanted: str) -> str:
+    """Say that a model is not the `wanted` kind, and which command takes it."""
+    name = type(model).__name__
+    article = "an" if name[0] in "AEIOU" else "a"
+    command = "`sedge detect`" if hasattr(model, "detect") else _COMMANDS.get(name)
+    remedy = f" Run it with {command}." if command else ""
+    return f"{source} holds {article} {name}, not {wanted}.{remedy}"
+
+
 def adjust_detector(model: Any, args: argparse.Namespace) -> BaseEdgeDetector:
     """Apply the options of `add_model_arguments` to what `load_model` returned."""
     if not hasattr(model, "detect"):
-        raise ValueError(
-            f"{args.model} holds a {type(model).__name__}, not an edge detector."
-        )
+        raise ValueError(describe_wrong_model(args.model, model, "an edge detector"))
     if args.sharpen is not None and _holds_refined(model):
         raise ValueError(
             f"{args.model} is calibrated for its forest as that was fitted, so "

@@ -196,6 +196,11 @@ def run(args: argparse.Namespace) -> int:
 def _check_options(args: argparse.Namespace) -> None:
     check_input_arguments(args)
     check_scale_arguments(args)
+    if Path(args.output).suffix.lower() == ".csv":
+        raise ValueError(
+            f"-o names the labels. For {args.output}, give it the extension .tif and "
+            "add --measure, which writes the table beside them."
+        )
     if args.simplify is not None and not 0 <= args.simplify < math.inf:
         raise ValueError(f"--simplify must be 0 or more, got {args.simplify:g}.")
     if args.threshold is not None and not 0 <= args.threshold <= 1:

@@ -13,7 +13,7 @@ import sedge
 from sedge import curves, io
 from sedge.cli._batch import Batch, Process, Task, Writing, add_batch_arguments
 from sedge.cli._inputs import Pages, add_input_arguments, check_input_arguments
-from sedge.cli._models import load_model, set_everywhere
+from sedge.cli._models import describe_wrong_model, load_model, set_everywhere
 from sedge.cli._options import refuse_given
 from sedge.cli._overlay import draw_lines
 from sedge.cli._scale import (
@@ -152,11 +152,11 @@ def _make_tracer(model: Any, args: argparse.Namespace) -> Tracer:
 
 
 def _class_index(model: Any, args: argparse.Namespace) -> int:
-    if not (isinstance(model, sedge.PixelClassifier) and hasattr(model, "classes_")):
-        raise ValueError(
-            f"{args.model} holds a {type(model).__name__}, not a fitted pixel "
-            "classifier or edge detector."
-        )
+    if not isinstance(model, sedge.PixelClassifier):
+        wanted = "a pixel classifier or an edge detector"
+        raise ValueError(describe_wrong_model(args.model, model, wanted))
+    if not hasattr(model, "classes_"):
+        raise ValueError(f"{args.model} holds a classifier that was never fitted.")
     classes = [int(value) for value in model.classes_]
     if args.line_class in classes:
         return classes.index(args.line_class)

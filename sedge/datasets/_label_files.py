@@ -15,6 +15,10 @@ from sedge.io._vectors._reading import Layer, is_vector
 
 # The labels of YOLO (.txt), and of CVAT and VOC's boxes (.xml).
 _OTHER_FORMATS = (".txt", ".xml", ".csv")
+_USE_SUFFIX = (
+    "say how the labels' names end (label_suffix='_mask'; --label-suffix in sedge "
+    "train)"
+)
 
 
 @dataclass
@@ -40,7 +44,8 @@ class LabelFiles:
         if not allow_extra:
             # Labels without an image are work that a misspelt name would lose.
             extra = sorted(self.names.keys() - partners.values())
-            require_partners(extra, images[0].parent)
+            otherwise = "move these away" if partners else _USE_SUFFIX
+            require_partners(extra, images[0].parent, otherwise)
         found: dict[Path, Path | ShapeSet] = {}
         found |= find_shapes(images, self.coco)
         found |= {

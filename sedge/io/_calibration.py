@@ -29,8 +29,8 @@ _UNIT_SPELLINGS = {
 }
 # The values of TIFF's ResolutionUnit tag; those past 3 are common extensions.
 RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
-# What programs write when they know no resolution.
-_PLACEHOLDER_DPI = (1, 72, 96)
+# What programs write when they know no resolution, and screens of double density.
+_PLACEHOLDER_DPI = (1, 72, 96, 144)
 
 # GeoTIFF's tags: three that place the image, three that name its coordinate system,
 # and the coefficients of a satellite's camera model.
@@ -82,6 +82,10 @@ def read_calibration(tiff: Any) -> Calibration:
     across, down = (_ratio(first.tags.valueof(f"{axis}Resolution")) for axis in "XY")
     unit = RESOLUTION_UNITS.get(first.tags.valueof("ResolutionUnit", 2))
     if not tiff.is_imagej:
+        settings = first.tags.valueof("ExifTag")
+        # A camera's resolution is that of a print, and says nothing of the scene.
+        if isinstance(settings, dict) and "FocalLength" in settings:
+            return Calibration()
         return from_resolution(across, down, unit)
     notes = tiff.imagej_metadata
     unit = spell_unit(notes.get("unit", unit))

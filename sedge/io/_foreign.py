@@ -27,6 +27,10 @@ _KINDS = {
         "JSON, which holds shapes and not pixels; labelme's and COCO's files are read "
         "as labels, and any other must be exported as a label image"
     ),
+    rb"SQLite format 3\x00|\x00\x00\x27\x0a": (
+        "a GeoPackage or a shapefile, which holds shapes and not pixels; those are "
+        "read as labels, and a result to score must be written as .tif"
+    ),
     rb"%PDF|%!PS|.*<svg": "a drawing in PDF, PostScript or SVG; export it as PNG",
     rb"(\xef\xbb\xbf)?\s*<": "XML or a web page, which holds no pixels",
     rb".{128}DICM": f"DICOM; {_EXPORT}",

@@ -147,8 +147,8 @@ def _looser_names(
     yield our_words, their_words, False
     # One side may name the subject where the other does not, as in "scan_07" and
     # "mask_07". If both name one, they are different subjects.
-    yield _without_shared(our_words), their_words, True
-    yield our_words, _without_shared(their_words), True
+    yield _without_own(our_words, their_words), their_words, True
+    yield our_words, _without_own(their_words, our_words), True
 
 
 def _without_roles(name: str) -> _Words:
@@ -156,8 +156,8 @@ def _without_roles(name: str) -> _Words:
     return tuple(word for word in words if word.rstrip("s0123456789") not in _ROLES)
 
 
-def _without_shared(names: Sequence[_Words]) -> list[_Words]:
-    """Drop the words that every name has, but no number."""
-    shared = set(names[0]).intersection(*names)
-    shared = {word for word in shared if not word.isdecimal()}
-    return [tuple(word for word in name if word not in shared) for name in names]
+def _without_own(names: Sequence[_Words], others: Sequence[_Words]) -> list[_Words]:
+    """Drop the words that all of `names` have and not all `others`, but no number."""
+    own = set(names[0]).intersection(*names) - set(others[0]).intersection(*others)
+    own = {word for word in own if not word.isdecimal()}
+    return [tuple(word for word in name if word not in own) for name in names]

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from sedge.io._calibration import from_resolution
+from sedge.io._calibration import Calibration, from_resolution
 from sedge.io._picture import (
     Decoder,
     Picture,
@@ -52,6 +52,9 @@ class PillowDecoder(Decoder):
         self.orientation = valid_orientation(exif.get(ExifTags.Base.Orientation))
         across, down = image.info.get("dpi", (0, 0))
         self.calibration = from_resolution(float(across), float(down), "inch")
+        # A camera's resolution is that of a print, and says nothing of the scene.
+        if self.calibration.unit and _has_lens(exif):
+            self.calibration = Calibration()
 
     def decode(self, page: int) -> Picture:
         image = self._image
@@ -222,6 +225,10 @@ DECODERS: dict[str, type[PillowDecoder]] = {
     "PNM": PnmDecoder,
     "WebP": WebpDecoder,
 }
+
+
+def _has_lens(exif: Image.Exif) -> bool:
+    return ExifTags.Base.FocalLength in exif.get_ifd(ExifTags.IFD.Exif)
 
 
 def _with_colour_key(picture: Picture, image: Any) -> Picture:

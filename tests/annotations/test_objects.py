@@ -89,6 +89,8 @@ def test_scribbles():
     assert Scribbles(np.zeros((3, 8, 8))).shape == (3, 8, 8)
     with pytest.raises(ValueError, match=r"got 255.*Objects"):
         Scribbles([[0, 255]])
+    with pytest.raises(ValueError, match="got colours"):
+        Scribbles([[0, 0x100FF00]])  # green, as it is read from a file
     with pytest.raises(ValueError, match="ObjectSegmenter"):
         sedge.StructuredEdgeDetector().fit([np.eye(40)], [Scribbles(np.eye(40))])
 

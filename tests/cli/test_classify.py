@@ -93,6 +93,10 @@ def test_missing_pixels_get_a_value_that_is_no_class_in_files_and_stacks():
         ("classify in -m edges.npz -o out", "not a pixel classifier"),
         ("classify in -m model.npz -o out --probabilities --format png", ".tif"),
         ("detect in -m model.npz -o out", "not an edge detector"),
+        ("detect in -m model.npz -o out", "`sedge classify` or `sedge trace`"),
+        ("classify in -m objects.npz -o out", "an ObjectSegmenter"),
+        ("trace in -m objects.npz -o out", "Run it with `sedge segment`"),
+        ("segment in/0.png -o out.csv", "--measure"),
         (f"{TRAIN} in labels --tolerance 2", "pixel by pixel"),
     ],
 )
@@ -100,6 +104,7 @@ def test_mistakes_are_named_before_anything_is_written(capsys, words, message):
     image, labels = scene(0)
     sedge.save(sedge.PixelClassifier(1).fit([image], [labels > 0]), "model.npz")
     sedge.save(sedge.CannyDetector(), "edges.npz")
+    sedge.save(sedge.segmentation.ObjectSegmenter(), "objects.npz")
     assert run(words) == 1
     assert message in capsys.readouterr().err
     assert not Path("out").exists()

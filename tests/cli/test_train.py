@@ -226,3 +226,9 @@ def test_the_changes_to_the_images_can_be_chosen():
     assert sedge.load("own.npz").augment == ("mirror", "gain")
     assert train("colour labels -o other.npz --augment flip") != 0
     assert train("colour labels -o other.npz --kind classes --augment none") != 0
+
+
+def test_the_thresholds_of_canny_are_no_option_of_training(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "in", "labels", "-o", "a.npz", "--hysteresis", "0.1", "0.2"])
+    assert "unrecognized arguments: --hysteresis" in capsys.readouterr().err

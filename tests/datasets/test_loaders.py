@@ -91,6 +91,13 @@ def test_faults_are_named_before_any_pixel_is_read(root):
         load_folder(root / "images", root / "labels")
 
 
+def test_labels_of_which_none_pairs_are_told_of_the_suffix(root):
+    (root / "some").mkdir()
+    io.write_labels(root / "some/3_cp_masks.tif", mask())
+    with pytest.raises(ValueError, match=r"no partner.*--label-suffix"):
+        load_folder(root / "images", root / "some", skip_unlabelled=True)
+
+
 def test_each_label_folder_is_an_annotator(root):
     (root / "depth/0.png").unlink()
     _, y = load_folder(root / "images", [root / "labels", root / "depth"])

@@ -14,7 +14,7 @@ import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import ExifTags, Image
 from scipy.io import savemat
 
 import sedge
@@ -405,6 +405,20 @@ def test_orientation_after_the_pixels(as_text):
     assert header.pixel_size == raster.pixel_size == pytest.approx((0.01, 0.005), 1e-3)
 
 
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF"])
+def test_a_scanner_declares_a_pixel_size_and_a_camera_does_not(kind):
+    def pixel_size(dpi, settings):
+        exif = Image.Exif()
+        exif[ExifTags.IFD.Exif] = settings
+        data = saved(RGB, kind, dpi=(dpi, dpi), exif=exif.tobytes())
+        return io.read_raster(data).pixel_size
+
+    scanner = {ExifTags.Base.DateTimeDigitized: "2020:01:01 12:00:00"}
+    assert pixel_size(300, scanner) == pytest.approx((1 / 300, 1 / 300), 1e-3)
+    assert pixel_size(300, {ExifTags.Base.FocalLength: 50.0}) is None
+    assert pixel_size(144, scanner) is None  # a screenshot
+
+
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.npy", "a.mat"])
 def test_bytes_and_files_read_as_paths_do(tmp_path, name):
     class Download:
@@ -446,6 +460,8 @@ def archive(name):
     [
         (b"\0\0\0\x18ftypmp42\0\0\0\0mp42isom", "a video.*ffmpeg"),
         (b"RIFF\0\0\0\0AVI LIST", "a video"),
+        (b"SQLite format 3\0", "GeoPackage"),
+        (b"\0\0\x27\x0a", "shapefile"),
         (b"CDF\x01", "NetCDF"),
         (b'\xef\xbb\xbf {"shapes": []}', "JSON"),
         (archive("0001-0002.roi"), "ImageJ's ROIs"),

@@ -65,6 +65,16 @@ def test_words_that_every_name_shares_do_not_count(folder, image, label):
     assert set(names(pairs)) == {(image.format(key), label.format(key)) for key in keys}
 
 
+def test_one_folder_may_add_words_to_those_that_both_share(folder):
+    images = folder("x", "well_1.tif", "well_2.tif")
+    labels = folder("y", "well_1_cp_masks.png", "well_2_cp_masks.png")
+    pairs = [(f"well_{n}.tif", f"well_{n}_cp_masks.png") for n in (1, 2)]
+    assert names(io.pair_files(images, labels)) == pairs
+    assert names(io.pair_files(labels, images)) == [pair[::-1] for pair in pairs]
+    with pytest.raises(ValueError, match="no partner"):
+        io.pair_files(folder("z", "well_1_dapi.tif", "well_2_dapi.tif"), labels)
+
+
 def test_other_subjects_with_the_same_numbering_do_not_pair(folder):
     with pytest.raises(ValueError, match="no partner"):
         io.pair_files(

@@ -145,9 +145,9 @@ def _mark_lines(raster: Raster, threshold: float | None, invert: bool) -> Cover:
         cover[missing] = 0
     if np.count_nonzero(mask_of(cover)) > _MAX_LINE_SHARE * cover.size:
         raise ValueError(
-            "Most of mask is marked, so it seems to show the ground and not the lines. "
-            "Switch invert (--invert). To trace a photograph, find its lines with a "
-            "model first (--model)."
+            "Most of the mask is marked, so it seems to show the ground and not the "
+            "lines. Switch invert (--invert). To trace a photograph, find its lines "
+            "with a model first (--model)."
         )
     return cover
 

@@ -14,6 +14,7 @@ from sedge._annotations import (
     looks_like_photograph,
 )
 from sedge._annotations._appearance import looks_blended
+from sedge._annotations._base import COLOUR_FLAG
 from sedge._annotations._label_maps import renumber
 from sedge.io._labels._blends import (
     MIN_CONTRAST,
@@ -33,8 +34,6 @@ from sedge.io._picture import Picture
 # PASCAL VOC's palette is known by its first colours and by that of its void index.
 _VOC_COLOURS = {1: (128, 0, 0), 2: (0, 128, 0), 255: (224, 224, 192)}
 _VOC_VOID = 255
-# Sets the number of a colour apart from those of greys; pure blue is not white.
-_COLOUR_FLAG = 1 << 24
 # Thin lines have a full 2 x 2 block only where they cross.
 _MAX_SOLID_SHARE = 0.05
 
@@ -135,7 +134,7 @@ def picture_to_classes(picture: Picture, unlabelled: Unlabelled) -> NDArray[Any]
         # Greys keep their value, as they do in a file that shows no other colour.
         red, green, blue = np.moveaxis(values.astype(np.int32), 2, 0)
         is_grey = (red == green) & (green == blue)
-        classes = np.where(is_grey, red, _COLOUR_FLAG | red << 16 | green << 8 | blue)
+        classes = np.where(is_grey, red, COLOUR_FLAG | red << 16 | green << 8 | blue)
     else:
         raise ValueError(
             f"it has {values.shape[2]} bands, but a class map has one, or is RGB."

@@ -201,6 +201,14 @@ def test_alpha_is_not_depth(scenes):
     )
 
 
+@pytest.mark.parametrize("width", [40, 100])
+def test_a_bare_volume_is_told_to_become_a_volume(scenes, width):
+    X, y = scenes
+    model = small().fit([image[..., 0] for image in X], y)
+    with pytest.raises(ValueError, match=r"sedge\.Volume"):
+        model.detect(np.zeros((20, 50, width), np.uint8))
+
+
 def test_wrong_channel_count_names_both_counts(scenes):
     X, y = scenes
     model = small(depth_channel=3).fit([np.dstack([x, x[..., 0]]) for x in X], y)
