@@ -160,10 +160,11 @@ def as_rgb(image: NDArray[Any], name: str = "image") -> NDArray[Any]:
     if image.shape[2] == 1:
         return np.broadcast_to(image, (*image.shape[:2], 3))
     if image.shape[2] != 3:
+        some = "0,1,2" if image.shape[2] > 3 else "0"
         raise ValueError(
             f"{name} has {image.shape[2]} channels, but this model takes 3 (RGB) or "
             "1 (grey). If the last is transparency, blend it with "
-            "skimage.color.rgba2rgb; if it is data, select some (--channels 0,1,2) or "
-            "fit a StructuredEdgeDetector on such images. For a stack, use predict."
+            f"skimage.color.rgba2rgb; if it is data, select some (--channels {some}) "
+            "or fit a StructuredEdgeDetector on such images. For a stack, use predict."
         )
     return image

@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from itertools import pairwise, product
 from os import PathLike
 from typing import Any, NamedTuple
@@ -47,6 +48,8 @@ _MAX_PIXELS = 32_000_000
 _MAX_CLASS_IDS, _MIN_PIECES_PER_CLASS = 3, 3
 # Even between thick sections, most voxels of an object lie above more of it.
 _MIN_CONTINUING_SHARE = 0.2
+# With so many holes for each object, one that spans the frame is the background.
+_MIN_HOLES_PER_OBJECT = 3
 
 
 class Example(NamedTuple):
@@ -242,6 +245,12 @@ def _refuse_other_labels(objects: Objects, name: str) -> None:
                 "sedge.Scribbles(array) or --kind scribbles. To make each piece an "
                 "object, number them with skimage.measure.label."
             )
+    if _looks_inverted(objects):
+        raise ValueError(
+            f"{name} has one object that spans the frame and is full of holes, so it "
+            "seems to mark the background. Invert it: objects must be above 0, and the "
+            "background 0."
+        )
     if labels.ndim == 3:
         both = (labels[1:] > 0) & (labels[:-1] > 0)
         n_kept = np.count_nonzero(both & (labels[1:] == labels[:-1]))
@@ -251,6 +260,28 @@ def _refuse_other_labels(objects: Objects, name: str) -> None:
                 "was labelled alone, fit on the slices as images (--axes TYX). That "
                 "model segments volumes too."
             )
+
+
+def _looks_inverted(objects: Objects) -> bool:
+    """Tell whether a mask shows dark objects on white, which makes the ground one."""
+    from skimage.measure import label
+
+    def sides(array: NDArray[Any]) -> list[NDArray[Any]]:
+        return [array.take(end, axis) for axis in (-2, -1) for end in (0, -1)]
+
+    labels = objects.labels
+    if not reduce(np.intersect1d, sides(labels)).any():
+        return False
+    n_objects = int(labels.max())
+    # Objects that touch come from no mask. A wall or a sky may well span a scene.
+    if label(labels > 0, connectivity=1, return_num=True)[1] != n_objects:
+        return False
+    is_gap = labels == 0
+    if objects.unlabelled is not None:
+        is_gap &= ~objects.unlabelled
+    gaps = label(is_gap, connectivity=1)
+    holes = np.setdiff1d(gaps[is_gap], reduce(np.union1d, sides(gaps)))
+    return len(holes) >= _MIN_HOLES_PER_OBJECT * n_objects
 
 
 def _labelled_slices(example: Example) -> list[Example]:

@@ -266,6 +266,7 @@ def test_multiscale_may_wrap_itself(photo):
         (lambda image: image[:0], "no empty axis"),
         (lambda image: image[None], "predict"),
         (lambda image: image[..., [0, 1, 2, 0]], "4 channels.*takes 3"),
+        (lambda image: image[..., :2], r"2 channels.*\(--channels 0\)"),
         (lambda image: np.zeros((20, 128, 128), np.uint16), r"list\(stack\)"),
         (lambda image: "photo.jpg", "read_image"),
     ],

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_array_equal
+from scipy.ndimage import minimum_filter
 
 import sedge
 from sedge import io
@@ -47,6 +48,20 @@ def test_strokes_must_be_called_so(capsys):
     assert "--kind scribbles" in capsys.readouterr().err
     assert train("images strokes --objects --kind scribbles") == 0
     assert sedge.load("model.npz").has_background_
+
+
+def test_a_mask_of_black_objects_on_white_is_refused(capsys):
+    # Its ground would be learned as one object, whose overlay looks right.
+    spots = np.ones(io.read_image("ids/0.png").shape, np.uint8)
+    spots[4::12, 4::12] = 0
+    io.write_image("ids/0.png", 255 * minimum_filter(spots, 5))
+    assert train("images ids --objects") != 0
+    assert "Invert" in capsys.readouterr().err
+    # Among ids that touch, such a ground was drawn on purpose.
+    ids = minimum_filter(spots, 5)
+    ids[8:12, 8:20] = 2
+    io.write_image("ids/0.png", ids)
+    assert train("images ids --objects") == 0
 
 
 def test_a_stack_is_a_volume(draw_cells, capsys):
