@@ -84,9 +84,10 @@ class VolumeLabelItem(_TimePointItem):
         """Return the one annotation."""
         if self.kind == "objects":
             return [read_objects(**self.place._asdict(), unlabelled=self.unlabelled)]
-        strokes = read_volume(**self.place._asdict()).array
+        strokes = read_volume(**self.place._asdict())
         if isinstance(self.unlabelled, int | float):
-            strokes = np.ma.masked_equal(strokes, self.unlabelled)
+            masked = np.ma.masked_equal(strokes.array, self.unlabelled)
+            strokes = strokes.replace(array=masked)
         with naming_errors(self.name):
             return [Scribbles(strokes)]
 

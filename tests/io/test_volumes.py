@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -278,3 +279,13 @@ def test_masked_voxels_are_written_as_missing_or_refused(name, wrap):
     assert_array_equal(np.asarray(io.read_volume(name).array), masked.filled(5000))
     with pytest.raises(ValueError, match=r"Volume\(array, nodata"):
         io.write_volume(name, wrap(masked))
+
+
+def test_the_nodata_value_of_a_file_of_strokes_is_undrawn():
+    strokes = np.zeros(STACK.shape, np.uint8)
+    strokes[:, 0], strokes[:, 2], strokes[:, 5:] = 1, 2, 255
+    for folder, volume in ("x", Volume(STACK)), ("y", Volume(strokes, nodata=255)):
+        Path(folder).mkdir()
+        io.write_volume(f"{folder}/a.h5", volume)
+    _, y = load_folder("x", "y", kind="scribbles", volumes=True)
+    assert_array_equal(y[0][0].array, np.where(strokes == 255, 0, strokes))
