@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from skimage import data
+from sklearn.base import clone
 
 import sedge
 from sedge._imaging import _deferred
@@ -74,4 +75,10 @@ def test_a_model_of_other_bands_refuses_it(grey):
     labels = sedge.Regions((grey > 120).astype(int))
     model = sedge.StructuredEdgeDetector(1, n_patches=500, scale=1, tint=True)
     with pytest.raises(ValueError, match=r"tint is for a model .* RGB"):
-        model.fit([grey], [labels]).detect(grey)
+        model.fit([np.dstack([grey, 255 - grey])], [labels])
+
+
+def test_a_clone_of_the_shipped_model_can_be_fitted_on_grey(grey):
+    model = clone(sedge.load_pretrained()).set_params(n_estimators=1, n_patches=500)
+    edges = model.fit([grey], [sedge.Regions((grey > 120).astype(int))]).detect(grey)
+    assert_array_equal(edges, model.set_params(tint=False).detect(grey))

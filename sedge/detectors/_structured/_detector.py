@@ -113,6 +113,7 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
     tint : bool, default=False
         For a model fitted on RGB: paint the texture of a grey photograph as colour, as
         "se" does. Colour images, and drawings with a few shades, stay as they are.
+        So does every image for a model that was fitted on grey ones.
     warm_start : bool, default=False
         Keep the fitted trees, and let ``fit`` add to them until there are
         ``n_estimators``. The new trees may learn from other images with the same bands.
@@ -292,6 +293,7 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
             seed = tree_seeds[n_kept - 1]
 
         training = self._weighted_training_set(X, y, sample_weight, seed, n_kept > 0)
+        self._tints_for(len(training.bands), training.bands.colour)
         choice = choose_by_trial(training, self._fit_pilot, scale)
         self._fit_forest(training, tree_seeds[n_kept:], choice, is_warm=n_kept > 0)
         return self
@@ -388,11 +390,15 @@ class StructuredEdgeDetector(EdgeTreesMixin, BaseEdgeDetector):
         return check_for_windows(self._forest().bands, image, name)
 
     def _tints(self) -> bool:
-        if not check_choice(self.tint, "tint", (True, False)):
+        return self._tints_for(self.n_channels_in_, self.colour_)
+
+    def _tints_for(self, n_bands: int, colour: bool) -> bool:
+        # A model that learned from grey images misses no colour in them.
+        if not check_choice(self.tint, "tint", (True, False)) or n_bands == 1:
             return False
-        if not self.colour_ or self.n_channels_in_ != 3:
+        if not colour or n_bands != 3:
             raise ValueError(
-                "tint is for a model that was fitted on RGB alone, but this one has "
+                "tint is for a model that is fitted on RGB alone, but this one has "
                 "other bands. Set it to False."
             )
         return True
