@@ -133,7 +133,7 @@ def check_pixels(
 
 
 def check_pixels_or_voxels(
-    array: ArrayLike, ignore: ArrayLike | None, kind: str
+    array: Any, ignore: ArrayLike | None, kind: str
 ) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     """Do as `check_pixels`, but return (Z, H, W, 1) values for a volume's labels."""
     values = masked_values(array)

@@ -11,6 +11,7 @@ from sedge._annotations._base import check_pixels_or_voxels, none_if_empty
 from sedge._annotations._gaps import close_gaps
 from sedge._annotations._label_maps import renumber
 from sedge._annotations._regions import Regions
+from sedge._checks._volume import Volume
 
 
 class Objects(Regions):
@@ -21,7 +22,7 @@ class Objects(Regions):
 
     Parameters
     ----------
-    labels : array-like of shape (H, W), (H, W, C) or (Z, H, W)
+    labels : array-like of shape (H, W), (H, W, C) or (Z, H, W), or Volume
         Whole numbers or booleans. A binary mask (zero and one other value) is split
         into the pieces that join by their sides. With up to 4 bands, each colour is an
         id and black is the background. The masked pixels of a masked array are ignored.
@@ -54,7 +55,9 @@ class Objects(Regions):
     array([[0, 0, 1, 1, 0, 0, 0]])
     """
 
-    def __init__(self, labels: ArrayLike, ignore: ArrayLike | None = None) -> None:
+    def __init__(
+        self, labels: ArrayLike | Volume, ignore: ArrayLike | None = None
+    ) -> None:
         values, self.unlabelled = check_pixels_or_voxels(labels, ignore, "Objects")
         if values.dtype.kind == "f" and (values != np.floor(values)).any():
             raise ValueError(

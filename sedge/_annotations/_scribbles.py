@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sedge._annotations._base import COLOUR_FLAG, check_pixels_or_voxels
+from sedge._checks._volume import Volume
 
 #: What the values of `Scribbles` mean.
 UNLABELLED, BACKGROUND, INSIDE, BOUNDARY = range(4)
@@ -18,7 +19,7 @@ class Scribbles:
 
     Parameters
     ----------
-    strokes : array-like of shape (H, W) or (Z, H, W)
+    strokes : array-like of shape (H, W) or (Z, H, W), or Volume
         0 where nothing was drawn, 1 on the background, 2 inside an object, and 3 on a
         boundary. A tissue without a background has no 1. The masked pixels of a masked
         array count as 0.
@@ -42,7 +43,7 @@ class Scribbles:
     <Scribbles of shape (40, 60), 60 px drawn>
     """
 
-    def __init__(self, strokes: ArrayLike) -> None:
+    def __init__(self, strokes: ArrayLike | Volume) -> None:
         values, hidden = check_pixels_or_voxels(strokes, None, "Scribbles")
         is_rgb = values.shape[-1] > 2 and (values[..., 1:3] != values[..., :1]).any()
         if is_rgb or (values >= COLOUR_FLAG).any():
