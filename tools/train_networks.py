@@ -3,7 +3,7 @@
 python tools/train_networks.py BSDS500_FOLDER net-fast
 
 With --validate, a network is fitted on train alone and scored on val, which is how to
-choose settings. "net" goes on from the "net-fast" in the output folder.
+choose settings. "net" and "net-large" go on from the output folder's "net-fast".
 """
 
 import argparse
@@ -15,17 +15,21 @@ from sklearn.base import clone
 import sedge
 from sedge import HEDDetector, NetworkEdgeDetector
 
-# Photographs have an up and a down.
-_UPRIGHT = {"max_rotation": 10}
+# Photographs have an up and a down, and clutter enough of their own.
+FOR_PHOTOGRAPHS = {"max_rotation": 10, "veil": False}
 RECIPES = {
-    "net-fast": NetworkEdgeDetector(init=None, n_steps=5500, **_UPRIGHT),
+    "net-fast": NetworkEdgeDetector(init=None, n_steps=5500, crop_size=224),
     "net": NetworkEdgeDetector(
-        init="net-fast", multiscale=True, n_steps=200, learning_rate=2e-4, **_UPRIGHT
+        init="net-fast",
+        multiscale=True,
+        n_steps=3000,
+        crop_size=224,
+        learning_rate=0.0015,
     ),
-    "net-large": NetworkEdgeDetector("dinov2-base", init=None, n_steps=2600),
-    "hed": HEDDetector(
-        init=None, n_steps=3200, batch_size=2, learning_rate=0.004, **_UPRIGHT
+    "net-large": NetworkEdgeDetector(
+        "dinov2-base", init="net-fast", multiscale=True, n_steps=3200, crop_size=196
     ),
+    "hed": HEDDetector(init=None, n_steps=3200, batch_size=2, learning_rate=0.004),
 }
 MODELS = Path(__file__).parents[1] / "sedge" / "models"
 
@@ -44,7 +48,7 @@ def main():
         parser.error("--validate needs -o, or it would replace a shipped network")
 
     detector = clone(RECIPES[args.name]).set_params(
-        n_jobs=args.n_jobs, random_state=0, verbose=True
+        n_jobs=args.n_jobs, random_state=0, verbose=True, **FOR_PHOTOGRAPHS
     )
     if args.n_steps is not None:
         detector.set_params(n_steps=args.n_steps)
@@ -62,7 +66,9 @@ def main():
         print(f"ODS on val: {score:.4f}")
 
     # A clone of the shipped model then refits it, with the defaults for users' data.
-    detector.set_params(**type(detector)(init=args.name).get_params())
+    defaults = type(detector)(init=args.name, denoise=True).get_params()
+    defaults.pop("multiscale", None)
+    detector.set_params(**defaults)
     args.output.mkdir(parents=True, exist_ok=True)
     sedge.save(detector, args.output / f"{args.name}.npz")
 

@@ -90,9 +90,10 @@ DETECTORS = {
         ),
         {"n_passes": [1, 2]},
     ),
+    # So few steps are too few to learn to see through veils.
     "net": (
         lambda: sedge.NetworkEdgeDetector(
-            init="net-fast", n_steps=25, batch_size=1, random_state=0
+            init="net-fast", n_steps=25, batch_size=1, veil=False, random_state=0
         ),
         {"n_steps": [1, 2]},
     ),

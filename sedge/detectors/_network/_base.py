@@ -52,9 +52,11 @@ class BaseNetworkDetector(BaseEdgeDetector):
     init: PathLike | None
     n_steps: int
     batch_size: int
+    crop_size: int
     learning_rate: float
     max_rotation: float
     degrade: bool
+    veil: bool
     trunk_folder: PathLike | None
     device: str | None
     random_state: RandomStateLike
@@ -86,8 +88,8 @@ class BaseNetworkDetector(BaseEdgeDetector):
             as_random_state(self.random_state).randint(2**31 - 1)
         )
         trunk, origin = self._starting_point()
-        start = Changes({}, {}) if origin is None else origin._changes()
-        multiscale = self._is_multiscale(origin)
+        start = Changes({}, {}) if origin is None else origin._changes_for(trunk)
+        multiscale = self._is_multiscale()
         architecture = self._architecture(trunk)
         data = self._training_data(X, y)
         examples = self._examples(data)
@@ -124,11 +126,15 @@ class BaseNetworkDetector(BaseEdgeDetector):
             "batch_size": check_number(
                 self.batch_size, "batch_size", integer=True, at_least=1
             ),
+            "crop_size": check_number(
+                self.crop_size, "crop_size", integer=True, at_least=32, at_most=1024
+            ),
             "learning_rate": check_number(self.learning_rate, "learning_rate", above=0),
             "max_rotation": check_number(
                 self.max_rotation, "max_rotation", at_least=0, at_most=180
             ),
             "degrade": check_choice(self.degrade, "degrade", (True, False)),
+            "veil": check_choice(self.veil, "veil", (True, False)),
             "device": self.device,
             "memory": check_memory(getattr(self, "memory", None)),
             "n_threads": count_threads(self.n_jobs),
@@ -140,7 +146,7 @@ class BaseNetworkDetector(BaseEdgeDetector):
         """Return the parameters that only this kind of network has."""
         return {}
 
-    def _is_multiscale(self, origin: Self | None) -> bool:
+    def _is_multiscale(self) -> bool:
         """Tell whether the network is to run at several scales."""
         return False
 
@@ -172,12 +178,7 @@ class BaseNetworkDetector(BaseEdgeDetector):
             raise ValueError(
                 f"init={init!r} is no fitted {type(self).__name__}. {remedy}"
             )
-        if self.trunk not in (None, model.trunk_):
-            raise ValueError(
-                f"init={init!r} has the trunk {model.trunk_!r}, not {self.trunk!r}. "
-                "Leave trunk as None, or set init=None to start from the bare trunk."
-            )
-        return model.trunk_, model
+        return self.trunk or model.trunk_, model
 
     def _examples(self, data: TrainingData) -> list[Example]:
         examples = []
@@ -197,6 +198,23 @@ class BaseNetworkDetector(BaseEdgeDetector):
 
     def _changes(self) -> Changes:
         return Changes(self.weight_steps_, self.weight_scales_)
+
+    def _changes_for(self, trunk: str) -> Changes:
+        """Return what a network on ``trunk`` can take over from this one."""
+        if trunk == self.trunk_:
+            return self._changes()
+        # The heads differ, but DINOv2's networks hold a MobileNetV3 too.
+        other = self._architecture(trunk)
+        shared = list(filter(other.is_in_trunk, self.weight_steps_))
+        if not shared:
+            raise ValueError(
+                f"init has the trunk {self.trunk_!r}, not {trunk!r}. Leave trunk as "
+                "None, or set init=None to start from the bare trunk."
+            )
+        return Changes(
+            {name: self.weight_steps_[name] for name in shared},
+            {name: self.weight_scales_[name] for name in shared},
+        )
 
     def _check_state(self) -> None:
         check_choice(self.trunk_, "trunk_", self._shipped)
@@ -233,7 +251,9 @@ class BaseNetworkDetector(BaseEdgeDetector):
         def run(view: NDArray[Any]) -> EdgeMap:
             return self._maps(runner, view, _EDGES, n_jobs)[0]
 
-        return average_views(run, image) if multiscale else run(image)
+        if multiscale:
+            return average_views(run, image, runner.architecture.views)
+        return run(image)
 
     def _detect(self, image: NDArray[Any], n_jobs: int | None) -> EdgeMap:
         runner, table = self._compiled()

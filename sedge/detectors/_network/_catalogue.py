@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+from sedge.detectors._network._views import CONVOLUTION_VIEWS, TOKEN_VIEWS, View
+
 GRAPHS = Path(__file__).parent / "graphs"
 
 
@@ -43,12 +45,23 @@ class Architecture(NamedTuple):
     trunks: tuple[Trunk, ...]
     #: The graph takes only images whose sides are multiples of this.
     period: int
-    #: The side of the crops that it learns from.
-    crop_side: int
     #: The side of the largest tile that it runs on, which bounds its memory.
     tile_side: int
     #: Whether a frozen trunk sees each training image once, whole.
     has_tokens: bool = False
+
+    @property
+    def margin(self) -> int:
+        """The pixels to add around an image. A graph with tokens adds its own.
+
+        Convolutions pad with zeros, which draws a frame around a white or black image.
+        """
+        return 0 if self.has_tokens else 7
+
+    @property
+    def views(self) -> tuple[View, ...]:
+        """What ``multiscale`` averages."""
+        return TOKEN_VIEWS if self.has_tokens else CONVOLUTION_VIEWS
 
     @property
     def graph(self) -> Path:
@@ -67,9 +80,9 @@ class Architecture(NamedTuple):
 ARCHITECTURES = {
     each.name: each
     for each in (
-        Architecture("net-mobilenetv3", (MOBILENET,), 16, 224, 1024),
-        Architecture("net-dinov2-base", (MOBILENET, DINOV2_BASE), 14, 196, 644, True),
-        Architecture("hed-mobilenetv3", (MOBILENET,), 16, 160, 768),
-        Architecture("hed-vgg16", (VGG16,), 16, 144, 640),
+        Architecture("net-mobilenetv3", (MOBILENET,), 16, 1024),
+        Architecture("net-dinov2-base", (MOBILENET, DINOV2_BASE), 14, 644, True),
+        Architecture("hed-mobilenetv3", (MOBILENET,), 16, 768),
+        Architecture("hed-vgg16", (VGG16,), 16, 640),
     )
 }

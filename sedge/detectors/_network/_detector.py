@@ -1,6 +1,6 @@
 """A pretrained trunk under a small decoder."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from sedge._checks._parameters import check_choice
 from sedge._checks._types import RandomStateLike
@@ -25,14 +25,19 @@ class NetworkEdgeDetector(BaseNetworkDetector):
         The network to start from: the name of a shipped one, or a file from
         `sedge.save`. None starts from the bare trunk. "auto" is "net-large" for DINOv2,
         and otherwise "net". Those have seen BSDS500's training and validation labels.
-    multiscale : bool, optional
-        Average the maps of the image at three sizes, which is more accurate and takes
-        over three times as long. By default as ``init`` does, which only "net" of the
-        shipped networks is.
-    n_steps : int, default=600
+        From a network on the other trunk, only the MobileNetV3 that both hold is kept.
+    multiscale : bool, default=False
+        Average the maps of the image at several sizes, as the shipped "net" and
+        "net-large" do. It takes three times as long, or a tenth longer with DINOv2. It
+        helps on photographs, and harms where things have one size, as under a
+        microscope.
+    n_steps : int, default=1800
         Steps of the optimiser. The time of ``fit`` grows in proportion.
     batch_size : int, default=4
         Crops in each step.
+    crop_size : int, default=128
+        Their side in pixels, which is rounded up to the network's coarsest stride.
+        Raise it if telling an edge takes a wider view. Time grows with its square.
     learning_rate : float, default=0.004
         The highest rate of AdamW for the head. That of the trunk is 0.15 times it.
     max_rotation : float, default=180
@@ -40,9 +45,16 @@ class NetworkEdgeDetector(BaseNetworkDetector):
         rescaled. Lower it for images that have an up and a down.
     degrade : bool, default=True
         Vary the tone of the crops, and make some of them grey, noisy or compressed.
+    veil : bool, default=True
+        Lay translucent stains, whose outlines are no edges, over half of the crops, and
+        show some dark ones as negatives. A few images otherwise teach that every
+        visible edge counts.
     level_exposure : bool or "auto", default=True
         Stretch the values that each image uses over the whole range, as in
         `sedge.StructuredEdgeDetector`.
+    denoise : bool, default=False
+        Smooth a noisy or heavily compressed photograph, as in
+        `sedge.StructuredEdgeDetector`. The shipped networks do.
     trunk_folder : str or path, optional
         Read the trunk from ``trunk_folder/REPOSITORY/model.safetensors``. By default it
         comes from Hugging Face on first use, and from its cache after that.
@@ -90,13 +102,16 @@ class NetworkEdgeDetector(BaseNetworkDetector):
         trunk: str | None = None,
         *,
         init: PathLike | None = "auto",
-        multiscale: bool | None = None,
-        n_steps: int = 600,
+        multiscale: bool = False,
+        n_steps: int = 1800,
         batch_size: int = 4,
+        crop_size: int = 128,
         learning_rate: float = 0.004,
         max_rotation: float = 180,
         degrade: bool = True,
+        veil: bool = True,
         level_exposure: LevelExposure = True,
+        denoise: bool = False,
         trunk_folder: PathLike | None = None,
         memory: Any = None,
         device: str | None = None,
@@ -109,10 +124,13 @@ class NetworkEdgeDetector(BaseNetworkDetector):
         self.multiscale = multiscale
         self.n_steps = n_steps
         self.batch_size = batch_size
+        self.crop_size = crop_size
         self.learning_rate = learning_rate
         self.max_rotation = max_rotation
         self.degrade = degrade
+        self.veil = veil
         self.level_exposure = level_exposure
+        self.denoise = denoise
         self.trunk_folder = trunk_folder
         self.memory = memory
         self.device = device
@@ -120,7 +138,5 @@ class NetworkEdgeDetector(BaseNetworkDetector):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _is_multiscale(self, origin: Self | None) -> bool:
-        if check_choice(self.multiscale, "multiscale", (None, True, False)) is None:
-            return origin is not None and origin.multiscale_
-        return bool(self.multiscale)
+    def _is_multiscale(self) -> bool:
+        return bool(check_choice(self.multiscale, "multiscale", (True, False)))

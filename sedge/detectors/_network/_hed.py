@@ -40,6 +40,9 @@ class HEDDetector(BaseNetworkDetector):
         Steps of the optimiser. The time of ``fit`` grows in proportion.
     batch_size : int, default=4
         Crops in each step.
+    crop_size : int, default=160
+        Their side in pixels, which is rounded up to the network's coarsest stride.
+        Raise it if telling an edge takes a wider view. Time grows with its square.
     learning_rate : float, default=0.002
         The highest rate of AdamW for the head. That of the trunk is 0.15 times it.
     max_rotation : float, default=180
@@ -47,9 +50,16 @@ class HEDDetector(BaseNetworkDetector):
         rescaled. Lower it for images that have an up and a down.
     degrade : bool, default=True
         Vary the tone of the crops, and make some of them grey, noisy or compressed.
+    veil : bool, default=True
+        Lay translucent stains, whose outlines are no edges, over half of the crops, and
+        show some dark ones as negatives. A few images otherwise teach that every
+        visible edge counts.
     level_exposure : bool or "auto", default=True
         Stretch the values that each image uses over the whole range, as in
         `sedge.StructuredEdgeDetector`.
+    denoise : bool, default=False
+        Smooth a noisy or heavily compressed photograph, as in
+        `sedge.StructuredEdgeDetector`. The shipped networks do.
     trunk_folder : str or path, optional
         Read the trunk from ``trunk_folder/REPOSITORY/model.safetensors``. By default it
         comes from Hugging Face on first use, and from its cache after that.
@@ -100,10 +110,13 @@ class HEDDetector(BaseNetworkDetector):
         deep_supervision: bool = True,
         n_steps: int = 600,
         batch_size: int = 4,
+        crop_size: int = 160,
         learning_rate: float = 0.002,
         max_rotation: float = 180,
         degrade: bool = True,
+        veil: bool = True,
         level_exposure: LevelExposure = True,
+        denoise: bool = False,
         trunk_folder: PathLike | None = None,
         device: str | None = None,
         n_jobs: int | None = None,
@@ -115,10 +128,13 @@ class HEDDetector(BaseNetworkDetector):
         self.deep_supervision = deep_supervision
         self.n_steps = n_steps
         self.batch_size = batch_size
+        self.crop_size = crop_size
         self.learning_rate = learning_rate
         self.max_rotation = max_rotation
         self.degrade = degrade
+        self.veil = veil
         self.level_exposure = level_exposure
+        self.denoise = denoise
         self.trunk_folder = trunk_folder
         self.device = device
         self.n_jobs = n_jobs

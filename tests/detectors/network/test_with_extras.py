@@ -1,5 +1,6 @@
 """Training, the graphs and the trunks. `make test-networks` runs these."""
 
+import multiprocessing
 import shutil
 
 import numpy as np
@@ -31,7 +32,7 @@ def stored(scenes, tmp_path_factory):
     """The file of a network that has learned to outline every disc."""
     path = tmp_path_factory.mktemp("network") / "discs.npz"
     model = sedge.NetworkEdgeDetector(
-        init=None, n_steps=40, batch_size=1, random_state=0
+        init=None, n_steps=40, batch_size=1, crop_size=224, random_state=0
     )
     sedge.save(model.fit(scenes[0][:4], scenes[1][:4]), path)
     return path
@@ -63,10 +64,12 @@ def test_a_shipped_graph_computes_what_pytorch_does(architecture, photo, monkeyp
     found = Runner(architecture, _weights.Changes({}, {})).run(
         image, slice(None), 1, None
     )
+    margin = architecture.margin
+    planes = torch.from_numpy(graph_input(image, architecture.period, margin))
     with torch.no_grad():
-        expected = network(torch.from_numpy(graph_input(image, architecture.period, 7)))
+        expected = network(planes)[0, :, margin:, margin:]
     assert found[0].std() > 1e-3
-    assert_allclose(found, expected[0, :, 7:68, 7:82], atol=1e-4)
+    assert_allclose(found, expected[:, :61, :75], atol=1e-4)
 
 
 def test_the_balanced_loss_is_the_papers():
@@ -110,12 +113,54 @@ def test_a_crop_keeps_its_target_and_its_tokens_in_place(has_tokens, scenes):
     tokens = image[::14, ::14].astype(np.float16) if has_tokens else None
     example = Example(image, merge_annotations([sedge.Regions(regions)]), tokens)
     rng = np.random.default_rng(0)
-    batch = draw_batch([example] * 6, 98, 14, Augmentation(180, False), rng)
+    batch = draw_batch([example] * 6, 98, 14, Augmentation(180, False, False), rng)
     for crop, shares in zip(batch.images.numpy(), batch.shares.numpy(), strict=True):
         slope = ndimage.gaussian_gradient_magnitude(crop[0], 0.7)
         assert np.corrcoef(slope.ravel(), shares.ravel())[0, 1] > 0.85
     if has_tokens:
         assert_array_equal(batch.tokens, batch.images[:, :, 7::14, 7::14])
+
+
+@pytest.mark.parametrize("ground", [0.0, 1.0])
+def test_veils_stay_in_range_and_leave_edges_visible(ground):
+    import torch
+
+    from sedge.detectors._network._torch._veils import veil
+
+    crop = torch.full((3, 64, 64), ground)
+    crop[:, :, 48:] = 1 - ground
+    rng = np.random.default_rng(0)
+    veiled = torch.stack([veil(crop, rng) for _ in range(200)]).numpy()
+    assert 0 <= veiled.min() <= veiled.max() <= 1
+    is_stained = veiled[..., :48].std(axis=(1, 2, 3)) > 0.01
+    assert 0.3 < is_stained.mean() < 0.6
+    steps = (veiled[..., 48] - veiled[..., 47]).mean(axis=(1, 2))
+    assert np.abs(steps).min() > 0.2
+    # Only a dark field may be shown as its negative.
+    assert np.any(np.sign(steps) != 1 - 2 * ground) == (ground == 0)
+
+
+def test_crops_come_evenly_from_the_images_that_have_labels():
+    from sedge.detectors._network._torch._training import Settings, _batches
+
+    def example(side, tone, known):
+        labels = np.full((side, side, 2), known, np.uint8)
+        return Example(np.full((side, side, 3), tone, np.float32), labels)
+
+    model = sedge.NetworkEdgeDetector(
+        n_steps=50, crop_size=33, degrade=False, veil=False
+    )
+    batches = _batches(
+        [example(40, 0, 255), example(400, 1, 255), example(400, 0.5, 0)],
+        ARCHITECTURES["net-mobilenetv3"],
+        Settings(**model._checked_settings()),
+        np.random.default_rng(0),
+    )
+    crops = np.concatenate([batch.images for batch in batches])
+    assert crops.shape == (200, 3, 48, 48)
+    tones = crops.mean(axis=(1, 2, 3)).round(2)
+    assert set(tones) == {0, 1}
+    assert 0.4 < tones.mean() < 0.6
 
 
 def test_fitting_learns_which_edges_the_user_means(stored):
@@ -129,6 +174,14 @@ def test_fitting_learns_which_edges_the_user_means(stored):
     )
     before = sedge.load(stored).score([image.T], [labels.T])
     assert model.fit([image], [labels]).score([image.T], [labels.T]) > before + 0.1
+
+
+def test_a_fit_through_veils_finds_no_edge_in_a_plain_image(scenes):
+    model = sedge.NetworkEdgeDetector(n_steps=150, random_state=0)
+    model.fit(scenes[0][:4], scenes[1][:4])
+    for tone in 0, 120, 255:
+        assert model.detect(np.full((40, 47, 3), tone, np.uint8)).max() < 0.05
+    assert model.score(scenes[0][4:], scenes[1][4:]) > 0.9
 
 
 def test_init_is_where_a_fit_starts(few, stored):
@@ -193,13 +246,37 @@ def test_heds_map_is_the_fusion_of_its_sides(photo):
     assert bends[..., 0].mean() > 0.5 > 0.2 > bends[..., 4].mean()
 
 
-@pytest.mark.parametrize(
-    ("init", "multiscale", "expected"),
-    [("net", None, True), ("net", False, False), ("net-fast", None, False)],
-)
-def test_a_fit_keeps_the_scales_of_its_start(init, multiscale, expected, few):
-    model = sedge.NetworkEdgeDetector(init=init, multiscale=multiscale, n_steps=1)
-    assert model.fit(*few).multiscale_ is expected
+def test_a_fit_has_several_scales_only_on_request(few):
+    default = sedge.NetworkEdgeDetector(init="net", n_steps=1)
+    assert not default.fit(*few).multiscale_
+    twin = clone(sedge.load_pretrained("net")).set_params(n_steps=1)
+    assert twin.fit(*few).multiscale_
+
+
+def test_a_network_on_another_trunk_hands_on_the_part_that_they_share(few):
+    start = sedge.load_pretrained("net-fast")
+    model = sedge.NetworkEdgeDetector(
+        "dinov2-base", init="net-fast", n_steps=1, batch_size=1, learning_rate=1e-9
+    )
+    model.fit(few[0][:2], few[1][:2])
+    name = "mobilenet.conv_stem.weight"
+    assert_array_equal(model.weight_steps_[name], start.weight_steps_[name])
+
+
+@pytest.mark.parametrize("name", ["net-fast", "net", "net-large", "hed"])
+def test_a_shipped_network_draws_no_frame_around_a_plain_image(name):
+    model = sedge.load_pretrained(name)
+    for tone in 0, 255:
+        assert model.detect(np.full((90, 120, 3), tone, np.uint8)).max() < 0.05
+
+
+def test_a_shipped_network_smooths_noise_and_leaves_a_clean_photograph(photo):
+    model = sedge.load_pretrained("net-fast")
+    plain = sedge.load_pretrained("net-fast").set_params(denoise=False)
+    noise = np.random.default_rng(0).normal(0, 20, photo.shape)
+    noisy = np.uint8(np.clip(photo + noise, 0, 255))
+    assert_array_equal(model.detect(photo), plain.detect(photo))
+    assert np.abs(model.detect(noisy) - plain.detect(noisy)).max() > 0.05
 
 
 def test_tiles_give_nearly_the_whole_images_map(stored, photo, monkeypatch):
@@ -252,3 +329,19 @@ def test_the_commands_refit_a_network_and_run_it(
     assert main([*detect, "--trunk-folder", "nowhere"]) == 1
     assert "nowhere" in capsys.readouterr().err
     assert main(detect) == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_network_with_threads_works_after_a_fork(photo):
+    if "fork" not in multiprocessing.get_all_start_methods():
+        pytest.skip("this platform cannot fork")
+    model, image = sedge.load_pretrained("net-fast"), photo[:64, :64]
+    expected = model.set_params(n_jobs=2).detect(image)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_array_equal(model.detect(image), expected)
+    )
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+    assert_array_equal(model.detect(image), expected)

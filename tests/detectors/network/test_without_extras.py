@@ -14,7 +14,11 @@ from sedge.cli import main
 from sedge.detectors._network import _calibrating, _tiles
 from sedge.detectors._network._catalogue import ARCHITECTURES
 from sedge.detectors._network._examples import Example, merge_annotations
-from sedge.detectors._network._views import average_views
+from sedge.detectors._network._views import (
+    CONVOLUTION_VIEWS,
+    TOKEN_VIEWS,
+    average_views,
+)
 from sedge.detectors._network._weights import apply_changes, find_changes
 
 
@@ -104,11 +108,12 @@ def test_a_boundary_that_annotators_draw_apart_is_as_certain_as_any():
     assert shares[10, 17, 0] == 51
 
 
+@pytest.mark.parametrize("views", [CONVOLUTION_VIEWS, TOKEN_VIEWS])
 @given(st.integers(1, 70), st.integers(1, 70))
-def test_views_of_an_image_fall_back_into_place(height, width):
+def test_views_of_an_image_fall_back_into_place(views, height, width):
     rows, columns = np.indices((height, width), np.float32)
     ramp = (rows + 2 * columns) / 256
-    averaged = average_views(lambda view: view[..., 0], ramp[..., None])
+    averaged = average_views(lambda view: view[..., 0], ramp[..., None], views)
     assert averaged.shape == ramp.shape
     assert_allclose(averaged[4:-4, 4:-4], ramp[4:-4, 4:-4], atol=5e-4)
 
@@ -152,6 +157,8 @@ def test_each_missing_extra_is_named(blank, monkeypatch, scenes):
         ({"init": sedge.NetworkEdgeDetector()}, "sedge.save"),
         ({"n_steps": 0}, "n_steps"),
         ({"batch_size": 1.5}, "batch_size"),
+        ({"crop_size": 8}, "crop_size"),
+        ({"veil": "no"}, "veil"),
         ({"learning_rate": 0}, "learning_rate"),
         ({"max_rotation": 360}, "max_rotation"),
         ({"degrade": "no"}, "degrade"),

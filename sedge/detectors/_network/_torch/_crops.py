@@ -15,9 +15,13 @@ from sedge._imaging._degradation import Faults, degrade
 from sedge._runtime._windows import mirrored
 from sedge.detectors._network._examples import Example
 from sedge.detectors._network._torch._networks import Batch
+from sedge.detectors._network._torch._veils import veil
 
 # Crops are enlarged or shrunk by up to this factor.
 _MAX_ZOOM = 1.5
+# So many crops are blank. A network that has never seen plain black or white takes the
+# convolutions' padding for an edge there.
+_BLANK_SHARE = 0.03
 # JPEG costs a network more than any other fault, so it is shown more often.
 _FAULTS = Faults(jpeg=0.18)
 
@@ -27,6 +31,7 @@ class Augmentation(NamedTuple):
 
     max_rotation: float
     degrade: bool
+    veil: bool
 
 
 def _cut(array: NDArray[Any], top: int, left: int, side: int) -> NDArray[Any]:
@@ -106,6 +111,12 @@ def draw_batch(
         else:
             crop, its_tokens = _token_crop(example, side, period, rng)
             tokens.append(its_tokens)
+        # A frozen trunk's tokens are of the plain image, and would give a veil away.
+        if augmentation.veil and example.tokens is None:
+            crop[:3] = veil(crop[:3], rng)
+            if rng.random() < _BLANK_SHARE:
+                tone = rng.choice([0, rng.random(), 1])
+                crop[:3], crop[3], crop[4] = tone, 0, 1
         if augmentation.degrade:
             degraded = degrade(crop[:3].permute(1, 2, 0).numpy(), rng, _FAULTS)
             crop[:3] = torch.from_numpy(degraded).permute(2, 0, 1)

@@ -53,7 +53,14 @@ def export_graph(architecture: Architecture) -> tuple[bytes, str]:
         weight.data_type = onnx.TensorProto.FLOAT
         weight.data_location = onnx.TensorProto.EXTERNAL
         weight.external_data.add(key="location", value="supplied-on-loading")
+    # The exporter names each value by its module's path, which doubles the file.
+    inner = (
+        name for node in model.graph.node for name in node.output if name != "maps"
+    )
+    numbers = {name: str(index) for index, name in enumerate(inner)}
     for node in model.graph.node:
+        node.input[:] = [numbers.get(name, name) for name in node.input]
+        node.output[:] = [numbers.get(name, name) for name in node.output]
         node.ClearField("name")
         node.ClearField("doc_string")
     return model.SerializeToString(), json.dumps(shapes)

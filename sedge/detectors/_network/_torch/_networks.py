@@ -132,17 +132,19 @@ class TokenNetwork(Network):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.dinov2 = DINOv2(width).requires_grad_(False)
-        self.mobilenet = MobileNetV3(n_stages=3)
+        self.mobilenet = MobileNetV3(n_stages=4)
         n_taps, reduced = len(DINOv2.TAPS), self._REDUCED_WIDTH
         # The tokens are the same at every step, so a head soon learns them by heart.
         self.reduction = nn.Sequential(
             nn.Dropout2d(0.2), _normalised_convolution(n_taps * width, reduced, 1)
         )
         self.likeness = _normalised_convolution(8 * n_taps, reduced, 1)
+        *fine_widths, coarse_width = self.mobilenet.widths
+        self.coarse = _normalised_convolution(coarse_width, reduced, 1)
         self.context = nn.Sequential(
             nn.ReLU(), _normalised_convolution(reduced, reduced, 3), nn.ReLU()
         )
-        self.decoder = Decoder((*self.mobilenet.widths, reduced), (16, 32, 48, 96))
+        self.decoder = Decoder((*fine_widths, reduced), (16, 32, 48, 96))
 
     def tokens(self, image: Tensor) -> Tensor:
         """Run the frozen trunk on one image."""
@@ -163,15 +165,20 @@ class TokenNetwork(Network):
         return torch.stack(cosines, 1).reshape(-1, 8 * len(DINOv2.TAPS), height, width)
 
     def _logits(self, images: Tensor, tokens: Tensor) -> Tensor:
-        likeness = self.likeness(self._neighbour_cosines(tokens))
-        context = self.context(self.reduction(tokens) + likeness)
         size = [16 * side for side in tokens.shape[2:]]
         enlarged = functional.interpolate(_standardise(images), size, mode="bilinear")
-        logits = self.decoder([*self.mobilenet(enlarged), context])
+        *fine, coarse = self.mobilenet(enlarged)
+        likeness = self.likeness(self._neighbour_cosines(tokens))
+        context = self.context(self.reduction(tokens) + likeness + self.coarse(coarse))
+        logits = self.decoder([*fine, context])
         return functional.interpolate(logits, images.shape[2:], mode="bilinear")
 
     def forward(self, image: Tensor) -> Tensor:
-        return self._logits(image, self.tokens(image)).sigmoid()
+        # Only the convolutions need a margin. It would cost DINOv2 a twelfth more time.
+        side = DINOv2.PATCH_SIDE
+        tokens = functional.pad(self.tokens(image), (1,) * 4, mode="replicate")
+        padded = functional.pad(image, (side,) * 4, mode="replicate")
+        return self._logits(padded, tokens)[:, :, side:-side, side:-side].sigmoid()
 
     def loss(self, batch: Batch) -> Tensor:
         return _share_loss(self._logits(batch.images, batch.tokens), batch)

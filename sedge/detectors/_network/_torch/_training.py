@@ -1,5 +1,6 @@
 """The training loop of every network."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -31,9 +32,11 @@ class Settings(NamedTuple):
 
     n_steps: int
     batch_size: int
+    crop_size: int
     learning_rate: float
     max_rotation: float
     degrade: bool
+    veil: bool
     device: str | None
     memory: Memory
     n_threads: int
@@ -149,12 +152,17 @@ def _batches(
     settings: Settings,
     rng: np.random.Generator,
 ) -> Iterator[Batch]:
-    """Draw from each example in proportion to its labelled area."""
-    areas = np.array([np.count_nonzero(each.labels[..., 1]) for each in examples])
-    augmentation = Augmentation(settings.max_rotation, settings.degrade)
-    side, period = architecture.crop_side, architecture.period
+    """Draw crops, equally often from each example that has labels.
+
+    By their areas, one large image would crowd out the small ones, though each image
+    tends to show a stain or a light of its own.
+    """
+    odds = np.array([each.labels[..., 1].any() for each in examples], float)
+    augmentation = Augmentation(settings.max_rotation, settings.degrade, settings.veil)
+    period = architecture.period
+    side = period * math.ceil(settings.crop_size / period)
     for _ in range(settings.n_steps):
-        drawn = rng.choice(len(examples), settings.batch_size, p=areas / areas.sum())
+        drawn = rng.choice(len(examples), settings.batch_size, p=odds / odds.sum())
         yield draw_batch([examples[i] for i in drawn], side, period, augmentation, rng)
 
 

@@ -249,13 +249,23 @@ class DINOv2(nn.Module):
         self.layernorm = nn.LayerNorm(width, 1e-6)
         self.width = width
 
+    def _fit_to(self, positions: Tensor, grid: torch.Size) -> Tensor:
+        """Resize the trained positions bicubically, to (width, h, w).
+
+        As two products of matrices, since ONNX Runtime's own resizing is slow.
+        """
+        side = self._GRID_SIDE
+        identity = torch.eye(side)[None, None].to(positions)
+        rows = functional.interpolate(identity, (grid[0], side), mode="bicubic")
+        columns = functional.interpolate(identity, (side, grid[1]), mode="bicubic")
+        return rows[0] @ positions.T.reshape(-1, side, side) @ columns[0]
+
     def forward(self, image: Tensor) -> Tensor:
         """Turn one (1, 3, 14 h, 14 w) image into (1, 4 width, h, w) tokens."""
         patches = self.embeddings.patch_embeddings.projection(image)
         grid = patches.shape[2:]
         positions = self.embeddings.position_embeddings[0]
-        trained = positions[1:].T.reshape(1, -1, self._GRID_SIDE, self._GRID_SIDE)
-        patches = patches + functional.interpolate(trained, grid, mode="bicubic")
+        patches = patches + self._fit_to(positions[1:], grid)
         class_token = self.embeddings.cls_token[0] + positions[:1]
         tokens = torch.cat([class_token, patches.reshape(self.width, -1).T])
         tapped = []
