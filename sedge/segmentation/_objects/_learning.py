@@ -35,6 +35,9 @@ class Setting(NamedTuple):
 _EDGE_SHARE = Setting((0, 0.25, 0.5, 0.75), 0.5)
 # A low value costs little, since whole regions of debris are dropped later.
 _FOREGROUND = Setting((0.3, 0.45, 0.6), 0.45)
+# Where the detector draws better outlines than the classifier, as a network does, the
+# foreground may reach well past them. The forests then cut it back to those outlines.
+_FAINT_FOREGROUND = 0.03
 _STRENGTH = Setting(np.linspace(0.1, 0.85, 26), 0.5)
 _PROBABILITY = Setting(np.linspace(0.4, 0.75, 8), 0.5)
 # To keep an object raises F1 if its probability is above half of that F1.
@@ -90,6 +93,7 @@ class Learned(NamedTuple):
     merger: Merger
     #: The best rules without a forest.
     plain: Merger
+    plain_min_foreground: float
     object_width: float
     score: float | None
 
@@ -117,8 +121,27 @@ def learn_rules(
         for piece, cues in fold
     ]
     fragmenter, truth, plain = _choose_fragmenter(pieces, has_background)
-    forests, best = _Forests(random, n_jobs), plain
-    judged = _learn_contacts(truth, forests)
+    forests, foreground = _Forests(random, n_jobs), fragmenter.min_foreground
+    best = _improve(truth, forests, plain, has_background)
+    if has_background and fragmenter.edge_share > _EDGE_SHARE.usual:
+        # It pays only with the forests, so merging by strength could not choose it.
+        faint = fragmenter._replace(min_foreground=_FAINT_FOREGROUND)
+        faint_truth = Truth(pieces, faint)
+        if judged := _learn_contacts(faint_truth, forests):
+            judged = _learn_objects(faint_truth, forests, judged)
+            if judged.score > best.score:
+                fragmenter, truth, best = faint, faint_truth, judged
+    width = _usual_width([piece.objects for piece in pieces if not piece.is_copy])
+    is_honest = all(piece.is_unseen for fold in folds for piece, _ in fold)
+    score = truth.score(best.groups, with_copies=False) if is_honest else None
+    return Learned(fragmenter, best.merger, plain.merger, foreground, width, score)
+
+
+def _improve(
+    truth: Truth, forests: "_Forests", plain: _Outcome, has_background: bool
+) -> _Outcome:
+    """Add the forests that help, and in a tissue the rule for enclosed regions."""
+    best, judged = plain, _learn_contacts(truth, forests)
     # On a background these scores are mostly those of debris, so they count only
     # against a forest that had few objects to learn from.
     is_trusted = has_background and truth.n_objects >= _MIN_TRUSTED_OBJECTS
@@ -126,13 +149,8 @@ def learn_rules(
     if judged is not None and judged.score >= least:
         best = judged
     if has_background:
-        best = _learn_objects(truth, forests, best)
-    else:
-        best = _choose_enclosure(truth, best)
-    width = _usual_width([piece.objects for piece in pieces if not piece.is_copy])
-    is_honest = all(piece.is_unseen for fold in folds for piece, _ in fold)
-    score = truth.score(best.groups, with_copies=False) if is_honest else None
-    return Learned(fragmenter, best.merger, plain.merger, width, score)
+        return _learn_objects(truth, forests, best)
+    return _choose_enclosure(truth, best)
 
 
 def _choose_fragmenter(

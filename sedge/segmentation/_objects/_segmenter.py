@@ -110,8 +110,8 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         Gives the probability that a region is a true object.
     min_confidence_ : float
         Regions with a lower probability become background.
-    plain_threshold_, plain_min_area_ : float
-        The best threshold and size without either forest.
+    plain_threshold_, plain_min_area_, plain_min_foreground_ : float
+        The best of these settings without either forest.
     object_width_ : float
         The width in pixels that few of the labelled objects exceed.
     held_out_score_ : float or None
@@ -145,8 +145,9 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         "min_size_": "min_area_",
         "plain_min_size_": "plain_min_area_",
     }
-    # What a model has that was stored without this attribute.
+    # What a model has that was stored without these attributes.
     max_enclosure_: float = 1
+    plain_min_foreground_: float = 0
 
     def __init__(
         self,
@@ -225,6 +226,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         self.min_confidence_ = learned.merger.min_confidence
         self.plain_threshold_ = learned.plain.threshold
         self.plain_min_area_ = learned.plain.min_area
+        self.plain_min_foreground_ = learned.plain_min_foreground
         self.object_width_ = learned.object_width
         is_strokes = isinstance(pieces[0].labels, Scribbles)
         self.held_out_score_ = None if is_strokes else learned.score
@@ -334,8 +336,11 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
     ) -> NDArray[np.int32]:
         stage = FirstStage(self.classifier_, check_detector(self.detector_))
         cues = stage.look_at(image, name, n_jobs)
-        fragments, graph = Fragmenter(self.edge_share_, self.min_foreground_).cut(cues)
-        merger = self._merger(len(fragments) > 1, voxel_depth(cues))
+        is_volume, foreground = cues.planes.shape[1] > 1, self.min_foreground_
+        if is_volume != (self.ndim_ == 3):  # No forest will cut a faint one back.
+            foreground = max(foreground, self.plain_min_foreground_)
+        fragments, graph = Fragmenter(self.edge_share_, foreground).cut(cues)
+        merger = self._merger(is_volume, voxel_depth(cues))
         del cues  # The merging of a large volume needs the room.
         labels = merger.group(graph)[fragments]
         return labels if isinstance(image, Volume) else labels[0]
@@ -393,6 +398,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
             "min_foreground_",
             "threshold_",
             "plain_threshold_",
+            "plain_min_foreground_",
             "min_confidence_",
             "max_enclosure_",
         ):

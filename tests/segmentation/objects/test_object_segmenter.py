@@ -146,6 +146,25 @@ def test_a_costly_detector_is_fitted_once_on_plenty(draw_cells, monkeypatch):
     assert model.score(X[:3], y[:3]) > 0.8
 
 
+def test_good_outlines_find_objects_that_the_classifier_doubts(draw_cells, monkeypatch):
+    def look_at(seed):
+        image, labels = draw_cells(seed)
+        is_clear, is_faint = labels % 2 == 1, labels > 0
+        planes = np.zeros((stage.N_CUES, 1, *labels.shape), np.uint8)
+        planes[stage.BACKGROUND_CUE] = np.select([is_clear, is_faint], [0, 220], 255)
+        noise = np.random.default_rng(seed).integers(100, size=labels.shape)
+        planes[stage.EDGE_CUE] = np.where(find_boundaries(labels), 255, noise)
+        piece = _objects._examples.Example(image, Objects(labels), "image")
+        return piece, stage.Cues(planes, None, (1, 1, 1))
+
+    stage, learning = _objects._first_stage, _objects._learning
+    monkeypatch.setattr(learning, "_EDGE_SHARE", learning.Setting((0.75,), 0.5))
+    folds = [[look_at(seed) for seed in seeds] for seeds in ((0, 1), (2, 3))]
+    learned = learning.learn_rules(folds, True, np.random.default_rng(0), 1)
+    assert learned.score > 0.95
+    assert learned.fragmenter.min_foreground < 0.1 < learned.plain_min_foreground
+
+
 def test_labelled_islands_in_a_tissue_stay_objects(small_segmenter, draw_cells):
     X, y = [], []
     for image, labels in draw_cells(0, radius=7), draw_cells(1, radius=7):
@@ -174,7 +193,12 @@ def test_objects_connect_in_a_volume(small_segmenter, draw_cells, monkeypatch):
 
 def test_a_model_of_images_segments_a_volume(model, draw_cells):
     voxels, labels = draw_cells(1, (40, 24, 44))
-    assert f1(labels, model.segment(Volume(voxels))) > 0.85
+    found = model.segment(Volume(voxels))
+    assert f1(labels, found) > 0.85
+    # A faint foreground needs the forests, which know only images.
+    faint = pickle.loads(pickle.dumps(model))
+    faint.min_foreground_ = 0.03
+    assert_array_equal(faint.segment(Volume(voxels)), found)
 
 
 def test_a_few_labelled_slices_teach_as_images(small_segmenter, draw_cells):
