@@ -19,7 +19,7 @@ from sedge._storage._model_file import save_shipped
 
 SHARED = {
     "detector__n_tree_groups": "auto",
-    "detector__enlarged_stride": 4,
+    "detector__enlarged_stride": 2,
     "combiner": "perceptron",
     "degrade": True,
     "cv": 2,
@@ -28,6 +28,7 @@ SHARED = {
 SETTINGS = {
     "refined": {
         "cues": ("contrast", "profile", "colours", "textures", "contours", "regions"),
+        "n_iterations": 800,
         "detector__n_trees_eval": 2,
     },
     "refined-fast": {
@@ -35,12 +36,10 @@ SETTINGS = {
         "cues": ("contrast", "textures", "contours"),
         "piece_size": 7,
         "n_textures": 32,
+        "n_iterations": 600,
         "detector__n_trees_eval": 1,
     },
 }
-# The combiners learn from faults that were not smoothed, and from the cheaper map at
-# double size. The denser one then adds .001 ODS on val.
-AFTER_FITTING = {"denoise": True, "enlarged_stride": 2}
 # The folds' forests only stand in for "se", and can be much smaller.
 FOLD_FOREST = {"n_estimators": 6, "n_patches": 800_000, "min_samples_split": 32}
 MODELS = Path(__file__).parents[1] / "sedge" / "models"
@@ -69,15 +68,13 @@ def fold_fitter(forest, folder, n_jobs):
 
 
 def train(name, X, y, folder, n_jobs):
-    forest = sedge.load(MODELS / "se.npz").set_params(denoise=False)
+    forest = sedge.load(MODELS / "se.npz")
     model = sedge.RefinedEdgeDetector(clone(forest), n_jobs=n_jobs, verbose=True)
     model.set_params(**SHARED, **SETTINGS[name])
     votes_like(model.detector, forest)
     # Val is harder than train, so each of the two folds takes every other image.
     X, y = ([*items[::2], *items[1::2]] for items in (X, y))
     model._fit_around(forest, fold_fitter(forest, folder, n_jobs), X, y)
-    for each in model.detector, model.detector_:
-        each.set_params(**AFTER_FITTING)
     return model.set_params(n_jobs=None, verbose=False)
 
 

@@ -17,13 +17,14 @@ from sedge._storage._state import check_stored_array
 
 _kernels = VectorKernels("sedge.detectors._refined._combiner_kernels")
 
-# These were chosen on BSDS500 val, where wider layers gain nothing.
+# These were chosen on held-out images of BSDS500, where wider layers gain nothing.
 _HIDDEN_UNITS = (64, 32)
 _BATCH = 512
 _LEARNING_RATE = 4e-3
 _DROPOUT = 0.1
-# Decay alone would shrink a weight by the exponential of this, however long the fit.
-_TOTAL_DECAY = 3
+# The share of each weight that a step at the full rate takes away. It is large, since
+# an image's many rows are alike, and a few hundred images are soon learned by heart.
+_DECAY = 0.003
 # The share of the steps over which the rate rises, while Adam's averages settle.
 _WARM_UP = 0.025
 # How much of each new gradient, and of its square, enters those averages.
@@ -74,13 +75,13 @@ class Perceptron(NamedTuple):
             batch = inputs[rows] * masks[random.integers(3 * _BATCH) :][:_BATCH]
             gradients = _gradients(layers, batch, targets[rows])
             progress = step / (n_steps + 1)
-            pace = min(progress / _WARM_UP, 1 - progress)  # one half on average
+            pace = min(progress / _WARM_UP, 1 - progress)
             for layer, gradient, mean, square in zip(
                 layers, gradients, means, squares, strict=True
             ):
                 mean += _NEW_GRADIENT * (gradient - mean)
                 square += max(_NEW_SQUARE, 1 / step) * (gradient * gradient - square)
-                layer[:, :-1] *= np.exp(-2 * pace * _TOTAL_DECAY / n_steps)
+                layer[:, :-1] *= 1 - pace * _DECAY
                 layer -= pace * _LEARNING_RATE * mean / (np.sqrt(square) + 1e-8)
         layers[0][:, :-1] *= _INPUT_GAIN
         return cls(scaling, *layers)
