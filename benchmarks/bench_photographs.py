@@ -148,10 +148,12 @@ def draw_cracks(seed, degrees, side=256):
 
 def turned(args):
     """Fit on upright cracks, and print the recall of turned ones at one threshold."""
-    angles = (0, 20, 45, 90, 120)
+    angles = (0, 10, 20, 45, 70, 90, 120, 160)
     X, y = zip(*(draw_cracks(seed, 0) for seed in range(10)), strict=True)
     tests = [
-        list(zip(*(draw_cracks(seed, angle) for seed in range(10, 22)), strict=True))
+        list(
+            zip(*(draw_cracks(seed, angle) for seed in range(1000, 1040)), strict=True)
+        )
         for angle in angles
     ]
     rows = []

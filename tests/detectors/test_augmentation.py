@@ -14,6 +14,7 @@ from sedge._imaging._bands import Bands
 from sedge._imaging._resizing import Motion, Warp
 from sedge._runtime._windows import whole
 from sedge.detectors._patch_forest._augmentation import Augmentation, check_augment
+from sedge.metrics import boundary_scores
 
 
 def crack(seed, degrees=0, side=96, width=1.5):
@@ -103,6 +104,68 @@ def test_cracks_of_one_direction_teach_all(model):
         return min(model.score([image], [truth]) for image, truth in turned)
 
     assert least_score(True) > 0.9 > 0.7 > least_score(False)
+
+
+def faint_crack(seed, degrees=0, side=160):
+    """Return a crack that wanders over mottled ground, which a forest partly misses."""
+    random = np.random.default_rng(seed)
+    canvas = side * 3 // 2
+    drift = ndimage.gaussian_filter1d(random.normal(0, 0.6, canvas), 4).cumsum()
+    columns = np.arange(canvas) - canvas / 2 - (drift - drift.mean())[:, None]
+    is_crack = np.abs(columns) < random.uniform(1, 2)
+    grain, stains = (
+        ndimage.gaussian_filter(random.normal(size=is_crack.shape), sigma)
+        for sigma in (0.8, 5)
+    )
+    image = 0.6 + 0.16 * grain + stains - random.uniform(0.1, 0.2) * is_crack
+    middle = (slice(side // 4, side // 4 + side),) * 2
+    image, line = (
+        ndimage.rotate(each, degrees, reshape=False, order=order)[middle]
+        for each, order in ((image, 3), (is_crack * 1.0, 1))
+    )
+    is_corner = np.hypot(*np.indices(image.shape) - side / 2) > side / 2 - 8
+    return image, Boundaries(line > 0.4, is_corner)
+
+
+def test_a_turned_crack_keeps_its_recall():
+    X, y = zip(*map(faint_crack, range(10)), strict=True)
+    model = StructuredEdgeDetector(scale=1, random_state=0).fit(X, y)
+
+    def scores(degrees):
+        images, truths = zip(
+            *(faint_crack(s, degrees) for s in range(10, 22)), strict=True
+        )
+        maps = [model.detect(image, nms=True) for image in images]
+        return boundary_scores(truths, maps, nms=False, n_thresholds=24)
+
+    upright, *turned = map(scores, (0, 22, 90))
+    best = upright.f_measure.argmax()
+    assert upright.recall[best] > 0.6
+    assert min(each.recall[best] for each in turned) > 0.98 * upright.recall[best]
+
+
+@pytest.mark.parametrize("degrees", [0, 30, 110])
+def test_views_crowd_at_the_hard_angles_whatever_the_direction(degrees):
+    rows, columns = np.indices((48, 48)) - 24
+    slope = np.radians(degrees)
+    lines = np.abs(rows * np.sin(slope) + columns * np.cos(slope)) < 0.8
+    augmentation = Augmentation(check_augment(True), Bands(np.float32([[0, 1]])))
+    random = np.random.default_rng(0)
+    labels, block = Boundaries(lines), whole(lines.shape)
+    motions = [
+        augmentation.motion(number, labels, block, random) for number in range(200)
+    ]
+    assert any(each.is_exact for each in motions)
+
+    def angle_in_view(motion):
+        view = Warp(np.s_[10:38, 10:38], motion, lines.shape).pick(lines)
+        points = np.argwhere(view) @ [1j, 1]
+        return np.angle(np.square(points - points.mean()).sum(), deg=True) / 2
+
+    # The axes, the angles between two orientation channels, and the diagonals.
+    folded = [abs((angle_in_view(each) + 45) % 90 - 45) for each in motions]
+    counts = np.histogram(folded, [0, 10, 30, 45])[0] / [10, 20, 15]
+    assert counts[1] > 1.5 * max(counts[::2]) > 0
 
 
 def wide_edges(seed):

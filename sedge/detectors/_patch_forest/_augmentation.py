@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from sedge._annotations import Annotation, Boundaries
 from sedge._checks._images import full_scale
 from sedge._checks._parameters import check_choice
 from sedge._checks._raster import Raster
@@ -19,6 +20,7 @@ from sedge._imaging._bands import Bands
 from sedge._imaging._degradation import Faults, add_faults
 from sedge._imaging._exposure import measure_exposure
 from sedge._imaging._resizing import Motion, Warp
+from sedge._runtime._windows import Window
 
 Augment: TypeAlias = bool | Sequence[str]
 
@@ -34,6 +36,15 @@ _MAX_NOISE = 1.5
 # Every so many views lie on the image's own grid. More would favour the directions that
 # the images happen to have. It is odd, so that they are mirrored in turn.
 _EXACT_EVERY = 9
+# Lines run one way, as cracks do, if their mean axis is this long. Parallel ones
+# give 1, and a circle 0.
+_MIN_COHERENCE = 0.8
+# How often those are shown at each angle to the grid, in bins of 10 degrees. A forest
+# finds a diagonal line most easily, and one that is split between two orientation
+# channels least. More views of the hard angles even out its recall.
+_ANGLE_COUNTS = (6, 18, 22, 8, 3, 8, 22, 18, 6)
+# Such a view lies on the grid if it is this near to a whole quarter turn (3 degrees).
+_SNAP = 1 / 30
 # Steps of this share of a circle spread any run of angles evenly.
 _GOLDEN_STEP = (math.sqrt(5) - 1) / 2
 # A forest is hardly troubled by few levels or by mild JPEG, so it sees few of those.
@@ -41,8 +52,8 @@ _FAULTS = Faults(noise=0.14, jpeg=0.12, levels=0.02, grey=0.12, best_quality=18)
 
 # A block has at least this many views, and at most that many if blocks are too few to
 # give the views that cover the angles.
-_MIN_REPEATS, _MAX_REPEATS = 4, 16
-_ENOUGH_VIEWS = 96
+_MIN_REPEATS, _MAX_REPEATS = 4, 32
+_ENOUGH_VIEWS = 768
 # A view that gives each tree fewer patches does not repay its channels.
 _MIN_PATCHES_PER_VIEW = 500
 
@@ -90,11 +101,29 @@ class Augmentation:
         affordable = math.ceil(n_patches / (_MIN_PATCHES_PER_VIEW * n_blocks))
         return min(int(wanted), affordable)
 
-    def motion(self, number: int, random: np.random.Generator) -> Motion:
-        """Move the view with this number. Consecutive ones complement each other."""
-        turns = 4 * (number * _GOLDEN_STEP % 1) if "turn" in self.changes else 0
+    def motion(
+        self,
+        number: int,
+        labels: Annotation,
+        block: Window,
+        random: np.random.Generator,
+    ) -> Motion:
+        """Move the view with this number, which shows a block of these labels.
+
+        Consecutive views complement each other.
+        """
         is_mirrored = "mirror" in self.changes and number % 2 == 1
-        if number % _EXACT_EVERY == 0:
+        turns = 4 * (number * _GOLDEN_STEP % 1) if "turn" in self.changes else 0
+        is_exact = number % _EXACT_EVERY == 0
+        # The outlines of regions close, and so run in every direction.
+        has_lines = "turn" in self.changes and isinstance(labels, Boundaries)
+        direction = _main_direction(labels.array[block] != 0) if has_lines else None
+        if direction is not None:
+            quarters, share = divmod(turns, 1)
+            to_axis = -direction if is_mirrored else direction
+            turns = (to_axis + quarters + _angle_at(share)) % 4
+            is_exact = abs(turns - round(turns)) < _SNAP
+        if is_exact:
             return Motion(round(turns), is_mirrored)
         zoom = _MAX_ZOOM ** random.uniform(-1, 1) if "scale" in self.changes else 1
         return Motion(turns, is_mirrored, zoom)
@@ -141,3 +170,24 @@ class Augmentation:
 
     def _shades(self, image: NDArray[Any]) -> list[int]:
         return [band for band in range(image.shape[2]) if band != self.bands.depth]
+
+
+def _angle_at(share: float) -> float:
+    """Return the part of a quarter turn below which this share of the views lie."""
+    counts = np.cumsum([0, *_ANGLE_COUNTS])
+    return float(np.interp(share * counts[-1], counts, np.linspace(0, 1, counts.size)))
+
+
+def _main_direction(lines: NDArray[np.bool_]) -> float | None:
+    """Return the angle of the lines' normals in quarter turns, if they share one."""
+    from scipy.ndimage import gaussian_filter
+
+    down, across = (
+        gaussian_filter(lines, 1.5, order, np.float32) for order in ((1, 0), (0, 1))
+    )
+    # Doubling the angles makes the two flanks of a line agree.
+    axes = np.square(across + 1j * down)
+    if abs(axes.sum()) <= _MIN_COHERENCE * np.abs(axes).sum():
+        return None
+    # Rounding hides the last bits of the sums, in which platforms differ.
+    return round(float(np.angle(axes.sum())) / math.pi, 2)

@@ -169,7 +169,9 @@ class PatchSampler(ABC, Generic[Drawn]):
         first_number = self.training.seed % 2**16 + int(self.store.n_kept[:index].sum())
         drawn = []
         for slot, block in enumerate(blocks):
-            motion = self._augmentation.motion(first_number + slot, random)
+            motion = self._augmentation.motion(
+                first_number + slot, annotations[0], geometry.pixels(block), random
+            )
             warp = Warp(geometry.pixels(block, geometry.margin), motion, image.shape)
             pixels = self._augmentation.view(image, warp, noise, random)
             inner = geometry.in_view(block)

@@ -77,7 +77,10 @@ def learn_tokens(
         chosen = random.choice(len(blocks), n_views, p=odds / odds.sum())
         found = []
         for number, position in enumerate(chosen, n_views * index):
-            block, motion = blocks[position], augmentation.motion(number, random)
+            block = blocks[position]
+            motion = augmentation.motion(
+                number, annotations[0], _GEOMETRY.pixels(block), random
+            )
             warp = Warp(_GEOMETRY.pixels(block, _GEOMETRY.margin), motion, shape)
             for annotation in annotations:
                 moved = warp_annotation(annotation, warp)

@@ -53,9 +53,9 @@ class Patches(NamedTuple):
     """The patches that one view gives to one tree."""
 
     #: Addresses of the patches whose mask is one segment.
-    blank: NDArray[np.int64]
+    blank: NDArray[np.integer]
     #: Addresses of the others, and their masks as two bit planes.
-    edged: NDArray[np.int64]
+    edged: NDArray[np.integer]
     masks: NDArray[np.uint16]
 
 
@@ -117,6 +117,8 @@ class MaskSampler(PatchSampler[list[Patches]]):
             masks, n_segments = cut_masks(candidates.annotation, centres)
             drawn.append((view.addresses.take(centres), masks, n_segments))
         addresses, masks, n_segments = map(np.hstack, zip(*drawn, strict=True))
+        # Those of all trees are held at once, so they take no more bytes than needed.
+        addresses = addresses.astype(np.min_scalar_type(-self.store.data.size))
 
         by_tree = []
         for tree in range(self._n_trees):

@@ -55,7 +55,7 @@ def gather_samples(task: TreeTask) -> Samples:
         masks.append(edged_masks)
         next_row += len(edged)
     return Samples(
-        addresses=np.concatenate(addresses),
+        addresses=np.concatenate(addresses, dtype=np.int64),
         rows=np.concatenate(rows, dtype=np.int32),
         features=task.features,
         labels=np.concatenate(masks).view(np.uint64),
