@@ -27,7 +27,9 @@ class Errand:
     def __init__(self, work: Callable[[], object]) -> None:
         self.error: BaseException | None = None
         self._work: Callable[[], object] | None = work
-        self._lock = threading.Lock()
+        # In Python 3.14, Ctrl-C can land between taking a lock and entering its block.
+        # The caller then still holds it when it calls `finish` again.
+        self._lock = threading.RLock()
         self._queue: SimpleQueue[Errand] | None = None
 
     def start(self) -> None:

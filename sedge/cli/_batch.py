@@ -11,7 +11,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -223,11 +223,26 @@ class Batch:
     def _run_side_by_side(
         self, attempt: Callable[[Task], None], tasks: list[Task], n_threads: int
     ) -> None:
-        pool = ThreadPoolExecutor(n_threads)
+        # A pool that is interrupted while it starts a thread never waits for that one,
+        # so no file is begun until all have started.
+        pool, gate = ThreadPoolExecutor(n_threads), threading.Event()
+
+        def attempt_after_gate(task: Task) -> None:
+            gate.wait()
+            if not self._is_stopping.is_set():
+                attempt(task)
+
         try:
-            list(pool.map(attempt, tasks))
+            futures = [pool.submit(attempt_after_gate, task) for task in tasks]
+            gate.set()
+            for future in futures:
+                # Without the GIL, a wait with no limit can sleep through a signal.
+                while wait([future], timeout=0.1).not_done:
+                    pass
+                future.result()
         except BaseException:
             self._is_stopping.set()
+            gate.set()
             raise
         finally:
             # Waiting lets each thread remove its unfinished file.
