@@ -25,11 +25,11 @@ SETTINGS = {
     },
     # Photographs stand upright, so they are not turned.
     "se-fine": {
-        "n_patches": 2_500_000,
-        "min_samples_split": 48,
-        "min_edge_share": 0.15,
+        "n_patches": 4_000_000,
+        "min_samples_split": 64,
+        "min_edge_share": 0.1,
         "sharpen": 1,
-        "augment": ("mirror",),
+        "augment": ("mirror", "scale"),
         "scale": 2,
     },
 }
