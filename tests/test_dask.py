@@ -205,7 +205,7 @@ def test_bad_input_is_refused_with_the_remedy(shipped, photo):
         (shipped, photo[None], "one page at a time"),
         (shipped, da.from_array(photo)[da.arange(151) > 3], "compute_chunk_sizes"),
         (shipped, photo.astype(complex), "complex"),
-        (shipped, np.moveaxis(photo, 2, 0), "channels come first"),
+        (shipped, np.moveaxis(photo, 2, 0), r"\(3, 151, .*channels come first"),
     ]:
         with pytest.raises(ValueError, match=message):
             sedge.detect_chunked(detector, image)

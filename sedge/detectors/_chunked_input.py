@@ -52,6 +52,8 @@ def prepare_chunks(
         )
     source = raster.pixels
     pixels = as_chunked(source, chunks)
+    # Each step is tried on one pixel, whose shape an error should not name.
+    check_shape(np.broadcast_to(np.uint8(0), pixels.shape))
     plane_chunks = pixels.chunks[:2]
     steps: list[Conversion] = []
 
