@@ -232,3 +232,8 @@ def test_the_thresholds_of_canny_are_no_option_of_training(capsys):
     with pytest.raises(SystemExit):
         main(["train", "in", "labels", "-o", "a.npz", "--hysteresis", "0.1", "0.2"])
     assert "unrecognized arguments: --hysteresis" in capsys.readouterr().err
+
+
+def test_a_misspelt_network_is_refused_before_any_file_is_read(capsys):
+    assert main(["train", "images", "labels", "-o", "a.npz", "--init", "netfast"]) == 1
+    assert "netfast is neither a file nor a shipped" in capsys.readouterr().err
