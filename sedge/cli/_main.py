@@ -18,7 +18,7 @@ from types import FrameType
 
 from sedge import __version__
 from sedge.cli._console import describe_error, say, show_warning
-from sedge.cli._paths import expand_home, expand_wildcards
+from sedge.cli._paths import expand_home, expand_wildcards, move_spacing_last
 
 # Each is the module `_<name>`, with `add_arguments(parser)` and `run(args) -> int`.
 COMMANDS = {
@@ -97,7 +97,7 @@ def _raising_on_termination() -> Iterator[None]:
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     values = [_as_value(expand_home(word)) for word in words]
-    args = _make_parser(words).parse_args(values)
+    args = _make_parser(words).parse_args(move_spacing_last(values))
     expand_wildcards(args)
     return args
 

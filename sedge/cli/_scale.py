@@ -20,13 +20,22 @@ def add_scale_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options that `scaled_header` reads."""
     parser.add_argument(
         "--spacing",
-        type=float,
+        type=_size,
         nargs="+",
         metavar="SIZE",
         help="the size of a pixel, in place of the file's: one number, or Y X, or "
         "for a volume Z Y X",
     )
     parser.add_argument("--unit", help="the unit of --spacing, such as um or mm")
+
+
+def _size(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text} is neither a size, such as 0.5, nor a file. A unit goes in --unit"
+        ) from None
 
 
 def check_scale_arguments(args: argparse.Namespace) -> None:

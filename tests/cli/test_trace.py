@@ -99,3 +99,17 @@ def test_with_a_detector_the_widths_are_those_of_the_image(monkeypatch):
 def test_an_option_is_obeyed_or_refused(options, message, capsys):
     assert trace(f"mask.tif {options}") == 1
     assert message in capsys.readouterr().err
+
+
+def test_the_input_may_follow_the_spacing():
+    assert trace("mask.tif -o a.csv --spacing 2 3") == 0
+    assert trace("--spacing 2 3 mask.tif -o b.csv") == 0
+    assert trace("-o c.csv --spacing 2 3 -- mask.tif") == 0
+    assert rows("a.csv") == rows("b.csv") == rows("c.csv")
+
+
+@pytest.mark.parametrize("word", ["mm", "0,6"])
+def test_a_slip_in_the_spacing_is_not_taken_for_an_input(word, capsys):
+    with pytest.raises(SystemExit):
+        trace(f"--spacing 0.5 {word} mask.tif -o out")
+    assert f"{word} is neither a size" in capsys.readouterr().err
