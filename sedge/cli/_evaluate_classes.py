@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from sedge.cli._evaluate_files import (
     check_variable,
     map_reading,
     naming,
+    pair_with_truth,
     report_skipped,
     require_same_images,
 )
@@ -131,10 +133,10 @@ class ClassEvaluation:
     def _pair(self, folder: Path) -> dict[Path, Path]:
         """Return a folder's files by the file of their truth."""
         args = self._args
-        truths = _cityscapes_files(args.truth, "_labelIds")
+        truths = _cityscapes_files(args.truth, args.label_suffix or "_labelIds")
         if not truths:
             report_skipped(folder)
-            pairs = io.pair_files(folder, args.truth, allow_extra=args.subset)
+            pairs = pair_with_truth(folder, args)
             return {truth_file: file for file, truth_file in pairs}
         files = _by_frame(io.list_files(folder, recursive=True))
         _require_frames(files, truths, args.truth)
@@ -203,13 +205,22 @@ class ClassEvaluation:
         if io.read_header(files, **reading).n_pages > 1:
             planes = list(io.read_edge_maps(files, **reading))
         else:
-            pixels = np.atleast_3d(io.read_image(files, **reading))
-            planes = list(np.moveaxis(pixels, -1, 0))
+            planes = list(np.moveaxis(_read_bands(files, reading), -1, 0))
         return [apply_map_options(plane, str(files), self._args) for plane in planes]
 
     def _read_map(self, file: Path) -> Any:
         edges = io.read_edge_map(file, **map_reading(file, self._args))
         return apply_map_options(edges, str(file), self._args)
+
+
+def _read_bands(file: Path, reading: dict[str, Any]) -> Any:
+    """Read (H, W, C), with a second or fourth class that the format calls alpha."""
+    with suppress(ValueError):  # a file without alpha is refused
+        pixels = np.atleast_3d(io.read_image(file, alpha="data", **reading))
+        is_opaque = 0 < pixels[..., -1].min() == pixels[..., -1].max()
+        if not is_opaque:
+            return pixels
+    return np.atleast_3d(io.read_image(file, **reading))
 
 
 def _listed(files: _MapFiles) -> list[Path]:

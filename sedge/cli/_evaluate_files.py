@@ -13,8 +13,10 @@ from sedge import io
 from sedge.cli._console import count, say, some_of
 from sedge.cli._evaluate_options import given
 from sedge.cli._record import holds_side_results
+from sedge.datasets import FileSequence
 
 Content = Literal["edges", "ucm", "labels", "segmentations"]
+_Aligned = tuple[FileSequence, FileSequence, dict[Path, list[int]]]
 
 
 class Source(NamedTuple):
@@ -55,7 +57,7 @@ class Pairing:
         #: Whether any truth that was read so far has unlabelled pixels.
         self.has_unlabelled = False
         problems = []
-        for reference, *files in _pair(args.maps, canvas or args.truth, args.subset):
+        for reference, *files in self._pair():
             try:
                 self.sources.append(self._check_source(reference, files))
             except ValueError as error:
@@ -83,6 +85,19 @@ class Pairing:
             for file, content in zip(source.maps, self.contents, strict=True)
         ]
         yield from zip(self._read_truth(source), *predictions, strict=True)
+
+    def _pair(self) -> list[tuple[Path, ...]]:
+        """Return rows of a reference and each method's file for it."""
+        args = self._args
+        columns = []
+        for folder in args.maps:
+            if self._aligned is None:
+                pairs = pair_with_truth(folder, args)
+            else:
+                pairs = pair_with_images(folder, self._aligned, args, args.maps[0])
+            columns.append({reference: file for file, reference in pairs})
+        require_same_images(args.maps, columns)
+        return [(key, *(column[key] for column in columns)) for key in columns[0]]
 
     def _check_source(self, reference: Path, files: list[Path]) -> Source:
         args = self._args
@@ -131,18 +146,35 @@ def unused_unlabelled_error(args: argparse.Namespace) -> ValueError | None:
     )
 
 
-def _pair(folders: Sequence[Path], truth: Path, subset: bool) -> list[tuple[Path, ...]]:
-    """Return rows of a truth's file and each folder's, if all have the same images."""
-    columns = []
-    pairs: Sequence[tuple[Path, ...]]
-    for folder in folders:
-        if folder is truth:  # the first maps stand in for the images
-            pairs = [(file, file) for file in io.list_files(folder)]
-        else:
-            pairs = io.pair_files(folder, truth, allow_extra=subset)
-        columns.append({truth_file: file for file, truth_file in pairs})
-    require_same_images(folders, columns)
-    return [(key, *(column[key] for column in columns)) for key in columns[0]]
+def pair_with_truth(
+    folder: Path, args: argparse.Namespace, *, stores: bool = False
+) -> list[tuple[Path, ...]]:
+    """Pair each of a method's files with the file of its truth."""
+    return io.pair_files(
+        folder,
+        args.truth,
+        allow_extra=args.subset,
+        stores=stores,
+        label_suffix=args.label_suffix,
+    )
+
+
+def pair_with_images(
+    folder: Path, aligned: _Aligned, args: argparse.Namespace, stand_in: Path
+) -> list[tuple[Path, ...]]:
+    """Pair each of a method's files with the one that its truth is laid over."""
+    if args.images is None and folder is stand_in:
+        return [(file, file) for file in io.list_files(folder)]
+    X, y, _ = aligned
+    if args.label_suffix and y.paths[0][0].suffix.lower() in io.IMAGE_SUFFIXES:
+        # The folder of the images may hold the truth too, so go by way of that.
+        pairs = zip(X.paths, y.paths, strict=True)
+        images = {truth[0].absolute(): image[0] for image, truth in pairs}
+        return [
+            (file, images[truth.absolute()])
+            for file, truth in pair_with_truth(folder, args)
+        ]
+    return io.pair_files(folder, args.images or stand_in, allow_extra=args.subset)
 
 
 def require_same_images(folders: Sequence[Path], columns: Sequence[Any]) -> None:
@@ -231,16 +263,19 @@ def holds_shapes(args: argparse.Namespace) -> bool:
     if not stems or not found.images:
         return bool(stems)
     # labelme saves its files beside the photographs.
-    return any(file.stem in stems for file in found.images)
+    suffix = args.label_suffix or ""
+    return any(
+        file.stem in stems or (file.stem + suffix).removesuffix(".json") in stems
+        for file in found.images
+    )
 
 
-def align_truth(
-    images: Path, args: argparse.Namespace
-) -> tuple[Sequence[Any], Sequence[Any], dict[Path, list[int]]]:
+def align_truth(images: Path, args: argparse.Namespace) -> _Aligned:
     """Return some images, the truth as it lies over them, and each file's indices."""
     X, y = sedge.datasets.load_folder(
         images,
         args.truth,
+        label_suffix=args.label_suffix,
         allow_extra=args.subset,
         kind=args.kind,
         unlabelled=args.unlabelled,

@@ -17,6 +17,8 @@ from sedge.cli._evaluate_files import (
     check_variable,
     holds_shapes,
     naming,
+    pair_with_images,
+    pair_with_truth,
     report_skipped,
     require_same_images,
     unused_unlabelled_error,
@@ -117,7 +119,7 @@ class _Pairing:
         report_skipped(folder, stores=True)
         if self._has_shapes or args.images:
             return self._pair_images(folder)
-        pairs = io.pair_files(folder, args.truth, allow_extra=args.subset, stores=True)
+        pairs = pair_with_truth(folder, args, stores=True)
         self.files += [file for pair in pairs for file in pair]
         if any(
             io.read_header(truth, **self._reading(truth)).georeference
@@ -148,11 +150,8 @@ class _Pairing:
     def _pair_images(self, folder: Path) -> dict[Any, list[_Item]]:
         """Lay the truth over the images, or over the labels that stand in for them."""
         args = self._args
-        X, y, indices = align_truth(args.images or folder, args)
-        if args.images:
-            pairs = io.pair_files(folder, args.images, allow_extra=args.subset)
-        else:
-            pairs = [(file, file) for file in io.list_files(folder)]
+        X, y, indices = aligned = align_truth(args.images or folder, args)
+        pairs = pair_with_images(folder, aligned, args, stand_in=folder)
         self.files += [file for pair in pairs for file in pair]
 
         def read_truth(index: int) -> Any:

@@ -30,7 +30,7 @@ _CLASS_OPTIONS = ("ignore_inside", "instances", "scale", "skip_absent")
 _OBJECT_OPTIONS = (
     "maps", "truth", "objects", "ignore_zero", "output", "overwrite", "json", "names",
     "axes", "variable", "subset", "images", "nodata", "as_stored", "unlabelled",
-    "labels", "n_jobs", "max_pixels", "quiet", "traceback",
+    "labels", "label_suffix", "n_jobs", "max_pixels", "quiet", "traceback",
 )  # fmt: skip
 
 # Ids of 16 bits. A longer range is a slip of the finger.

@@ -36,7 +36,7 @@ def add_common_arguments(parser: argparse.ArgumentParser) -> None:
 def add_label_arguments(
     parser: argparse.ArgumentParser, *, classes: bool = False
 ) -> None:
-    """Add `kind` and `unlabelled`, as `sedge.io.read_annotations` takes them."""
+    """Add `kind`, `unlabelled` and `label_suffix`, as `load_folder` takes them."""
     kinds = ["auto", "regions", "boundaries"]
     about_classes = ""
     if classes:
@@ -58,6 +58,12 @@ def add_label_arguments(
         metavar="VALUE",
         help="what marks areas to leave out: a number, R,G,B or 'transparent'; 'none' "
         "overrules what a file itself leaves out",
+    )
+    parser.add_argument(
+        "--label-suffix",
+        metavar="TEXT",
+        help="how the names of label files end, such as _mask; with it, they may "
+        "share the folder of the images",
     )
 
 

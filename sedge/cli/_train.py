@@ -65,12 +65,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_overwrite_argument(parser)
     add_label_arguments(parser, classes=True)
     add_object_arguments(parser)
-    parser.add_argument(
-        "--label-suffix",
-        metavar="TEXT",
-        help="how the names of label files end, such as _mask; with it, they may "
-        "share the folder of the images",
-    )
     add_band_arguments(parser)
     add_nodata_argument(parser)
     add_layout_arguments(parser)

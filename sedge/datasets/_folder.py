@@ -201,8 +201,6 @@ def _pair_labels(
     counts_stores: Callable[[PathLike], bool],
 ) -> tuple[list[Path], list[_Partners]]:
     """Return the images, and for each annotator the labels of those that have any."""
-    if suffix == "":
-        raise ValueError("label_suffix is empty. Leave it out.")
     files = list_files(images, stores=counts_stores(images))
     annotators = [
         list_labels(place, files, suffix, layer, counts_stores(place))

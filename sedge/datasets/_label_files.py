@@ -10,15 +10,12 @@ from sedge.io._header import read_header
 from sedge.io._labels._json import find_shapes, is_json, read_shape_sets
 from sedge.io._labels._labelme import LabelmeShapes, number_classes_alike
 from sedge.io._labels._shapes import ShapeSet
-from sedge.io._pairing import match_names, require_partners, same_files
+from sedge.io._pairing import match_names, name_labels, require_partners, same_files
 from sedge.io._vectors._reading import Layer, is_vector
 
 # The labels of YOLO (.txt), and of CVAT and VOC's boxes (.xml).
 _OTHER_FORMATS = (".txt", ".xml", ".csv")
-_USE_SUFFIX = (
-    "say how the labels' names end (label_suffix='_mask'; --label-suffix in sedge "
-    "train)"
-)
+_USE_SUFFIX = "say how the labels' names end (label_suffix='_mask'; --label-suffix)"
 
 
 @dataclass
@@ -93,23 +90,13 @@ def list_labels(
     # Pictures that are not the images themselves were burnt from the shapes.
     others = set(found.images) - same_files(found.images, images) - set(vectors)
     if vectors and not others and not any(map(is_json, found.other_files)):
-        stems = {f: _without_suffix(f, suffix) if suffix else f.stem for f in vectors}
-        named = {file: stem for file, stem in stems.items() if stem}
-        return MapFiles(Path(place), named, layer=layer)
+        return MapFiles(Path(place), name_labels(vectors, suffix, place), layer=layer)
     if Path(place).is_file() or not (
         found.images or any(map(is_json, found.other_files))
     ):
         _refuse_other_formats([*found.images, *found.other_files])
-    names = {}
-    for file in (*found.images, *filter(is_json, found.other_files)):
-        name = file.stem if suffix is None else _without_suffix(file, suffix)
-        if name:
-            names[file] = name
-    if suffix is not None and not names:
-        raise ValueError(
-            f"No file of labels in {place} has a name that ends in {suffix!r}. Check "
-            "label_suffix (--label-suffix)."
-        )
+    files = [*found.images, *filter(is_json, found.other_files)]
+    names = name_labels(files, suffix, place)
     if not names:
         list_files(place, stores=stores)  # raises, and suggests the subfolders
     pictures = [file for file in names if not is_json(file)]
@@ -156,12 +143,3 @@ def _refuse_other_formats(files: Sequence[Path]) -> None:
                 f"sedge does not read labels such as {file}. Export them as COCO's "
                 "JSON, or as PNG masks."
             )
-
-
-def _without_suffix(file: Path, suffix: str) -> str | None:
-    """Take the suffix off a name, which may or may not include the extension."""
-    ending = fold_name(suffix)
-    for name in (fold_name(file.stem), fold_name(file.name)):
-        if name.endswith(ending):
-            return name.removesuffix(ending)
-    return None

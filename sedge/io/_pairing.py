@@ -21,7 +21,11 @@ _Words = tuple[str, ...]
 
 
 def pair_files(
-    first: PathLike, *others: PathLike, allow_extra: bool = False, stores: bool = False
+    first: PathLike,
+    *others: PathLike,
+    allow_extra: bool = False,
+    stores: bool = False,
+    label_suffix: str | None = None,
 ) -> list[tuple[Path, ...]]:
     """Pair each image of a folder with the file of the same name in other folders.
 
@@ -38,6 +42,9 @@ def pair_files(
         Whether the other folders may hold files with no partner in the first.
     stores : bool, default=False
         Whether a folder's HDF5 files and Zarr folders count as images.
+    label_suffix : str, optional
+        How the names in the other folders end, such as "_mask" or "_seg.png". Their
+        other files are left out.
 
     Returns
     -------
@@ -50,10 +57,14 @@ def pair_files(
         Names the files without a partner, or two files of a folder that share a name.
     """
     files = list_files(first, stores=stores)
-    columns = [find_partners(files, folder, stores=stores) for folder in others]
+    names = [
+        name_labels(list_files(folder, stores=stores), label_suffix, folder)
+        for folder in others
+    ]
+    columns = [_partners(files, *each) for each in zip(names, others, strict=True)]
     if not allow_extra and not is_single(first):
-        for folder, partners in zip(others, columns, strict=True):
-            extra = set(list_files(folder, stores=stores)) - set(partners.values())
+        for candidates, partners in zip(names, columns, strict=True):
+            extra = candidates.keys() - partners.values()
             require_partners(sorted(extra), first, _USE_SUBSET)
     return [(file, *(partners[file] for partners in columns)) for file in files]
 
@@ -77,15 +88,47 @@ def find_partners(
     dict
         From each file to its partner.
     """
-    paths = [Path(file) for file in files]
-    candidates = list_files(folder, stores=stores)
+    names = {file: file.stem for file in list_files(folder, stores=stores)}
+    return _partners([Path(file) for file in files], names, folder)
+
+
+def name_labels(
+    files: Sequence[Path], suffix: str | None, place: PathLike
+) -> dict[Path, str]:
+    """Return the files whose names end in a suffix, each with its image's name."""
+    if suffix is None:
+        return {file: file.stem for file in files}
+    if suffix == "":
+        raise ValueError("label_suffix is empty. Leave it out.")
+    names = {file: name for file in files if (name := _without_suffix(file, suffix))}
+    if not names:
+        raise ValueError(
+            f"No file of labels in {place} has a name that ends in {suffix!r}. Check "
+            "label_suffix (--label-suffix)."
+        )
+    return names
+
+
+def _without_suffix(file: Path, suffix: str) -> str | None:
+    """Take the suffix off a name, which may or may not include the extension."""
+    ending = fold_name(suffix)
+    for name in (fold_name(file.stem), fold_name(file.name)):
+        if name.endswith(ending):
+            return name.removesuffix(ending)
+    return None
+
+
+def _partners(
+    paths: Sequence[Path], names: Mapping[Path, str], folder: PathLike
+) -> dict[Path, Path]:
+    candidates = list(names)
     if len(paths) == 1 and is_single(folder):
         return {paths[0]: candidates[0]}
     if same_files(paths, candidates):
         raise ValueError(
             f"{folder} is given for both sides of the pairs; use two folders."
         )
-    partners = match_names(paths, {file: file.stem for file in candidates})
+    partners = match_names(paths, names)
     require_partners([file for file in paths if file not in partners], folder)
     return partners
 

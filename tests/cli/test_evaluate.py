@@ -441,3 +441,46 @@ def test_objects_are_scored_as_in_python(evaluate, tmp_path):
     assert "--nms does not" in evaluate({}, "--objects", "--nms", truth=files[1])[1]
     _, error = evaluate({"=a.tif": found[:5]}, "--objects", truth=files[1])
     assert "5 slice(s)" in error
+
+
+@pytest.mark.parametrize(
+    ("maps", "options", "images"),
+    [
+        (EDGES, [], []),
+        (EDGES, [], ["--images", "truth"]),
+        (LABELS, ["--objects"], []),
+        (LABELS, ["--objects"], ["--images", "truth"]),
+        (EDGES, ["--classes", "1"], []),
+    ],
+)
+@pytest.mark.parametrize("name", ["a_walls.png", "a.png"])
+def test_a_label_suffix_tells_the_truth_from_the_images_beside_it(
+    evaluate, tmp_path, monkeypatch, maps, options, images, name
+):
+    monkeypatch.chdir(tmp_path)
+    expected, _ = evaluate({"a.png": maps}, *options)
+    options = [*options, *images]
+    (tmp_path / "truth" / "a.png").rename(tmp_path / "truth" / name)
+    truth = {"a.tif": EDGES}
+    found, err = evaluate({}, *options, "--label-suffix", name[1:], truth=truth)
+    assert found is not None, err
+    assert json.dumps(found).replace(name, "a.png") == json.dumps(expected)
+    _, err = evaluate({}, *options, "--label-suffix", "_gt", truth=truth)
+    assert "ends in '_gt'" in err
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_a_fourth_class_is_not_taken_for_alpha(evaluate, tmp_path, suffix):
+    def save_bands(last):
+        file = tmp_path / "maps" / f"a{suffix}"
+        file.parent.mkdir(exist_ok=True)
+        Image.fromarray(np.dstack([EDGES, EDGES, EDGES, last])).save(file)
+
+    truth = {"a.png": LABELS + 2}
+    save_bands(np.uint8(255) * (ROWS == 39))
+    scores, err = evaluate({}, "--classes", "1-4", "--tolerance", "1", truth=truth)
+    assert scores is not None, err
+    assert scores["per_class"][-1]["ods"] > 0.98
+    assert "4 planes for 3" in evaluate({}, "--classes", "2-4", truth=truth)[1]
+    save_bands(np.full_like(EDGES, 255))
+    assert evaluate({}, "--classes", "2-4", "--tolerance", "1", truth=truth)[0]
