@@ -80,7 +80,7 @@ def codecs(photos, scratch):
 
 def commands(photos, scratch, opencv_model):
     detect = ["-m", "sedge", "detect", "--quiet"]
-    edges = scratch / "edges.png"
+    edges = scratch / "detected.png"
     rows = [
         row("import sedge", "-c", "import sedge"),
         row("import sklearn", "-c", "import sklearn"),

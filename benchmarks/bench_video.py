@@ -25,7 +25,7 @@ def film(path, images, n_frames):
     noise = random.normal(0, 2, (HEIGHT + 64, WIDTH, 1)).astype(np.float32)
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", RATE, {"preset": "veryfast"})
-        stream.height, stream.width = HEIGHT, WIDTH
+        stream.codec_context.height, stream.codec_context.width = HEIGHT, WIDTH
         for share in np.linspace(0, 1, n_frames):
             top, left = (share * np.subtract(scene.shape[:2], (HEIGHT, WIDTH))).astype(
                 int
