@@ -124,6 +124,9 @@ class Resized(DetectorWrapper):
     def _detect_window(self, image: NDArray[Any], window: Window, out: EdgeMap) -> None:
         self._inner()._detect_window(image, window, out)
 
+    def _for_scale(self, scale: float) -> BaseEdgeDetector:
+        return self._inner()._for_scale(scale) if self._checked_size() is None else self
+
     def _tints(self) -> bool:
         # Otherwise the detector tints the image once it is resized.
         return self._checked_size() is None and super()._tints()

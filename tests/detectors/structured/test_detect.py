@@ -239,7 +239,10 @@ def test_multiscale_weighs_its_scales(photo):
     assert both == pytest.approx(small / 4 + 3 * full / 4, abs=1e-6)
 
 
-@pytest.mark.parametrize("wrap", [lambda model: model, sedge.Prefit])
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda model: model, sedge.Prefit, lambda model: sedge.Resized(model, None)],
+)
 @pytest.mark.parametrize(("scale", "stride"), [(1.5, 2), (2, 6)])
 def test_an_image_of_double_size_takes_the_enlarged_stride(photo, wrap, scale, stride):
     model = shipped(stride=2, enlarged_stride=6)
