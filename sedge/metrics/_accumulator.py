@@ -12,13 +12,13 @@ from sedge._annotations import list_targets
 from sedge._checks._declared import from_tensor, is_tensor
 from sedge._checks._edge_maps import check_edge_maps
 from sedge._checks._parameters import check_choice
-from sedge._checks._sequences import NamedItem, named_items
+from sedge._checks._sequences import named_items
 from sedge._checks._types import Targets
 from sedge._runtime._parallel import map_batch, map_jobs
 from sedge.metrics._boundary_input import is_batch
 from sedge.metrics._boundary_result import BoundaryScores, summarise
 from sedge.metrics._boundary_settings import Settings, Tolerance, check_settings
-from sedge.metrics._image_counts import ImageCounts, count_image
+from sedge.metrics._image_counts import ImageCounts, count_image, count_pair
 from sedge.metrics._matching import DETECTED
 from sedge.metrics._thresholds import even_thresholds, float32_cutoffs
 
@@ -145,7 +145,7 @@ class BoundaryScoreAccumulator:
         pairs = list(
             zip(named_items(truths, "y_true"), named_items(maps, "maps"), strict=True)
         )
-        count = partial(_count_pair, self._settings, check_inverted)
+        count = partial(count_pair, count_image, self._settings, check_inverted)
         if verbose:
             self._extend(map_jobs(count, pairs, n_jobs, progress="Scoring"))
         else:
@@ -210,20 +210,6 @@ class BoundaryScoreAccumulator:
                 "length, since its positions stand in for thresholds."
             )
         self._images.extend(images)
-
-
-def _count_pair(
-    settings: Settings, check_inverted: bool, pair: tuple[NamedItem, NamedItem]
-) -> ImageCounts:
-    truth, edges = pair
-    return count_image(
-        truth.read(),
-        edges.read(),
-        settings,
-        check_inverted=check_inverted,
-        truth_name=truth.name,
-        name=edges.name,
-    )
 
 
 def _refuse_mixed_uint8(images: list[ImageCounts]) -> None:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sedge._annotations import check_annotations
 from sedge._checks._declared import from_tensor, is_tensor
+from sedge._checks._sequences import NamedItem
 from sedge._imaging._published_thinning import thin_as_published
 from sedge.metrics._boundary_input import as_strengths, is_list_of_maps, read_truth
 from sedge.metrics._boundary_settings import Settings
 from sedge.metrics._matching import count_matches
 from sedge.metrics._thresholds import float32_cutoffs
 from sedge.metrics._tolerance import tolerance_in_pixels
+
+_Counts = TypeVar("_Counts")
 
 
 class ImageCounts(NamedTuple):
@@ -35,6 +39,24 @@ class ImageCounts(NamedTuple):
     uint8_top: Literal[1, 255] | None
     #: False if the matched detected pixels are approximate.
     is_exact: bool
+
+
+def count_pair(
+    count: Callable[..., _Counts],
+    settings: object,
+    check_inverted: bool,
+    pair: tuple[NamedItem, NamedItem],
+) -> _Counts:
+    """Read an image's truth and maps in the worker that counts them."""
+    truth, maps = pair
+    return count(
+        truth.read(),
+        maps.read(),
+        settings,
+        check_inverted=check_inverted,
+        truth_name=truth.name,
+        name=maps.name,
+    )
 
 
 def count_image(

@@ -12,15 +12,15 @@ from numpy.typing import ArrayLike
 from sedge._annotations import list_targets
 from sedge._checks._declared import from_tensor
 from sedge._checks._parameters import check_choice
-from sedge._checks._sequences import NamedItem, check_sequence, named_items
+from sedge._checks._sequences import check_sequence, named_items
 from sedge._runtime._parallel import map_jobs
 from sedge.metrics._boundary_result import summarise
+from sedge.metrics._image_counts import count_pair
 from sedge.metrics._matching import TRUE
 from sedge.metrics._semantic_image import ClassCounts, count_classes
 from sedge.metrics._semantic_result import SemanticBoundaryScores
 from sedge.metrics._semantic_settings import (
     Classes,
-    SemanticSettings,
     check_semantic_settings,
 )
 from sedge.metrics._semantic_truth import ClassMap
@@ -154,7 +154,7 @@ def semantic_boundary_scores(
     )
     pairs = zip(named_items(truths, "y_true"), named_items(items, "maps"), strict=True)
     images = map_jobs(
-        partial(_count_pair, accumulator._settings, check_inverted),
+        partial(count_pair, count_classes, accumulator._settings, check_inverted),
         list(pairs),
         n_jobs,
         progress="Scoring classes" if verbose else None,
@@ -310,17 +310,3 @@ class SemanticScoreAccumulator:
                 "instances=False."
             )
         self._images.extend(images)
-
-
-def _count_pair(
-    settings: SemanticSettings, check_inverted: bool, pair: tuple[NamedItem, NamedItem]
-) -> ClassCounts:
-    truth, maps = pair
-    return count_classes(
-        truth.read(),
-        maps.read(),
-        settings,
-        check_inverted=check_inverted,
-        truth_name=truth.name,
-        name=maps.name,
-    )
