@@ -164,7 +164,7 @@ def test_degraded_copies_are_learned_with_their_own_labels(scratched, monkeypatc
     refined(degrade=True, cues=[], n_iterations=1, tolerance=2).fit(X, y)
     matched = [rows.drawn.shares @ rows.drawn.weights for rows in measured]
     for copies in np.reshape(matched, (2, 4)):
-        assert_allclose(copies[1:], copies[0], rtol=0.3)
+        assert_allclose(copies[1:], copies[0], rtol=0.25)
     assert measured[0].table.shape != measured[1].table.shape
 
     with_depth = [
