@@ -88,6 +88,25 @@ def test_one_file_labels_every_tile_that_it_lies_on(folder):
         load_folder("tiles/c.tif", "b.gpkg")
 
 
+@pytest.mark.parametrize(
+    ("parcel", "n_pixels"),
+    [
+        (shapely.box(50, 25, 60, 35), 0),  # it ends at the seam
+        (shapely.box(50, 25, 60.2, 35), 0),  # or short of a pixel's centre
+        (shapely.Polygon([(52, 3), (52, -9), (64, -9)]), 0),  # or passes the corner
+        (shapely.box(50, 25, 61, 28), 3),
+    ],
+)
+def test_a_parcel_may_graze_the_next_tile(folder, parcel, n_pixels):
+    (folder / "tiles").mkdir()
+    save_image("tiles/a.tif")
+    save_image("tiles/b.tif", west=WEST + 600)
+    shapes = save_shapes("b.gpkg", [*BOXES, parcel])
+    X, y = load_folder("tiles", shapes, kind="objects", skip_unlabelled=True)
+    assert [path.name for path in X.skipped] == ([] if n_pixels else ["b.tif"])
+    assert sum(np.count_nonzero(each.labels) for [each] in list(y)[1:]) == n_pixels
+
+
 def test_lines_are_boundaries_and_layers_are_chosen():
     save_shapes("b.gpkg", layer="fields")
     save_shapes("b.gpkg", [shapely.LineString([(0, 3.5), (60, 3.5)])], layer="roads")

@@ -57,6 +57,11 @@ class ShapeSet(ABC):
         return str(self.path)
 
     @property
+    def may_be_misscaled(self) -> bool:
+        """Whether shapes that are all tiny must be in other units than pixels."""
+        return True
+
+    @property
     @abstractmethod
     def class_names(self) -> dict[int, str]:
         """The name of each value of a class map."""
@@ -130,6 +135,7 @@ class ShapeSet(ABC):
                 areas.append(shape)
         if (
             areas
+            and self.may_be_misscaled
             and max(shape.mask.sum() for shape in areas) <= _MOST_PIXELS_OF_A_SHARE
         ):
             raise ValueError(

@@ -35,6 +35,13 @@ class MapShapes(ShapeSet):
 
     #: Shapely's geometries, in (column, row) from the image's outer corner.
     geometries: NDArray[np.object_]
+    #: Whether the image has a georeference, which gave the shapes their place.
+    is_placed: bool
+
+    @property
+    def may_be_misscaled(self) -> bool:
+        """Not on a map, where a tile may hold just the corner of a polygon."""
+        return not self.is_placed
 
     @property
     def class_names(self) -> dict[int, str]:
@@ -69,6 +76,10 @@ class MapShapes(ShapeSet):
         for owner, window in enumerate(ndimage.find_objects(owners), 1):
             if window is not None:
                 yield Shape(window, owners[window] == owner, owner)
+
+    def covers_a_pixel(self) -> bool:
+        """Tell whether any shape does more than graze the image."""
+        return bool(self._burn(self.geometries).any())
 
     def _burn(self, geometries: NDArray[np.object_]) -> NDArray[np.int32]:
         """Draw shapes with their numbers from 1, later ones in front."""
@@ -141,9 +152,13 @@ class Layer:
         near = self._index.geometries[np.sort(self._index.query(shapely.box(*bounds)))]
         shapes = shapely.transform(near, to_pixels)
         shapes = shapes[shapely.intersects(shapely.envelope(shapes), frame)]
-        if not len(shapes):
-            return None
-        return MapShapes(self.path, str(image), header.shape, {None: 0}, shapes)
+        is_placed = header.georeference is not None
+        found = MapShapes(
+            self.path, str(image), header.shape, {None: 0}, shapes, is_placed
+        )
+        # Without a georeference, `draw` says why no pixel is covered.
+        lies_on_it = found.covers_a_pixel() if is_placed else len(shapes) > 0
+        return found if lies_on_it else None
 
     def miss_error(self, images: object) -> ValueError:
         """Return the error for shapes that lie on none of the images."""
