@@ -13,20 +13,28 @@ from sedge._checks._scale import MERCATOR_METRE
 Transform = tuple[float, float, float, float, float, float]
 
 METRES = {"nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "inch": 0.0254, "m": 1.0}
+METRES |= {"Å": 1e-10, "pm": 1e-12}
 _SECONDS = {
+    **dict.fromkeys(["ns", "nsec", "nanosecond"], 1e-9),
+    **dict.fromkeys(["us", "µs", "μs", "usec", "µsec", "microsecond"], 1e-6),
     **dict.fromkeys(["ms", "msec", "millisecond"], 1e-3),
     **dict.fromkeys(["min", "minute"], 60.0),
-    **dict.fromkeys(["h", "hour"], 3600.0),
+    **dict.fromkeys(["h", "hr", "hour"], 3600.0),
+    **dict.fromkeys(["d", "day"], 86400.0),
 }
 _UNIT_SPELLINGS = {
-    **dict.fromkeys(["micron", "microns", "µm", "μm", r"\u00B5m", r"\u00b5m"], "um"),
+    **dict.fromkeys(["micron", "microns", "µm", "μm"], "um"),
     **dict.fromkeys(["in", "inches"], "inch"),
+    **dict.fromkeys(["angstrom", "Angstrom", "\N{ANGSTROM SIGN}"], "Å"),
+    "picometer": "pm",
     "nanometer": "nm",
     "micrometer": "um",
     "millimeter": "mm",
     "centimeter": "cm",
     "meter": "m",
 }
+# ImageJ writes a letter outside ASCII as its number.
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 # The values of TIFF's ResolutionUnit tag; those past 3 are common extensions.
 RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 # What programs write when they know no resolution, and screens of double density.
@@ -89,6 +97,7 @@ def read_calibration(tiff: Any) -> Calibration:
         return from_resolution(across, down, unit)
     notes = tiff.imagej_metadata
     unit = spell_unit(notes.get("unit", unit))
+    down /= convert_length(1, spell_unit(notes.get("yunit")), unit) or 1
     calibration = from_resolution(across, down, unit)
     # ImageJ leaves out a spacing of 1.
     is_calibrated = "unit" in notes and calibration.unit and notes.get("slices", 1) > 1
@@ -228,7 +237,8 @@ def spell_unit(unit: Any) -> str | None:
     unit = unit.decode() if isinstance(unit, bytes) else unit
     if unit in (None, "", "pixel", "pixels"):
         return None
-    return _UNIT_SPELLINGS.get(unit, str(unit))
+    name = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), str(unit))
+    return _UNIT_SPELLINGS.get(name, name)
 
 
 def convert_length(length: Any, unit: str | None, wanted: str | None) -> float | None:
@@ -245,7 +255,7 @@ def convert_length(length: Any, unit: str | None, wanted: str | None) -> float |
 def in_seconds(interval: Any, unit: Any) -> float | None:
     """Express a time in seconds; None if it is no positive number."""
     number = convert_length(interval, None, None)
-    return number and number * _SECONDS.get(unit, 1.0)
+    return number and number * _SECONDS.get(spell_unit(unit) or "s", 1.0)
 
 
 def _ratio(rational: Any) -> float:

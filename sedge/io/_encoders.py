@@ -140,7 +140,9 @@ def _describe_stack(like: Header, page: NDArray[Any], dialect: str) -> dict[str,
     axes = "Z" if like.stack_axes == "Q" else like.stack_axes
     notes: dict[str, Any] = {"axes": axes + "YXS"[: page.ndim]}
     if dialect == "imagej":
-        notes["unit"] = like.unit and like.unit.encode("unicode_escape").decode()
+        notes["unit"] = like.unit and "".join(
+            each if " " <= each <= "~" else f"\\u{ord(each):04X}" for each in like.unit
+        )
         # Beside a unit, no spacing would mean one of 1. An unknown one is written as 0.
         depth = like.z_spacing or (0 if like.unit and "Z" in axes else None)
         notes |= {"spacing": depth, "finterval": like.frame_interval}

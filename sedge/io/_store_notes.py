@@ -23,6 +23,8 @@ _LETTERS = {letter.lower(): letter for letter in "TZYXC"} | {
     **dict.fromkeys(["c^", "band", "channel", "channels"], "C"),
 }
 _OME_UNITS = {
+    "pm": "picometer",
+    "Å": "angstrom",
     "nm": "nanometer",
     "um": "micrometer",
     "mm": "millimeter",

@@ -289,3 +289,24 @@ def test_the_nodata_value_of_a_file_of_strokes_is_undrawn():
         io.write_volume(f"{folder}/a.h5", volume)
     _, y = load_folder("x", "y", kind="scribbles", volumes=True)
     assert_array_equal(y[0][0].array, np.where(strokes == 255, 0, strokes))
+
+
+def test_imagej_may_give_each_axis_its_own_unit():
+    path = save_imagej(unit="um", yunit="mm", spacing=30, zunit="\\u00C5")
+    assert io.read_volume(path).spacing == pytest.approx((0.003, 500, 0.25))
+
+
+@pytest.mark.parametrize("name", ["b.tif", "b.ome.tif", "b.h5", "b.ome.zarr"])
+@pytest.mark.parametrize("unit", ["\\u00C5", "angstrom"])
+def test_a_tomogram_keeps_its_angstroms(name, unit):
+    io.write_volume(name, io.read_volume(save_imagej(unit=unit, spacing=2)))
+    volume = io.read_volume(name)
+    assert (volume.spacing, volume.unit) == (SPACING, "\u00c5")
+
+
+@pytest.mark.parametrize(
+    ("unit", "seconds"), [("\\u00B5s", 5e-6), ("ns", 5e-9), ("hr", 18e3), ("d", 432e3)]
+)
+def test_an_interval_is_in_seconds(unit, seconds):
+    path = save_imagej(axes="TYX", finterval=5, tunit=unit)
+    assert io.read_header(path).frame_interval == pytest.approx(seconds)
