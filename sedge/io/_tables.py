@@ -23,8 +23,9 @@ def write_table(path: PathLike, table: Mapping[str, ArrayLike]) -> None:
         A .csv file.
     table : mapping of str to array-like of shape (n_rows,), or DataFrame
         Such as `sedge.segmentation.measure_objects` returns. A single value fills its
-        column. NaN is an empty cell, and a boolean 0 or 1. Text that starts with =, +,
-        - or @ gets an apostrophe in front, so that a spreadsheet does not run it.
+        column. NaN or a masked number is an empty cell, and a boolean 0 or 1. Text that
+        starts with =, +, - or @ gets an apostrophe in front, so that a spreadsheet does
+        not run it.
     """
     check_suffix(path, [".csv"])
     columns = check_table(table)
@@ -40,12 +41,20 @@ def check_table(table: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
             f"table must map names to columns, got {type(table).__name__}. Of Lines, "
             "pass .table or .branch_table."
         )
-    columns = {str(name): np.asarray(column) for name, column in table.items()}
+    columns = {str(name): _as_column(column) for name, column in table.items()}
     shapes = {column.shape for column in columns.values() if column.ndim} or {(1,)}
     if len(shapes) > 1 or len(shape := shapes.pop()) > 1:
         sizes = ", ".join(f"{name} {each.shape}" for name, each in columns.items())
         raise ValueError(f"Each column must have one value per row, got {sizes}.")
     return {name: np.broadcast_to(column, shape) for name, column in columns.items()}
+
+
+def _as_column(values: ArrayLike) -> NDArray[Any]:
+    """Return an array in which a masked number is NaN, and not what lies under it."""
+    column = np.asarray(values)
+    if np.ma.is_masked(values) and column.dtype.kind in "biuf":
+        return np.where(np.ma.getmask(values), np.nan, column)
+    return column
 
 
 def _as_cell(value: Any) -> str | float:

@@ -116,6 +116,13 @@ def test_bad_input_is_refused():
         measure_objects(np.eye(4), properties=["roundness"])
 
 
+def test_a_masked_value_is_an_empty_cell(tmp_path):
+    table = {"label": [1, 2], "mean": np.ma.masked_equal([7, -9999], -9999)}
+    io.write_table(tmp_path / "a.csv", table)
+    with (tmp_path / "a.csv").open() as file:
+        assert list(csv.reader(file))[1:] == [["1", "7.0"], ["2", ""]]
+
+
 def test_text_in_a_csv_stays_text(tmp_path):
     table = {
         "image": "=cmd|'/c calc'!A1",
