@@ -198,6 +198,14 @@ def test_interlaced_frames_lose_their_combs():
         assert np.abs(np.diff(frame.pixels[4:-4].astype(int), axis=0)).mean() < 2
 
 
+@pytest.mark.parametrize("name", ["a.ts", "a.mp4", "a.mkv"])
+def test_an_interlaced_video_keeps_its_speed(name):
+    video = film(name, [RAMP] * 6, layout="yuv420p", options={"x264-params": "tff=1"})
+    assert_allclose(video.times, np.arange(6) / 30)
+    io.write_video("b.mp4", [RAMP] * 6, like=video)
+    assert probe("b.mp4")["rate"] == 30
+
+
 def test_frames_that_change_size_keep_the_first():
     film("a.h264", [RAMP] * 2)
     film("b.h264", [RAMP[::2, ::2]] * 2)

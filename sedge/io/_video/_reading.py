@@ -155,16 +155,18 @@ def read_video(
         stream = decoder.stream
         rate = _as_fraction(stream.guessed_rate or stream.average_rate or _DEFAULT_RATE)
         aspect = _as_fraction(stream.sample_aspect_ratio or 1)
+        tick = _as_fraction(stream.time_base)
         title = "Measuring" if verbose else None
         for frame, pixels in with_progress(
             decoder.frames(), title, stream.frames or None
         ):
             if not stamps:
                 matrix = display_matrix(frame)
-                tick = _as_fraction(frame.time_base or stream.time_base)
             stamps.append(frame.best_effort_timestamp)
             meter.add(pixels)
-    tick, ticks = _choose_clock(stamps, frame.duration, tick, rate)
+    # Deinterlacing halves a frame's own tick. Its duration follows, but not its stamp.
+    last_duration = (frame.duration or 0) * _as_fraction(frame.time_base or tick) / tick
+    tick, ticks = _choose_clock(stamps, float(last_duration), tick, rate)
 
     orientation = orientation_of(matrix)
     height, width = turn_upright(pixels, orientation).shape[:2]
@@ -188,10 +190,10 @@ def _as_fraction(ratio: Any) -> Fraction:
 
 
 def _choose_clock(
-    stamps: list[int | None], last_duration: int | None, tick: Fraction, rate: Fraction
+    stamps: list[int | None], last_duration: float, tick: Fraction, rate: Fraction
 ) -> tuple[Fraction, NDArray[np.int64]]:
     """Return a tick, and rising times from 0 for the frames and the end of the last."""
-    durations = np.append(np.diff(np.array(stamps, float)), last_duration or 0)
+    durations = np.append(np.diff(np.array(stamps, float)), last_duration)
     # A bare stream has no times, and those of a spliced one may jump back.
     durations[~(durations > 0)] = max(float(1 / (rate * tick)), 1)
     ticks = np.append(0, durations.cumsum())
