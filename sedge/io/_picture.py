@@ -90,6 +90,8 @@ class Decoder(ABC):
     shapes: list[tuple[int, int, int]]
     #: The letter and length of each axis of a stack, if the pages form an array.
     stack: list[tuple[str, int]] | None = None
+    #: Whether the pages are of separate stacks, such as a microscope's positions.
+    has_several_stacks = False
     orientation: int = 1
     content: Content = "pixels"
     calibration: Calibration = Calibration()

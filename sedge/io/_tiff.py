@@ -58,6 +58,8 @@ class TiffDecoder(Decoder):
             self.stack = found[0].layout.stack
         elif tiff.series[0].kind == "generic":  # tifffile has grouped pages by size
             self._pages.sort(key=lambda each: each[0].position(each[1]))
+        elif tiff.is_ome:
+            self.has_several_stacks = len(self._pages) > len(found)
         self.shapes = [series.layout.page_shape for series, _ in self._pages]
         self.is_ome = tiff.is_ome
         self.calibration = read_calibration(tiff)

@@ -139,6 +139,11 @@ def pages_by_time(file: ImageFile) -> NDArray[np.intp]:
             f"The pages of {file.path} are separate images, not slices of one size. "
             "Read them with sedge.io.read_pages."
         )
+    if file.decoder.has_several_stacks:
+        raise ValueError(
+            f"{file.path} holds several stacks, such as the positions of a stage, and "
+            "not one volume. Save each as a file of its own."
+        )
     order: Any = "F" if letters == "ZT" else "C"
     return np.arange(file.n_pages).reshape(header.n_time_points, -1, order=order)
 

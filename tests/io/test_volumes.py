@@ -310,3 +310,16 @@ def test_a_tomogram_keeps_its_angstroms(name, unit):
 def test_an_interval_is_in_seconds(unit, seconds):
     path = save_imagej(axes="TYX", finterval=5, tunit=unit)
     assert io.read_header(path).frame_interval == pytest.approx(seconds)
+
+
+def test_the_positions_of_an_ome_file_are_not_one_volume():
+    def save(images, axes):
+        with tifffile.TiffWriter("a.ome.tif") as tiff:
+            for image in images:
+                tiff.write(image, photometric="minisblack", metadata={"axes": axes})
+        return "a.ome.tif"
+
+    with pytest.raises(ValueError, match="several stacks"):
+        io.read_volume(save([STACK, STACK], "ZYX"))
+    assert len(list(io.read_pages("a.ome.tif"))) == 2 * len(STACK)
+    assert_array_equal(io.read_volume(save(STACK, "YX")).array, STACK)
