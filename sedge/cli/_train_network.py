@@ -23,12 +23,6 @@ def check_network_options(args: argparse.Namespace) -> None:
     is_network = args.init is not None
     if is_network and args.kind == "classes":
         raise ValueError("A network finds edges, not classes. Leave out --init.")
-    names = sedge.pretrained_names()
-    if is_network and args.init not in names and not Path(args.init).is_file():
-        raise ValueError(
-            f"--init {args.init} is neither a file nor a shipped network, such as "
-            "net-fast or net."
-        )
     for name in _FOR_FORESTS if is_network else _FOR_NETWORKS:
         if getattr(args, name) not in (None, [], ()):
             kind, remedy = ("forests", "drop") if is_network else ("networks", "add")
@@ -36,6 +30,12 @@ def check_network_options(args: argparse.Namespace) -> None:
             raise ValueError(
                 f"{option} is for {kind}. Leave it out, or {remedy} --init."
             )
+    names = sedge.pretrained_names()
+    if is_network and args.init not in names and not Path(args.init).is_file():
+        raise ValueError(
+            f"--init {args.init} is neither a file nor a shipped network, such as "
+            "net-fast or net."
+        )
 
 
 def make_network(args: argparse.Namespace) -> Any:
