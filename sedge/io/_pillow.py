@@ -8,11 +8,13 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
+from io import BytesIO
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
+from PIL.JpegImagePlugin import JpegImageFile
 
 from sedge.io._calibration import Calibration, from_resolution
 from sedge.io._picture import (
@@ -29,6 +31,9 @@ _CHECKSUM_BYTES = 4
 _EXIF_KEYWORD = "Raw profile type exif"
 # EXIF is at most 64 kB, and twice that as hexadecimal text.
 _MAX_EXIF_BYTES = 2**18
+# The markers of JPEG's segments that give the image's size, and of its first pixels.
+_START_OF_FRAME = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_START_OF_SCAN = 0xDA
 
 
 class PillowDecoder(Decoder):
@@ -101,11 +106,30 @@ class GifDecoder(PillowDecoder):
         return _with_colour_key(super().decode(page), self._image)
 
 
+class _JpegOfAnySize(JpegImageFile):
+    """Pillow's plugin, which is told the size only after its check against the limit.
+
+    It would warn of a phone's 108 megapixels, and refuse 200.
+    """
+
+    def _open(self) -> None:
+        file: Any = self.fp
+        header, size = _without_jpeg_size(file)
+        self.fp = BytesIO(header)
+        super()._open()
+        self.fp = file
+        if size and self.size == (1, 1):
+            self._size = size
+            self.tile = [self.tile[0]._replace(extents=(0, 0, *size))]
+
+
 class JpegDecoder(PillowDecoder):
     """JPEG, without the previews and gain maps that cameras append."""
 
-    plugin = "Jpeg"
     is_lossy = True
+
+    def _open(self) -> Any:
+        return _JpegOfAnySize(self._file)
 
 
 class AvifDecoder(PillowDecoder):
@@ -113,6 +137,19 @@ class AvifDecoder(PillowDecoder):
 
     plugin = "Avif"
     is_lossy = True
+
+    def decode(self, page: int) -> Picture:
+        try:
+            return super().decode(page)
+        except RuntimeError as error:
+            # From 13.1, Pillow stops at half of its limit, and does not say why.
+            needed = 2 * self._image.height * self._image.width
+            if needed <= (Image.MAX_IMAGE_PIXELS or needed):
+                raise
+            raise ValueError(
+                "it is damaged, or larger than Pillow allows an AVIF to be. Convert it "
+                f"to PNG, or set PIL.Image.MAX_IMAGE_PIXELS to {needed:_}"
+            ) from error
 
 
 class HeicDecoder(PillowDecoder):
@@ -238,6 +275,26 @@ def _with_colour_key(picture: Picture, image: Any) -> Picture:
         return picture
     is_shown = picture.pixels != np.array(key).astype(picture.pixels.dtype)
     return replace(picture, alpha=is_shown.any(axis=2) * np.uint8(255))
+
+
+def _without_jpeg_size(file: BinaryIO) -> tuple[bytes, tuple[int, int] | None]:
+    """Return a JPEG's header as that of one pixel, and the real width and height."""
+    header, size = bytearray(file.read(2)), None
+    while byte := file.read(1):
+        is_marker = header[-1] == 0xFF and 0xC0 <= byte[0] < 0xFF
+        header += byte
+        if not is_marker or 0xD0 <= byte[0] < _START_OF_SCAN:  # these have no segment
+            continue
+        length = file.read(2)
+        segment = bytearray(file.read(max(int.from_bytes(length) - 2, 0)))
+        if byte[0] in _START_OF_FRAME and len(segment) >= 5:
+            height, width = struct.unpack_from(">2H", segment, 1)
+            struct.pack_into(">2H", segment, 1, 1, 1)
+            size = width, height
+        header += length + segment
+        if byte[0] == _START_OF_SCAN:
+            break
+    return bytes(header), size
 
 
 def _png_chunks(file: BinaryIO) -> Iterator[tuple[bytes, int]]:

@@ -4,9 +4,11 @@ import zlib
 
 import imagecodecs
 import numpy as np
+import PIL
 import pytest
 import tifffile
 from numpy.testing import assert_array_equal
+from packaging.version import Version
 from PIL import Image, ImageOps
 from scipy.io import savemat
 
@@ -305,6 +307,34 @@ def test_pillows_own_limit_neither_applies_nor_changes(tmp_path, monkeypatch, na
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     assert io.read_image(tmp_path / name).shape == RGB.shape
     assert Image.MAX_IMAGE_PIXELS == 10
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("junk", [b"", b"\xff\xff", b"\x00junk\xff\x00"])
+def test_a_jpeg_has_its_own_size_whatever_its_header_holds(tmp_path, progressive, junk):
+    path, thumbnail = tmp_path / "a.jpg", tmp_path / "thumbnail.jpg"
+    Image.fromarray(RGB[:3, :5]).save(thumbnail)
+    comment = thumbnail.read_bytes() + b"\xff"
+    Image.fromarray(RGB).save(path, progressive=progressive, comment=comment)
+    data = path.read_bytes()
+    end = data.index(comment) + len(comment)
+    path.write_bytes(data[:end] + junk + data[end:])
+    with Image.open(path) as expected:
+        assert_array_equal(io.read_image(path, max_pixels=RGB.size), expected)
+    with pytest.raises(ValueError, match="past the limit"):
+        io.read_image(path, max_pixels=100)
+
+
+@pytest.mark.skipif(
+    Version(PIL.__version__) < Version("13.1"), reason="Pillow has no limit for AVIF"
+)
+def test_an_avif_past_pillows_limit_names_the_remedy(tmp_path, monkeypatch):
+    Image.new("RGB", (320, 256)).save(tmp_path / "a.avif")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100_000)
+    with pytest.raises(ValueError, match="MAX_IMAGE_PIXELS to 163_840"):
+        io.read_image(tmp_path / "a.avif")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 163_840)
+    assert io.read_image(tmp_path / "a.avif").shape == (256, 320, 3)
 
 
 def test_stack_bands_keeps_the_meaning_of_each_dtype():
