@@ -89,6 +89,7 @@ def segment_chunked(
         )
     check_is_fitted(model)
     model._check_parameters()
+    model._check_spacing(image, "image")
     if not isinstance(image, Volume):
         image = _as_raster(image, model)
     source = image.array if isinstance(image, Volume) else image.pixels

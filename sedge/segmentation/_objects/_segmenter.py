@@ -44,6 +44,8 @@ _N_TREES = 4
 # A volume's thin processes need a cleaner map of walls. More trees give that at little
 # cost, since each patch goes down only a quarter of them.
 _N_TREES_IN_VOLUMES = 16
+# The longest side of a voxel over its shortest.
+_NEARLY_A_CUBE = 1.25
 
 
 class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
@@ -114,6 +116,9 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         The best of these settings without either forest.
     object_width_ : float
         The width in pixels that few of the labelled objects exceed.
+    needs_spacing_ : bool
+        Whether it learned only from voxels that are not cubes. It then refuses a volume
+        that states no spacing.
     held_out_score_ : float or None
         The F1 of the held-out objects, from a first stage that learned from the other
         half. The settings were tuned to them. None after strokes, or if half of the
@@ -148,6 +153,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
     # What a model has that was stored without these attributes.
     max_enclosure_: float = 1
     plain_min_foreground_: float = 0
+    needs_spacing_: bool = False
 
     def __init__(
         self,
@@ -216,6 +222,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         fitted: Any = stage.detector
         self.detector_ = fitted.detector if is_shipped(self.detector) else fitted
         self.ndim_ = len(pieces[0].labels.shape)
+        self.needs_spacing_ = all(_has_long_voxels(piece.image) for piece in pieces)
         self.has_background_ = background
         self.edge_share_, self.min_foreground_ = learned.fragmenter
         self.contact_forest_ = learned.merger.contact_forest
@@ -334,6 +341,7 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
     def _segment(
         self, image: ImageLike | Volume, name: str, n_jobs: int | None
     ) -> NDArray[np.int32]:
+        self._check_spacing(image, name)
         stage = FirstStage(self.classifier_, check_detector(self.detector_))
         cues = stage.look_at(image, name, n_jobs)
         is_volume, foreground = cues.planes.shape[1] > 1, self.min_foreground_
@@ -344,6 +352,17 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         del cues  # The merging of a large volume needs the room.
         labels = merger.group(graph)[fragments]
         return labels if isinstance(image, Volume) else labels[0]
+
+    def _check_spacing(self, image: object, name: str) -> None:
+        """Refuse a spacing that was probably left out, since objects would be lost."""
+        if not (self.needs_spacing_ and isinstance(image, Volume)):
+            return
+        if image.spacing == (1, 1, 1) and image.unit is None:
+            raise ValueError(
+                f"{name} states no size for its voxels, and the model learned from "
+                "voxels that are not cubes. Give its spacing (--spacing). If they are "
+                "cubes of size 1, give a unit (--unit) too."
+            )
 
     def _merger(self, is_volume: bool, depth: float) -> Merger:
         """Return the rules for an image or a volume, with the user's settings."""
@@ -392,7 +411,8 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
             if not isinstance(forest, StructuredForestClassifier | None):
                 raise ValueError("one of its forests is none")
         check_choice(self.ndim_, "ndim_", (2, 3))
-        check_choice(self.has_background_, "has_background_", (True, False))
+        for name in "has_background_", "needs_spacing_":
+            check_choice(getattr(self, name), name, (True, False))
         for name in (
             "edge_share_",
             "min_foreground_",
@@ -411,3 +431,9 @@ class ObjectSegmenter(HoldsDetectorMixin, StorableMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.target_tags.required = True
         return tags
+
+
+def _has_long_voxels(image: object) -> bool:
+    if not isinstance(image, Volume):
+        return False
+    return max(image.spacing) > _NEARLY_A_CUBE * min(image.spacing)

@@ -191,6 +191,17 @@ def test_objects_connect_in_a_volume(small_segmenter, draw_cells, monkeypatch):
     assert_array_equal(found[0], again)
 
 
+def test_a_model_of_long_voxels_asks_for_a_missing_spacing(small_segmenter, draw_cells):
+    voxels, labels = draw_cells(0, (10, 32, 48), 7, (3, 1, 1))
+    model = small_segmenter().fit([Volume(voxels, (3, 1, 1))], [labels])
+    with pytest.raises(ValueError, match="Give its spacing"):
+        model.segment(Volume(voxels))
+    assert model.segment(Volume(voxels, unit="um")).shape == labels.shape
+    assert model.segment(voxels[5]).shape == labels.shape[1:]
+    of_cubes = small_segmenter().fit([Volume(voxels)], [labels])
+    assert of_cubes.segment(Volume(voxels)).shape == labels.shape
+
+
 def test_a_model_of_images_segments_a_volume(model, draw_cells):
     voxels, labels = draw_cells(1, (40, 24, 44))
     found = model.segment(Volume(voxels))
