@@ -50,8 +50,12 @@ def check_table(table: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
 
 
 def _as_column(values: ArrayLike) -> NDArray[Any]:
-    """Return an array in which a masked number is NaN, and not what lies under it."""
+    """Return an array of a type that the writers know, with masked numbers as NaN."""
     column = np.asarray(values)
+    if column.dtype == np.float16:
+        column = column.astype(np.float32)
+    elif column.dtype == "datetime64[ns]":  # Python would make integers of these.
+        column = column.astype("datetime64[us]")
     if np.ma.is_masked(values) and column.dtype.kind in "biuf":
         return np.where(np.ma.getmask(values), np.nan, column)
     return column

@@ -74,6 +74,17 @@ def test_polygons_in_any_system_are_labels(name, system):
     assert_array_equal(objects.unlabelled, IDS == 0)
 
 
+def test_an_empty_part_hides_no_polygon():
+    parts = [shapely.Polygon(), BOXES[0]]
+    shapes = save_shapes("b.gpkg", [shapely.multipolygons(parts), *BOXES[1:]])
+    assert_array_equal(io.read_objects(shapes, image=save_image()).labels, IDS)
+
+
+def test_a_column_of_half_floats_is_written():
+    io.write_polygons("b.gpkg", IDS, table={"score": np.float16([0.5, 1, 2])})
+    assert_array_equal(read_shapes("b.gpkg")[1]["score"], [0.5, 1, 2])
+
+
 def test_one_file_labels_every_tile_that_it_lies_on(folder):
     (folder / "tiles").mkdir()
     for name, shift in ("a", 0), ("b", 300), ("c", 9000):

@@ -123,6 +123,11 @@ def test_a_masked_value_is_an_empty_cell(tmp_path):
         assert list(csv.reader(file))[1:] == [["1", "7.0"], ["2", ""]]
 
 
+def test_a_date_in_nanoseconds_is_a_date(tmp_path):
+    io.write_table(tmp_path / "a.csv", {"day": np.array(["2020-03-04"], "M8[ns]")})
+    assert "2020-03-04" in (tmp_path / "a.csv").read_text()
+
+
 def test_text_in_a_csv_stays_text(tmp_path):
     table = {
         "image": "=cmd|'/c calc'!A1",

@@ -84,8 +84,11 @@ class MapShapes(ShapeSet):
     def _burn(self, geometries: NDArray[np.object_]) -> NDArray[np.int32]:
         """Draw shapes with their numbers from 1, later ones in front."""
         numbers = np.zeros(self.size, np.int32)
-        if len(geometries):
-            numbered = zip(geometries, range(1, len(geometries) + 1), strict=True)
+        shapely = import_extra("shapely", "geo")
+        # rasterio would skip a whole shape whose first part is empty.
+        parts, owners = shapely.get_parts(geometries, return_index=True)
+        if (is_drawn := ~shapely.is_empty(parts)).any():
+            numbered = zip(parts[is_drawn], owners[is_drawn] + 1, strict=True)
             import_extra("rasterio.features", "geo").rasterize(numbered, out=numbers)
         return numbers
 
