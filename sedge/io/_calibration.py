@@ -12,8 +12,16 @@ from sedge._checks._scale import MERCATOR_METRE
 
 Transform = tuple[float, float, float, float, float, float]
 
-METRES = {"nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "inch": 0.0254, "m": 1.0}
-METRES |= {"Å": 1e-10, "pm": 1e-12}
+METRES = {
+    "pm": 1e-12,
+    "Å": 1e-10,
+    "nm": 1e-9,
+    "um": 1e-6,
+    "mm": 1e-3,
+    "cm": 1e-2,
+    "inch": 0.0254,
+    "m": 1.0,
+}
 _SECONDS = {
     **dict.fromkeys(["ns", "nsec", "nanosecond"], 1e-9),
     **dict.fromkeys(["us", "µs", "μs", "usec", "µsec", "microsecond"], 1e-6),

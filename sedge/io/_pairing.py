@@ -88,7 +88,7 @@ def find_partners(
     dict
         From each file to its partner.
     """
-    names = {file: file.stem for file in list_files(folder, stores=stores)}
+    names = name_labels(list_files(folder, stores=stores), None, folder)
     return _partners([Path(file) for file in files], names, folder)
 
 

@@ -155,13 +155,14 @@ class Layer:
         near = self._index.geometries[np.sort(self._index.query(shapely.box(*bounds)))]
         shapes = shapely.transform(near, to_pixels)
         shapes = shapes[shapely.intersects(shapely.envelope(shapes), frame)]
+        if not len(shapes):
+            return None
         is_placed = header.georeference is not None
         found = MapShapes(
             self.path, str(image), header.shape, {None: 0}, shapes, is_placed
         )
         # Without a georeference, `draw` says why no pixel is covered.
-        lies_on_it = found.covers_a_pixel() if is_placed else len(shapes) > 0
-        return found if lies_on_it else None
+        return None if is_placed and not found.covers_a_pixel() else found
 
     def miss_error(self, images: object) -> ValueError:
         """Return the error for shapes that lie on none of the images."""
